@@ -1,0 +1,184 @@
+# A cluster on AWS whose control plane runs on dedicated etcd machines.
+#
+# Beyond the AWS provider's usual variables, it needs:
+#   ETCD_DNS_NAME        the name that the API servers dial; it can never change
+#   ETCD_HOSTED_ZONE_ID  the Route 53 zone of that name, which the cluster's VPC must resolve
+#   MANAGEMENT_CIDR      where the management cluster's connections to the etcd machines come from
+#
+# Install a CNI and the AWS cloud controller manager in the new cluster yourself.
+apiVersion: cluster.x-k8s.io/v1beta2
+kind: Cluster
+metadata:
+  name: "${CLUSTER_NAME}"
+spec:
+  clusterNetwork:
+    pods:
+      cidrBlocks: [192.168.0.0/16]
+  infrastructureRef:
+    apiGroup: infrastructure.cluster.x-k8s.io
+    kind: AWSCluster
+    name: "${CLUSTER_NAME}"
+  controlPlaneRef:
+    apiGroup: controlplane.cluster.x-k8s.io
+    kind: KubeadmControlPlane
+    name: "${CLUSTER_NAME}-control-plane"
+---
+apiVersion: infrastructure.cluster.x-k8s.io/v1beta2
+kind: AWSCluster
+metadata:
+  name: "${CLUSTER_NAME}"
+spec:
+  region: "${AWS_REGION}"
+  sshKeyName: "${AWS_SSH_KEY_NAME:=}"
+  controlPlaneLoadBalancer:
+    loadBalancerType: nlb
+    healthCheckProtocol: HTTPS
+  network:
+    # The etcd machines and their balancer join the controlplane group, which already opens 2379
+    # and 2380 to itself and not to workers.
+    additionalControlPlaneIngressRules:
+      - description: etcd health checks
+        protocol: tcp
+        fromPort: 2381
+        toPort: 2381
+        sourceSecurityGroupRoles: [controlplane]
+      - description: etcd agent
+        protocol: tcp
+        fromPort: 2382
+        toPort: 2382
+        cidrBlocks: ["${MANAGEMENT_CIDR}"]
+---
+apiVersion: etcd.cluster.x-k8s.io/v1alpha1
+kind: EtcdCluster
+metadata:
+  name: "${CLUSTER_NAME}"
+spec:
+  clusterName: "${CLUSTER_NAME}"
+  role: ControlPlane
+  replicas: ${ETCD_MACHINE_COUNT:=3}
+  version: "${ETCD_VERSION:=v3.6.17}"
+  machineTemplate:
+    infrastructureRef:
+      apiGroup: infrastructure.cluster.x-k8s.io
+      kind: AWSMachineTemplate
+      name: "${CLUSTER_NAME}-etcd"
+    # The AWS provider finds an image by this version. It need not follow Kubernetes upgrades.
+    version: "${KUBERNETES_VERSION}"
+  endpoint:
+    dns:
+      name: "${ETCD_DNS_NAME}"
+      route53:
+        hostedZoneID: "${ETCD_HOSTED_ZONE_ID}"
+    loadBalancer:
+      aws: {}
+---
+apiVersion: infrastructure.cluster.x-k8s.io/v1beta2
+kind: AWSMachineTemplate
+metadata:
+  name: "${CLUSTER_NAME}-etcd"
+spec:
+  template:
+    spec:
+      instanceType: "${AWS_ETCD_MACHINE_TYPE:=m6i.large}"
+      iamInstanceProfile: nodes.cluster-api-provider-aws.sigs.k8s.io
+      sshKeyName: "${AWS_SSH_KEY_NAME:=}"
+      additionalSecurityGroups:
+        - filters:
+            - name: "tag:sigs.k8s.io/cluster-api-provider-aws/cluster/${CLUSTER_NAME}"
+              values: [owned]
+            - name: "tag:sigs.k8s.io/cluster-api-provider-aws/role"
+              values: [controlplane]
+---
+apiVersion: controlplane.cluster.x-k8s.io/v1beta2
+kind: KubeadmControlPlane
+metadata:
+  name: "${CLUSTER_NAME}-control-plane"
+spec:
+  replicas: ${CONTROL_PLANE_MACHINE_COUNT}
+  version: "${KUBERNETES_VERSION}"
+  machineTemplate:
+    spec:
+      infrastructureRef:
+        apiGroup: infrastructure.cluster.x-k8s.io
+        kind: AWSMachineTemplate
+        name: "${CLUSTER_NAME}-control-plane"
+  kubeadmConfigSpec:
+    clusterConfiguration:
+      etcd:
+        external:
+          endpoints: ["https://${ETCD_DNS_NAME}:2379"]
+          caFile: /etc/kubernetes/pki/etcd/ca.crt
+          certFile: /etc/kubernetes/pki/apiserver-etcd-client.crt
+          keyFile: /etc/kubernetes/pki/apiserver-etcd-client.key
+      controllerManager:
+        extraArgs:
+          - {name: cloud-provider, value: external}
+    initConfiguration:
+      nodeRegistration:
+        name: "{{ ds.meta_data.local_hostname }}"
+        kubeletExtraArgs:
+          - {name: cloud-provider, value: external}
+    joinConfiguration:
+      nodeRegistration:
+        name: "{{ ds.meta_data.local_hostname }}"
+        kubeletExtraArgs:
+          - {name: cloud-provider, value: external}
+---
+apiVersion: infrastructure.cluster.x-k8s.io/v1beta2
+kind: AWSMachineTemplate
+metadata:
+  name: "${CLUSTER_NAME}-control-plane"
+spec:
+  template:
+    spec:
+      instanceType: "${AWS_CONTROL_PLANE_MACHINE_TYPE}"
+      iamInstanceProfile: control-plane.cluster-api-provider-aws.sigs.k8s.io
+      sshKeyName: "${AWS_SSH_KEY_NAME:=}"
+---
+apiVersion: cluster.x-k8s.io/v1beta2
+kind: MachineDeployment
+metadata:
+  name: "${CLUSTER_NAME}-md-0"
+spec:
+  clusterName: "${CLUSTER_NAME}"
+  replicas: ${WORKER_MACHINE_COUNT}
+  selector:
+    matchLabels:
+      cluster.x-k8s.io/cluster-name: "${CLUSTER_NAME}"
+  template:
+    spec:
+      clusterName: "${CLUSTER_NAME}"
+      version: "${KUBERNETES_VERSION}"
+      bootstrap:
+        configRef:
+          apiGroup: bootstrap.cluster.x-k8s.io
+          kind: KubeadmConfigTemplate
+          name: "${CLUSTER_NAME}-md-0"
+      infrastructureRef:
+        apiGroup: infrastructure.cluster.x-k8s.io
+        kind: AWSMachineTemplate
+        name: "${CLUSTER_NAME}-md-0"
+---
+apiVersion: infrastructure.cluster.x-k8s.io/v1beta2
+kind: AWSMachineTemplate
+metadata:
+  name: "${CLUSTER_NAME}-md-0"
+spec:
+  template:
+    spec:
+      instanceType: "${AWS_NODE_MACHINE_TYPE}"
+      iamInstanceProfile: nodes.cluster-api-provider-aws.sigs.k8s.io
+      sshKeyName: "${AWS_SSH_KEY_NAME:=}"
+---
+apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
+kind: KubeadmConfigTemplate
+metadata:
+  name: "${CLUSTER_NAME}-md-0"
+spec:
+  template:
+    spec:
+      joinConfiguration:
+        nodeRegistration:
+          name: "{{ ds.meta_data.local_hostname }}"
+          kubeletExtraArgs:
+            - {name: cloud-provider, value: external}
