@@ -1,0 +1,55 @@
+"""Names the AWS call in an HTTP request, and words a refusal of it."""
+
+import re
+from dataclasses import dataclass
+
+import botocore.session
+from werkzeug import Request, Response
+
+CREDENTIAL = re.compile(r"Credential=([^/]+)/[^/]+/[^/]+/([^/]+)/")
+
+# Route 53 has its action in the method and path, where the query services have a parameter.
+_route53 = botocore.session.get_session().get_service_model("route53")
+ROUTE53_ACTIONS = [
+    (http["method"], re.compile(re.sub(r"\{\w+\}", "[^/]+", http["requestUri"]).rstrip("/") + "/?"), name)
+    for name in _route53.operation_names
+    for http in [_route53.operation_model(name).http]
+]
+
+DEFAULT_ENVELOPE = "<ErrorResponse><Error><Type>Sender</Type>{}</Error><RequestId>lab</RequestId></ErrorResponse>"
+ERROR_ENVELOPES = {
+    "ec2": "<Response><Errors><Error>{}</Error></Errors><RequestID>lab</RequestID></Response>",
+    "s3": "<Error>{}<RequestId>lab</RequestId></Error>",
+}
+
+
+@dataclass(frozen=True)
+class Call:
+    service: str
+    action: str
+    access_key_id: str
+
+    @classmethod
+    def of(cls, request: Request) -> "Call":
+        credential = CREDENTIAL.search(request.headers.get("Authorization", ""))
+        access_key_id, service = credential.groups() if credential else ("", "")
+        return cls(service, action_of(service, request), access_key_id)
+
+    def may_change_traffic(self) -> bool:
+        reads = self.action.startswith(("Describe", "Get", "List"))
+        return self.service in ("elasticloadbalancing", "route53") and not reads
+
+    def access_denied(self) -> Response:
+        message = f"User: {self.access_key_id} is not authorized to perform: {self.service}:{self.action}"
+        envelope = ERROR_ENVELOPES.get(self.service, DEFAULT_ENVELOPE)
+        return Response(
+            envelope.format(f"<Code>AccessDenied</Code><Message>{message}</Message>"), 403, mimetype="text/xml"
+        )
+
+
+def action_of(service: str, request: Request) -> str:
+    if service == "route53":
+        for method, path, name in ROUTE53_ACTIONS:
+            if method == request.method and path.fullmatch(request.path):
+                return str(name)
+    return request.values.get("Action", request.method)

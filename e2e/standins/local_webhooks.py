@@ -1,0 +1,31 @@
+"""Usage: local_webhooks.py URL CA_FILE <components.yaml
+
+Points every webhook of a provider's components, CRD conversion included, at a local process.
+"""
+
+import base64
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+
+def client_configs(resource: dict[str, Any]) -> list[dict[str, Any]]:
+    conversion = resource.get("spec", {}).get("conversion", {}).get("webhook")
+    webhooks = [conversion] if conversion else resource.get("webhooks", [])
+    return [webhook["clientConfig"] for webhook in webhooks]
+
+
+def main(url: str, ca_file: str) -> None:
+    ca_bundle = base64.b64encode(Path(ca_file).read_bytes()).decode()
+    for resource in yaml.load_all(sys.stdin, yaml.CSafeLoader):
+        for config in client_configs(resource):
+            config.update(url=url + config.pop("service")["path"], caBundle=ca_bundle)
+        # JSON is YAML, and much quicker to write.
+        print("---", json.dumps(resource), sep="\n")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
