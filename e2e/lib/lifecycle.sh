@@ -1,0 +1,52 @@
+# shellcheck shell=bash
+# Bringing the whole lab up and down.
+
+up() {
+  local binaries
+  "$LAB" down
+  setup
+  binaries=$(build_product)
+  "$LAB" internal start_lab "$binaries"
+}
+
+reload() {
+  local binaries
+  binaries=$(build_product)
+  stage "Restart the provider" "$LAB" internal redeploy_product "$binaries"
+}
+
+down() {
+  local machines=("$MACHINES"/*)
+  if is_running ""; then
+    say "Stopping the lab in $LAB_DIR: its management cluster and ${#machines[@]} machines"
+  fi
+  [[ ! -f $CGROUP_HOMES ]] || stop_process ""
+  rm -rf --one-file-system "$LAB_DIR"
+}
+
+start_lab() {
+  umask 022
+  mkdir "$LAB_DIR" "$LAB_DIR"/{bin,run} "$LOGS" "$MACHINES"
+  cgroup_homes >"$CGROUP_HOMES"
+  delegate_cgroup ""
+  ln -s "$KUBERNETES_BIN/kubectl" "$TOOLS/cluster-api/clusterctl" "$DEFAULT_ETCD"/etcd{ctl,utl} "$LAB_DIR/bin"
+  write_rootfs_launchers "$LAB_DIR/bin"
+  make_credentials
+  start_network
+  stage "Start the management cluster, DNS and AWS" \
+    in_parallel start_management_cluster start_surroundings write_repositories
+  start_lab_provider
+  stage "clusterctl init --addon etcd" install_providers
+  start_kube_controllers
+  stage "Start Cluster API" start_cluster_api
+  stage "Start the etcd provider" deploy_product "$1"
+}
+
+start_surroundings() {
+  write_image_layer
+  configure_dns
+  start_dns
+  fill_mirror
+  start_mirror
+  start_aws
+}

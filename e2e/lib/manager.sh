@@ -1,0 +1,60 @@
+# shellcheck shell=bash
+# The product in the lab: its binaries, and its manager, which has a network namespace of its own.
+
+MANAGER=capi-etcd-manager
+MANAGER_NAMESPACE=capi-etcd-system
+
+# Prints the folder that holds the product's binaries.
+build_product() {
+  if [[ -n ${LAB_BIN:-} ]]; then
+    realpath -e "$LAB_BIN"
+  else
+    stage "Build the provider" "$REPO/hack/build" "${LAB_PROFILE:-dev}"
+  fi
+}
+
+# deploy_product FOLDER. The lab keeps copies, so a later build does not change it under a scenario.
+deploy_product() {
+  local agents agent=capi-etcd-agent-linux-$ARCH program
+  agents=$LAB_DIR/mirror/agent/$(provider_version)
+  stop_manager
+  for program in "$1"/{capi-etcd,clusterctl}-*; do
+    [[ ! -x $program ]] || install "$program" "$LAB_DIR/bin"
+  done
+  install -D "$1/capi-etcd-agent" "$agents/$agent"
+  env --chdir="$agents" sha256sum "$agent" >"$LAB_DIR/agent-checksums"
+  adopt_deployment "$MANAGER" "$MANAGER" --namespace "$MANAGER_NAMESPACE"
+  start_manager
+}
+
+redeploy_product() {
+  is_running network || die "the lab is not up; start it with: e2e/lab up"
+  provider_components | kube apply --server-side --force-conflicts -f - >/dev/null
+  deploy_product "$1"
+}
+
+# start_manager [FLAG...]
+# shellcheck disable=SC2120 # e2e/lab passes the flags.
+start_manager() {
+  local health=$MANAGER_IPV4:$MANAGER_HEALTH_PORT arguments
+  stop_manager
+  mapfile -t arguments <"$LAB_DIR/run/$MANAGER.args"
+  start_process "$MANAGER" KUBECONFIG="$LAB_DIR/run/$MANAGER.kubeconfig" \
+    POD_NAMESPACE="$MANAGER_NAMESPACE" POD_NAME="$MANAGER-0" ${RUST_LOG:+"RUST_LOG=$RUST_LOG"} \
+    "$LAB" internal exec_manager "${arguments[@]}" --health-addr="$health" \
+    --mirror="$LAB_MIRROR_URL" --agent-checksums="$LAB_DIR/agent-checksums" "$@"
+  await_process "$MANAGER" answers "http://$health/healthz"
+}
+
+exec_manager() {
+  export_aws_environment
+  enter_network manager-network "$LAB_DIR/bin/$MANAGER" "$@"
+}
+
+stop_manager() { stop_process "$MANAGER"; }
+
+cut_manager() {
+  firewall "$(process_id manager-network)" agents "tcp dport $AGENT_PORT drop; tcp sport $AGENT_PORT drop"
+}
+
+mend_manager() { firewall "$(process_id manager-network)" agents; }

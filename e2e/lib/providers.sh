@@ -1,0 +1,71 @@
+# shellcheck shell=bash
+# Installs Cluster API and this provider with clusterctl. The management cluster has no nodes, so
+# each manager then runs as a process, with its Deployment's arguments and ServiceAccount.
+
+REPOSITORY=$LAB_DIR/repository
+
+# The health port of each is 100 higher.
+declare -A WEBHOOK_PORTS=([cluster-api]=9501 [bootstrap-kubeadm]=9502 [control-plane-kubeadm]=9503)
+
+write_repositories() {
+  local provider folder version
+  version=$(capi_version)
+  for provider in "${!WEBHOOK_PORTS[@]}"; do
+    folder=$REPOSITORY/$provider/$version
+    mkdir -p "$folder"
+    cp "$TOOLS/cluster-api/$provider/metadata.yaml" "$folder"
+    "$VENV/bin/python" "$REPO/e2e/standins/local_webhooks.py" "https://127.0.0.1:${WEBHOOK_PORTS[$provider]}" \
+      "$PKI/ca.crt" <"$TOOLS/cluster-api/$provider/components.yaml" >"$folder/components.yaml"
+  done
+  write_repository "$REPOSITORY"
+
+  mkdir -p "$LAB_DIR/config/cluster-api"
+  cat >"$LAB_DIR/config/cluster-api/clusterctl.yaml" <<YAML
+CLUSTER_TOPOLOGY: "true"
+providers:
+  - {name: cluster-api, type: CoreProvider, url: "$REPOSITORY/cluster-api/$version/components.yaml"}
+  - {name: kubeadm, type: BootstrapProvider, url: "$REPOSITORY/bootstrap-kubeadm/$version/components.yaml"}
+  - {name: kubeadm, type: ControlPlaneProvider, url: "$REPOSITORY/control-plane-kubeadm/$version/components.yaml"}
+  - {name: etcd, type: AddonProvider, url: "$REPOSITORY/addon-etcd/$(provider_version)/addon-components.yaml"}
+YAML
+}
+
+install_providers() {
+  local version
+  version=$(capi_version)
+  kube apply --server-side -f "$LAB_CONFIG/cert-manager.yaml" >/dev/null
+  kube wait --for condition=Established -f "$LAB_CONFIG/cert-manager.yaml" >/dev/null
+  (run clusterctl init --core "cluster-api:$version" --bootstrap "kubeadm:$version" \
+    --control-plane "kubeadm:$version" --addon "etcd:$(provider_version)") &>"$LOGS/clusterctl.log" ||
+    die "clusterctl init failed: $(tail -n 5 "$LOGS/clusterctl.log")"
+}
+
+# adopt_deployment NAME KUBECTL_SELECTION...
+# Saves the arguments of the Deployment's manager in run/NAME.args, and a kubeconfig for its
+# ServiceAccount in run/NAME.kubeconfig.
+adopt_deployment() {
+  local saved=$LAB_DIR/run/$1 deployment namespace account token
+  deployment=$(kube get deployments "${@:2}" -o json | jq -e '(.items // [.])[0]')
+  namespace=$(jq -r .metadata.namespace <<<"$deployment")
+  account=$(jq -r .spec.template.spec.serviceAccountName <<<"$deployment")
+  token=$(kube create token "$account" --namespace "$namespace" --duration 8760h)
+  print_kubeconfig "$token" "$namespace" >"$saved.kubeconfig"
+  jq -r '.spec.template.spec.containers[] | select(.name == "manager") | .args[]?' <<<"$deployment" >"$saved.args"
+}
+
+start_cluster_api() {
+  local provider arguments
+  for provider in "${!WEBHOOK_PORTS[@]}"; do
+    adopt_deployment "$provider" --all-namespaces --selector "cluster.x-k8s.io/provider=$provider"
+    mapfile -t arguments <"$LAB_DIR/run/$provider.args"
+    start_process "$provider" KUBECONFIG="$LAB_DIR/run/$provider.kubeconfig" \
+      "$LAB" internal enter_network network "$TOOLS/cluster-api/$provider/manager" "${arguments[@]}" \
+      --leader-elect=false --diagnostics-address=0 --webhook-cert-dir="$PKI" \
+      --webhook-port="${WEBHOOK_PORTS[$provider]}" --health-addr="$(health_address "$provider")"
+  done
+  for provider in "${!WEBHOOK_PORTS[@]}"; do
+    await_process "$provider" answers "http://$(health_address "$provider")/readyz"
+  done
+}
+
+health_address() { echo "127.0.0.1:$((WEBHOOK_PORTS[$1] + 100))"; }

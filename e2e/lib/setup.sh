@@ -1,0 +1,101 @@
+# shellcheck shell=bash
+# Fills the cache with everything the lab runs, apart from the product.
+
+GO_RELEASE=1.26.8
+
+# Folder in the Cluster API module, then the provider's label in clusterctl.
+declare -A CAPI_PROVIDERS=(
+  [core]=cluster-api
+  [bootstrap/kubeadm]=bootstrap-kubeadm
+  [controlplane/kubeadm]=control-plane-kubeadm
+)
+
+setup() {
+  preflight
+  ensure_packages ca-certificates curl debian-archive-keyring jq mmdebstrap openssl
+  "$REPO/hack/setup-build"
+  ensure_go
+  in_parallel ensure_rootfs ensure_etcd ensure_cluster_api
+}
+
+# From 1.21 on, Go fetches by itself the newer toolchain that a module asks for.
+ensure_go() {
+  local found
+  found=$(go env GOVERSION 2>/dev/null) || found=go0
+  if printf '%s\n' go1.21 "$found" | sort --check=quiet --version-sort; then
+    GO=go
+  else
+    GO=$CAPI_ETCD_CACHE/go/toolchain/bin/go
+    once "${GO%/bin/go}" "$GO_RELEASE" "Fetch Go $GO_RELEASE" fetch_go "${GO%/bin/go}"
+  fi
+}
+
+fetch_go() {
+  rm -rf "$1"
+  mkdir -p "$1"
+  download "https://dl.google.com/go/go$GO_RELEASE.linux-$ARCH.tar.gz" "$1/go.tar.gz"
+  tar -xzf "$1/go.tar.gz" -C "$1" --strip-components=1
+  rm "$1/go.tar.gz"
+}
+
+# tool_go TOOL ARGUMENT...: go, in the module that pins TOOL.
+tool_go() {
+  GOCACHE=$CAPI_ETCD_CACHE/go/build GOMODCACHE=$CAPI_ETCD_CACHE/go/mod CGO_ENABLED=0 GOTOOLCHAIN=auto GOWORK=off \
+    "$GO" -C "$REPO/e2e/tools/$1" "${@:2}"
+}
+
+# build_tool TOOL OUTPUT PACKAGE, without Go's line for each module that it downloads.
+build_tool() {
+  tool_go "$1" build -trimpath -ldflags='-s -w' -o "$2" "$3" 2>&1 | sed '/^go: downloading/d' >&2
+}
+
+# pinned_version TOOL MODULE
+pinned_version() { awk -v module="$2" '$1 == module && $2 ~ /^v/ { print $2 }' "$REPO/e2e/tools/$1/go.mod"; }
+
+etcd_version() { pinned_version "etcd-$1" go.etcd.io/etcd/server/v3; }
+
+capi_version() { pinned_version cluster-api sigs.k8s.io/cluster-api; }
+
+ensure_etcd() {
+  local minor
+  for minor in "${ETCD_MINORS[@]}"; do
+    once "$TOOLS/etcd-$minor" "$(<"$REPO/e2e/tools/etcd-$minor/go.mod")" \
+      "Build etcd $(etcd_version "$minor")" build_etcd "$minor"
+  done
+}
+
+# Leaves the programs, and under release/ the files of an upstream release.
+build_etcd() (
+  local tool=etcd-$1 version release
+  version=$(etcd_version "$1")
+  release=etcd-$version-linux-$ARCH
+  rm -rf "${TOOLS:?}/$tool"
+  mkdir -p "$TOOLS/$tool/release/$version"
+  build_tool "$tool" "$TOOLS/$tool/" tool
+  cd "$TOOLS/$tool" || exit
+  mv server etcd
+  tar --owner=0 --group=0 --transform "s|^|$release/|" -c etcd etcdctl etcdutl |
+    gzip --fast >"release/$version/$release.tar.gz"
+  cd "release/$version" || exit
+  sha256sum "$release.tar.gz" >SHA256SUMS
+)
+
+ensure_cluster_api() {
+  ensure_kubernetes
+  once "$TOOLS/cluster-api" "$(<"$REPO/e2e/tools/cluster-api/go.mod")" \
+    "Build Cluster API $(capi_version)" build_cluster_api
+}
+
+# Leaves clusterctl, and for each provider a folder with its manager, components and metadata.
+build_cluster_api() {
+  local module=sigs.k8s.io/cluster-api source folder out
+  rm -rf "$TOOLS/cluster-api"
+  build_tool cluster-api "$TOOLS/cluster-api/clusterctl" "$module/cmd/clusterctl"
+  source=$(tool_go cluster-api list -m -f '{{.Dir}}' "$module")
+  for folder in "${!CAPI_PROVIDERS[@]}"; do
+    out=$TOOLS/cluster-api/${CAPI_PROVIDERS[$folder]}
+    build_tool cluster-api "$out/manager" "$module/$folder"
+    kustomize "$source/$folder/config/default" >"$out/components.yaml"
+    install -m 644 "$source/metadata.yaml" "$out"
+  done
+}
