@@ -6,7 +6,8 @@ IMAGE_LAYER=$LAB_DIR/image
 # These would touch the host's kernel, or only spend time.
 MASKED_UNITS=(
   systemd-{sysctl,modules-load,binfmt,pstore,networkd,networkd-wait-online}.service
-  {console-getty,e2scrub_reap}.service proc-sys-fs-binfmt_misc.automount timers.target
+  {console-getty,e2scrub_reap}.service timers.target
+  proc-sys-fs-binfmt_misc.automount sys-{kernel-{config,debug,tracing},fs-fuse-connections}.mount
 )
 
 write_image_layer() {

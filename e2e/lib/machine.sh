@@ -113,7 +113,8 @@ monitor_machine() {
     # Detaching a device that is open takes effect at its last close, however the machine ends.
     exec {holder}<"$device"
     losetup --detach "/proc/$$/fd/$holder"
-    options+=(--bind="$device:/dev/labdata")
+    # Also under its own name, which is where blkid looks for a label.
+    options+=(--bind="$device:/dev/labdata" --bind="$device")
   fi
   # 133 is how systemd-nspawn reports a reboot.
   while ((status == 133)); do
@@ -131,13 +132,12 @@ apply_addresses() {
 
 boot() {
   join_cgroup "$GROUP/system"
-  # nspawn keeps its locks and mount tunnels in /run. SYSTEMD_SYSFS_CHECK=0 makes systemd in a
-  # container honour the devices in fstab.
+  # nspawn keeps its locks and mount tunnels in /run.
   # shellcheck disable=SC2016
   exec unshare --mount sh -ec 'mount --no-mtab -t tmpfs tmpfs /run; exec systemd-nspawn "$@"' boot \
     --boot --quiet --directory="$MACHINE/root" --machine=lab --hostname="$(<"$MACHINE/disk/etc/hostname")" \
     --register=no --keep-unit --settings=no --console=pipe --link-journal=no --resolv-conf=off --timezone=off \
-    --network-namespace-path="/proc/$$/ns/net" --setenv=SYSTEMD_SYSFS_CHECK=0 \
+    --network-namespace-path="/proc/$$/ns/net" \
     --capability=all --drop-capability=CAP_SYS_MODULE,CAP_SYS_TIME --system-call-filter='@keyring bpf' \
     --bind="$MACHINE/containerd:/var/lib/containerd" \
     --bind-ro="$KUBERNETES_BIN:/opt/lab/kubernetes" --bind-ro="$DEFAULT_ETCD:/opt/lab/etcd" "$@"
