@@ -15,6 +15,8 @@ reload() {
   stage "Restart the provider" "$LAB" internal redeploy_product "$binaries"
 }
 
+require_lab() { is_running network || die "the lab is not up; start it with: e2e/lab up"; }
+
 down() {
   local machines=("$MACHINES"/*)
   if is_running ""; then
@@ -28,6 +30,8 @@ start_lab() {
   umask 022
   mkdir "$LAB_DIR" "$LAB_DIR"/{bin,run} "$LOGS" "$MACHINES"
   cgroup_homes >"$CGROUP_HOMES"
+  # A lab whose folder was deleted may still be running.
+  stop_process ""
   delegate_cgroup ""
   ln -s "$KUBERNETES_BIN/kubectl" "$TOOLS/cluster-api/clusterctl" "$DEFAULT_ETCD"/etcd{ctl,utl} "$LAB_DIR/bin"
   write_rootfs_launchers "$LAB_DIR/bin"

@@ -28,7 +28,7 @@ deploy_product() {
 }
 
 redeploy_product() {
-  is_running network || die "the lab is not up; start it with: e2e/lab up"
+  require_lab
   provider_components | kube apply --server-side --force-conflicts -f - >/dev/null
   deploy_product "$1"
 }

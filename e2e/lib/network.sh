@@ -92,7 +92,7 @@ enter_network() {
 
 export_aws_environment() {
   export AWS_ENDPOINT_URL=http://$LAB_IPV4:$AWS_PORT AWS_REGION=us-east-1 AWS_EC2_METADATA_DISABLED=true
-  export AWS_ACCESS_KEY_ID=lab AWS_SECRET_ACCESS_KEY=lab
+  export AWS_ACCESS_KEY_ID=lab AWS_SECRET_ACCESS_KEY=lab AWS_DEFAULT_REGION=$AWS_REGION
   unset AWS_PROFILE AWS_SESSION_TOKEN
 }
 
