@@ -18,7 +18,7 @@ deploy_product() {
   local agents agent=capi-etcd-agent-linux-$ARCH program
   agents=$LAB_DIR/mirror/agent/$(provider_version)
   stop_manager
-  for program in "$1"/{capi-etcd,clusterctl}-*; do
+  for program in "$1"/{capi-etcd-*,scenarios}; do
     [[ ! -x $program ]] || install "$program" "$LAB_DIR/bin"
   done
   install -D "$1/capi-etcd-agent" "$agents/$agent"
@@ -40,7 +40,7 @@ start_manager() {
   stop_manager
   mapfile -t arguments <"$LAB_DIR/run/$MANAGER.args"
   start_process "$MANAGER" KUBECONFIG="$LAB_DIR/run/$MANAGER.kubeconfig" \
-    POD_NAMESPACE="$MANAGER_NAMESPACE" POD_NAME="$MANAGER-0" ${RUST_LOG:+"RUST_LOG=$RUST_LOG"} \
+    POD_NAMESPACE="$MANAGER_NAMESPACE" POD_NAME="$MANAGER-0" \
     "$LAB" internal exec_manager "${arguments[@]}" --health-addr="$health" \
     --mirror="$LAB_MIRROR_URL" --agent-checksums="$LAB_DIR/agent-checksums" "$@"
   await_process "$MANAGER" answers "http://$health/healthz"

@@ -17,9 +17,9 @@ write_repository() {
   cp "$REPO/config/metadata.yaml" "$REPO/config/templates/cluster-template.yaml" "$folder"
 }
 
-# IMAGE, if set, replaces the manager's image. clusterctl refuses an image that names no registry.
+# IMAGE, if set, replaces the manager's image.
 provider_components() {
-  local edit='s|image: capi-etcd-manager|image: localhost/capi-etcd-manager|'
+  local edit=''
   [[ -z ${IMAGE:-} ]] || edit="s|^( *(- )?image: ).*capi-etcd-manager.*|\\1$IMAGE|"
   kustomize "$REPO/config/default" | sed -E "$edit"
 }

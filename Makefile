@@ -1,0 +1,16 @@
+.PHONY: demo test unit e2e generate release down
+
+demo: ## Start the lab, and bring a control plane up on etcd from this provider
+	@e2e/demo
+test: ## Lints, unit tests and the core scenarios
+	@e2e/lab preflight && hack/unit && e2e/test --core
+unit: ## The checks that need no root and no lab
+	@hack/unit
+e2e: ## Every scenario, or those named in S
+	@e2e/test $(S)
+generate: ## Rewrite crds/ and docs/api.md from src/api
+	@CAPI_ETCD_GENERATE=1 hack/cargo test --locked --workspace --lib generated_files
+release: ## Write the release files to dist/
+	@hack/release
+down: ## Remove the lab
+	@e2e/lab down

@@ -1,0 +1,69 @@
+# An infrastructure provider in another API group adds its rights with a ClusterRole that carries
+# the aggregation label.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: capi-etcd-aggregated-manager
+aggregationRule:
+  clusterRoleSelectors:
+    - matchLabels:
+        etcd.cluster.x-k8s.io/aggregate-to-manager: "true"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: capi-etcd-manager
+  labels:
+    etcd.cluster.x-k8s.io/aggregate-to-manager: "true"
+rules:
+  # Setting an owner reference takes the right to delete the owned object.
+  - apiGroups: [etcd.cluster.x-k8s.io]
+    resources: [etcdclusters]
+    verbs: [get, list, watch, patch, delete]
+  - apiGroups: [etcd.cluster.x-k8s.io]
+    resources: [etcdclusters/status, etcdclusters/finalizers]
+    verbs: [patch, update]
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machines]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machines/status]
+    verbs: [patch]
+  # Under a ClusterClass, a control-plane rollout is requested on the Cluster.
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [clusters]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machinedeployments, machinesets, machinepools]
+    verbs: [list]
+  - apiGroups: [controlplane.cluster.x-k8s.io]
+    resources: [kubeadmcontrolplanes]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [controlplane.cluster.x-k8s.io]
+    resources: [kubeadmcontrolplanes/status]
+    verbs: [patch]
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources: ["*"]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: capi-etcd-manager
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: capi-etcd-aggregated-manager
+subjects:
+  - kind: ServiceAccount
+    name: capi-etcd-manager
+    namespace: capi-etcd-system

@@ -1,0 +1,808 @@
+# Generated from src/api by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    cluster.x-k8s.io/v1beta2: v1alpha1
+  name: etcdclusters.etcd.cluster.x-k8s.io
+spec:
+  group: etcd.cluster.x-k8s.io
+  names:
+    categories:
+    - cluster-api
+    kind: EtcdCluster
+    plural: etcdclusters
+    singular: etcdcluster
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.clusterName
+      name: Cluster
+      type: string
+    - jsonPath: .spec.role
+      name: Role
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Available")].status
+      name: Available
+      type: string
+    - jsonPath: .spec.replicas
+      name: Desired
+      type: integer
+    - jsonPath: .status.readyReplicas
+      name: Ready
+      type: integer
+    - jsonPath: .status.upToDateReplicas
+      name: Up-to-date
+      type: integer
+    - jsonPath: .status.version
+      name: Version
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Progressing")].reason
+      name: State
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.endpoints[0]
+      name: Endpoint
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Progressing")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: An etcd cluster on dedicated Cluster API Machines.
+        properties:
+          spec:
+            description: The etcd cluster that is wanted.
+            properties:
+              certificates:
+                default:
+                  caValidity: 87600h
+                  validity: 8760h
+                description: The CAs and the lifetime of certificates.
+                properties:
+                  caSecretName:
+                    description: >-
+                      A Secret in this namespace with your own main CA in tls.crt and tls.key (RSA,
+                      ECDSA or Ed25519). It is copied, and new content starts a rotation. By default a
+                      CA is generated.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                  caValidity:
+                    default: 87600h
+                    description: The lifetime of a generated CA. It is rotated after two thirds of that.
+                    maxLength: 21
+                    minLength: 2
+                    pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: caValidity must be at least 5m
+                      rule: duration(self) >= duration('5m')
+                  rotationPause:
+                    description: >-
+                      The least time that each phase of a rotation of the main CA lasts, so that
+                      users of the connection Secret can reload it. The default is 1h for role Standalone
+                      and otherwise 0s.
+                    maxLength: 21
+                    minLength: 2
+                    nullable: true
+                    pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$
+                    type: string
+                  validity:
+                    default: 8760h
+                    description: The lifetime of a certificate. It is renewed after two thirds of that.
+                    maxLength: 21
+                    minLength: 2
+                    pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: validity must be at least 1m
+                      rule: duration(self) >= duration('1m')
+                type: object
+              clusterName:
+                description: >-
+                  The Cluster, in this namespace, whose infrastructure hosts the machines.
+                  Immutable.
+                maxLength: 63
+                minLength: 1
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                type: string
+                x-kubernetes-validations:
+                - message: clusterName is immutable
+                  rule: self == oldSelf
+              controlPlaneWiring:
+                default: Verify
+                description: >-
+                  What to do when the KubeadmControlPlane lists other endpoints than ours. Verify
+                  waits and prints the patch. Apply writes it.
+                enum:
+                - Verify
+                - Apply
+                type: string
+              defragmentation:
+                default:
+                  minWaste: 256Mi
+                  wastePercent: 50
+                description: When members are defragmented.
+                properties:
+                  minWaste:
+                    default: 256Mi
+                    description: The least unused space that is worth it.
+                    maxLength: 16
+                    pattern: ^([0-9]{1,13}|[0-9]{1,6}(\.[0-9]{1,3})?[MG]i?)$
+                    type: string
+                  wastePercent:
+                    default: 50
+                    description: >-
+                      The share of a member's database that must be unused. 100 turns defragmentation
+                      off, except for a store at its quota. A store of one member pauses while it is
+                      defragmented.
+                    format: int32
+                    maximum: 100.0
+                    minimum: 10.0
+                    type: integer
+                type: object
+              endpoint:
+                description: How clients reach the store.
+                properties:
+                  dns:
+                    description: The name that is published.
+                    properties:
+                      name:
+                        description: >-
+                          A fully qualified name in the zone. Capitals and a final dot are ignored.
+                          Immutable.
+                        maxLength: 230
+                        type: string
+                        x-kubernetes-validations:
+                        - message: name must be a DNS name such as etcd.prod.example.internal
+                          rule: >-
+                            self.matches('^([a-zA-Z0-9]([-a-zA-Z0-9]{0,61}[a-zA-Z0-9])?[.])+[a-zA-Z]([-a-zA-Z0-9]{0,61}[a-zA-Z0-9])?[.]?$')
+                        - message: name is immutable, because the control plane has it
+                          rule: "[self.lowerAscii(), self.lowerAscii() + '.'].exists(n, n == oldSelf.lowerAscii() || n == oldSelf.lowerAscii() + '.')"
+                      route53:
+                        description: Keeps the name in Amazon Route 53.
+                        properties:
+                          hostedZoneID:
+                            description: The ID of the hosted zone. Immutable once records exist.
+                            maxLength: 44
+                            pattern: ^(/hostedzone/)?[A-Za-z0-9]{1,32}$
+                            type: string
+                        required:
+                        - hostedZoneID
+                        type: object
+                    required:
+                    - name
+                    - route53
+                    type: object
+                  loadBalancer:
+                    description: The balancer behind the name. It sends clients to ready voters only.
+                    properties:
+                      aws:
+                        description: >-
+                          An internal AWS Network Load Balancer. Unset fields come from the Cluster's
+                          AWSCluster.
+                        properties:
+                          credentialsSecretName:
+                            description: >-
+                              A Secret in this namespace with the keys AccessKeyID, SecretAccessKey and
+                              optionally SessionToken, used for the balancer and for Route 53. The default is the
+                              manager's identity.
+                            maxLength: 253
+                            nullable: true
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                          ipFamily:
+                            default: IPv4
+                            description: >-
+                              The addresses by which the balancer reaches the machines. IPv6 makes it
+                              dual-stack. Immutable.
+                            enum:
+                            - IPv4
+                            - IPv6
+                            type: string
+                            x-kubernetes-validations:
+                            - message: ipFamily is immutable
+                              rule: self == oldSelf
+                          region:
+                            description: The region. Immutable once the balancer exists.
+                            maxLength: 32
+                            nullable: true
+                            pattern: ^[a-z0-9-]+$
+                            type: string
+                          securityGroupIDs:
+                            description: >-
+                              The balancer's security groups. The default is the AWSCluster's controlplane
+                              group. With no group the provider waits, because AWS cannot add one later.
+                            items:
+                              maxLength: 32
+                              pattern: ^sg-[0-9a-z]+$
+                              type: string
+                            maxItems: 5
+                            type: array
+                          subnetIDs:
+                            description: >-
+                              One subnet in each zone that has machines. The default is the AWSCluster's
+                              private subnets.
+                            items:
+                              maxLength: 32
+                              pattern: ^subnet-[0-9a-z]+$
+                              type: string
+                            maxItems: 16
+                            type: array
+                          vpcID:
+                            description: The VPC of the machines.
+                            maxLength: 32
+                            nullable: true
+                            pattern: ^vpc-[0-9a-z]+$
+                            type: string
+                        type: object
+                    required:
+                    - aws
+                    type: object
+                required:
+                - dns
+                - loadBalancer
+                type: object
+              etcd:
+                default:
+                  quota: 2Gi
+                description: Settings of the etcd process. A change restarts the members one at a time.
+                properties:
+                  binaries:
+                    description: >-
+                      Where machines get etcd. By default, from the manager's mirror or else etcd's
+                      releases.
+                    nullable: true
+                    properties:
+                      directory:
+                        description: >-
+                          A folder of the machine image that holds etcd, etcdctl and etcdutl, in place of
+                          a download. {version} is replaced.
+                        maxLength: 256
+                        nullable: true
+                        pattern: ^/[^\x00]*$
+                        type: string
+                      sha256:
+                        description: >-
+                          The archive's checksums. Without one, the file SHA256SUMS beside the archive is
+                          used.
+                        nullable: true
+                        properties:
+                          amd64:
+                            description: The SHA-256 of the archive for amd64, in hex.
+                            nullable: true
+                            pattern: ^[0-9a-fA-F]{64}$
+                            type: string
+                          arm64:
+                            description: The SHA-256 of the archive for arm64, in hex.
+                            nullable: true
+                            pattern: ^[0-9a-fA-F]{64}$
+                            type: string
+                        type: object
+                      url:
+                        description: >-
+                          The address of the release archive. {version} and {arch} are replaced, as in
+                          `https://example.com/{version}/etcd-{version}-linux-{arch}.tar.gz`.
+                        maxLength: 1024
+                        nullable: true
+                        pattern: ^https?://\S+$
+                        type: string
+                    type: object
+                    x-kubernetes-validations:
+                    - message: directory cannot be combined with url or sha256
+                      rule: "!has(self.directory) || !(has(self.url) || has(self.sha256))"
+                  extraArgs:
+                    description: >-
+                      More flags for etcd. Flags that set identity, addresses, storage, TLS, quota or
+                      corruption checks belong to the provider and are refused.
+                    items:
+                      properties:
+                        name:
+                          description: The flag's name, without dashes in front.
+                          maxLength: 64
+                          pattern: ^[a-z][a-z0-9-]*$
+                          type: string
+                          x-kubernetes-validations:
+                          - message: this flag belongs to the provider and cannot be set in extraArgs
+                            rule: "!self.matches('^(experimental-)?(name|data-dir|wal-dir|config-file|force-new-cluster|version|help|quota-backend-bytes|strict-reconfig-check|unsafe-no-fsync|enable-grpc-gateway|corrupt-check-time|initial-corrupt-check|initial-cluster.*|discovery.*|listen-.*|.*advertise-.*|peer-.*|(client-)?(cert|key)-file|client-cert-auth|trusted-ca-file|auto-tls)$')"
+                        value:
+                          description: The flag's value. It is passed as it is, never through a shell.
+                          maxLength: 1024
+                          pattern: ^[^\x00]*$
+                          type: string
+                      required:
+                      - name
+                      - value
+                      type: object
+                    maxItems: 64
+                    type: array
+                  quota:
+                    default: 2Gi
+                    description: The size at which the store refuses writes, such as 512Mi or 8Gi.
+                    maxLength: 16
+                    pattern: ^([0-9]{1,13}|[0-9]{1,6}(\.[0-9]{1,3})?[MG]i?)$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: quota must be at least 16Mi
+                      rule: "!isQuantity(self) || !quantity(self).isLessThan(quantity('16Mi'))"
+                type: object
+              machineTemplate:
+                description: What each machine is made from.
+                properties:
+                  agentPath:
+                    description: >-
+                      The path of capi-etcd-agent in the machine image, in place of a download. A
+                      change replaces the machines.
+                    maxLength: 256
+                    nullable: true
+                    pattern: ^/[^\x00]*$
+                    type: string
+                  dataDisk:
+                    description: >-
+                      A disk for /var/lib/etcd. etcd never starts without it. A change replaces the
+                      machines.
+                    nullable: true
+                    properties:
+                      device:
+                        description: >-
+                          The block device. It is formatted only if it holds no file system. Prefer a
+                          path that stays the same across reboots, such as one under /dev/disk/by-id or
+                          /dev/disk/by-path.
+                        maxLength: 256
+                        pattern: ^/dev/[-A-Za-z0-9/_.:]+$
+                        type: string
+                      filesystem:
+                        default: ext4
+                        description: The file system to make.
+                        enum:
+                        - ext4
+                        - xfs
+                        type: string
+                    required:
+                    - device
+                    type: object
+                  files:
+                    description: Files to write at first boot. A change replaces the machines.
+                    items:
+                      properties:
+                        append:
+                          description: Whether to add to a file that exists.
+                          nullable: true
+                          type: boolean
+                        content:
+                          description: The content.
+                          nullable: true
+                          type: string
+                        contentFrom:
+                          description: Where the content comes from. It is copied into the bootstrap data.
+                          nullable: true
+                          properties:
+                            secret:
+                              description: A key of a Secret in this namespace.
+                              properties:
+                                key:
+                                  description: The key in the Secret's data.
+                                  type: string
+                                name:
+                                  description: The Secret's name.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                          required:
+                          - secret
+                          type: object
+                        encoding:
+                          description: How the content is encoded.
+                          enum:
+                          - base64
+                          - gzip+base64
+                          - null
+                          nullable: true
+                          type: string
+                        owner:
+                          description: The owner, such as root:root.
+                          maxLength: 128
+                          nullable: true
+                          type: string
+                        path:
+                          description: The absolute path.
+                          maxLength: 512
+                          pattern: ^/[^\x00]*$
+                          type: string
+                        permissions:
+                          description: The mode in octal, such as "0640".
+                          nullable: true
+                          pattern: ^[0-7]{3,4}$
+                          type: string
+                      required:
+                      - path
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set only one of content and contentFrom
+                        rule: "!(has(self.content) && has(self.contentFrom))"
+                    maxItems: 64
+                    type: array
+                  infrastructureRef:
+                    description: >-
+                      The infrastructure machine template, in this namespace. A change replaces the
+                      machines.
+                    properties:
+                      apiGroup:
+                        description: The API group, such as infrastructure.cluster.x-k8s.io.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                      kind:
+                        description: The kind, such as AWSMachineTemplate.
+                        maxLength: 63
+                        pattern: ^[A-Z][A-Za-z0-9]*Template$
+                        type: string
+                      name:
+                        description: The template's name.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - apiGroup
+                    - kind
+                    - name
+                    type: object
+                  metadata:
+                    description: Labels and annotations for the Machines. A change is applied in place.
+                    nullable: true
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Annotations for each Machine. New InfraMachines get them too.
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: Labels for each Machine. New InfraMachines get them too.
+                        type: object
+                    type: object
+                  postEtcdCommands:
+                    description: >-
+                      Shell commands to run at first boot, once the agent has been told to start.
+                      etcd is not running yet. A change replaces the machines.
+                    items:
+                      type: string
+                    maxItems: 64
+                    type: array
+                  preEtcdCommands:
+                    description: >-
+                      Shell commands to run at first boot, before the agent starts. A change replaces
+                      the machines.
+                    items:
+                      type: string
+                    maxItems: 64
+                    type: array
+                  users:
+                    description: Users to add at first boot. A change replaces the machines.
+                    items:
+                      properties:
+                        gecos:
+                          description: The full name.
+                          nullable: true
+                          pattern: ^[^\x00\n\r:]*$
+                          type: string
+                        groups:
+                          description: More groups, separated by commas.
+                          nullable: true
+                          type: string
+                        homeDir:
+                          description: The home directory.
+                          nullable: true
+                          type: string
+                        lockPassword:
+                          description: Whether logging in with a password is disabled. It is unless this is false.
+                          nullable: true
+                          type: boolean
+                        name:
+                          description: The login name.
+                          maxLength: 32
+                          pattern: ^[a-zA-Z_][-a-zA-Z0-9_.]*$
+                          type: string
+                        passwd:
+                          description: The hash of a password.
+                          nullable: true
+                          type: string
+                        primaryGroup:
+                          description: The primary group.
+                          nullable: true
+                          type: string
+                        shell:
+                          description: The login shell.
+                          nullable: true
+                          type: string
+                        sshAuthorizedKeys:
+                          description: Public keys that may log in.
+                          items:
+                            type: string
+                          type: array
+                        sudo:
+                          description: One sudoers rule, such as `ALL=(ALL) NOPASSWD:ALL`.
+                          nullable: true
+                          pattern: ^[^\x00\n\r]*$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    maxItems: 32
+                    type: array
+                  version:
+                    description: >-
+                      The Kubernetes version of new Machines, by which providers such as CAPA find an
+                      image. A change replaces no machine.
+                    maxLength: 64
+                    nullable: true
+                    pattern: ^v?[0-9]+\.[0-9]+\.[0-9]+([-+][-+.0-9A-Za-z]+)?$
+                    type: string
+                required:
+                - infrastructureRef
+                type: object
+              remediation:
+                default:
+                  gracePeriod: 5m
+                  joinTimeout: 10m
+                  maxAttempts: 3
+                description: When a failed member is replaced.
+                properties:
+                  gracePeriod:
+                    default: 5m
+                    description: How long a member may be down before it is removed and replaced.
+                    maxLength: 21
+                    minLength: 2
+                    pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: gracePeriod must be at least 5s
+                      rule: duration(self) >= duration('5s')
+                  joinTimeout:
+                    default: 10m
+                    description: >-
+                      How long a machine may take to boot, to catch up, or to come back from a
+                      planned restart.
+                    maxLength: 21
+                    minLength: 2
+                    pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: joinTimeout must be at least 10s
+                      rule: duration(self) >= duration('10s')
+                  maxAttempts:
+                    default: 3
+                    description: After this many machines in a row have failed to join, no more are made.
+                    format: int32
+                    maximum: 20.0
+                    minimum: 1.0
+                    type: integer
+                type: object
+              replicas:
+                default: 3
+                description: "The number of members: 1, 3, 5 or 7."
+                enum:
+                - 1
+                - 3
+                - 5
+                - 7
+                format: int32
+                type: integer
+              role:
+                default: ControlPlane
+                description: >-
+                  ControlPlane is the main store of the Cluster's API servers. Standalone is for
+                  applications. Immutable.
+                enum:
+                - ControlPlane
+                - Standalone
+                type: string
+                x-kubernetes-validations:
+                - message: role is immutable
+                  rule: self == oldSelf
+              rollout:
+                default:
+                  maxSurge: 1
+                description: How machines are replaced.
+                properties:
+                  after:
+                    description: Once this time has passed, machines made before it are replaced.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  maxSurge:
+                    default: 1
+                    description: "1 adds the new machine before the old one leaves. 0 is for when there is no spare machine: the old one leaves first, and the store has one member fewer meanwhile."
+                    format: int32
+                    maximum: 1.0
+                    minimum: 0.0
+                    type: integer
+                type: object
+              version:
+                description: >-
+                  The etcd release, such as v3.6.17. A change is applied in place, one minor at a
+                  time.
+                maxLength: 16
+                type: string
+                x-kubernetes-validations:
+                - message: >-
+                    version must be a release of etcd 3.5 (v3.5.26 or later), 3.6 (v3.6.6 or later)
+                    or 3.7
+                  rule: "self.matches('^v?3[.][567][.][0-9]{1,4}$') && int(self.split('.')[2]) >= {'5': 26, '6': 6, '7': 0}[self.split('.')[1]]"
+                - message: "version moves one minor at a time: set a 3.6 release, wait for status.version to show it, then go on"
+                  rule: "!(oldSelf.matches('^v?3[.]5[.]') && self.matches('^v?3[.]7[.]')) && !(oldSelf.matches('^v?3[.]7[.]') && self.matches('^v?3[.]5[.]'))"
+            required:
+            - clusterName
+            - endpoint
+            - machineTemplate
+            - version
+            type: object
+            x-kubernetes-validations:
+            - message: >-
+                rollout.maxSurge must be 1 with one replica, which holds the only copy of the
+                data
+              rule: self.replicas > 1 || self.rollout.maxSurge == 1
+          status:
+            description: A report. No decision depends on it.
+            nullable: true
+            properties:
+              clientCertificateExpiry:
+                description: When the oldest client certificate that a control-plane machine holds expires.
+                format: date-time
+                nullable: true
+                type: string
+              clusterID:
+                description: etcd's cluster ID, in hex.
+                nullable: true
+                type: string
+              conditions:
+                description: >-
+                  Available says whether clients can use the store. Progressing says what the
+                  provider is doing or waiting for.
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              endpoints:
+                description: The published endpoints. Set once a read has gone through each.
+                items:
+                  type: string
+                type: array
+              members:
+                description: The members of the store.
+                items:
+                  properties:
+                    address:
+                      description: The address by which its peers reach it.
+                      nullable: true
+                      type: string
+                    healthy:
+                      description: Whether it serves linearizable reads, to its own agent or to another member's.
+                      type: boolean
+                    id:
+                      description: etcd's member ID, in hex.
+                      type: string
+                    leader:
+                      description: Whether it is the leader.
+                      type: boolean
+                    learner:
+                      description: Whether it is still catching up, and has no vote.
+                      type: boolean
+                    machine:
+                      description: The name of the member's Machine.
+                      type: string
+                    version:
+                      description: The etcd release that it runs.
+                      type: string
+                  required:
+                  - healthy
+                  - id
+                  - leader
+                  - learner
+                  - machine
+                  - version
+                  type: object
+                type: array
+              observedGeneration:
+                description: The generation of the spec that this status is about.
+                format: int64
+                nullable: true
+                type: integer
+              readyReplicas:
+                description: The number of healthy voters.
+                format: int32
+                nullable: true
+                type: integer
+              replicas:
+                description: The number of machines.
+                format: int32
+                nullable: true
+                type: integer
+              selector:
+                description: The label selector of the Machines.
+                nullable: true
+                type: string
+              upToDateReplicas:
+                description: The number of machines that match the spec.
+                format: int32
+                nullable: true
+                type: integer
+              version:
+                description: The oldest etcd release that a member runs.
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: EtcdCluster
+        type: object
+        x-kubernetes-validations:
+        - message: metadata.name becomes a label value, so it may have at most 63 characters
+          rule: size(self.metadata.name) <= 63
+        - message: spec.endpoint.dns.route53.hostedZoneID is immutable once the store exists
+          rule: "!has(oldSelf.status) || !has(oldSelf.status.clusterID) || self.spec.endpoint.dns.route53.hostedZoneID == oldSelf.spec.endpoint.dns.route53.hostedZoneID"
+    served: true
+    storage: true
+    subresources:
+      scale:
+        labelSelectorPath: .status.selector
+        specReplicasPath: .spec.replicas
+        statusReplicasPath: .status.replicas
+      status: {}

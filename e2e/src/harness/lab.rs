@@ -1,0 +1,124 @@
+//! The lab's commands, and the files that it keeps.
+
+use std::{
+    fs,
+    io::{Seek, Write},
+    path::PathBuf,
+    process::Command,
+    sync::atomic::{AtomicBool, Ordering},
+};
+
+use anyhow::{Context, Result, anyhow};
+use jiff::Timestamp;
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::{Json, say};
+
+const COMMAND_TIMEOUT: &str = "180s";
+
+static DISTURBED: AtomicBool = AtomicBool::new(false);
+
+pub fn setting(name: &str) -> Result<String> {
+    std::env::var(name).with_context(|| format!("{name} is not set; use `e2e/lab run`"))
+}
+
+pub fn folder() -> Result<PathBuf> {
+    setting("LAB_DIR").map(PathBuf::from)
+}
+
+/// Runs a program on the host, and returns what it printed.
+pub fn host(words: &[&str]) -> Result<String> {
+    host_with_input(words, "")
+}
+
+pub fn host_with_input(words: &[&str], input: &str) -> Result<String> {
+    let mut stdin = tempfile::tempfile()?;
+    stdin.write_all(input.as_bytes())?;
+    stdin.rewind()?;
+    let limit = ["--foreground", "--kill-after=5s", COMMAND_TIMEOUT];
+    let output = Command::new("timeout").args(limit).args(words).stdin(stdin).output()?;
+    let stdout = String::from_utf8_lossy(&output.stdout).trim().to_owned();
+    if output.status.success() {
+        return Ok(stdout);
+    }
+    let said = anyhow!("{}{stdout}", String::from_utf8_lossy(&output.stderr));
+    Err(said.context(format!("`{}` ended with {}", words.join(" "), output.status)))
+}
+
+pub fn command(words: &[&str]) -> Result<String> {
+    host(&[&["e2e/lab"], words].concat())
+}
+
+/// Makes or ends a fault, in the lab's words: `power off MACHINE`, `service stop dns`.
+pub fn fault(words: impl AsRef<str>) -> Result<()> {
+    let words: Vec<_> = words.as_ref().split(' ').collect();
+    if matches!(words[..], ["manager" | "service", ..]) {
+        DISTURBED.store(true, Ordering::Relaxed);
+    }
+    command(&words)?;
+    say(format!("lab {}", words.join(" ")));
+    Ok(())
+}
+
+/// Ends the faults that would outlive a scenario's machines.
+pub(super) fn restore() -> Result<()> {
+    if DISTURBED.swap(false, Ordering::Relaxed) {
+        for service in ["dns", "mirror", "aws"] {
+            command(&["service", "start", service])?;
+        }
+        command(&["manager", "mend"])?;
+        command(&["manager", "start"])?;
+    }
+    Ok(())
+}
+
+/// Runs a shell script as root on a machine.
+pub fn on(machine: &str, script: &str) -> Result<String> {
+    command(&["exec", machine, "sh", "-ec", script])
+}
+
+/// When a unit's process last started on a machine.
+pub fn started(machine: &str, unit: &str) -> Result<Timestamp> {
+    let shown = format!("systemctl show --timestamp=us -P ExecMainStartTimestamp {unit}");
+    Ok(on(machine, &format!(r#"date -u -d "$({shown})" +%FT%T.%NZ"#))?.parse()?)
+}
+
+/// The host's path for a file that a machine wrote.
+pub fn on_disk(machine: &str, path: &str) -> Result<PathBuf> {
+    Ok(PathBuf::from(command(&["disk", machine])?).join(path.trim_start_matches('/')))
+}
+
+/// An empty folder on the mirror, and a `spec.etcd.binaries.url` that leads into it.
+pub fn mirror_folder() -> Result<(TempDir, String)> {
+    let folder = tempfile::Builder::new().prefix("source-").tempdir_in(folder()?.join("mirror"))?;
+    let name = folder.path().file_name().context("the folder has no name")?.display();
+    let archive = "{version}/etcd-{version}-linux-{arch}.tar.gz";
+    let url = format!("{}/{name}/{archive}", setting("LAB_MIRROR_URL")?);
+    Ok((folder, url))
+}
+
+/// Every write of the manager since the lab came up, to Kubernetes and to AWS, leases aside.
+pub fn manager_writes() -> Result<Vec<String>> {
+    let mut writes = Vec::new();
+    for entry in log("audit.log")? {
+        if entry["objectRef"]["resource"] != "leases" {
+            let [at, verb, uri] = ["stageTimestamp", "verb", "requestURI"].map(|f| entry[f].text());
+            writes.push(format!("{at} {verb} {uri}"));
+        }
+    }
+    for (number, entry) in log("aws-calls.jsonl")?.iter().enumerate() {
+        let action = entry["action"].text();
+        if !["Describe", "Get", "List"].iter().any(|read| action.starts_with(read)) {
+            writes.push(format!("AWS call {number}: {action}"));
+        }
+    }
+    Ok(writes)
+}
+
+fn log(name: &str) -> Result<Vec<Value>> {
+    let text = fs::read_to_string(folder()?.join("logs").join(name))?;
+    // The last line may be half written.
+    let lines = text.split_inclusive('\n').filter(|line| line.ends_with('\n'));
+    Ok(lines.map(serde_json::from_str).collect::<Result<_, _>>()?)
+}

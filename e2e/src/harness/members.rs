@@ -1,0 +1,76 @@
+//! A store's members, as the provider reports them and as etcd itself does.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, ensure};
+use capi_etcd::{api::MemberStatus, domain::peer_url};
+use serde_json::Value;
+
+use super::{Etcd, Json, Kind, Store, lab};
+
+impl Store {
+    pub fn members(self) -> Result<Vec<MemberStatus>> {
+        Ok(serde_json::from_value(self.status()?["members"].items().into())?)
+    }
+
+    /// Member IDs by machine.
+    pub fn member_ids(self) -> Result<BTreeMap<String, String>> {
+        Ok(self.members()?.into_iter().map(|member| (member.machine, member.id)).collect())
+    }
+
+    pub fn keeps_members(self, ids: &BTreeMap<String, String>) -> Result<()> {
+        let now = self.member_ids()?;
+        ensure!(now == *ids, "the members are {now:?}, not {ids:?}");
+        Ok(())
+    }
+
+    pub fn leader(self) -> Result<String> {
+        let leader = self.members()?.into_iter().find(|member| member.leader);
+        Ok(leader.context("no member leads")?.machine)
+    }
+
+    pub fn follower(self) -> Result<String> {
+        let follower = self.members()?.into_iter().find(|member| !member.leader);
+        Ok(follower.context("no member follows")?.machine)
+    }
+
+    /// What a machine's own etcd says of itself.
+    pub fn etcd_status(machine: &str) -> Result<Value> {
+        let printed = lab::on(machine, "etcdctl endpoint status -w json")?;
+        Ok(serde_json::from_str::<Value>(&printed)?[0]["Status"].clone())
+    }
+
+    /// Checks that each machine's etcd serves a linearizable read. It takes no manager and no DNS.
+    pub fn every_member_serves(self) -> Result<()> {
+        let machines = self.machines()?;
+        machines
+            .iter()
+            .try_for_each(|machine| lab::on(machine, "etcdctl endpoint health").map(drop))
+    }
+
+    /// Asks etcd itself.
+    pub fn has_member(self, machine: &str) -> Result<bool> {
+        Ok(Etcd::of(self)?.members()?.iter().any(|(url, _)| *url == peer_url(machine)))
+    }
+
+    /// Waits until the store is as wanted, without any of these Machines.
+    pub fn replaces(self, old: &[String]) -> Result<()> {
+        self.converges_with(&format!("{old:?} are replaced"), || {
+            old.iter().try_for_each(|machine| Kind::MACHINE.absent(machine))?;
+            self.members_match_machines()
+        })
+    }
+
+    /// Asks etcd itself: every member is a voter with a Machine, and the other way round.
+    pub fn members_match_machines(self) -> Result<()> {
+        let machines = self.machines()?;
+        let wanted: Vec<_> = machines.iter().map(|name| (peer_url(name), false)).collect();
+        let members = Etcd::of(self)?.members()?;
+        ensure!(members == wanted, "members and whether they learn: {members:?}, on {machines:?}");
+        ensure!(self.object()?["spec"]["replicas"] == machines.len(), "Machines: {machines:?}");
+        let mut infrastructure = Kind::LAB_MACHINE.names(&self.selector())?;
+        infrastructure.extend(Kind::LEGACY_LAB_MACHINE.names(&self.selector())?);
+        ensure!(infrastructure == machines, "InfraMachines {infrastructure:?} for {machines:?}");
+        Ok(())
+    }
+}

@@ -1,0 +1,39 @@
+//! What scenarios are written with. Everything here blocks, and everything has a time limit.
+
+pub mod agent;
+pub mod aws;
+mod blocking;
+mod control_plane;
+mod etcd;
+mod history;
+pub mod lab;
+mod load;
+mod manifest;
+mod members;
+pub mod objects;
+mod runner;
+mod store;
+mod wait;
+mod writer;
+pub mod x509;
+
+pub use etcd::{Etcd, Identity};
+pub use history::History;
+pub use load::Load;
+pub use manifest::Manifest;
+pub use objects::{Json, Kind};
+pub use runner::{at_exit, run, say};
+pub use store::Store;
+pub use wait::{refused, stays, until, within};
+
+/// The imports that nearly every scenario needs.
+pub mod prelude {
+    pub use anyhow::{Context, Result, ensure};
+    pub use capi_etcd::api::names::{annotation, condition, secret};
+    pub use serde_json::{Value, json};
+
+    pub use super::{
+        Etcd, History, Identity, Json, Kind, Load, Manifest, Store, at_exit, aws, lab, objects,
+        refused, say, stays, until, within,
+    };
+}

@@ -1,0 +1,111 @@
+//! Around each scenario: progress lines, evidence of a failure, and leaving the lab as it was.
+
+use std::{
+    fmt::Display,
+    fs,
+    panic::catch_unwind,
+    sync::{LazyLock, Mutex, MutexGuard, PoisonError},
+    time::Instant,
+};
+
+use anyhow::{Result, anyhow, ensure};
+
+use super::{Json, Kind, aws, lab, manifest, store, until};
+
+type Undo = Box<dyn FnOnce() -> Result<()> + Send>;
+
+static STARTED: LazyLock<Mutex<Instant>> = LazyLock::new(|| Mutex::new(Instant::now()));
+static UNDO: Mutex<Vec<Undo>> = Mutex::new(Vec::new());
+
+/// A scenario that has panicked must still be cleaned up after.
+pub(super) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub fn say(line: impl Display) {
+    println!("  {:6.1} s  {line}", locked(&STARTED).elapsed().as_secs_f64());
+}
+
+/// Runs `undo` however the scenario ends, before its Clusters are deleted.
+pub fn at_exit(undo: impl FnOnce() -> Result<()> + Send + 'static) {
+    locked(&UNDO).push(Box::new(undo));
+}
+
+pub fn run(name: &str, steps: fn() -> Result<()>) -> Result<()> {
+    println!();
+    *locked(&STARTED) = Instant::now();
+    lab::setting("LAB_DIR")?;
+    let cloud = aws::inventory()?;
+    let outcome = catch_unwind(steps).unwrap_or_else(|_| Err(anyhow!("the scenario panicked")));
+    let outcome = outcome.map_err(|error| with_evidence(name, &error));
+    let cleaned = clean_up().and_then(|()| {
+        let now = aws::inventory()?;
+        let changed: Vec<_> = now.symmetric_difference(&cloud).collect();
+        ensure!(changed.is_empty(), "AWS is not as it was before the scenario: {changed:?}");
+        Ok(())
+    });
+    match (outcome, cleaned) {
+        (Ok(()), Err(error)) => Err(with_evidence(name, &error.context("cleaning up"))),
+        (Err(first), Err(second)) => Err(anyhow!("{first:#}\nCleaning up failed too: {second:#}")),
+        (outcome, Ok(())) => outcome,
+    }
+}
+
+fn with_evidence(scenario: &str, error: &anyhow::Error) -> anyhow::Error {
+    say(format!("FAILED: {error:#}"));
+    let conditions = conditions().unwrap_or_else(|error| format!("No conditions: {error:#}"));
+    let logs = match save_logs(scenario) {
+        Ok(folder) => format!("Logs and objects are in {folder}"),
+        Err(error) => format!("No logs: {error:#}"),
+    };
+    anyhow!("{error:#}\n{conditions}\n{logs}")
+}
+
+fn conditions() -> Result<String> {
+    let mut lines = Vec::new();
+    for object in Kind::ETCD_CLUSTER.list("")? {
+        lines.push(format!("EtcdCluster {}:", object.name()));
+        let conditions = object["status"]["conditions"].items();
+        lines.extend(conditions.iter().map(|entry| format!("  {}", store::describe(entry))));
+    }
+    Ok(lines.join("\n"))
+}
+
+fn save_logs(scenario: &str) -> Result<String> {
+    let folder = lab::folder()?.with_file_name("failures").join(scenario);
+    if folder.exists() {
+        fs::remove_dir_all(&folder)?;
+    }
+    let folder = folder.display().to_string();
+    lab::command(&["logs", &folder])?;
+    Ok(folder)
+}
+
+/// Takes every step even if one fails, and reports the first failure.
+fn clean_up() -> Result<()> {
+    let undo = std::mem::take(&mut *locked(&UNDO));
+    let mut results: Vec<_> = undo.into_iter().rev().map(|undo| undo()).collect();
+    results.push(lab::restore());
+    results.push(delete_applied());
+    results.into_iter().collect()
+}
+
+fn delete_applied() -> Result<()> {
+    let applied = manifest::take_applied();
+    let clusters = applied.iter().filter(|object| object["kind"] == "Cluster");
+    let mut clusters: Vec<_> = clusters.map(Json::name).collect();
+    clusters.sort_unstable();
+    clusters.dedup();
+    for cluster in &clusters {
+        if Kind::CLUSTER.find(cluster)?.is_some() {
+            Kind::CLUSTER.delete(cluster)?;
+        }
+    }
+    for cluster in clusters {
+        until(&format!("Cluster {cluster} is gone"), || Kind::CLUSTER.absent(cluster))?;
+    }
+    if !applied.is_empty() {
+        manifest::kubectl(&["delete", "--ignore-not-found", "--timeout=60s"], &applied)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,273 @@
+//! The loop that makes the host match the document. Every step can be repeated.
+
+use std::{
+    net::{Ipv4Addr, TcpListener},
+    sync::Arc,
+    time::Duration,
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Agent, Error, data_dir, files, hosts, operations, releases,
+    systemd::{self, UNIT, systemctl},
+    unit,
+};
+use crate::{
+    domain::{EtcdVersion, ports},
+    protocol::{Data, Desired, Order, Permit, Process},
+};
+
+const PROGRESS_FILE: &str = "/var/lib/capi-etcd/progress.json";
+const INTERVAL: Duration = Duration::from_secs(1);
+/// While a permit is live, so that it dies as soon as the member has a log.
+const FIRST_START_INTERVAL: Duration = Duration::from_millis(200);
+
+/// The host's part of a report.
+#[derive(Clone, Default, PartialEq)]
+pub struct Host {
+    pub generation: u64,
+    pub revision: u64,
+    pub problem: Option<String>,
+    pub staged: Option<EtcdVersion>,
+    pub staging_problem: Option<String>,
+    pub data: Data,
+    pub exits: u32,
+}
+
+/// What has been done once and must not be done again. A new field needs a default.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Progress {
+    permit: Option<u64>,
+    /// What etcd was last started with.
+    process: Option<Process>,
+    reboots: u64,
+    /// The boot that the last reboot was to end.
+    rebooted_from: String,
+    defrags: u64,
+}
+
+pub struct Converger {
+    agent: Arc<Agent>,
+    progress: Progress,
+    host: Host,
+    /// Kept in memory only: an agent that was not watching cannot know that no log ever existed.
+    permit_is_live: bool,
+    /// Whether systemd is known to have read the unit file, and whether the unit is enabled.
+    reloaded: bool,
+    enabled: Option<bool>,
+    /// systemd's count of restarts when etcd was first seen not to serve.
+    restarts_before: Option<u32>,
+    defrag_failure: Option<(u64, String)>,
+}
+
+pub async fn keep_converging(mut converger: Converger) {
+    let agent = converger.agent.clone();
+    let (mut documents, mut downloads) = (agent.desired.subscribe(), agent.downloads.subscribe());
+    loop {
+        let desired = documents.borrow_and_update().clone();
+        if let Some(desired) = desired {
+            converger.pass(&desired).await;
+        }
+        let interval = if converger.permit_is_live { FIRST_START_INTERVAL } else { INTERVAL };
+        tokio::select! {
+            _ = documents.changed() => {}
+            _ = downloads.changed() => {}
+            () = tokio::time::sleep(interval) => {}
+        }
+    }
+}
+
+impl Converger {
+    pub fn new(agent: Arc<Agent>) -> Result<Self, Error> {
+        Ok(Self {
+            agent,
+            progress: files::read_json(PROGRESS_FILE)?.unwrap_or_default(),
+            host: Host::default(),
+            permit_is_live: false,
+            reloaded: false,
+            enabled: None,
+            restarts_before: None,
+            defrag_failure: None,
+        })
+    }
+
+    async fn pass(&mut self, desired: &Desired) {
+        let staged = desired.order.staged.as_ref();
+        self.host.staged =
+            staged.filter(|release| releases::is_installed(release)).map(|r| r.version);
+        self.host.staging_problem =
+            staged.and_then(|release| self.download_failure(release.version));
+        self.host.problem = None;
+        match self.apply(desired).await {
+            Ok(()) => {
+                (self.host.generation, self.host.revision) =
+                    (desired.generation, desired.order.revision)
+            }
+            Err(error) => self.host.problem = Some(error.to_string()),
+        }
+        if *self.agent.host.borrow() != self.host {
+            let Host { generation, problem, data, .. } = &self.host;
+            tracing::info!(generation, ?data, problem, "the host has changed");
+            self.agent.host.send_replace(self.host.clone());
+        }
+    }
+
+    fn download_failure(&self, version: EtcdVersion) -> Option<String> {
+        self.agent.downloads.borrow().get(&version).cloned()
+    }
+
+    fn remember(&mut self, change: impl FnOnce(&mut Progress)) -> Result<(), Error> {
+        let mut progress = files::read_json(PROGRESS_FILE)?.unwrap_or_default();
+        change(&mut progress);
+        files::write_json(PROGRESS_FILE, &progress)?;
+        self.progress = progress;
+        Ok(())
+    }
+
+    async fn apply(&mut self, desired: &Desired) -> Result<(), Error> {
+        let order = &desired.order;
+        self.agent.identity.install(&desired.credentials)?;
+        hosts::update(&desired.peers)?;
+        if order.permit.is_none() {
+            self.stand_down(&order.process).await?;
+        }
+        if !releases::has_current(order) {
+            let version = order.process.release.version;
+            let failure = self.download_failure(version);
+            return Err(Error::Release(
+                failure.unwrap_or(format!("etcd {version} is being fetched")),
+            ));
+        }
+        unit::write_commands(&order.process)?;
+        if self.agent.identity.config.data_disk && !data_dir::is_mounted()? {
+            self.host.data = Data::Unmounted;
+            return Err(Error::Unmounted);
+        }
+        let Some(permit) = &order.permit else { return check_ports() };
+        self.write_unit(&order.process).await?;
+        self.honour(permit).await?;
+        if self.host.data == Data::Lost {
+            // A process that still runs is left alone: it may hold the last copy of the data.
+            self.host.problem = Some("its data directory is empty, so etcd is not started".into());
+            return Ok(());
+        }
+        self.keep_running(&order.process).await?;
+        self.reboot(order).await?;
+        self.defragment(desired).await
+    }
+
+    async fn write_unit(&mut self, process: &Process) -> Result<(), Error> {
+        self.reloaded &= !unit::write(&self.agent.identity.config, process)?;
+        if !self.reloaded {
+            systemctl(&["daemon-reload"]).await?;
+            self.reloaded = true;
+        }
+        Ok(())
+    }
+
+    async fn set_enabled(&mut self, enabled: bool) -> Result<(), Error> {
+        if self.enabled != Some(enabled) {
+            let verb: &[_] = if enabled { &["enable"] } else { &["disable", "--now"] };
+            systemctl(&[verb, &["--no-reload", UNIT]].concat()).await?;
+            self.enabled = Some(enabled);
+        }
+        Ok(())
+    }
+
+    async fn stand_down(&mut self, process: &Process) -> Result<(), Error> {
+        (self.permit_is_live, self.host.data, self.host.exits) = (false, Data::Unborn, 0);
+        data_dir::revoke()?;
+        self.write_unit(process).await?;
+        self.set_enabled(false).await
+    }
+
+    async fn honour(&mut self, permit: &Permit) -> Result<(), Error> {
+        if self.progress.permit != Some(permit.id) {
+            self.set_enabled(false).await?;
+            data_dir::set_aside(self.agent.identity.account)?;
+            self.remember(|progress| {
+                (progress.permit, progress.process) = (Some(permit.id), None)
+            })?;
+            self.permit_is_live = true;
+        }
+        let has_log = data_dir::has_log()?;
+        self.permit_is_live &= !has_log;
+        if self.permit_is_live {
+            self.host.data = Data::Unborn;
+            return data_dir::grant(permit);
+        }
+        self.host.data = if has_log { Data::Present } else { Data::Lost };
+        data_dir::revoke()
+    }
+
+    async fn keep_running(&mut self, process: &Process) -> Result<(), Error> {
+        if self.progress.process.as_ref() != Some(process) {
+            if self.progress.process.is_some() {
+                systemctl(&["stop", UNIT]).await?;
+            }
+            self.start().await?;
+            self.remember(|progress| progress.process = Some(process.clone()))?;
+        } else if self.agent.report.borrow().view().is_some() {
+            (self.restarts_before, self.host.exits) = (None, 0);
+        } else {
+            let state = systemd::etcd_state().await?;
+            let before = self.restarts_before.get_or_insert(state.restarts);
+            *before = state.restarts.min(*before);
+            self.host.exits = state.restarts - *before;
+            if state.stopped {
+                self.start().await?;
+            } else if self.host.exits > 0 {
+                self.host.problem = Some(systemd::last_words().await);
+            }
+        }
+        self.set_enabled(true).await
+    }
+
+    async fn start(&mut self) -> Result<(), Error> {
+        (self.restarts_before, self.host.exits) = (None, 0);
+        if systemd::etcd_state().await?.stopped {
+            check_ports()?;
+        }
+        // A binary that cannot run shows as exits, like any other failure of etcd.
+        systemctl(&["start", "--no-block", UNIT]).await
+    }
+
+    async fn reboot(&mut self, order: &Order) -> Result<(), Error> {
+        let boot = files::read("/proc/sys/kernel/random/boot_id")?.unwrap_or_default();
+        if self.progress.reboots < order.reboots {
+            self.remember(|p| (p.reboots, p.rebooted_from) = (order.reboots, boot.clone()))?;
+        }
+        if order.reboots > 0 && self.progress.rebooted_from == boot {
+            systemctl(&["reboot"]).await?;
+            // Nothing may be started, or reported done, while the machine goes down.
+            std::future::pending::<()>().await;
+        }
+        Ok(())
+    }
+
+    /// One attempt for each order. A failure stays on show until the order changes.
+    async fn defragment(&mut self, desired: &Desired) -> Result<(), Error> {
+        let Order { defrag, revision, .. } = desired.order;
+        if self.progress.defrags < defrag.count {
+            let result = operations::defragment(desired, defrag.compact_to).await;
+            self.defrag_failure =
+                result.err().map(|error| (revision, format!("defragmenting failed: {error}")));
+            self.remember(|progress| progress.defrags = defrag.count)?;
+        }
+        if let Some((_, failure)) = self.defrag_failure.as_ref().filter(|(at, _)| *at == revision) {
+            self.host.problem.get_or_insert(failure.clone());
+        }
+        Ok(())
+    }
+}
+
+fn check_ports() -> Result<(), Error> {
+    let in_use = |port: &u16| {
+        let bound = TcpListener::bind((Ipv4Addr::UNSPECIFIED, *port));
+        bound.is_err_and(|error| error.kind() == std::io::ErrorKind::AddrInUse)
+    };
+    let busy = [ports::CLIENT, ports::PEER, ports::HEALTH].into_iter().find(in_use);
+    busy.map_or(Ok(()), |port| Err(Error::PortInUse(port)))
+}

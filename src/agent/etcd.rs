@@ -1,0 +1,200 @@
+//! Connections to etcd, and what can be read over them.
+
+use std::{
+    net::{Ipv4Addr, SocketAddr},
+    time::Duration,
+};
+
+use etcd_client::{
+    Certificate, Client, ConnectOptions, GetOptions, Identity, ResponseHeader, TlsOptions,
+};
+use tokio::time::timeout;
+
+use super::{Error, files, identity::leaf_file};
+use crate::{
+    domain::{ClusterId, EtcdVersion, MemberId, Minor, peer_name, peer_url, ports, with_causes},
+    protocol::{Alarm, AlarmKind, Credentials, EtcdStatus, Leaf, Member, View},
+};
+
+/// Longer than an election, so that one does not show as a failure.
+pub const READ_TIMEOUT: Duration = Duration::from_secs(3);
+
+pub async fn within<T>(
+    limit: Duration,
+    call: impl Future<Output = Result<T, etcd_client::Error>>,
+) -> Result<T, Error> {
+    let result = timeout(limit, call).await;
+    result.map_err(|_| Error::Etcd(format!("no answer in {} s", limit.as_secs())))?.map_err(
+        |error| {
+            Error::Etcd(match error {
+                etcd_client::Error::GRpcStatus(status) => {
+                    match std::error::Error::source(&status) {
+                        Some(source) => with_causes(source),
+                        None => status.message().to_owned(),
+                    }
+                }
+                other => with_causes(&other),
+            })
+        },
+    )
+}
+
+fn key_pair(credentials: &Credentials, leaf: Leaf) -> Result<(String, String), Error> {
+    let certificate = credentials.leaves.get(&leaf).cloned().unwrap_or_default();
+    Ok((certificate, files::read(leaf_file(leaf, "key"))?.unwrap_or_default()))
+}
+
+pub async fn connect(url: &str, credentials: &Credentials) -> Result<Client, Error> {
+    let (certificate, key) = key_pair(credentials, Leaf::Admin)?;
+    let tls = TlsOptions::new()
+        .ca_certificate(Certificate::from_pem(&credentials.main_cas))
+        .identity(Identity::from_pem(certificate, key));
+    let options = ConnectOptions::new().with_tls(tls).with_connect_timeout(READ_TIMEOUT);
+    within(READ_TIMEOUT, Client::connect([url], Some(options))).await
+}
+
+pub async fn connect_locally(credentials: &Credentials) -> Result<Client, Error> {
+    let address = SocketAddr::from((Ipv4Addr::LOCALHOST, ports::CLIENT));
+    connect(&format!("https://{address}"), credentials).await
+}
+
+/// A linearizable read, which only a voter in touch with a quorum can serve.
+pub async fn read(client: &mut Client) -> Result<ResponseHeader, Error> {
+    let call = async {
+        let options = || Some(GetOptions::new().with_count_only());
+        match client.get("health", options()).await {
+            // A change of leader fails the reads in flight, and says nothing about this member.
+            Err(etcd_client::Error::GRpcStatus(status))
+                if status.message().contains("leader changed") =>
+            {
+                client.get("health", options()).await
+            }
+            result => result,
+        }
+    };
+    let header = within(READ_TIMEOUT, call).await?.take_header();
+    header.ok_or_else(|| Error::Etcd("an answer has no header".into()))
+}
+
+/// The client's member list is not linearizable by itself: call [`read`] first.
+pub async fn members(client: &mut Client) -> Result<Vec<Member>, Error> {
+    let list = within(READ_TIMEOUT, client.member_list()).await?;
+    let mut members: Vec<_> = (list.members().iter())
+        .map(|member| Member {
+            id: MemberId(member.id()),
+            peer_url: member.peer_urls().join(","),
+            learner: member.is_learner(),
+        })
+        .collect();
+    members.sort_by_key(|member| member.id);
+    Ok(members)
+}
+
+/// This machine's member, on both its ports.
+pub struct Local {
+    pub credentials: Credentials,
+    client: Client,
+    peer: reqwest::Client,
+    peer_url: String,
+}
+
+impl Local {
+    pub async fn connect(machine: &str, credentials: &Credentials) -> Result<Self, Error> {
+        let (certificate, key) = key_pair(credentials, Leaf::PeerClient)?;
+        let peer = || {
+            reqwest::Client::builder()
+                .tls_certs_only(reqwest::Certificate::from_pem_bundle(
+                    credentials.peer_cas.as_bytes(),
+                )?)
+                .identity(reqwest::Identity::from_pem(format!("{certificate}{key}").as_bytes())?)
+                .resolve(&peer_name(machine), (Ipv4Addr::LOCALHOST, ports::PEER).into())
+                .no_proxy()
+                .timeout(READ_TIMEOUT)
+                .build()
+        };
+        Ok(Self {
+            peer: peer().map_err(|error| Error::Etcd(with_causes(&error)))?,
+            client: connect_locally(credentials).await?,
+            credentials: credentials.clone(),
+            peer_url: peer_url(machine),
+        })
+    }
+
+    pub async fn status(&mut self) -> Result<EtcdStatus, Error> {
+        // The read comes first, so that the rest is no older than the moment of proven quorum.
+        let quorum = read(&mut self.client).await;
+        let status = within(READ_TIMEOUT, self.client.status()).await?;
+        let header =
+            status.header().ok_or_else(|| Error::Etcd("its status has no header".into()))?;
+        let mut view = None;
+        if let Ok(read) = quorum {
+            let (cluster_version, downgrading) = self.versions().await.unzip();
+            let mut alarms: Vec<_> =
+                status.errors().iter().filter_map(|text| parse_alarm(text)).collect();
+            alarms.sort();
+            view = Some(View {
+                index: status.raft_applied_index(),
+                revision: read.revision(),
+                leader: MemberId(status.leader()),
+                members: members(&mut self.client).await?,
+                alarms,
+                cluster_version,
+                downgrading: downgrading.unwrap_or_default(),
+            });
+        }
+        Ok(EtcdStatus {
+            cluster: ClusterId(header.cluster_id()),
+            member: MemberId(header.member_id()),
+            version: status.version().parse().map_err(|error| Error::Etcd(format!("{error}")))?,
+            storage: minor_of(status.storage_version()),
+            db_bytes: status.db_size().unsigned_abs(),
+            db_used_bytes: status.raft_used_db_size().unsigned_abs(),
+            view,
+        })
+    }
+
+    /// The cluster version, and whether a downgrade is enabled. Only on the peer port does 3.5 tell.
+    async fn versions(&self) -> Option<(Minor, bool)> {
+        let get = async |path| {
+            let response = self.peer.get(format!("{}{path}", self.peer_url)).send().await.ok()?;
+            serde_json::from_slice::<serde_json::Value>(&response.bytes().await.ok()?).ok()
+        };
+        let version = minor_of(get("/version").await?["etcdcluster"].as_str()?)?;
+        // A new store says 3.0 until its leader has heard from every member.
+        (version >= Minor(5)).then_some((version, get("/downgrade/enabled").await?.as_bool()?))
+    }
+}
+
+fn minor_of(version: &str) -> Option<Minor> {
+    version.parse::<EtcdVersion>().ok().map(|version| version.minor)
+}
+
+/// Alarms are read from the status text, because listing them is a write to the Raft log.
+fn parse_alarm(text: &str) -> Option<Alarm> {
+    let field = |name| text.split_whitespace().find_map(|word| word.strip_prefix(name));
+    let kind = match field("alarm:")? {
+        "NOSPACE" => AlarmKind::NoSpace,
+        "CORRUPT" => AlarmKind::Corrupt,
+        _ => return None,
+    };
+    Some(Alarm {
+        member: MemberId(field("memberID:").map_or(Some(0), |id| id.parse().ok())?),
+        kind,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn alarms_are_read_with_and_without_a_member() {
+        let alarm = |member, kind| Some(Alarm { member: MemberId(member), kind });
+        assert_eq!(
+            parse_alarm("memberID:18446744073709551615  alarm:NOSPACE "),
+            alarm(u64::MAX, AlarmKind::NoSpace)
+        );
+        assert_eq!(parse_alarm("alarm:CORRUPT"), alarm(0, AlarmKind::Corrupt));
+        assert_eq!(parse_alarm("etcdserver: no leader"), None);
+    }
+}

@@ -1,0 +1,110 @@
+//! The agent: makes its host match the desired-state document, and reports what it sees.
+//!
+//! Independent loops share three watched values: the document, how far it has been carried out,
+//! and the report. etcd runs in its own unit, and needs none of them.
+
+mod converge;
+mod data_dir;
+mod etcd;
+mod files;
+mod hosts;
+mod identity;
+mod operations;
+mod probe;
+mod releases;
+mod server;
+mod systemd;
+mod unit;
+
+use std::{io, path::PathBuf, sync::Arc};
+
+use tokio::sync::{Mutex, watch};
+
+use crate::protocol::{Desired, Report};
+
+const DESIRED_FILE: &str = "/var/lib/capi-etcd/desired.json";
+
+/// The text of each is shown to the operator as the machine's problem.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{}: {source}", path.display())]
+    File { path: PathBuf, source: io::Error },
+    #[error("`{command}` failed: {output}")]
+    Command { command: String, output: String },
+    #[error("port {0} is in use by another process; waiting for it to be free")]
+    PortInUse(u16),
+    #[error("the data disk is not mounted on {}", crate::domain::DATA_DIR)]
+    Unmounted,
+    #[error("{0}")]
+    Release(String),
+    #[error("etcd: {0}")]
+    Etcd(String),
+    #[error("cannot use a key: {0}")]
+    Key(#[from] rcgen::Error),
+    #[error("cannot set up TLS: {0}")]
+    Tls(#[from] rustls::Error),
+    #[error("a task of the agent has ended: {0}")]
+    Task(#[from] tokio::task::JoinError),
+}
+
+struct Agent {
+    identity: identity::Identity,
+    desired: watch::Sender<Option<Arc<Desired>>>,
+    host: watch::Sender<converge::Host>,
+    /// Why each release that is being fetched has not arrived.
+    downloads: watch::Sender<releases::Failures>,
+    report: watch::Sender<Report>,
+    /// Held for a whole probe, so that reports are in the order of what they saw.
+    local: Mutex<Option<etcd::Local>>,
+}
+
+impl Agent {
+    fn desired(&self) -> Option<Arc<Desired>> {
+        self.desired.borrow().clone()
+    }
+
+    /// Stores a document unless it is older than the one held.
+    fn accept(&self, desired: Desired) -> Result<(), String> {
+        let mut result = Ok(());
+        self.desired.send_if_modified(|held| {
+            result = supersedes(&desired, held.as_deref()).and_then(|()| {
+                files::write_json(DESIRED_FILE, &desired).map_err(|error| error.to_string())
+            });
+            if result.is_ok() {
+                *held = Some(Arc::new(desired));
+            }
+            result.is_ok()
+        });
+        result
+    }
+}
+
+fn supersedes(offered: &Desired, held: Option<&Desired>) -> Result<(), String> {
+    match held {
+        Some(held) if offered.generation <= held.generation && offered != held => Err(format!(
+            "generation {} is not newer than generation {}, which this agent holds",
+            offered.generation, held.generation
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// Runs until a part of the agent fails, which systemd answers with a restart.
+pub async fn run() -> Result<(), Error> {
+    let agent = Arc::new(Agent {
+        identity: identity::Identity::load().await?,
+        desired: watch::Sender::new(files::read_json(DESIRED_FILE)?.map(Arc::new)),
+        host: watch::Sender::default(),
+        downloads: watch::Sender::default(),
+        report: watch::Sender::default(),
+        local: Mutex::new(None),
+    });
+    let mut tasks = tokio::task::JoinSet::new();
+    tasks.spawn(converge::keep_converging(converge::Converger::new(agent.clone())?));
+    tasks.spawn(releases::keep_fetching(agent.clone()));
+    tasks.spawn(probe::watch_member(agent.clone()));
+    tasks.spawn(probe::watch_peers(agent.clone()));
+    tasks.spawn(probe::verify_endpoints(agent.clone()));
+    tasks.spawn(server::serve(agent));
+    Ok(tasks.join_next().await.transpose().map(drop)?)
+}

@@ -1,0 +1,246 @@
+//! Getting etcd's binaries onto the machine.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File, Permissions},
+    io::{self, Write},
+    os::unix::fs::{PermissionsExt, symlink},
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use aws_lc_rs::digest;
+use reqwest::Url;
+
+use super::{Agent, Error, files, systemd};
+use crate::{
+    domain::{EtcdVersion, listed_checksum, with_causes},
+    protocol::{Order, Release, Source},
+};
+
+const RELEASES: &str = "/opt/capi-etcd/releases";
+const PROGRAMS: [&str; 3] = ["etcd", "etcdctl", "etcdutl"];
+const ORIGIN_FILE: &str = "release.json";
+const ARCH: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const STALL_TIMEOUT: Duration = Duration::from_secs(30);
+const FIRST_RETRY: Duration = Duration::from_millis(500);
+const SLOWEST_RETRY: Duration = Duration::from_secs(15);
+const MAX_ARCHIVE_BYTES: usize = 512 << 20;
+const MAX_SUMS_BYTES: usize = 1 << 20;
+
+pub type Failures = BTreeMap<EtcdVersion, String>;
+
+pub fn folder(version: EtcdVersion) -> PathBuf {
+    Path::new(RELEASES).join(version.to_string())
+}
+
+/// Whether this version is here, and came from this source.
+pub fn is_installed(release: &Release) -> bool {
+    let origin = files::read_json::<Release>(folder(release.version).join(ORIGIN_FILE));
+    is_present(release.version) && origin.is_ok_and(|origin| origin.as_ref() == Some(release))
+}
+
+fn is_present(version: EtcdVersion) -> bool {
+    folder(version).join("etcd").exists()
+}
+
+/// A member keeps the binaries that it has, so it never depends on their source again.
+pub fn has_current(order: &Order) -> bool {
+    let release = &order.process.release;
+    if order.permit.is_some() { is_present(release.version) } else { is_installed(release) }
+}
+
+fn next_missing(order: &Order) -> Option<Release> {
+    let current = Some(&order.process.release).filter(|_| !has_current(order));
+    current.or(order.staged.as_ref().filter(|staged| !is_installed(staged))).cloned()
+}
+
+pub async fn keep_fetching(agent: Arc<Agent>) {
+    let mut documents = agent.desired.subscribe();
+    let mut pause = FIRST_RETRY;
+    loop {
+        let desired = documents.borrow_and_update().clone();
+        let Some((release, desired)) = desired.and_then(|d| Some((next_missing(&d.order)?, d)))
+        else {
+            pause = FIRST_RETRY;
+            let _ = tokio::time::timeout(SLOWEST_RETRY, documents.changed()).await;
+            continue;
+        };
+        let attempt = async {
+            let result = install(&release, desired.order.process.release.version).await;
+            agent.downloads.send_modify(|failures| {
+                failures.clear();
+                failures.extend(
+                    result.as_ref().err().map(|error| (release.version, error.to_string())),
+                );
+            });
+            if let Err(error) = result {
+                tracing::warn!(%error, "will try again");
+                tokio::time::sleep(pause).await;
+                pause = (pause * 2).min(SLOWEST_RETRY);
+            }
+        };
+        let is_wanted = |order: &Order| {
+            order.process.release == release || order.staged.as_ref() == Some(&release)
+        };
+        let withdrawn = async {
+            let _ = documents.wait_for(|d| d.as_ref().is_none_or(|d| !is_wanted(&d.order))).await;
+        };
+        tokio::select! { () = attempt => {}, () = withdrawn => agent.downloads.send_modify(Failures::clear) }
+    }
+}
+
+/// Fills a draft folder, tries the binary, and only then moves the folder into place.
+async fn install(release: &Release, in_use: EtcdVersion) -> Result<(), Error> {
+    let version = release.version;
+    for stale in files::list(RELEASES)?.iter().filter(|name| **name != in_use.to_string()) {
+        files::remove_folder(Path::new(RELEASES).join(stale))?;
+    }
+    let draft = folder(version).with_added_extension("draft");
+    fs::create_dir_all(&draft).map_err(files::at(&draft))?;
+    let fill = |text: &str| text.replace("{version}", &version.to_string()).replace("{arch}", ARCH);
+    match &release.source {
+        Source::Preinstalled { directory } => {
+            for program in PROGRAMS {
+                let original = Path::new(&fill(directory)).join(program);
+                fs::metadata(&original).map_err(files::at(&original))?;
+                symlink(original, draft.join(program)).map_err(files::at(&draft))?;
+            }
+        }
+        Source::Download { url, sha256 } => {
+            let url = Url::parse(&fill(url)).map_err(|error| {
+                Error::Release(format!("the URL of etcd {version} is not valid: {error}"))
+            })?;
+            let archive = draft.join("archive");
+            download(&url, sha256.get(ARCH).cloned(), &archive).await?;
+            let (from, to) = (archive.clone(), draft.clone());
+            tokio::task::spawn_blocking(move || unpack(&from, &to)).await?.map_err(|error| {
+                Error::Release(format!("cannot unpack {}: {error}", shown(&url)))
+            })?;
+            files::remove(archive)?;
+        }
+    }
+    let banner = systemd::run(draft.join("etcd"), &["--version"]).await?;
+    let found = banner.lines().next().and_then(|line| line.rsplit(' ').next()).unwrap_or_default();
+    if found.parse() != Ok(version) {
+        return Err(Error::Release(format!(
+            "the etcd binary for {version} says that it is {found:?}"
+        )));
+    }
+    files::write_json(draft.join(ORIGIN_FILE), release)?;
+    files::remove_folder(folder(version))?;
+    files::rename(&draft, &folder(version)).map_err(files::at(&draft))
+}
+
+/// A URL without the parts that may hold credentials.
+fn shown(url: &Url) -> String {
+    format!("{}{}", url.origin().ascii_serialization(), url.path())
+}
+
+async fn download(url: &Url, checksum: Option<String>, to: &Path) -> Result<(), Error> {
+    let expected = match checksum {
+        Some(checksum) => checksum.to_ascii_lowercase(),
+        None => {
+            let name = url.path().rsplit('/').next().unwrap_or_default();
+            let mut sums_url = url.clone();
+            sums_url.set_path(&format!("{}SHA256SUMS", url.path().trim_end_matches(name)));
+            let mut sums = Vec::new();
+            fetch(&sums_url, MAX_SUMS_BYTES, &mut sums).await?;
+            listed_checksum(&String::from_utf8_lossy(&sums), name).ok_or_else(|| {
+                Error::Release(format!("{} has no checksum for {name}", shown(&sums_url)))
+            })?
+        }
+    };
+    let actual =
+        fetch(url, MAX_ARCHIVE_BYTES, &mut File::create(to).map_err(files::at(to))?).await?;
+    if actual != expected {
+        let url = shown(url);
+        return Err(Error::Release(format!("the checksum of {url} is {actual}, not {expected}")));
+    }
+    Ok(())
+}
+
+/// Returns the SHA-256 of what it wrote.
+async fn fetch(url: &Url, limit: usize, sink: &mut impl Write) -> Result<String, Error> {
+    let failed = |cause: String| Error::Release(format!("cannot download {}: {cause}", shown(url)));
+    let http = |error: reqwest::Error| failed(with_causes(&error.without_url()));
+    let client =
+        reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT).read_timeout(STALL_TIMEOUT);
+    let response = client.build().map_err(http)?.get(url.clone()).send().await.map_err(http)?;
+    let mut response = response.error_for_status().map_err(http)?;
+    let (mut hash, mut size) = (digest::Context::new(&digest::SHA256), 0);
+    while let Some(chunk) = response.chunk().await.map_err(http)? {
+        size += chunk.len();
+        if size > limit {
+            return Err(failed(format!("it is larger than {limit} bytes")));
+        }
+        hash.update(&chunk);
+        sink.write_all(&chunk).map_err(|error| failed(error.to_string()))?;
+    }
+    Ok(hex::encode(hash.finish()))
+}
+
+/// Takes the three programs by name. No path in the archive decides where anything is written.
+fn unpack(archive: &Path, folder: &Path) -> io::Result<()> {
+    let mut missing = PROGRAMS.to_vec();
+    let mut written = Vec::new();
+    for entry in tar::Archive::new(flate2::read::GzDecoder::new(File::open(archive)?)).entries()? {
+        let mut entry = entry?;
+        let name = entry.path()?.file_name().unwrap_or_default().to_owned();
+        let wanted = missing.iter().position(|program| name == *program);
+        if let Some(index) = wanted.filter(|_| entry.header().entry_type().is_file()) {
+            let mut file = io::BufWriter::with_capacity(
+                1 << 17,
+                File::create(folder.join(missing.remove(index)))?,
+            );
+            io::copy(&mut entry, &mut file)?;
+            written.push(file.into_inner()?);
+        }
+    }
+    if let Some(program) = missing.first() {
+        return Err(io::Error::other(format!("it holds no {program}")));
+    }
+    written.iter().try_for_each(|file| {
+        file.set_permissions(Permissions::from_mode(0o755))?;
+        file.sync_all()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn unpacked(entries: &[&str]) -> io::Result<Vec<String>> {
+        let (from, to) = (tempfile::NamedTempFile::new()?, tempfile::tempdir()?);
+        let mut tar =
+            tar::Builder::new(flate2::write::GzEncoder::new(from.reopen()?, <_>::default()));
+        for name in entries {
+            let mut header = tar::Header::new_gnu();
+            header.set_size(1);
+            tar.append_data(&mut header, name, &b"x"[..])?;
+        }
+        tar.into_inner()?.finish()?;
+        unpack(from.path(), to.path())?;
+        let mut names = files::list(to.path()).unwrap();
+        names.sort();
+        Ok(names)
+    }
+
+    #[test]
+    fn only_the_three_programs_are_unpacked_and_all_must_be_there() {
+        assert_eq!(unpacked(&["v/etcd", "v/README", "v/etcdctl", "etcdutl"]).unwrap(), PROGRAMS);
+        assert_eq!(
+            unpacked(&["v/etcd", "v/etcdutl"]).unwrap_err().to_string(),
+            "it holds no etcdctl"
+        );
+    }
+
+    #[test]
+    fn credentials_in_a_url_are_not_shown() {
+        let url = Url::parse("https://me:secret@mirror:8443/etcd.tar.gz?token=secret").unwrap();
+        assert_eq!(shown(&url), "https://mirror:8443/etcd.tar.gz");
+    }
+}

@@ -1,0 +1,222 @@
+//! etcd's systemd unit, its flags, and the commands for root.
+
+use std::path::Path;
+
+use super::{
+    Error,
+    data_dir::PERMIT_FILE,
+    files::{self, Access},
+    identity::{PKI_DIR, leaf_file},
+    releases,
+    systemd::UNIT,
+};
+use crate::{
+    domain::{DATA_DIR, Minor, peer_name, peer_url, ports},
+    protocol::{AgentConfig, Leaf, Process},
+};
+
+const GUARD: &str = "/etc/capi-etcd/guard.sh";
+const WRAPPER_MARK: &str = "# Written by capi-etcd-agent.";
+
+/// Flags that etcd 3.5 knows only with the prefix `experimental-`, and 3.7 only without.
+const GRADUATED: [&str; 5] = [
+    "compact-hash-check-time",
+    "watch-progress-notify-interval",
+    "compaction-batch-limit",
+    "warning-apply-duration",
+    "bootstrap-defrag-threshold-megabytes",
+];
+
+/// Returns whether systemd has to reload.
+pub fn write(config: &AgentConfig, process: &Process) -> Result<bool, Error> {
+    files::write(GUARD, include_str!("guard.sh"), Access::Executable)?;
+    files::write(format!("/etc/systemd/system/{UNIT}"), &unit(config, process), Access::Public)
+}
+
+fn unit(config: &AgentConfig, process: &Process) -> String {
+    let etcd = releases::folder(process.release.version).join("etcd");
+    let flags: Vec<_> = flags(&config.machine, process).iter().map(|flag| quote(flag)).collect();
+    let disk = if config.data_disk { "own-disk" } else { "root-disk" };
+    format!(
+        "[Unit]
+Description=etcd, kept by capi-etcd-agent
+Wants=network-online.target
+After=network-online.target
+RequiresMountsFor={DATA_DIR}
+StartLimitIntervalSec=0
+
+[Service]
+Type=exec
+User=etcd
+Environment=ETCD_INITIAL_CLUSTER_STATE=existing
+EnvironmentFile=-{PERMIT_FILE}.used
+ExecStartPre=+{GUARD} {DATA_DIR} {PERMIT_FILE} {disk}
+ExecStart={} \\
+  {}
+Restart=always
+RestartSec=1
+TimeoutStopSec=20
+LimitNOFILE=65536
+UMask=0077
+NoNewPrivileges=yes
+CapabilityBoundingSet=
+ProtectSystem=strict
+ReadWritePaths={DATA_DIR}
+ProtectHome=yes
+PrivateTmp=yes
+PrivateDevices=yes
+ProtectKernelTunables=yes
+ProtectKernelModules=yes
+ProtectControlGroups=yes
+RestrictAddressFamilies=AF_INET AF_INET6 AF_UNIX AF_NETLINK
+RestrictNamespaces=yes
+RestrictRealtime=yes
+RestrictSUIDSGID=yes
+LockPersonality=yes
+MemoryDenyWriteExecute=yes
+SystemCallArchitectures=native
+SystemCallFilter=@system-service
+SystemCallErrorNumber=EPERM
+
+[Install]
+WantedBy=multi-user.target
+",
+        etcd.display(),
+        flags.join(" \\\n  ")
+    )
+}
+
+/// One argument of `ExecStart`, with no escape, specifier or variable left for systemd to expand.
+fn quote(argument: &str) -> String {
+    let mut quoted = String::from('"');
+    for character in argument.chars() {
+        match character {
+            '"' | '\\' => quoted.extend(['\\', character]),
+            '%' | '$' => quoted.extend([character, character]),
+            _ if character.is_ascii_control() || !character.is_ascii() => {
+                let mut utf8 = [0; 4];
+                let bytes = character.encode_utf8(&mut utf8).bytes();
+                quoted.extend(bytes.map(|byte| format!("\\x{byte:02x}")));
+            }
+            _ => quoted.push(character),
+        }
+    }
+    quoted + "\""
+}
+
+fn flags(machine: &str, process: &Process) -> Vec<String> {
+    let old = process.release.version.minor <= Minor(5);
+    let extra = process.extra_args.iter().map(|flag| {
+        let bare = flag.name.trim_start_matches("experimental-");
+        match (GRADUATED.contains(&bare), old) {
+            (true, true) => format!("--experimental-{bare}={}", flag.value),
+            (true, false) => format!("--{bare}={}", flag.value),
+            (false, _) => format!("--{}={}", flag.name, flag.value),
+        }
+    });
+    // Ours come last, and so win.
+    let mut flags: Vec<_> = extra.collect();
+    flags.extend([
+        format!("--name={machine}"),
+        format!("--data-dir={DATA_DIR}"),
+        format!("--quota-backend-bytes={}", process.quota_bytes),
+        // To Go, 0.0.0.0 means every address of both families.
+        format!("--listen-client-urls=https://0.0.0.0:{}", ports::CLIENT),
+        format!("--listen-peer-urls=https://0.0.0.0:{}", ports::PEER),
+        format!("--listen-metrics-urls=http://0.0.0.0:{}", ports::HEALTH),
+        format!("--advertise-client-urls=https://{}:{}", peer_name(machine), ports::CLIENT),
+        format!("--initial-advertise-peer-urls={}", peer_url(machine)),
+        "--client-cert-auth=true".into(),
+        format!("--trusted-ca-file={PKI_DIR}/client-cas.crt"),
+        "--peer-client-cert-auth=true".into(),
+        format!("--peer-trusted-ca-file={PKI_DIR}/peer-cas.crt"),
+        format!("--peer-cert-allowed-cn={}", process.peer_cn),
+        // The JSON gateway would dial etcd with the serving certificate, which is not for clients.
+        "--enable-grpc-gateway=false".into(),
+    ]);
+    for (prefix, leaf) in
+        [("", Leaf::Server), ("peer-", Leaf::PeerServer), ("peer-client-", Leaf::PeerClient)]
+    {
+        flags.push(format!("--{prefix}cert-file={}", leaf_file(leaf, "crt").display()));
+        flags.push(format!("--{prefix}key-file={}", leaf_file(leaf, "key").display()));
+    }
+    // The periodic check stays off: it blames a follower even when the leader's data is the bad one.
+    if old {
+        flags.push("--experimental-initial-corrupt-check=true".into());
+        flags.push("--experimental-compact-hash-check-enabled=true".into());
+    } else {
+        flags.push("--feature-gates=InitialCorruptCheck=true,CompactHashCheck=true".into());
+    }
+    flags
+}
+
+/// Puts `etcdctl`, with the admin certificate, and `etcdutl` on root's PATH.
+pub fn write_commands(process: &Process) -> Result<(), Error> {
+    let folder = releases::folder(process.release.version);
+    let (certificate, key) = (leaf_file(Leaf::Admin, "crt"), leaf_file(Leaf::Admin, "key"));
+    // etcdctl refuses a flag whose variable is set too.
+    let credentials = format!(
+        "[ -n \"${{ETCDCTL_CACERT-}}\" ] || set -- --cacert={PKI_DIR}/main-cas.crt --cert={} --key={} \"$@\"\n",
+        certificate.display(),
+        key.display()
+    );
+    for (name, prelude) in [("etcdctl", credentials.as_str()), ("etcdutl", "")] {
+        let real = folder.join(name);
+        let script =
+            format!("#!/bin/sh\n{WRAPPER_MARK}\n{prelude}exec {} \"$@\"\n", real.display());
+        // The image's own binary is left alone; sbin comes first on root's PATH.
+        let places = ["/usr/local/bin", "/usr/local/sbin"].map(|place| Path::new(place).join(name));
+        if let Some(place) = places.iter().find(|place| is_free_or_ours(place)) {
+            files::write(place, &script, Access::Executable)?;
+        }
+    }
+    Ok(())
+}
+
+fn is_free_or_ours(path: &Path) -> bool {
+    let is_script = |file: std::fs::Metadata| file.len() < 4096;
+    !path.exists()
+        || (path.metadata().is_ok_and(is_script)
+            && std::fs::read_to_string(path).is_ok_and(|text| text.contains(WRAPPER_MARK)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::{Release, Setting, Source};
+
+    fn flags_for(version: &str, name: &str) -> Vec<String> {
+        let source = Source::Preinstalled { directory: "/opt".into() };
+        let process = Process {
+            release: Release { version: version.parse().unwrap(), source },
+            quota_bytes: 1,
+            extra_args: vec![Setting { name: name.into(), value: "1s".into() }],
+            peer_cn: "peer".into(),
+            trust: String::new(),
+        };
+        flags("m", &process)
+    }
+
+    #[test]
+    fn each_series_gets_its_own_spelling() {
+        let old = flags_for("3.5.36", "compact-hash-check-time");
+        assert_eq!(old[0], "--experimental-compact-hash-check-time=1s");
+        assert!(old.contains(&"--experimental-initial-corrupt-check=true".into()));
+        assert!(!old.iter().any(|flag| flag.contains("feature-gates")));
+
+        let new = flags_for("3.7.4", "experimental-compact-hash-check-time");
+        assert_eq!(new[0], "--compact-hash-check-time=1s");
+        assert!(
+            new.contains(&"--feature-gates=InitialCorruptCheck=true,CompactHashCheck=true".into())
+        );
+        assert!(!new.iter().any(|flag| flag.contains("experimental")));
+    }
+
+    #[test]
+    fn a_value_cannot_break_out_of_its_argument() {
+        assert_eq!(
+            quote("a\" $(id) ${X} %h \\\nUser=root é"),
+            r#""a\" $$(id) $${X} %%h \\\x0aUser=root \xc3\xa9""#
+        );
+    }
+}

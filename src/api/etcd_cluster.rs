@@ -1,0 +1,202 @@
+use kube::{CustomResource, KubeSchema};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Certificates, Defragmentation, Endpoint, EtcdClusterStatus, MachineTemplate, Remediation,
+    Rollout, Size,
+};
+
+/// The etcd cluster that is wanted.
+#[derive(CustomResource, KubeSchema, Clone, Debug, Serialize, Deserialize)]
+#[kube(
+    group = "etcd.cluster.x-k8s.io",
+    version = "v1alpha1",
+    kind = "EtcdCluster",
+    namespaced,
+    doc = "An etcd cluster on dedicated Cluster API Machines.",
+    category = "cluster-api",
+    status = "EtcdClusterStatus",
+    label("cluster.x-k8s.io/v1beta2", "v1alpha1"),
+    scale(
+        spec_replicas_path = ".spec.replicas",
+        status_replicas_path = ".status.replicas",
+        label_selector_path = ".status.selector"
+    ),
+    validation = Rule::new("size(self.metadata.name) <= 63")
+        .message("metadata.name becomes a label value, so it may have at most 63 characters"),
+    validation = Rule::new(
+        "!has(oldSelf.status) || !has(oldSelf.status.clusterID) \
+         || self.spec.endpoint.dns.route53.hostedZoneID == oldSelf.spec.endpoint.dns.route53.hostedZoneID"
+    ).message("spec.endpoint.dns.route53.hostedZoneID is immutable once the store exists"),
+    printcolumn = r#"{"name":"Cluster","type":"string","jsonPath":".spec.clusterName"}"#,
+    printcolumn = r#"{"name":"Role","type":"string","jsonPath":".spec.role"}"#,
+    printcolumn = r#"{"name":"Available","type":"string","jsonPath":".status.conditions[?(@.type==\"Available\")].status"}"#,
+    printcolumn = r#"{"name":"Desired","type":"integer","jsonPath":".spec.replicas"}"#,
+    printcolumn = r#"{"name":"Ready","type":"integer","jsonPath":".status.readyReplicas"}"#,
+    printcolumn = r#"{"name":"Up-to-date","type":"integer","jsonPath":".status.upToDateReplicas"}"#,
+    printcolumn = r#"{"name":"Version","type":"string","jsonPath":".status.version"}"#,
+    printcolumn = r#"{"name":"State","type":"string","jsonPath":".status.conditions[?(@.type==\"Progressing\")].reason"}"#,
+    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#,
+    printcolumn = r#"{"name":"Endpoint","type":"string","priority":1,"jsonPath":".status.endpoints[0]"}"#,
+    printcolumn = r#"{"name":"Message","type":"string","priority":1,"jsonPath":".status.conditions[?(@.type==\"Progressing\")].message"}"#
+)]
+#[x_kube(validation = Rule::new("self.replicas > 1 || self.rollout.maxSurge == 1")
+    .message("rollout.maxSurge must be 1 with one replica, which holds the only copy of the data"))]
+#[serde(rename_all = "camelCase")]
+pub struct EtcdClusterSpec {
+    /// The Cluster, in this namespace, whose infrastructure hosts the machines. Immutable.
+    #[schemars(length(min = 1, max = 63), pattern(r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"))]
+    #[x_kube(validation = Rule::new("self == oldSelf").message("clusterName is immutable"))]
+    pub cluster_name: String,
+
+    /// ControlPlane is the main store of the Cluster's API servers. Standalone is for applications.
+    /// Immutable.
+    #[serde(default)]
+    #[x_kube(validation = Rule::new("self == oldSelf").message("role is immutable"))]
+    pub role: Role,
+
+    /// The number of members: 1, 3, 5 or 7.
+    #[serde(default = "three")]
+    // The scale subresource checks the schema but not CEL rules.
+    #[schemars(extend("enum" = [1, 3, 5, 7]))]
+    pub replicas: i32,
+
+    /// The etcd release, such as v3.6.17. A change is applied in place, one minor at a time.
+    #[schemars(length(max = 16))]
+    #[x_kube(validation = Rule::new(
+        r"self.matches('^v?3[.][567][.][0-9]{1,4}$') && int(self.split('.')[2]) >= {'5': 26, '6': 6, '7': 0}[self.split('.')[1]]"
+    ).message("version must be a release of etcd 3.5 (v3.5.26 or later), 3.6 (v3.6.6 or later) or 3.7"))]
+    #[x_kube(validation = Rule::new(
+        "!(oldSelf.matches('^v?3[.]5[.]') && self.matches('^v?3[.]7[.]')) \
+         && !(oldSelf.matches('^v?3[.]7[.]') && self.matches('^v?3[.]5[.]'))"
+    ).message("version moves one minor at a time: set a 3.6 release, wait for status.version to show it, then go on"))]
+    pub version: String,
+
+    /// What each machine is made from.
+    pub machine_template: MachineTemplate,
+
+    /// How clients reach the store.
+    pub endpoint: Endpoint,
+
+    /// What to do when the KubeadmControlPlane lists other endpoints than ours. Verify waits and
+    /// prints the patch. Apply writes it.
+    #[serde(default)]
+    pub control_plane_wiring: Wiring,
+
+    /// Settings of the etcd process. A change restarts the members one at a time.
+    #[serde(default)]
+    pub etcd: Etcd,
+
+    /// The CAs and the lifetime of certificates.
+    #[serde(default)]
+    pub certificates: Certificates,
+
+    /// How machines are replaced.
+    #[serde(default)]
+    pub rollout: Rollout,
+
+    /// When a failed member is replaced.
+    #[serde(default)]
+    pub remediation: Remediation,
+
+    /// When members are defragmented.
+    #[serde(default)]
+    pub defragmentation: Defragmentation,
+}
+
+fn three() -> i32 {
+    3
+}
+
+#[derive(JsonSchema, Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Role {
+    #[default]
+    ControlPlane,
+    Standalone,
+}
+
+#[derive(JsonSchema, Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Wiring {
+    #[default]
+    Verify,
+    Apply,
+}
+
+#[derive(JsonSchema, Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Etcd {
+    /// The size at which the store refuses writes, such as 512Mi or 8Gi.
+    #[schemars(extend("x-kubernetes-validations" = [{
+        "rule": "!isQuantity(self) || !quantity(self).isLessThan(quantity('16Mi'))",
+        "message": "quota must be at least 16Mi",
+    }]))]
+    pub quota: Size,
+
+    /// More flags for etcd. Flags that set identity, addresses, storage, TLS, quota or corruption
+    /// checks belong to the provider and are refused.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub extra_args: Vec<ExtraArg>,
+
+    /// Where machines get etcd. By default, from the manager's mirror or else etcd's releases.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub binaries: Option<Binaries>,
+}
+
+impl Default for Etcd {
+    fn default() -> Self {
+        Self { quota: Size(2 << 30), extra_args: Vec::new(), binaries: None }
+    }
+}
+
+#[derive(KubeSchema, Clone, Debug, Serialize, Deserialize)]
+pub struct ExtraArg {
+    /// The flag's name, without dashes in front.
+    #[schemars(length(max = 64), pattern("^[a-z][a-z0-9-]*$"))]
+    #[x_kube(validation = Rule::new(
+        "!self.matches('^(experimental-)?(name|data-dir|wal-dir|config-file|force-new-cluster|version|help\
+         |quota-backend-bytes|strict-reconfig-check|unsafe-no-fsync|enable-grpc-gateway|corrupt-check-time\
+         |initial-corrupt-check|initial-cluster.*|discovery.*|listen-.*|.*advertise-.*|peer-.*\
+         |(client-)?(cert|key)-file|client-cert-auth|trusted-ca-file|auto-tls)$')"
+    ).message("this flag belongs to the provider and cannot be set in extraArgs"))]
+    pub name: String,
+
+    /// The flag's value. It is passed as it is, never through a shell.
+    #[schemars(length(max = 1024), pattern(r"^[^\x00]*$"))]
+    pub value: String,
+}
+
+#[derive(KubeSchema, Clone, Debug, Default, Serialize, Deserialize)]
+#[x_kube(validation = Rule::new("!has(self.directory) || !(has(self.url) || has(self.sha256))")
+    .message("directory cannot be combined with url or sha256"))]
+pub struct Binaries {
+    /// The address of the release archive. {version} and {arch} are replaced, as in
+    /// `https://example.com/{version}/etcd-{version}-linux-{arch}.tar.gz`.
+    #[schemars(length(max = 1024), pattern(r"^https?://\S+$"))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+
+    /// The archive's checksums. Without one, the file SHA256SUMS beside the archive is used.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sha256: Option<Checksums>,
+
+    /// A folder of the machine image that holds etcd, etcdctl and etcdutl, in place of a download.
+    /// {version} is replaced.
+    #[schemars(length(max = 256), pattern(r"^/[^\x00]*$"))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub directory: Option<String>,
+}
+
+#[derive(JsonSchema, Clone, Debug, Serialize, Deserialize)]
+pub struct Checksums {
+    /// The SHA-256 of the archive for amd64, in hex.
+    #[schemars(pattern("^[0-9a-fA-F]{64}$"))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub amd64: Option<String>,
+
+    /// The SHA-256 of the archive for arm64, in hex.
+    #[schemars(pattern("^[0-9a-fA-F]{64}$"))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arm64: Option<String>,
+}

@@ -1,0 +1,107 @@
+//! Checks `crds/` and `docs/api.md` against the API types. `make generate` rewrites them.
+
+use kube::CustomResourceExt;
+use serde_json::Value;
+
+use super::EtcdCluster;
+use crate::domain::EtcdVersion;
+
+/// The CRD, with doc comments' line breaks removed so that `kubectl explain` can wrap them.
+fn crd() -> Value {
+    fn unwrap_lines(value: &mut Value) {
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(unwrap_lines),
+            Value::Object(fields) => {
+                if let Some(Value::String(text)) = fields.get_mut("description") {
+                    *text = text.replace('\n', " ");
+                }
+                fields.values_mut().for_each(unwrap_lines);
+            }
+            _ => {}
+        }
+    }
+    let mut crd = serde_json::to_value(EtcdCluster::crd()).unwrap();
+    unwrap_lines(&mut crd);
+    crd
+}
+
+fn crd_yaml() -> String {
+    let yaml = serde_saphyr::to_string(&crd()).unwrap();
+    format!("# Generated from src/api by `make generate`.\n{yaml}")
+}
+
+fn reference_markdown() -> String {
+    let crd = crd();
+    let root = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"];
+    let mut page = "# API reference\n\nGenerated from `src/api` by `make generate`.\n\n\
+         `EtcdCluster`, in `etcd.cluster.x-k8s.io/v1alpha1`.\n"
+        .to_owned();
+    for part in ["spec", "status"] {
+        page +=
+            &format!("\n## {part}\n\n| Field | Type | Default | Meaning |\n|---|---|---|---|\n");
+        add_rows(&mut page, "", &root[part]);
+    }
+    page
+}
+
+fn add_rows(page: &mut String, prefix: &str, object: &Value) {
+    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    for (name, field) in object["properties"].as_object().into_iter().flatten() {
+        let required =
+            object["required"].as_array().is_some_and(|all| all.contains(&name[..].into()));
+        let default = match &field["default"] {
+            _ if required => "required".to_owned(),
+            Value::Null | Value::Object(_) | Value::Array(_) => String::new(),
+            value => format!("`{}`", text(value)),
+        };
+        let kind = match (field["enum"].as_array(), field.get("items")) {
+            (Some(values), _) => {
+                let values = values.iter().filter(|value| !value.is_null());
+                values.map(|value| format!("`{}`", text(value))).collect::<Vec<_>>().join(", ")
+            }
+            (None, Some(items)) => format!("list of {}", text(&items["type"])),
+            (None, None) => text(&field["type"]),
+        };
+        let meaning = text(&field["description"]);
+        *page += &format!("| `{prefix}{name}` | {kind} | {default} | {meaning} |\n");
+        match field.get("items") {
+            Some(_) if name == "conditions" => {}
+            Some(items) => add_rows(page, &format!("{prefix}{name}[]."), items),
+            None => add_rows(page, &format!("{prefix}{name}."), field),
+        }
+    }
+}
+
+#[test]
+fn generated_files_are_current() {
+    for (path, content) in
+        [("crds/etcdclusters.yaml", crd_yaml()), ("docs/api.md", reference_markdown())]
+    {
+        if std::env::var_os("CAPI_ETCD_GENERATE").is_some() {
+            std::fs::write(path, &content).unwrap();
+        }
+        assert!(
+            std::fs::read_to_string(path).unwrap() == content,
+            "{path} is out of date; run `make generate`"
+        );
+    }
+}
+
+#[test]
+fn every_field_is_described() {
+    let page = reference_markdown();
+    assert!(page.contains("| `machineTemplate.files[].contentFrom.secret.key` | string |"));
+    let bare: Vec<_> = page.lines().filter(|row| row.ends_with("| null |")).collect();
+    assert_eq!(bare, Vec::<&str>::new());
+}
+
+#[test]
+fn the_crd_has_the_same_version_floors_as_the_code() {
+    let floors = EtcdVersion::FLOORS.map(|floor| format!("'{}': {}", floor.minor.0, floor.patch));
+    assert!(crd().to_string().contains(&format!("{{{}}}", floors.join(", "))));
+}
+
+#[test]
+fn clusterctl_finds_no_variable_in_the_crd() {
+    assert!(!crd_yaml().contains("${"));
+}

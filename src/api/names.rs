@@ -1,0 +1,60 @@
+//! Labels, annotations, conditions and Secret names that users and other tools rely on.
+
+/// On Machines, InfraMachines and Secrets: the name of their EtcdCluster.
+pub const NAME_LABEL: &str = "etcd.cluster.x-k8s.io/name";
+pub const FINALIZER: &str = "etcd.cluster.x-k8s.io/protect";
+pub const PRE_TERMINATE_HOOK: &str = "pre-terminate.delete.hook.machine.cluster.x-k8s.io/etcd";
+
+pub mod annotation {
+    /// Set before anything is published. Unlike status, it survives a move.
+    pub const IN_USE: &str = "etcd.cluster.x-k8s.io/in-use";
+    /// `"true"` allows deleting an EtcdCluster that is in use.
+    pub const FORCE_DELETE: &str = "etcd.cluster.x-k8s.io/force-delete";
+    /// Each new value asks for one rolling reboot.
+    pub const REBOOT: &str = "etcd.cluster.x-k8s.io/reboot";
+    /// Each new value asks for one rotation of the CAs.
+    pub const ROTATE_CA: &str = "etcd.cluster.x-k8s.io/rotate-ca";
+    /// Each new value restarts a replacement or an upgrade that has stopped.
+    pub const RETRY: &str = "etcd.cluster.x-k8s.io/retry";
+    /// On a KubeadmControlPlane, which does not watch Secrets and needs a change to wake it.
+    pub const PUBLISHED: &str = "etcd.cluster.x-k8s.io/published";
+}
+
+pub mod condition {
+    pub const AVAILABLE: &str = "Available";
+    pub const PROGRESSING: &str = "Progressing";
+    pub const MEMBERS_HEALTHY: &str = "MembersHealthy";
+    pub const ENDPOINT_READY: &str = "EndpointReady";
+    pub const CERTIFICATES_AVAILABLE: &str = "CertificatesAvailable";
+    pub const CONTROL_PLANE_WIRED: &str = "ControlPlaneWired";
+    pub const MACHINES_UP_TO_DATE: &str = "MachinesUpToDate";
+    pub const ROLLING_OUT: &str = "RollingOut";
+    pub const SCALING_UP: &str = "ScalingUp";
+    pub const SCALING_DOWN: &str = "ScalingDown";
+    pub const REMEDIATING: &str = "Remediating";
+    pub const PAUSED: &str = "Paused";
+    pub const DELETING: &str = "Deleting";
+}
+
+pub mod secret {
+    pub fn state(etcd_cluster: &str) -> String {
+        format!("{etcd_cluster}-etcd-state")
+    }
+
+    /// `kind` is `main`, `peer` or `control`.
+    pub fn authority(etcd_cluster: &str, kind: &str) -> String {
+        format!("{etcd_cluster}-etcd-{kind}-ca")
+    }
+
+    pub fn connection(etcd_cluster: &str) -> String {
+        format!("{etcd_cluster}-etcd-connection")
+    }
+
+    pub fn control_plane_ca(cluster: &str) -> String {
+        format!("{cluster}-etcd")
+    }
+
+    pub fn control_plane_client(cluster: &str) -> String {
+        format!("{cluster}-apiserver-etcd-client")
+    }
+}

@@ -1,0 +1,112 @@
+//! The parts of the spec that say how a store is kept alive.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Size, Span};
+
+#[derive(JsonSchema, Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Certificates {
+    /// A Secret in this namespace with your own main CA in tls.crt and tls.key (RSA, ECDSA or
+    /// Ed25519). It is copied, and new content starts a rotation. By default a CA is generated.
+    #[schemars(length(max = 253), pattern(r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ca_secret_name: Option<String>,
+
+    /// The lifetime of a certificate. It is renewed after two thirds of that.
+    #[schemars(extend("x-kubernetes-validations" = [{
+        "rule": "duration(self) >= duration('1m')",
+        "message": "validity must be at least 1m",
+    }]))]
+    pub validity: Span,
+
+    /// The lifetime of a generated CA. It is rotated after two thirds of that.
+    #[schemars(extend("x-kubernetes-validations" = [{
+        "rule": "duration(self) >= duration('5m')",
+        "message": "caValidity must be at least 5m",
+    }]))]
+    pub ca_validity: Span,
+
+    /// The least time that each phase of a rotation of the main CA lasts, so that users of the
+    /// connection Secret can reload it. The default is 1h for role Standalone and otherwise 0s.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rotation_pause: Option<Span>,
+}
+
+impl Default for Certificates {
+    fn default() -> Self {
+        Self {
+            ca_secret_name: None,
+            validity: Span::hours(365 * 24),
+            ca_validity: Span::hours(3650 * 24),
+            rotation_pause: None,
+        }
+    }
+}
+
+#[derive(JsonSchema, Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Rollout {
+    /// Once this time has passed, machines made before it are replaced.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub after: Option<Time>,
+
+    /// 1 adds the new machine before the old one leaves. 0 is for when there is no spare machine:
+    /// the old one leaves first, and the store has one member fewer meanwhile.
+    #[schemars(range(min = 0, max = 1))]
+    pub max_surge: i32,
+}
+
+impl Default for Rollout {
+    fn default() -> Self {
+        Self { after: None, max_surge: 1 }
+    }
+}
+
+#[derive(JsonSchema, Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Remediation {
+    /// How long a member may be down before it is removed and replaced.
+    #[schemars(extend("x-kubernetes-validations" = [{
+        "rule": "duration(self) >= duration('5s')",
+        "message": "gracePeriod must be at least 5s",
+    }]))]
+    pub grace_period: Span,
+
+    /// How long a machine may take to boot, to catch up, or to come back from a planned restart.
+    #[schemars(extend("x-kubernetes-validations" = [{
+        "rule": "duration(self) >= duration('10s')",
+        "message": "joinTimeout must be at least 10s",
+    }]))]
+    pub join_timeout: Span,
+
+    /// After this many machines in a row have failed to join, no more are made.
+    #[schemars(range(min = 1, max = 20))]
+    pub max_attempts: i32,
+}
+
+impl Default for Remediation {
+    fn default() -> Self {
+        Self { grace_period: Span::minutes(5), join_timeout: Span::minutes(10), max_attempts: 3 }
+    }
+}
+
+#[derive(JsonSchema, Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Defragmentation {
+    /// The share of a member's database that must be unused. 100 turns defragmentation off, except
+    /// for a store at its quota. A store of one member pauses while it is defragmented.
+    #[schemars(range(min = 10, max = 100))]
+    pub waste_percent: i32,
+
+    /// The least unused space that is worth it.
+    pub min_waste: Size,
+}
+
+impl Default for Defragmentation {
+    fn default() -> Self {
+        Self { waste_percent: 50, min_waste: Size(256 << 20) }
+    }
+}

@@ -1,0 +1,73 @@
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// A report. No decision depends on it.
+#[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct EtcdClusterStatus {
+    /// Available says whether clients can use the store. Progressing says what the provider is
+    /// doing or waiting for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+
+    /// The generation of the spec that this status is about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+
+    /// The published endpoints. Set once a read has gone through each.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub endpoints: Vec<String>,
+
+    /// etcd's cluster ID, in hex.
+    #[serde(rename = "clusterID", skip_serializing_if = "Option::is_none")]
+    pub cluster_id: Option<String>,
+
+    /// The oldest etcd release that a member runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+
+    /// The number of machines.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<i32>,
+
+    /// The number of healthy voters.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ready_replicas: Option<i32>,
+
+    /// The number of machines that match the spec.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub up_to_date_replicas: Option<i32>,
+
+    /// The label selector of the Machines.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub selector: Option<String>,
+
+    /// When the oldest client certificate that a control-plane machine holds expires.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client_certificate_expiry: Option<Time>,
+
+    /// The members of the store.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub members: Vec<MemberStatus>,
+}
+
+#[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MemberStatus {
+    /// The name of the member's Machine.
+    pub machine: String,
+    /// etcd's member ID, in hex.
+    pub id: String,
+    /// The address by which its peers reach it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub address: Option<String>,
+    /// Whether it is the leader.
+    pub leader: bool,
+    /// Whether it is still catching up, and has no vote.
+    pub learner: bool,
+    /// Whether it serves linearizable reads, to its own agent or to another member's.
+    pub healthy: bool,
+    /// The etcd release that it runs.
+    pub version: String,
+}

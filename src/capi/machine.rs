@@ -1,0 +1,80 @@
+use std::net::IpAddr;
+
+use jiff::Timestamp;
+use kube::{ResourceExt, api::DynamicObject};
+use serde_json::Value;
+
+use super::{Reference, items, text};
+
+pub struct Machine(pub DynamicObject);
+
+impl Machine {
+    pub fn is_deleting(&self) -> bool {
+        self.0.metadata.deletion_timestamp.is_some()
+    }
+
+    pub fn is_marked_for_deletion(&self) -> bool {
+        self.0.annotations().contains_key("cluster.x-k8s.io/delete-machine")
+    }
+
+    pub fn is_marked_for_remediation(&self) -> bool {
+        self.0.annotations().contains_key("cluster.x-k8s.io/remediate-machine")
+    }
+
+    pub fn created(&self) -> Timestamp {
+        self.0.creation_timestamp().map_or(Timestamp::MIN, |time| time.0)
+    }
+
+    pub fn infrastructure(&self) -> Option<Reference> {
+        Reference::read(&self.0.data["spec"]["infrastructureRef"])
+    }
+
+    /// Where the machine is, which the infrastructure provider may have decided otherwise.
+    pub fn failure_domain(&self) -> Option<String> {
+        text(&self.0.data["status"]["failureDomain"])
+            .or(text(&self.0.data["spec"]["failureDomain"]))
+    }
+}
+
+/// The usable addresses of a Machine or an InfraMachine: internal before external, IPv4 first.
+pub fn addresses(object: &Value) -> Vec<IpAddr> {
+    let mut found: Vec<_> = items(&object["status"]["addresses"])
+        .filter_map(|entry| {
+            Some((entry["type"] != "InternalIP", entry["address"].as_str()?.parse().ok()?))
+        })
+        .filter(|(_, address)| is_routable(*address))
+        .collect();
+    found.sort_by_key(|(external, address)| (*external, address.is_ipv6()));
+    let mut seen = std::collections::BTreeSet::new();
+    found.into_iter().map(|(_, address)| address).filter(|address| seen.insert(*address)).collect()
+}
+
+fn is_routable(address: IpAddr) -> bool {
+    let link_local = match address {
+        IpAddr::V4(address) => address.is_link_local(),
+        IpAddr::V6(address) => address.is_unicast_link_local(),
+    };
+    !(link_local || address.is_loopback() || address.is_unspecified())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn addresses_are_ranked_and_those_that_lead_nowhere_dropped() {
+        let entries = [
+            ("ExternalIP", "192.0.2.1"),
+            ("InternalIP", "fd00::1"),
+            ("InternalDNS", "host.internal"),
+            ("InternalIP", "fe80::1"),
+            ("InternalIP", "127.0.0.1"),
+            ("InternalIP", "10.0.0.1"),
+            ("ExternalIP", "10.0.0.1"),
+        ];
+        let entries =
+            entries.map(|(kind, address)| serde_json::json!({"type": kind, "address": address}));
+        let found = addresses(&serde_json::json!({"status": {"addresses": entries}}));
+        assert_eq!(format!("{found:?}"), "[10.0.0.1, fd00::1, 192.0.2.1]");
+    }
+}

@@ -1,0 +1,173 @@
+//! Making a machine: its bootstrap Secret, its InfraMachine and its Machine, in that order.
+
+use kube::{
+    ResourceExt,
+    api::{ApiResource, DynamicObject, PostParams},
+};
+use serde_json::json;
+
+use super::{
+    error::{Error, halted},
+    machines,
+    scope::{Scope, merge, with_cluster_owner},
+    secrets::{self, Kind, Secrets},
+    state::State,
+};
+use crate::{
+    bootstrap,
+    capi::{Cluster, clone_template, contract_resource},
+    plan::Template,
+    protocol::AgentConfig,
+};
+
+/// Everything that a new machine is made from, read and checked before one is planned.
+pub struct Blueprint<'a> {
+    scope: &'a Scope<'a>,
+    template: DynamicObject,
+    infra: ApiResource,
+    contents: Vec<Vec<u8>>,
+    control_cas: String,
+}
+
+impl<'a> Blueprint<'a> {
+    pub async fn load(
+        scope: &'a Scope<'a>,
+        secrets: &mut Secrets<'_>,
+        cluster: &Cluster,
+        made_from: &Template,
+        control_cas: String,
+    ) -> Result<Self, Error> {
+        let spec = &scope.etcd.spec;
+        let reference = &spec.machine_template.infrastructure_ref;
+        let (group, kind, name) = (&reference.api_group, &reference.kind, &reference.name);
+        let missing = |cause: String| {
+            halted(
+                "TemplateNotFound",
+                format!("spec.machineTemplate.infrastructureRef cannot be used: {cause}"),
+            )
+        };
+        let resource = async |kind: &str| {
+            let found = contract_resource(&scope.context.client, group, kind).await?;
+            found.ok_or_else(|| {
+                missing(format!(
+                    "no installed provider has {kind} in {group} on contract v1beta1 or v1beta2"
+                ))
+            })
+        };
+        let (templates, infra) =
+            (scope.api(&resource(kind).await?), resource(&made_from.kind).await?);
+        let template = match templates.get_opt(name).await {
+            Err(kube::Error::Api(status)) if status.is_forbidden() => {
+                return Err(missing(status.message));
+            }
+            other => other?.ok_or_else(|| {
+                missing(format!("{kind} {name} does not exist in namespace {}", scope.namespace))
+            })?,
+        };
+        // The owner makes the template move, and go, with the Cluster.
+        let owners = with_cluster_owner(template.owner_references(), cluster);
+        if owners != template.owner_references() {
+            let metadata =
+                json!({"resourceVersion": template.resource_version(), "ownerReferences": owners});
+            merge(&templates, name, json!({"metadata": metadata})).await?;
+        }
+        let contents = contents(scope, secrets).await?;
+        let blueprint = Self { scope, template, infra, contents, control_cas };
+        // With the longest name and token there can be.
+        blueprint.cloud_config(&"m".repeat(63), crate::domain::Redacted::new("t".repeat(64)))?;
+        if !cluster.is_provisioned() {
+            return Err(halted(
+                "WaitingForInfrastructure",
+                format!(
+                    "the infrastructure of Cluster {} is not provisioned yet",
+                    spec.cluster_name
+                ),
+            ));
+        }
+        Ok(blueprint)
+    }
+
+    fn cloud_config(&self, machine: &str, token: crate::domain::Redacted) -> Result<String, Error> {
+        let template = &self.scope.etcd.spec.machine_template;
+        let (machine, control_cas) = (machine.to_owned(), self.control_cas.clone());
+        let agent =
+            AgentConfig { machine, control_cas, token, data_disk: template.data_disk.is_some() };
+        bootstrap::cloud_config(
+            template,
+            &self.contents,
+            &agent,
+            &self.scope.context.settings.agent,
+        )
+        .map_err(|error| halted("BootstrapDataInvalid", error.to_string()))
+    }
+
+    pub async fn create(
+        &self,
+        secrets: &mut Secrets<'_>,
+        state: &State,
+        name: &str,
+    ) -> Result<(), Error> {
+        let scope = self.scope;
+        if let Some((reason, message)) = secrets.conflict(name).await? {
+            return Err(halted(reason, message));
+        }
+        let data = self.cloud_config(name, state.token(name))?;
+        secrets.put(name, &[("value", &data), ("format", "cloud-config")], Kind::Bootstrap).await?;
+
+        let infra_machines = scope.api(&self.infra);
+        if infra_machines.get_metadata_opt(name).await?.is_none() {
+            let ours = machines::metadata(scope, name);
+            let mut infra = clone_template(&self.template, &self.infra, name);
+            infra.labels_mut().extend(ours.labels.unwrap_or_default());
+            let wanted = scope.etcd.spec.machine_template.metadata.iter();
+            infra
+                .annotations_mut()
+                .extend(wanted.flat_map(|metadata| metadata.annotations.clone()));
+            // The Machine must be able to become the controller.
+            infra.metadata.owner_references =
+                kube::Resource::owner_ref(&scope.etcd, &()).map(|owner| vec![owner]);
+            infra_machines.create(&PostParams::default(), &infra).await?;
+        }
+
+        let version = scope.etcd.spec.machine_template.version.as_ref();
+        let mut spec = json!({
+            "clusterName": scope.etcd.spec.cluster_name,
+            "bootstrap": {"dataSecretName": name},
+            "infrastructureRef": {"apiGroup": self.infra.group, "kind": self.infra.kind, "name": name},
+        });
+        if let Some(version) = version {
+            spec["version"] = format!("v{}", version.trim_start_matches('v')).into();
+        }
+        if let Some(domain) =
+            state.ledger.machines.get(name).and_then(|record| record.failure_domain.clone())
+        {
+            spec["failureDomain"] = domain.into();
+        }
+        machines::apply(scope, machines::metadata(scope, name), spec).await
+    }
+}
+
+async fn contents(scope: &Scope<'_>, secrets: &mut Secrets<'_>) -> Result<Vec<Vec<u8>>, Error> {
+    let mut contents = Vec::new();
+    for file in &scope.etcd.spec.machine_template.files {
+        contents.push(match &file.content_from {
+            None => file.content.clone().unwrap_or_default().into_bytes(),
+            Some(source) => {
+                let (name, key) = (&source.secret.name, &source.secret.key);
+                let content =
+                    secrets.get(name).await?.and_then(|secret| secrets::bytes(secret, key));
+                let missing = || {
+                    halted(
+                        "BootstrapDataInvalid",
+                        format!(
+                            "file {:?} needs key {key:?} of Secret {name}, which does not exist",
+                            file.path
+                        ),
+                    )
+                };
+                content.ok_or_else(missing)?.to_vec()
+            }
+        });
+    }
+    Ok(contents)
+}

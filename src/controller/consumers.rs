@@ -1,0 +1,116 @@
+//! The copies of the client certificate on control-plane machines.
+//!
+//! A machine keeps the copy that it was made with, so only a rollout replaces it. Which copy a
+//! machine has follows from when it was made.
+
+use jiff::{SignedDuration, Timestamp};
+use kube::{ResourceExt, api::ListParams};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{
+    error::Error,
+    scope::{Scope, merge},
+    state::State,
+    status::Summary,
+};
+use crate::{
+    capi::{CLUSTER_LABEL, CONTROL_PLANE_LABEL, Cluster, ControlPlane, Machine, core_resource},
+    domain::sha256_hex,
+    pki::{self, Lifetime},
+    plan::rotation::Ca,
+};
+
+/// Covers creation times being rounded down, and Cluster API's cache of the Secrets.
+const SETTLING: SignedDuration = SignedDuration::from_secs(2);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Handout {
+    /// Machines made from this time on have this copy, or a later one.
+    since: Timestamp,
+    lifetime: Lifetime,
+    /// A digest of which CA signed it, and which were trusted beside it.
+    trust: String,
+}
+
+/// Notes a certificate that is in the Secret now.
+pub fn record(state: &mut State, certificate: &str) -> Result<(), Error> {
+    let trust = sha256_hex(
+        json!([state.trust.signer(Ca::Main), state.trust.trusted(Ca::Main)]).to_string(),
+    );
+    let lifetime = pki::lifetime(certificate)?;
+    let since = match state.handouts.last() {
+        Some(last) if (last.lifetime, &last.trust) == (lifetime, &trust) => return Ok(()),
+        Some(_) => Timestamp::from_second((Timestamp::now() + SETTLING).as_second())
+            .unwrap_or(Timestamp::MAX),
+        None => Timestamp::UNIX_EPOCH,
+    };
+    state.handouts.push(Handout { since, lifetime, trust });
+    Ok(())
+}
+
+fn held_by(handouts: &[Handout], created: Timestamp) -> usize {
+    handouts.iter().rposition(|handout| handout.since <= created).unwrap_or(0)
+}
+
+/// Asks for a rollout if a machine's copy is due. Returns a machine whose trust is out of date.
+pub async fn follow(
+    scope: &Scope<'_>,
+    cluster: &Cluster,
+    control_plane: &ControlPlane,
+    state: &mut State,
+    summary: &mut Summary,
+) -> Result<Option<String>, Error> {
+    let selector =
+        format!("{CLUSTER_LABEL}={},{CONTROL_PLANE_LABEL}", scope.etcd.spec.cluster_name);
+    let machines =
+        scope.api(&core_resource("Machine")).list(&ListParams::default().labels(&selector)).await?;
+    let machines: Vec<_> = machines.into_iter().map(Machine).collect();
+    let oldest = machines.iter().map(Machine::created).min().unwrap_or(scope.now).min(scope.now);
+    state.handouts.drain(..held_by(&state.handouts, oldest));
+    let Some(latest) = state.handouts.last() else { return Ok(None) };
+
+    let copy = |machine: &Machine| &state.handouts[held_by(&state.handouts, machine.created())];
+    summary.client_certificate_expiry =
+        Some(machines.iter().map(|machine| copy(machine).lifetime.until).min());
+    let validity = scope.etcd.spec.certificates.validity.0;
+    let is_due = |copy: &Handout| {
+        copy != latest
+            && (copy.trust != latest.trust || copy.lifetime.renew_at(validity) <= scope.now)
+    };
+    let Some(newest_due) =
+        machines.iter().filter(|machine| is_due(copy(machine))).max_by_key(|m| m.created())
+    else {
+        return Ok(None);
+    };
+    let (name, until) = (newest_due.0.name_any(), copy(newest_due).lifetime.until);
+    let message = format!(
+        "control-plane machine {name} has an old client certificate or CA (valid until {until}), so the control plane is rolled"
+    );
+
+    // KCP replaces machines made before `rollout.after`. Moving it again would restart a rollout.
+    let under_way = control_plane
+        .rollout_after()
+        .is_some_and(|after| newest_due.created() < after && after <= scope.now);
+    let after = json!({"rollout": {"after": latest.since}});
+    if !under_way && latest.since <= scope.now {
+        if cluster.has_topology() {
+            let patch = json!({"spec": {"topology": {"controlPlane": after}}});
+            merge(&scope.api(&core_resource("Cluster")), &cluster.0.name_any(), patch).await?;
+        } else {
+            merge(
+                &scope.api(&ControlPlane::resource()),
+                &control_plane.0.name_any(),
+                json!({"spec": after}),
+            )
+            .await?;
+        }
+        scope.warn("RollingControlPlane", message.clone());
+    }
+    summary.wake_at(latest.since, scope.now);
+    summary.poll();
+    summary.working("RollingControlPlane", message);
+    let behind = machines.iter().find(|machine| copy(machine).trust != latest.trust);
+    Ok(behind.map(|machine| format!("control-plane machine {}", machine.0.name_any())))
+}

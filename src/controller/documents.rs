@@ -1,0 +1,167 @@
+//! The desired-state document of each agent, built from the stored state.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::{IpAddr, Ipv4Addr, Ipv6Addr},
+};
+
+use super::{
+    error::{Error, halted},
+    keyring::Keyring,
+    scope::Scope,
+    state::State,
+    status::Summary,
+};
+use crate::{
+    domain::peer_name,
+    link::Session,
+    pki::{self, Profile, Usage},
+    plan::{Record, rotation::Ca},
+    protocol::{Credentials, Desired, Leaf},
+};
+
+pub type Sessions = BTreeMap<String, Result<Session, String>>;
+
+/// Pins the keys of agents that have just enrolled, and refuses a state that agents have outlived.
+pub fn enrol(scope: &Scope<'_>, state: &mut State, sessions: &mut Sessions) -> Result<(), Error> {
+    state.pins.retain(|name, _| state.ledger.machines.contains_key(name));
+    for (name, result) in sessions {
+        let Ok(session) = result else { continue };
+        if session.desired.as_ref().is_some_and(|held| held.generation > state.generation) {
+            return Err(halted(
+                "StateStale",
+                format!(
+                    "machine {name} has newer orders than the state Secret knows of, so nothing is changed; restore the newest copy of the Secret, and make sure that no other management cluster runs this store"
+                ),
+            ));
+        }
+        let pin = state.pins.entry(name.clone()).or_insert_with(|| {
+            scope.note("Enrolled", format!("machine {name} has enrolled"));
+            session.key.clone()
+        });
+        if *pin != session.key {
+            *result = Err("its agent's key is not the one pinned at enrolment".into());
+        }
+    }
+    Ok(())
+}
+
+/// The documents that differ from what their agents hold. Each takes a generation from `state`,
+/// which must be stored before they are sent.
+pub fn changed(
+    scope: &Scope<'_>,
+    state: &mut State,
+    keyring: &Keyring,
+    sessions: &Sessions,
+    verify: &[String],
+    summary: &mut Summary,
+) -> Result<BTreeMap<String, Desired>, Error> {
+    let live = || state.ledger.machines.iter().filter(|(_, record)| record.role.is_live());
+    let peers: BTreeMap<_, _> =
+        live().filter_map(|(name, r)| Some((name.clone(), *r.addresses.first()?))).collect();
+    let generation = state.generation + 1;
+    let mut documents = BTreeMap::new();
+    for (name, record) in &state.ledger.machines {
+        let Some(Ok(session)) = sessions.get(name) else { continue };
+        let held = session.desired.as_deref();
+        let credentials = match credentials(scope, state, keyring, name, record, session) {
+            // One machine's bad request must not hold up the others. It never gets in step.
+            Err(Error::Pki(error)) => {
+                tracing::warn!(machine = name, %error, "cannot sign a machine's request");
+                continue;
+            }
+            other => other?,
+        };
+        for lifetime in credentials.leaves.values().flat_map(|leaf| pki::lifetime(leaf)) {
+            summary.wake_at(lifetime.renew_at(scope.etcd.spec.certificates.validity.0), scope.now);
+        }
+        let desired = Desired {
+            generation: held.map_or(0, |held| held.generation),
+            peers: peers.clone(),
+            credentials,
+            order: record.order.clone(),
+            verify: verify.to_vec(),
+        };
+        if held != Some(&desired) {
+            documents.insert(name.clone(), Desired { generation, ..desired });
+        }
+    }
+    if !documents.is_empty() {
+        state.generation = generation;
+    }
+    Ok(documents)
+}
+
+fn credentials(
+    scope: &Scope<'_>,
+    state: &State,
+    keyring: &Keyring,
+    machine: &str,
+    record: &Record,
+    session: &Session,
+) -> Result<Credentials, Error> {
+    let spec = &scope.etcd.spec;
+    let validity = spec.certificates.validity.0;
+    let peer_cn = &record.order.process.peer_cn;
+    let server = |common_name: &str, names: &[String], addresses: BTreeSet<IpAddr>| Profile {
+        common_name: common_name.into(),
+        usage: Usage::Server { names: names.iter().cloned().collect(), addresses },
+        validity,
+    };
+    let mut leaves = BTreeMap::new();
+    for (leaf, request) in session.requests.iter() {
+        let (ca, profile) = match leaf {
+            Leaf::Server => {
+                let names =
+                    [spec.endpoint.dns.canonical_name(), peer_name(machine), "localhost".into()];
+                let loopback = [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()];
+                (
+                    Ca::Main,
+                    server(
+                        machine,
+                        &names,
+                        record.addresses.iter().copied().chain(loopback).collect(),
+                    ),
+                )
+            }
+            // The dialling side checks the allowed common name too.
+            Leaf::PeerServer => (Ca::Peer, server(peer_cn, &[peer_name(machine)], BTreeSet::new())),
+            Leaf::PeerClient => (Ca::Peer, Profile::client(peer_cn, validity)),
+            // If a user turns on etcd's own authentication, this name is the user.
+            Leaf::Admin => (Ca::Peer, Profile::client("root", validity)),
+        };
+        let held = session.desired.as_ref().and_then(|held| held.credentials.leaves.get(leaf));
+        leaves.insert(
+            *leaf,
+            keyring.signer(&state.trust, ca)?.keep_or_sign(held, request, &profile, scope.now)?,
+        );
+    }
+    Ok(Credentials {
+        main_cas: keyring.bundle(&state.trust, Ca::Main),
+        peer_cas: keyring.bundle(&state.trust, Ca::Peer),
+        control_cas: keyring.bundle(&state.trust, Ca::Control),
+        leaves,
+    })
+}
+
+/// A machine that is not yet running with the certificates and trust of the stored state.
+pub fn laggard(
+    state: &State,
+    trust: &str,
+    sessions: &Sessions,
+    changed: &BTreeMap<String, Desired>,
+) -> Option<String> {
+    let mut live = state.ledger.machines.iter().filter(|(_, record)| record.role.is_live());
+    let behind = live.find(|(name, record)| {
+        let session = sessions.get(*name).and_then(|session| session.as_ref().ok());
+        let applied = session.is_some_and(|session| {
+            session
+                .desired
+                .as_ref()
+                .is_some_and(|held| held.generation == session.report.generation)
+        });
+        let at_work = state.ledger.work.as_ref().is_some_and(|work| work.machine == **name);
+        !applied || at_work || changed.contains_key(*name) || record.order.process.trust != trust
+    });
+    behind.map(|(name, _)| format!("machine {name}"))
+}

@@ -1,0 +1,269 @@
+//! Publishing the store: the connection Secret, and the gate that holds the control plane.
+
+use kube::ResourceExt;
+use serde_json::json;
+
+use super::{
+    consumers,
+    error::{Error, Obstacle},
+    keyring::Keyring,
+    scope::{Scope, merge},
+    secrets::{self, Kind, Secrets},
+    state::State,
+    status::{self, Summary, Verdict},
+    watches::Link,
+};
+use crate::{
+    api::{
+        Role, Wiring,
+        names::{annotation, condition, secret},
+    },
+    capi::{Cluster, ControlPlane},
+    domain::{Redacted, sha256_hex},
+    pki::{self, KeyedCertificate, Profile},
+    plan::rotation::Ca,
+};
+
+pub struct Handover<'a> {
+    scope: &'a Scope<'a>,
+    cluster: &'a Cluster,
+    control_plane: Option<ControlPlane>,
+    /// Why this Cluster must not be given this store.
+    pub refusal: Option<Obstacle>,
+}
+
+impl<'a> Handover<'a> {
+    pub async fn observe(
+        scope: &'a Scope<'a>,
+        secrets: &mut Secrets<'_>,
+        cluster: &'a Cluster,
+        state: &State,
+    ) -> Result<Self, Error> {
+        let mut handover = Self { scope, cluster, control_plane: None, refusal: None };
+        let mut names = Vec::new();
+        if !state.ledger.published {
+            names.push(secret::connection(&scope.name));
+        }
+        if scope.etcd.spec.role == Role::ControlPlane {
+            if let Some(reference) =
+                cluster.control_plane().filter(|r| r.kind == ControlPlane::KIND)
+            {
+                scope.context.watches.watch(&ControlPlane::resource(), Link::OfCluster);
+                let found = scope.api(&ControlPlane::resource()).get_opt(&reference.name).await?;
+                handover.control_plane = found.map(ControlPlane);
+            }
+            let name = &scope.etcd.spec.cluster_name;
+            let client = secret::control_plane_client(name);
+            let gate_is_open = !state.handouts.is_empty()
+                || secrets.get(&client).await?.is_some_and(|s| scope.is_ours(s));
+            if !gate_is_open {
+                handover.refusal = handover.objection(state);
+                names.extend([secret::control_plane_ca(name), client]);
+            }
+        }
+        for name in names {
+            handover.refusal = handover.refusal.or(secrets.conflict(&name).await?);
+        }
+        Ok(handover)
+    }
+
+    fn objection(&self, state: &State) -> Option<Obstacle> {
+        let cluster = &self.scope.etcd.spec.cluster_name;
+        if let Some(stacked) = self.control_plane.as_ref().filter(|kcp| kcp.endpoints().is_none()) {
+            let name = stacked.0.name_any();
+            return Some((
+                "StackedEtcd",
+                format!(
+                    "KubeadmControlPlane {name} uses stacked etcd, which Cluster API cannot convert, so it is left untouched; create the cluster with etcd.external"
+                ),
+            ));
+        }
+        // Another kind of control plane may be using the connection Secret of this very store.
+        let by_connection = self.control_plane.is_none() && state.ledger.published;
+        let initialized = self.cluster.is_initialized()
+            || self.control_plane.as_ref().is_some_and(ControlPlane::is_initialized);
+        (initialized && !by_connection).then(|| {
+            ("ControlPlaneInitialized", format!("Cluster {cluster} is already initialized, and an empty store would erase it, so none is made for it"))
+        })
+    }
+
+    /// Writes what consumers read, again if need be. Returns a consumer that has older credentials.
+    pub async fn publish(
+        &self,
+        secrets: &mut Secrets<'_>,
+        keyring: &Keyring,
+        state: &mut State,
+        summary: &mut Summary,
+    ) -> Result<Option<String>, Error> {
+        let scope = self.scope;
+        let cas = keyring.bundle(&state.trust, Ca::Main);
+        if state.ledger.published {
+            if scope.annotation(annotation::IN_USE).is_empty() {
+                merge(
+                    &scope.etcd_api(),
+                    &scope.name,
+                    json!({"metadata": {"annotations": {annotation::IN_USE: "true"}}}),
+                )
+                .await?;
+            }
+            let name = secret::connection(&scope.name);
+            let pair = self.client(secrets, keyring, state, &name, "etcd-client", summary).await?;
+            let endpoints = scope.etcd.spec.endpoint.urls().join(",");
+            let data = [
+                ("endpoints", endpoints.as_str()),
+                ("ca.crt", &cas),
+                ("tls.crt", &pair.certificate),
+                ("tls.key", pair.key.expose()),
+            ];
+            secrets.put(&name, &data, Kind::Derived).await?;
+        }
+        if scope.etcd.spec.role != Role::ControlPlane {
+            return Ok(None);
+        }
+
+        let obstacle = self.wire(state).await?;
+        let gate_opens = obstacle.is_none();
+        match obstacle {
+            Some((reason, message)) => {
+                summary.set(condition::CONTROL_PLANE_WIRED, false, reason, message.clone());
+                summary.blocked(reason, message);
+            }
+            None => summary.set(condition::CONTROL_PLANE_WIRED, true, "Wired", ""),
+        }
+        let Some(control_plane) = self.control_plane.as_ref().filter(|_| self.refusal.is_none())
+        else {
+            return Ok(None);
+        };
+        let available = summary.verdict(condition::AVAILABLE).cloned();
+        let healthy = available.map(|v| Verdict {
+            kind: "EtcdClusterHealthy",
+            reason: match v.status {
+                Some(true) => "Healthy",
+                Some(false) => "NotHealthy",
+                None => "HealthUnknown",
+            },
+            ..v
+        });
+        status::write_conditions(
+            scope,
+            &ControlPlane::resource(),
+            &control_plane.0,
+            healthy.as_slice(),
+        )
+        .await?;
+        // Once open, the gate never closes: without the Secrets, KCP cannot even repair itself.
+        if !gate_opens && state.handouts.is_empty() {
+            return Ok(None);
+        }
+
+        let names = [secret::control_plane_ca, secret::control_plane_client]
+            .map(|name| name(&scope.etcd.spec.cluster_name));
+        let pair = self
+            .client(secrets, keyring, state, &names[1], "kube-apiserver-etcd-client", summary)
+            .await?;
+        secrets.put(&names[0], &[("tls.crt", &cas)], Kind::Derived).await?;
+        secrets
+            .put(
+                &names[1],
+                &[("tls.crt", &pair.certificate), ("tls.key", pair.key.expose())],
+                Kind::Derived,
+            )
+            .await?;
+        self.wake(secrets, control_plane, &names).await?;
+        consumers::record(state, &pair.certificate)?;
+        consumers::follow(scope, self.cluster, control_plane, state, summary).await
+    }
+
+    async fn client(
+        &self,
+        secrets: &mut Secrets<'_>,
+        keyring: &Keyring,
+        state: &State,
+        secret: &str,
+        name: &str,
+        summary: &mut Summary,
+    ) -> Result<KeyedCertificate, Error> {
+        let held = secrets.get(secret).await?.map(|secret| {
+            let part = |key| secrets::text(secret, key).unwrap_or_default();
+            KeyedCertificate {
+                certificate: part("tls.crt").into(),
+                key: Redacted::new(part("tls.key")),
+            }
+        });
+        let profile = Profile::client(name, self.scope.etcd.spec.certificates.validity.0);
+        let pair = keyring.signer(&state.trust, Ca::Main)?.keep_or_issue(
+            held.unwrap_or_default(),
+            &profile,
+            self.scope.now,
+        )?;
+        summary
+            .wake_at(pki::lifetime(&pair.certificate)?.renew_at(profile.validity), self.scope.now);
+        Ok(pair)
+    }
+
+    /// Returns why the control plane cannot use the store yet.
+    async fn wire(&self, state: &State) -> Result<Option<Obstacle>, Error> {
+        let scope = self.scope;
+        if self.refusal.is_some() {
+            return Ok(self.refusal.clone());
+        }
+        let Some(control_plane) = &self.control_plane else {
+            let (cluster, connection) =
+                (&scope.etcd.spec.cluster_name, secret::connection(&scope.name));
+            return Ok(Some((
+                "ControlPlaneNotFound",
+                format!(
+                    "Cluster {cluster} has no KubeadmControlPlane; any other control plane can use Secret {connection}"
+                ),
+            )));
+        };
+        let (name, urls) = (control_plane.0.name_any(), scope.etcd.spec.endpoint.urls());
+        if control_plane.endpoints().as_ref() != Some(&urls) {
+            let patch = ControlPlane::endpoints_patch(&urls);
+            if scope.etcd.spec.control_plane_wiring == Wiring::Verify {
+                let command = format!(
+                    "kubectl patch kubeadmcontrolplane -n {} {name} --type merge -p '{patch}'",
+                    scope.namespace
+                );
+                return Ok(Some((
+                    "EndpointsDiffer",
+                    format!(
+                        "KubeadmControlPlane {name} lists other etcd endpoints; change its source to match, or run: {command}"
+                    ),
+                )));
+            }
+            merge(&scope.api(&ControlPlane::resource()), &name, patch).await?;
+            scope.note(
+                "ControlPlaneWired",
+                format!("set the etcd endpoints of KubeadmControlPlane {name}"),
+            );
+        }
+        Ok((!state.ledger.published).then(|| {
+            (
+                "WaitingForStore",
+                "the control plane is held until a read has gone through the endpoint".into(),
+            )
+        }))
+    }
+
+    /// KCP does not watch Secrets, and backs off for up to 1000 s while one is missing.
+    async fn wake(
+        &self,
+        secrets: &mut Secrets<'_>,
+        control_plane: &ControlPlane,
+        names: &[String],
+    ) -> Result<(), Error> {
+        let mut versions = Vec::new();
+        for name in names {
+            versions
+                .push(secrets.get(name).await?.map(|secret| (secret.uid(), secret.data.clone())));
+        }
+        let mark = sha256_hex(json!(versions).to_string())[..16].to_owned();
+        if control_plane.0.annotations().get(annotation::PUBLISHED) != Some(&mark) {
+            let patch = json!({"metadata": {"annotations": {annotation::PUBLISHED: mark}}});
+            merge(&self.scope.api(&ControlPlane::resource()), &control_plane.0.name_any(), patch)
+                .await?;
+        }
+        Ok(())
+    }
+}

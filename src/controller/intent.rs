@@ -1,0 +1,103 @@
+//! The spec, in the planner's terms.
+
+use super::{
+    error::{Error, halted},
+    scope::Scope,
+    state::State,
+};
+use crate::{
+    api::{MachineTemplate, names::annotation},
+    capi::Cluster,
+    domain::{EtcdVersion, sha256_hex},
+    plan::{Intent, Template, Waste, rotation::Ca},
+    protocol::{Process, Release, Setting, Source},
+};
+
+/// Leaves room in a DNS label for `-etcd-` and a suffix.
+const MAX_NAME_IN_PREFIX: usize = 48;
+
+pub fn intent(scope: &Scope<'_>, cluster: &Cluster, state: &State) -> Result<Intent, Error> {
+    let spec = &scope.etcd.spec;
+    let stem: String = scope.name.replace('.', "-").chars().take(MAX_NAME_IN_PREFIX).collect();
+    Ok(Intent {
+        machine_prefix: format!("{}-etcd", stem.trim_end_matches('-')),
+        replicas: spec.replicas.unsigned_abs() as usize,
+        process: process(scope, state)?,
+        template: template(&spec.machine_template),
+        failure_domains: cluster.failure_domains(),
+        rollout_after: spec.rollout.after.as_ref().map(|time| time.0),
+        surge: spec.rollout.max_surge > 0 || spec.replicas == 1,
+        grace: spec.remediation.grace_period.0,
+        join_timeout: spec.remediation.join_timeout.0,
+        max_attempts: spec.remediation.max_attempts.unsigned_abs(),
+        defrag: Waste {
+            percent: spec.defragmentation.waste_percent.unsigned_abs().into(),
+            min_bytes: spec.defragmentation.min_waste.0,
+        },
+        reboot: scope.annotation(annotation::REBOOT),
+        retry: scope.annotation(annotation::RETRY),
+    })
+}
+
+fn process(scope: &Scope<'_>, state: &State) -> Result<Process, Error> {
+    let spec = &scope.etcd.spec;
+    let version = spec.version.parse().ok().filter(|version: &EtcdVersion| version.is_supported());
+    let version = version.ok_or_else(|| {
+        halted("InvalidSpec", format!("spec.version {:?} is not supported", spec.version))
+    })?;
+    let binaries = spec.etcd.binaries.clone().unwrap_or_default();
+    let source = match binaries.directory {
+        Some(directory) => Source::Preinstalled { directory },
+        None => {
+            let sums = binaries
+                .sha256
+                .into_iter()
+                .flat_map(|sums| [("amd64", sums.amd64), ("arm64", sums.arm64)]);
+            Source::Download {
+                url: binaries.url.unwrap_or_else(|| scope.context.settings.etcd_url.clone()),
+                sha256: sums.filter_map(|(arch, sum)| Some((arch.to_owned(), sum?))).collect(),
+            }
+        }
+    };
+    let flags = spec.etcd.extra_args.iter();
+    let trusted = [Ca::Main, Ca::Peer].map(|ca| state.trust.trusted(ca));
+    Ok(Process {
+        release: Release { version, source },
+        quota_bytes: spec.etcd.quota.0,
+        extra_args: flags
+            .map(|flag| Setting { name: flag.name.clone(), value: flag.value.clone() })
+            .collect(),
+        peer_cn: format!("peer-{}", state.ledger.instance),
+        trust: sha256_hex(serde_json::json!(trusted).to_string()),
+    })
+}
+
+fn template(template: &MachineTemplate) -> Template {
+    // These two change without a new machine.
+    let fixed = MachineTemplate { metadata: None, version: None, ..template.clone() };
+    let reference = &template.infrastructure_ref;
+    Template {
+        group: reference.api_group.clone(),
+        kind: reference.kind.strip_suffix("Template").unwrap_or(&reference.kind).to_owned(),
+        digest: sha256_hex(serde_json::to_vec(&fixed).unwrap_or_default()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// If this digest moves, upgrading the provider replaces every etcd machine.
+    #[test]
+    fn the_digest_covers_what_is_set_but_for_metadata_and_version() {
+        let reference = r#""infrastructureRef":{"apiGroup":"g","kind":"KTemplate","name":"n"}"#;
+        let spec = format!(
+            r#"{{"version":"v1.34.3","metadata":{{"labels":{{"a":"b"}}}},"files":[],{reference}}}"#
+        );
+        let made = template(&serde_json::from_str(&spec).unwrap());
+        assert_eq!(
+            (made.kind.as_str(), made.digest),
+            ("K", sha256_hex(format!("{{{reference}}}")))
+        );
+    }
+}

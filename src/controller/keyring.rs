@@ -1,0 +1,140 @@
+//! The three CAs. Their Secrets hold the keys; the state says, by fingerprint, which are in force.
+
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    sync::Arc,
+};
+
+use k8s_openapi::api::core::v1::Secret;
+
+use super::{
+    error::{Error, halted},
+    scope::Scope,
+    secrets::{self, Kind, Secrets},
+};
+use crate::{
+    api::names::secret,
+    pki::{self, Authority},
+    plan::rotation::{Ca, Trust},
+};
+
+pub struct Keyring(BTreeMap<String, Arc<Authority>>);
+
+fn read(secret: &Secret, slot: &str) -> Result<Authority, pki::Error> {
+    let part =
+        |extension| secrets::text(secret, &format!("{slot}.{extension}")).unwrap_or_default();
+    Authority::load(part("crt"), part("key"))
+}
+
+impl Keyring {
+    /// Makes each CA once. One that the state knows and no Secret holds halts everything.
+    pub async fn load(
+        scope: &Scope<'_>,
+        secrets: &mut Secrets<'_>,
+        trust: &mut Trust,
+    ) -> Result<Self, Error> {
+        let mut keyring = Self(BTreeMap::new());
+        for ca in Ca::ALL {
+            let name = secret::authority(&scope.name, ca.name());
+            if let Entry::Vacant(current) = trust.current.entry(ca) {
+                if let Some((reason, message)) = secrets.conflict(&name).await? {
+                    return Err(halted(reason, message));
+                }
+                let authority = new_authority(scope, secrets, ca).await?;
+                current.insert(keyring.add(authority));
+            } else if let Some(secret) = secrets.get(&name).await? {
+                for authority in ["tls", "next"].into_iter().flat_map(|slot| read(secret, slot)) {
+                    keyring.add(authority);
+                }
+            }
+            keyring.store(scope, secrets, trust, ca).await?;
+        }
+        Ok(keyring)
+    }
+
+    pub fn add(&mut self, authority: Authority) -> String {
+        let fingerprint = authority.fingerprint.clone();
+        self.0.insert(fingerprint.clone(), Arc::new(authority));
+        fingerprint
+    }
+
+    /// Writes a CA's Secret as `trust` has it. This comes before the state that says so is stored.
+    pub async fn store(
+        &self,
+        scope: &Scope<'_>,
+        secrets: &mut Secrets<'_>,
+        trust: &Trust,
+        ca: Ca,
+    ) -> Result<(), Error> {
+        let name = secret::authority(&scope.name, ca.name());
+        let lost = || {
+            halted(
+                "CALost",
+                format!(
+                    "Secret {name} is missing or holds another CA, and is never replaced by itself; restore it from a backup"
+                ),
+            )
+        };
+        let next = trust.rotation.as_ref().and_then(|rotation| rotation.next.get(&ca));
+        let mut data = Vec::new();
+        for (keys, fingerprint) in
+            [(["tls.crt", "tls.key"], trust.current.get(&ca)), (["next.crt", "next.key"], next)]
+        {
+            if let Some(fingerprint) = fingerprint {
+                let pair = &self.0.get(fingerprint).ok_or_else(lost)?.pair;
+                data.extend([(keys[0], pair.certificate.as_str()), (keys[1], pair.key.expose())]);
+            }
+        }
+        secrets.put(&name, &data, Kind::Irreplaceable).await
+    }
+
+    pub fn signer(&self, trust: &Trust, ca: Ca) -> Result<&Arc<Authority>, Error> {
+        let signer = trust.signer(ca).and_then(|fingerprint| self.0.get(fingerprint));
+        signer.ok_or_else(|| halted("CALost", format!("the {} CA is missing", ca.name())))
+    }
+
+    pub fn bundle(&self, trust: &Trust, ca: Ca) -> String {
+        let trusted =
+            trust.trusted(ca).into_iter().filter_map(|fingerprint| self.0.get(fingerprint));
+        trusted.map(|authority| authority.pair.certificate.as_str()).collect()
+    }
+}
+
+pub async fn new_authority(
+    scope: &Scope<'_>,
+    secrets: &mut Secrets<'_>,
+    ca: Ca,
+) -> Result<Authority, Error> {
+    if ca == Ca::Main
+        && let Some(own) = users_authority(scope, secrets).await?
+    {
+        return Ok(own);
+    }
+    let validity = scope.etcd.spec.certificates.ca_validity.0;
+    Ok(Authority::generate(&format!("capi-etcd {} CA", ca.name()), validity, scope.now)?)
+}
+
+pub async fn users_authority(
+    scope: &Scope<'_>,
+    secrets: &mut Secrets<'_>,
+) -> Result<Option<Authority>, Error> {
+    let Some(name) = &scope.etcd.spec.certificates.ca_secret_name else { return Ok(None) };
+    let unusable = |cause: String| {
+        halted(
+            "InvalidCA",
+            format!(
+                "Secret {name}, named in spec.certificates.caSecretName, cannot be used: {cause}"
+            ),
+        )
+    };
+    let secret = secrets.get(name).await?.ok_or_else(|| unusable("it does not exist".into()))?;
+    let authority = read(secret, "tls")
+        .map_err(|error| unusable(format!("in tls.crt and tls.key, {error}")))?;
+    if !(authority.lifetime.from..authority.lifetime.until).contains(&scope.now) {
+        let pki::Lifetime { from, until } = authority.lifetime;
+        return Err(unusable(format!("it is valid only from {from} to {until}")));
+    }
+    let trial = pki::Profile::client("trial", scope.etcd.spec.certificates.validity.0);
+    authority.issue(&trial, scope.now).map_err(|error| unusable(error.to_string()))?;
+    Ok(Some(authority))
+}

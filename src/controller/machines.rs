@@ -1,0 +1,249 @@
+//! Our Machines: finding them, keeping their metadata and conditions current, and deleting them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kube::{
+    Api, ResourceExt,
+    api::{DynamicObject, ListParams, ObjectMeta, Patch, PatchParams},
+};
+use serde_json::{Value, json};
+
+use super::{
+    MANAGER,
+    error::{Error, halted, unless_gone},
+    scope::{Scope, merge},
+    secrets::Secrets,
+    status::{self, Verdict},
+    watches::Link,
+};
+use crate::{
+    api::names::PRE_TERMINATE_HOOK,
+    capi::{
+        self, CONTROL_PLANE_LABEL, Machine, SKIP_REMEDIATION, contract_resource, core_resource,
+    },
+    domain::sha256_hex,
+    plan::{self, Intent, Ledger, Plan, Template},
+};
+
+/// Shows when a label or annotation has been taken out of the template.
+const METADATA_DIGEST: &str = "etcd.cluster.x-k8s.io/metadata-digest";
+
+pub type Machines = BTreeMap<String, Machine>;
+
+fn api(scope: &Scope<'_>) -> Api<DynamicObject> {
+    scope.api(&core_resource("Machine"))
+}
+
+pub async fn list(scope: &Scope<'_>, ledger: Option<&Ledger>) -> Result<Machines, Error> {
+    let known = |name: &String| ledger.is_some_and(|ledger| ledger.machines.contains_key(name));
+    let labelled = api(scope).list(&ListParams::default().labels(&scope.selector())).await?;
+    let ours = labelled.into_iter().filter(|machine| {
+        known(&machine.name_any())
+            || machine.owner_references().iter().any(|owner| scope.is_owner(owner))
+    });
+    let mut machines: Machines =
+        ours.map(|machine| (machine.name_any(), Machine(machine))).collect();
+    // One whose label was removed is still there.
+    for name in ledger.iter().flat_map(|ledger| ledger.machines.keys()) {
+        if !machines.contains_key(name)
+            && let Some(machine) = api(scope).get_opt(name).await?
+        {
+            machines.insert(name.clone(), Machine(machine));
+        }
+    }
+    Ok(machines)
+}
+
+async fn infra_machine(
+    scope: &Scope<'_>,
+    name: &str,
+    group: &str,
+    kind: &str,
+) -> Result<Option<(Api<DynamicObject>, DynamicObject)>, Error> {
+    let Some(resource) = contract_resource(&scope.context.client, group, kind).await? else {
+        return Ok(None);
+    };
+    scope.context.watches.watch(&resource, Link::Ours);
+    let api = scope.api(&resource);
+    Ok(api.get_opt(name).await?.map(|object| (api, object)))
+}
+
+pub async fn observe(
+    scope: &Scope<'_>,
+    machines: &Machines,
+    ledger: &Ledger,
+) -> Result<BTreeMap<String, plan::Machine>, Error> {
+    let mut seen = BTreeMap::new();
+    for (name, machine) in machines {
+        if !ledger.machines.contains_key(name) {
+            return Err(halted(
+                "StateStale",
+                format!(
+                    "the state Secret does not know Machine {name}, so nothing is changed; restore the newest copy of the Secret"
+                ),
+            ));
+        }
+        let mut addresses = capi::addresses(&machine.0.data);
+        // Some providers report a machine provisioned only once it has a Node, which ours never get.
+        if let Some(infra) = machine.infrastructure().filter(|_| addresses.is_empty())
+            && let Some((_, infra)) =
+                infra_machine(scope, &infra.name, &infra.group, &infra.kind).await?
+        {
+            addresses = capi::addresses(&infra.data);
+        }
+        let facts = plan::Machine {
+            addresses,
+            failure_domain: machine.failure_domain(),
+            deleting: machine.is_deleting(),
+            delete_first: machine.is_marked_for_deletion(),
+            remediate: machine.is_marked_for_remediation(),
+        };
+        seen.insert(name.clone(), facts);
+    }
+    Ok(seen)
+}
+
+pub async fn remains(
+    scope: &Scope<'_>,
+    secrets: &mut Secrets<'_>,
+    machines: &Machines,
+    ledger: &Ledger,
+) -> Result<BTreeSet<String>, Error> {
+    let mut remains = BTreeSet::new();
+    for (name, record) in ledger.machines.iter().filter(|(name, _)| !machines.contains_key(*name)) {
+        let Template { group, kind, .. } = &record.template;
+        if secrets.get(name).await?.is_some_and(|secret| scope.is_ours(secret))
+            || infra_machine(scope, name, group, kind).await?.is_some()
+        {
+            remains.insert(name.clone());
+        }
+    }
+    Ok(remains)
+}
+
+pub fn metadata(scope: &Scope<'_>, name: &str) -> ObjectMeta {
+    let wanted = scope.etcd.spec.machine_template.metadata.clone().unwrap_or_default();
+    let digest = sha256_hex(json!(wanted).to_string())[..16].to_owned();
+    let (mut labels, mut annotations) = (wanted.labels, wanted.annotations);
+    let ours = scope.metadata(name);
+    // With that label, KCP would adopt the Machine.
+    labels.remove(CONTROL_PLANE_LABEL);
+    labels.extend(ours.labels.clone().unwrap_or_default());
+    // A MachineHealthCheck would fail a Machine that has no Node.
+    annotations
+        .extend([PRE_TERMINATE_HOOK, SKIP_REMEDIATION].map(|key| (key.to_owned(), String::new())));
+    annotations.insert(METADATA_DIGEST.into(), digest);
+    ObjectMeta { labels: Some(labels), annotations: Some(annotations), ..ours }
+}
+
+pub async fn apply(scope: &Scope<'_>, metadata: ObjectMeta, spec: Value) -> Result<(), Error> {
+    let resource = core_resource("Machine");
+    let name = metadata.name.clone().unwrap_or_default();
+    let machine = json!({"apiVersion": resource.api_version, "kind": resource.kind, "metadata": metadata, "spec": spec});
+    api(scope).patch(&name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(machine)).await?;
+    Ok(())
+}
+
+/// Writes the template's metadata and our conditions to each Machine that is to stay.
+pub async fn update(
+    scope: &Scope<'_>,
+    machines: &Machines,
+    intent: &Intent,
+    plan: &Plan,
+) -> Result<(), Error> {
+    for (name, record) in plan.ledger.machines.iter().filter(|(_, record)| record.role.is_live()) {
+        let Some(Machine(machine)) = machines.get(name) else { continue };
+        let wanted = metadata(scope, name);
+        let holds = |actual: &BTreeMap<_, _>, wanted: &Option<BTreeMap<String, String>>| {
+            wanted.iter().flatten().all(|(key, value)| actual.get(key) == Some(value))
+        };
+        let owned = machine
+            .owner_references()
+            .iter()
+            .any(|owner| Some(&owner.uid) == scope.etcd.metadata.uid.as_ref());
+        if !(owned
+            && holds(machine.labels(), &wanted.labels)
+            && holds(machine.annotations(), &wanted.annotations))
+        {
+            let mut spec = machine.data["spec"].as_object().cloned().unwrap_or_default();
+            spec.retain(|field, _| {
+                ["clusterName", "bootstrap", "infrastructureRef", "version", "failureDomain"]
+                    .contains(&field.as_str())
+            });
+            // With the UID, this cannot make the Machine again if it has just gone.
+            apply(scope, ObjectMeta { uid: machine.uid(), ..wanted }, spec.into()).await?;
+        }
+
+        let up_to_date = if intent.outdates(record, scope.now) {
+            Verdict::new(
+                "UpToDate",
+                false,
+                "NotUpToDate",
+                "the machine template has changed, or a rollout was asked for",
+            )
+        } else if !intent.is_met_by(&record.order.process) {
+            Verdict::new(
+                "UpToDate",
+                false,
+                "NotUpToDate",
+                "etcd's version, settings or CAs are yet to be changed in place",
+            )
+        } else {
+            Verdict::new("UpToDate", true, "UpToDate", "")
+        };
+        let healthy = match (plan.healthy.contains(name), &plan.view) {
+            (true, _) => Verdict::new("EtcdMemberHealthy", true, "Healthy", ""),
+            (false, Some(_)) => Verdict::new(
+                "EtcdMemberHealthy",
+                false,
+                "NotHealthy",
+                "it is not a voter that serves reads",
+            ),
+            (false, None) => Verdict::new(
+                "EtcdMemberHealthy",
+                None,
+                "InspectionFailed",
+                "no member with quorum can be seen",
+            ),
+        };
+        status::write_conditions(scope, &core_resource("Machine"), machine, &[up_to_date, healthy])
+            .await?;
+    }
+    Ok(())
+}
+
+/// One step of deleting a machine whose member has left. True once nothing is left of it.
+pub async fn delete(
+    scope: &Scope<'_>,
+    secrets: &mut Secrets<'_>,
+    machines: &Machines,
+    name: &str,
+    made_from: Option<&Template>,
+) -> Result<bool, Error> {
+    if let Some(machine) = machines.get(name) {
+        if machine.0.annotations().contains_key(PRE_TERMINATE_HOOK) {
+            unless_gone(
+                merge(
+                    &api(scope),
+                    name,
+                    json!({"metadata": {"annotations": {PRE_TERMINATE_HOOK: null}}}),
+                )
+                .await,
+            )?;
+        }
+        if !machine.is_deleting() {
+            unless_gone(api(scope).delete(name, &Default::default()).await)?;
+        }
+        return Ok(false);
+    }
+    if let Some(Template { group, kind, .. }) = made_from
+        && let Some((api, infra)) = infra_machine(scope, name, group, kind).await?
+    {
+        if infra.metadata.deletion_timestamp.is_none() {
+            unless_gone(api.delete(name, &Default::default()).await)?;
+        }
+        return Ok(false);
+    }
+    secrets.delete(name).await?;
+    Ok(true)
+}

@@ -1,0 +1,125 @@
+//! Calls to the cloud run beside the reconciles, so a slow or throttled one never holds up a repair.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    net::IpAddr,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Key, lock, scope::Scope};
+use crate::endpoint::{
+    Error, Observed,
+    aws::{Aws, Network, Site},
+};
+
+/// While the cloud is still changing or failing, passes repeat at a growing interval.
+const FASTEST_REPEAT: Duration = Duration::from_millis(500);
+const SLOWEST_REPEAT: Duration = Duration::from_secs(15);
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Job {
+    Inspect(Site),
+    Ensure(Site, Network, BTreeSet<IpAddr>),
+    Remove(Site),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    /// Nobody else holds the names.
+    Free,
+    Ensured(Observed),
+    Removing,
+    Removed,
+}
+
+#[derive(Default)]
+struct Slot {
+    /// The job of the running pass, or else of the last.
+    job: Option<Job>,
+    running: Option<AbortOnDropHandle<()>>,
+    /// The last result, and whether it is `job`'s.
+    result: Option<(Result<Outcome, Error>, bool)>,
+    due: Option<Instant>,
+    repeats: u32,
+}
+
+pub struct Passes {
+    aws: Arc<Aws>,
+    slots: Arc<Mutex<HashMap<Key, Slot>>>,
+}
+
+impl Passes {
+    pub async fn new() -> Self {
+        Self { aws: Arc::new(Aws::new().await), slots: Arc::default() }
+    }
+
+    pub fn forget(&self, key: &Key) {
+        lock(&self.slots).remove(key);
+    }
+
+    /// The result of exactly this job, if no other has started since.
+    pub fn result(&self, key: &Key, job: &Job) -> Option<Result<Outcome, Error>> {
+        let slots = lock(&self.slots);
+        let slot = slots.get(key).filter(|slot| slot.job.as_ref() == Some(job))?;
+        slot.result.clone().filter(|(_, current)| *current).map(|(result, _)| result)
+    }
+
+    /// The last result of any job, which is good enough for a condition.
+    pub fn latest(&self, key: &Key) -> Option<Result<Outcome, Error>> {
+        lock(&self.slots).get(key)?.result.clone().map(|(result, _)| result)
+    }
+
+    /// Starts a pass if the job is new or due. Returns when to call again; a pass that ends
+    /// triggers a reconcile by itself.
+    pub fn drive(&self, scope: &Scope<'_>, job: Job) -> Option<Duration> {
+        let mut slots = lock(&self.slots);
+        let slot = slots.entry(scope.key.clone()).or_default();
+        if slot.running.is_some() {
+            return None;
+        }
+        if slot.job.as_ref() != Some(&job) {
+            (slot.job, slot.repeats) = (Some(job.clone()), 0);
+            slot.result.iter_mut().for_each(|(_, current)| *current = false);
+        } else if let Some(due) = slot.due.filter(|due| *due > Instant::now()) {
+            return Some(due - Instant::now());
+        }
+        let (aws, slots, key) = (self.aws.clone(), self.slots.clone(), scope.key.clone());
+        let (resync, trigger) =
+            (scope.context.settings.endpoint_resync, scope.context.watches.trigger(&key));
+        slot.running = Some(AbortOnDropHandle::new(tokio::spawn(async move {
+            let result = perform(&aws, &job).await;
+            if let Some(slot) = lock(&slots).get_mut(&key) {
+                let settled = is_settled(&job, &result);
+                slot.repeats = if settled { 0 } else { slot.repeats.saturating_add(1) };
+                let repeat = FASTEST_REPEAT.saturating_mul(slot.repeats).min(SLOWEST_REPEAT);
+                slot.due = Some(Instant::now() + if settled { resync } else { repeat.min(resync) });
+                (slot.result, slot.running) = (Some((result, true)), None);
+            }
+            trigger();
+        })));
+        None
+    }
+}
+
+async fn perform(aws: &Aws, job: &Job) -> Result<Outcome, Error> {
+    Ok(match job {
+        Job::Inspect(site) => aws.inspect(site).await.map(|()| Outcome::Free)?,
+        Job::Ensure(site, network, targets) => {
+            Outcome::Ensured(aws.ensure(site, network, targets).await?)
+        }
+        Job::Remove(site) if aws.remove(site).await? => Outcome::Removed,
+        Job::Remove(_) => Outcome::Removing,
+    })
+}
+
+fn is_settled(job: &Job, result: &Result<Outcome, Error>) -> bool {
+    matches!(
+        (job, result),
+        (Job::Ensure(_, _, targets), Ok(Outcome::Ensured(seen)))
+            if seen.pending.is_none() && seen.registered == *targets && seen.healthy == *targets
+    )
+}

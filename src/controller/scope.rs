@@ -1,0 +1,155 @@
+//! One reconcile's view of its EtcdCluster, and the writes that many parts need.
+
+use std::{collections::BTreeMap, fmt::Debug};
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::{
+    Api, Resource, ResourceExt,
+    api::{ApiResource, DynamicObject, ObjectMeta, Patch, PatchParams},
+    runtime::events::{Event, EventType},
+};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::{Context, Key, MANAGER, error::Error};
+use crate::{
+    api::{EtcdCluster, names},
+    capi::{self, CLUSTER_LABEL, Cluster, WATCH_LABEL},
+    plan::Note,
+};
+
+/// The API server's limit on an Event's note.
+const MAX_NOTE_BYTES: usize = 1024;
+
+pub struct Scope<'a> {
+    pub context: &'a Context,
+    pub key: Key,
+    pub etcd: EtcdCluster,
+    pub name: String,
+    pub namespace: String,
+    pub now: Timestamp,
+}
+
+impl Scope<'_> {
+    pub fn api(&self, resource: &ApiResource) -> Api<DynamicObject> {
+        capi::api(&self.context.client, &self.namespace, resource)
+    }
+
+    pub fn etcd_api(&self) -> Api<DynamicObject> {
+        self.api(&ApiResource::erase::<EtcdCluster>(&()))
+    }
+
+    pub fn annotation(&self, name: &str) -> String {
+        self.etcd.annotations().get(name).cloned().unwrap_or_default()
+    }
+
+    pub fn selector(&self) -> String {
+        format!("{}={}", names::NAME_LABEL, self.name)
+    }
+
+    /// The metadata of an object that this EtcdCluster makes.
+    pub fn metadata(&self, name: &str) -> ObjectMeta {
+        let mut labels = BTreeMap::from([
+            (names::NAME_LABEL.to_owned(), self.name.clone()),
+            (CLUSTER_LABEL.to_owned(), self.etcd.spec.cluster_name.clone()),
+        ]);
+        labels.extend(
+            self.etcd.labels().get_key_value(WATCH_LABEL).map(|(k, v)| (k.clone(), v.clone())),
+        );
+        ObjectMeta {
+            name: Some(name.to_owned()),
+            namespace: Some(self.namespace.clone()),
+            labels: Some(labels),
+            owner_references: self.etcd.controller_owner_ref(&()).map(|owner| vec![owner]),
+            ..ObjectMeta::default()
+        }
+    }
+
+    /// By name, since a move or a restore changes UIDs.
+    pub fn is_owner(&self, owner: &OwnerReference) -> bool {
+        owner.kind == EtcdCluster::kind(&()) && owner.name == self.name
+    }
+
+    pub fn is_ours(&self, object: &impl ResourceExt) -> bool {
+        object.labels().get(names::NAME_LABEL) == Some(&self.name)
+            || object.owner_references().iter().any(|owner| self.is_owner(owner))
+    }
+
+    /// Adds the finalizer, and the Cluster as an owner, which `clusterctl move` and deletion follow.
+    pub async fn adopt(&self, cluster: &Cluster) -> Result<(), Error> {
+        let mut finalizers = self.etcd.finalizers().to_vec();
+        if !finalizers.iter().any(|finalizer| finalizer == names::FINALIZER) {
+            finalizers.push(names::FINALIZER.into());
+        }
+        let owners = with_cluster_owner(self.etcd.owner_references(), cluster);
+        let label = &self.etcd.spec.cluster_name;
+        if finalizers != self.etcd.finalizers()
+            || owners != self.etcd.owner_references()
+            || self.etcd.labels().get(CLUSTER_LABEL) != Some(label)
+        {
+            let metadata = json!({
+                "resourceVersion": self.etcd.resource_version(), "finalizers": finalizers,
+                "ownerReferences": owners, "labels": {CLUSTER_LABEL: label},
+            });
+            merge(&self.etcd_api(), &self.name, json!({"metadata": metadata})).await?;
+        }
+        Ok(())
+    }
+
+    /// Logs a note and records it as an Event. A lost Event must not hold anything up.
+    pub fn tell(&self, Note { warning, reason, mut message }: Note) {
+        tracing::info!(reason, "{message}");
+        message.truncate(message.floor_char_boundary(MAX_NOTE_BYTES));
+        // The recorder folds Events with the same action into one, whatever their notes say.
+        let action = format!("{reason}-{}", &crate::domain::sha256_hex(&message)[..8]);
+        let type_ = if warning { EventType::Warning } else { EventType::Normal };
+        let event =
+            Event { type_, reason: reason.into(), note: Some(message), action, secondary: None };
+        let (recorder, regarding) = (self.context.events.clone(), self.etcd.object_ref(&()));
+        tokio::spawn(async move {
+            if let Err(error) = recorder.publish(&event, &regarding).await {
+                tracing::warn!(%error, "cannot record an Event");
+            }
+        });
+    }
+
+    pub fn note(&self, reason: &'static str, message: String) {
+        self.tell(Note { warning: false, reason, message });
+    }
+
+    pub fn warn(&self, reason: &'static str, message: String) {
+        self.tell(Note { warning: true, reason, message });
+    }
+}
+
+pub fn with_cluster_owner(owners: &[OwnerReference], cluster: &Cluster) -> Vec<OwnerReference> {
+    let mut owners = owners.to_vec();
+    if !owners.iter().any(|owner| Some(&owner.uid) == cluster.0.metadata.uid.as_ref()) {
+        owners.retain(|owner| owner.kind != "Cluster" || owner.name != cluster.0.name_any());
+        owners.extend(cluster.0.owner_ref(&capi::core_resource("Cluster")));
+    }
+    owners
+}
+
+pub async fn merge<K: Resource + Clone + DeserializeOwned + Debug>(
+    api: &Api<K>,
+    name: &str,
+    patch: Value,
+) -> kube::Result<K> {
+    let params = PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
+    api.patch(name, &params, &Patch::Merge(patch)).await
+}
+
+/// Applies a status that holds only our fields, and leaves other writers' alone.
+pub async fn apply_status(
+    api: &Api<DynamicObject>,
+    resource: &ApiResource,
+    name: &str,
+    status: Value,
+) -> Result<(), Error> {
+    let patch =
+        json!({"apiVersion": resource.api_version, "kind": resource.kind, "status": status});
+    let params = PatchParams::apply(MANAGER).force();
+    super::error::unless_gone(api.patch_status(name, &params, &Patch::Apply(patch)).await)
+}

@@ -1,0 +1,143 @@
+//! The state Secret: everything that safety needs, stored before it is acted on.
+
+use std::collections::BTreeMap;
+
+use aws_lc_rs::hmac;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    consumers::Handout,
+    error::{Error, halted},
+    scope::Scope,
+    secrets::{self, Kind, Secrets},
+};
+use crate::{
+    api::names::{annotation, secret},
+    domain::Redacted,
+    pki,
+    plan::{
+        Ledger,
+        rotation::{Ca, Trust},
+    },
+};
+
+const KEY: &str = "state.json";
+/// Rises only when an older manager would misread the state. A new field needs just a default.
+const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct State {
+    format: u32,
+    token_seed: Redacted,
+    /// The newest generation that any agent may have been sent.
+    pub generation: u64,
+    pub ledger: Ledger,
+    pub trust: Trust,
+    /// The fingerprint of each enrolled machine's key. Having one spends the machine's token.
+    pub pins: BTreeMap<String, String>,
+    /// Set before anything is made in the cloud, and cleared once all of it is gone.
+    pub claim: Option<Claim>,
+    /// The client certificates that control-plane machines may hold, oldest first.
+    pub handouts: Vec<Handout>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Claim {
+    pub region: String,
+    pub hosted_zone_id: String,
+}
+
+fn random_hex<const BYTES: usize>() -> Result<String, Error> {
+    let mut bytes = [0; BYTES];
+    aws_lc_rs::rand::fill(&mut bytes).or(Err(pki::Error::from(rcgen::Error::RingUnspecified)))?;
+    Ok(hex::encode(bytes))
+}
+
+impl State {
+    pub async fn load(scope: &Scope<'_>, secrets: &mut Secrets<'_>) -> Result<Option<Self>, Error> {
+        let name = secret::state(&scope.name);
+        let Some(secret) = secrets.get(&name).await? else { return Ok(None) };
+        Self::parse(secrets::text(secret, KEY).unwrap_or_default()).map(Some).map_err(|cause| {
+            halted(
+                "StateLost",
+                format!("Secret {name} cannot be used, so nothing is changed: {cause}"),
+            )
+        })
+    }
+
+    fn parse(text: &str) -> Result<Self, String> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            format: u32,
+        }
+        // serde's own message can quote the content.
+        let damaged = |error: serde_json::Error| {
+            format!("{KEY} is damaged at column {}; restore it from a backup", error.column())
+        };
+        match serde_json::from_str::<Versioned>(text).map_err(damaged)?.format {
+            ..=FORMAT => serde_json::from_str(text).map_err(damaged),
+            format => {
+                Err(format!("it has format {format}, which needs a newer release of the provider"))
+            }
+        }
+    }
+
+    /// The state is the first thing that is made, so anything else of ours shows that it was lost.
+    pub async fn create(
+        scope: &Scope<'_>,
+        secrets: &mut Secrets<'_>,
+        has_machines: bool,
+    ) -> Result<Self, Error> {
+        let mut has_lived = has_machines || !scope.annotation(annotation::IN_USE).is_empty();
+        for ca in Ca::ALL {
+            let authority = secrets.get(&secret::authority(&scope.name, ca.name())).await?;
+            has_lived |= authority.is_some_and(|secret| scope.is_ours(secret));
+        }
+        if has_lived {
+            let name = secret::state(&scope.name);
+            return Err(halted(
+                "StateLost",
+                format!(
+                    "Secret {name} is missing although this store has existed, so nothing is changed or created; restore the Secret from a backup"
+                ),
+            ));
+        }
+        let state = Self {
+            format: FORMAT,
+            token_seed: Redacted::new(random_hex::<32>()?),
+            generation: 0,
+            ledger: Ledger::new(random_hex::<16>()?),
+            trust: Trust { request: scope.annotation(annotation::ROTATE_CA), ..Trust::default() },
+            pins: BTreeMap::new(),
+            claim: None,
+            handouts: Vec::new(),
+        };
+        state.save(scope, secrets).await?;
+        Ok(state)
+    }
+
+    /// Fails if another manager has written since this one read.
+    pub async fn save(&self, scope: &Scope<'_>, secrets: &mut Secrets<'_>) -> Result<(), Error> {
+        let text = serde_json::json!(self).to_string();
+        secrets.put(&secret::state(&scope.name), &[(KEY, &text)], Kind::Irreplaceable).await
+    }
+
+    pub fn token(&self, machine: &str) -> Redacted {
+        let key = hmac::Key::new(hmac::HMAC_SHA256, self.token_seed.expose().as_bytes());
+        Redacted::new(hex::encode(hmac::sign(&key, machine.as_bytes())))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_newer_format_is_refused_and_damage_is_reported_without_content() {
+        assert!(State::parse(r#"{"format":2}"#).unwrap_err().contains("newer release"));
+        let damage = State::parse(r#"{"format":1,"generation":"secret"}"#).unwrap_err();
+        assert_eq!(damage, "state.json is damaged at column 33; restore it from a backup");
+    }
+}

@@ -1,0 +1,191 @@
+//! What a reconcile has found, and writing that to status without ever repeating a write.
+
+mod store;
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use kube::{
+    ResourceExt,
+    api::{ApiResource, DynamicObject},
+};
+use serde_json::json;
+
+use super::{
+    error::{Error, Obstacle},
+    scope::{Scope, apply_status},
+};
+use crate::api::{EtcdCluster, EtcdClusterStatus, names::condition};
+
+/// Catches what no watch or report tells of, such as a database that has slowly filled with waste.
+const RESYNC: Duration = Duration::from_secs(30);
+/// For a wait on something that is not watched, such as a template or a user's Secret.
+const POLL: Duration = Duration::from_secs(3);
+
+/// A condition before it is compared with the one that is there.
+#[derive(Clone, Debug)]
+pub struct Verdict {
+    pub kind: &'static str,
+    /// `None` is Unknown.
+    pub status: Option<bool>,
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl Verdict {
+    pub fn new(
+        kind: &'static str,
+        status: impl Into<Option<bool>>,
+        reason: &'static str,
+        message: impl Into<String>,
+    ) -> Self {
+        Self { kind, status: status.into(), reason, message: message.into() }
+    }
+
+    fn after(&self, earlier: &[Condition], generation: Option<i64>, now: Timestamp) -> Condition {
+        let status = self.status.map_or("Unknown", |status| if status { "True" } else { "False" });
+        let same = earlier.iter().find(|old| old.type_ == self.kind && old.status == status);
+        Condition {
+            type_: self.kind.into(),
+            status: status.into(),
+            reason: self.reason.into(),
+            message: self.message.clone(),
+            observed_generation: generation,
+            last_transition_time: same.map_or(Time(now), |old| old.last_transition_time.clone()),
+        }
+    }
+}
+
+pub struct Summary {
+    status: EtcdClusterStatus,
+    verdicts: Vec<Verdict>,
+    wake: Duration,
+    /// `None` leaves the field as it is.
+    pub client_certificate_expiry: Option<Option<Timestamp>>,
+}
+
+impl Summary {
+    /// Whatever a reconcile does not get to keeps its last value.
+    pub fn new(etcd: &EtcdCluster) -> Self {
+        let status = etcd.status.clone().unwrap_or_default();
+        Self { status, verdicts: Vec::new(), wake: RESYNC, client_certificate_expiry: None }
+    }
+
+    pub fn set(
+        &mut self,
+        kind: &'static str,
+        status: impl Into<Option<bool>>,
+        reason: &'static str,
+        message: impl Into<String>,
+    ) {
+        self.verdicts.retain(|verdict| verdict.kind != kind);
+        self.verdicts.push(Verdict::new(kind, status, reason, message));
+    }
+
+    pub fn verdict(&self, kind: &str) -> Option<&Verdict> {
+        self.verdicts.iter().find(|verdict| verdict.kind == kind)
+    }
+
+    /// The first reason given is the one that `Progressing` shows.
+    fn progress(&mut self, ends_by_itself: bool, reason: &'static str, message: String) {
+        if self.verdict(condition::PROGRESSING).is_none() {
+            self.set(condition::PROGRESSING, ends_by_itself, reason, message);
+        }
+    }
+
+    pub fn working(&mut self, reason: &'static str, message: String) {
+        self.progress(true, reason, message);
+    }
+
+    pub fn blocked(&mut self, reason: &'static str, message: String) {
+        self.progress(false, reason, message);
+        self.poll();
+    }
+
+    pub fn converged_unless_said(&mut self) {
+        self.progress(false, "Converged", String::new());
+    }
+
+    pub fn fail(&mut self, error: &Error) {
+        let (reason, message): Obstacle = error.obstacle();
+        if matches!(error, Error::Halted { .. }) && self.verdict(condition::AVAILABLE).is_none() {
+            // Nobody is looking at a store that exists, and one that does not is not available.
+            let status = self.status.cluster_id.is_none().then_some(false);
+            self.set(condition::AVAILABLE, status, reason, message.clone());
+        }
+        if ["CALost", "InvalidCA"].contains(&reason) {
+            self.set(condition::CERTIFICATES_AVAILABLE, false, reason, message.clone());
+        }
+        self.set(condition::PROGRESSING, false, reason, message);
+    }
+
+    pub fn wake_in(&mut self, delay: Duration) {
+        self.wake = self.wake.min(delay);
+    }
+
+    pub fn wake_at(&mut self, time: Timestamp, now: Timestamp) {
+        if time > now {
+            self.wake_in(time.duration_since(now).unsigned_abs());
+        }
+    }
+
+    pub fn poll(&mut self) {
+        self.wake_in(POLL);
+    }
+
+    /// Returns when to look again.
+    pub async fn write(mut self, scope: &Scope<'_>) -> Result<Duration, Error> {
+        let before = scope.etcd.status.clone().unwrap_or_default();
+        let generation = scope.etcd.metadata.generation;
+        for verdict in &self.verdicts {
+            let new = verdict.after(&before.conditions, generation, scope.now);
+            let old = before.conditions.iter().find(|old| old.type_ == new.type_);
+            if is_alarming(verdict) && old.is_none_or(|old| old.reason != new.reason) {
+                scope.warn(verdict.reason, verdict.message.clone());
+            }
+            self.status.conditions.retain(|old| old.type_ != new.type_);
+            self.status.conditions.push(new);
+        }
+        self.status.conditions.sort_by(|a, b| a.type_.cmp(&b.type_));
+        if let Some(expiry) = self.client_certificate_expiry {
+            self.status.client_certificate_expiry = expiry.map(Time);
+        }
+        (self.status.observed_generation, self.status.selector) =
+            (generation, Some(scope.selector()));
+        if self.status != before {
+            let resource = ApiResource::erase::<EtcdCluster>(&());
+            apply_status(&scope.etcd_api(), &resource, &scope.name, json!(self.status)).await?;
+        }
+        Ok(self.wake)
+    }
+}
+
+fn is_alarming(verdict: &Verdict) -> bool {
+    verdict.status == Some(false)
+        && match verdict.kind {
+            condition::PROGRESSING => verdict.reason != "Converged",
+            condition::CERTIFICATES_AVAILABLE => verdict.reason == "CAExpiring",
+            _ => false,
+        }
+}
+
+/// Writes our conditions on an object of Cluster API's.
+pub async fn write_conditions(
+    scope: &Scope<'_>,
+    resource: &ApiResource,
+    object: &DynamicObject,
+    verdicts: &[Verdict],
+) -> Result<(), Error> {
+    let earlier: Vec<Condition> =
+        serde_json::from_value(object.data["status"]["conditions"].clone()).unwrap_or_default();
+    let ours: Vec<_> = verdicts
+        .iter()
+        .map(|verdict| verdict.after(&earlier, object.metadata.generation, scope.now))
+        .collect();
+    if ours.iter().all(|condition| earlier.contains(condition)) {
+        return Ok(());
+    }
+    apply_status(&scope.api(resource), resource, &object.name_any(), json!({"conditions": ours}))
+        .await
+}

@@ -1,0 +1,126 @@
+//! A plan, as status.
+
+use super::Summary;
+use crate::{
+    api::{MemberStatus, names::condition},
+    controller::scope::Scope,
+    plan::{Activity, Intent, Observation, Plan, Wait},
+    protocol::AlarmKind,
+};
+
+impl Summary {
+    /// `failure` is why the plan's step did not work.
+    pub fn describe(
+        &mut self,
+        scope: &Scope<'_>,
+        intent: &Intent,
+        seen: &Observation,
+        plan: &Plan,
+        failure: Option<String>,
+    ) {
+        if let Some(wait) = &plan.wait {
+            let message = failure.map_or(wait.to_string(), |failure| format!("{wait} ({failure})"));
+            match wait.activity() {
+                Activity::NeedsOperator => self.blocked(wait.reason(), message),
+                Activity::Working | Activity::Repairing => self.working(wait.reason(), message),
+            }
+        }
+        self.describe_members(scope, seen, plan);
+        self.describe_availability(plan);
+        self.describe_changes(scope, intent, plan);
+    }
+
+    fn describe_members(&mut self, scope: &Scope<'_>, seen: &Observation, plan: &Plan) {
+        let ledger = &plan.ledger;
+        let leader = plan.view.as_ref().map(|view| view.leader);
+        let mut versions = Vec::new();
+        let members = ledger.machines.iter().filter_map(|(name, record)| {
+            let id = record.role.member()?;
+            let reported =
+                seen.agents.get(name).and_then(|report| report.as_ref().ok()?.etcd.as_ref());
+            let version =
+                reported.map_or(record.order.process.release.version, |etcd| etcd.version);
+            versions.push(version);
+            Some(MemberStatus {
+                machine: name.clone(),
+                id: id.to_string(),
+                address: record.addresses.first().map(ToString::to_string),
+                leader: Some(id) == leader,
+                learner: record.role.is_learner(),
+                healthy: plan.healthy.contains(name),
+                version: version.to_string(),
+            })
+        });
+        self.status.members = members.collect();
+        self.status.version = versions.iter().min().map(ToString::to_string);
+        self.status.cluster_id = ledger.cluster.map(|id| id.to_string());
+        self.status.endpoints =
+            if ledger.published { scope.etcd.spec.endpoint.urls() } else { Vec::new() };
+        self.status.replicas = seen.machines.len().try_into().ok();
+        self.status.ready_replicas = plan.healthy.len().try_into().ok();
+    }
+
+    fn describe_availability(&mut self, plan: &Plan) {
+        let (reason, message) = plan
+            .wait
+            .as_ref()
+            .map_or(("NotAvailable", String::new()), |w| (w.reason(), w.to_string()));
+        let unseen = matches!(plan.wait, Some(Wait::OutOfSight { .. }));
+        let alarm = plan.view.iter().flat_map(|view| &view.alarms).map(|alarm| alarm.kind).max();
+        match alarm {
+            Some(_) if plan.wait.is_some() && reason == Wait::StoreFull.reason() => {
+                self.set(condition::AVAILABLE, false, reason, message)
+            }
+            Some(AlarmKind::NoSpace) => self.set(
+                condition::AVAILABLE,
+                false,
+                "NoSpace",
+                "the store has reached its quota and refuses writes",
+            ),
+            Some(AlarmKind::Corrupt) => self.set(
+                condition::AVAILABLE,
+                false,
+                "Corrupt",
+                "a corruption alarm is raised, and the store refuses writes",
+            ),
+            None if plan.ledger.published && plan.view.is_some() => {
+                self.set(condition::AVAILABLE, true, "Available", "")
+            }
+            None => self.set(condition::AVAILABLE, (!unseen).then_some(false), reason, message),
+        }
+
+        let voters = self.status.members.iter().filter(|member| !member.learner);
+        let unhealthy: Vec<_> =
+            voters.filter(|member| !member.healthy).map(|member| member.machine.as_str()).collect();
+        if plan.ledger.cluster.is_none() || unseen {
+            self.set(condition::MEMBERS_HEALTHY, None, "NoMemberSeen", "");
+        } else if unhealthy.is_empty() {
+            self.set(condition::MEMBERS_HEALTHY, true, "Healthy", "");
+        } else {
+            let message = format!("not serving: {}", unhealthy.join(", "));
+            self.set(condition::MEMBERS_HEALTHY, false, "NotHealthy", message);
+        }
+    }
+
+    fn describe_changes(&mut self, scope: &Scope<'_>, intent: &Intent, plan: &Plan) {
+        let live: Vec<_> =
+            plan.ledger.machines.values().filter(|record| record.role.is_live()).collect();
+        let current = live
+            .iter()
+            .filter(|r| !intent.outdates(r, scope.now) && intent.is_met_by(&r.order.process))
+            .count();
+        let voters = live.iter().filter(|record| record.role.is_voter()).count();
+        self.status.up_to_date_replicas = current.try_into().ok();
+        let repairing =
+            plan.wait.as_ref().is_some_and(|wait| wait.activity() == Activity::Repairing);
+        for (kind, status, yes, no) in [
+            (condition::MACHINES_UP_TO_DATE, current == live.len(), "UpToDate", "NotUpToDate"),
+            (condition::ROLLING_OUT, current != live.len(), "RollingOut", "NotRollingOut"),
+            (condition::SCALING_UP, voters < intent.replicas, "ScalingUp", "NotScalingUp"),
+            (condition::SCALING_DOWN, voters > intent.replicas, "ScalingDown", "NotScalingDown"),
+            (condition::REMEDIATING, repairing, "Remediating", "NotRemediating"),
+        ] {
+            self.set(kind, status, if status { yes } else { no }, "");
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! What makes an EtcdCluster be looked at again.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::{Arc, Mutex},
+};
+
+use futures::{
+    StreamExt,
+    channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded},
+};
+use k8s_openapi::api::core::v1::Secret;
+use kube::{
+    Api, Client, ResourceExt,
+    api::{ApiResource, DynamicObject},
+    core::PartialObjectMeta,
+    runtime::{WatchStreamExt, watcher},
+};
+
+use super::{Key, lock};
+use crate::{
+    api::names::NAME_LABEL,
+    capi::{CLUSTER_LABEL, core_resource},
+};
+
+type Metadata = PartialObjectMeta<DynamicObject>;
+
+/// How an object leads to EtcdClusters.
+#[derive(Clone, Copy)]
+pub enum Link {
+    /// It carries our label.
+    Ours,
+    /// It is a Cluster, or carries the label of one.
+    OfCluster,
+}
+
+#[derive(Clone)]
+pub struct Watches {
+    client: Client,
+    namespace: Option<String>,
+    triggers: UnboundedSender<Key>,
+    /// The Cluster of each EtcdCluster that has been reconciled.
+    clusters: Arc<Mutex<HashMap<Key, String>>>,
+    started: Arc<Mutex<HashSet<(String, String)>>>,
+}
+
+impl Watches {
+    pub fn start(client: Client, namespace: Option<String>) -> (Self, UnboundedReceiver<Key>) {
+        let (triggers, receiver) = unbounded();
+        let watches =
+            Self { client, namespace, triggers, clusters: Arc::default(), started: Arc::default() };
+        watches.watch(&ApiResource::erase::<Secret>(&()), Link::Ours);
+        watches.watch(&core_resource("Machine"), Link::Ours);
+        watches.watch(&core_resource("Cluster"), Link::OfCluster);
+        (watches, receiver)
+    }
+
+    pub fn trigger(&self, key: &Key) -> impl Fn() + Send + Sync + use<> {
+        let (triggers, key) = (self.triggers.clone(), key.clone());
+        move || drop(triggers.unbounded_send(key.clone()))
+    }
+
+    pub fn follow_cluster(&self, key: &Key, cluster: &str) {
+        lock(&self.clusters).insert(key.clone(), cluster.to_owned());
+    }
+
+    pub fn forget(&self, key: &Key) {
+        lock(&self.clusters).remove(key);
+    }
+
+    /// Starts once for each kind, since most are known only when an EtcdCluster names them.
+    pub fn watch(&self, resource: &ApiResource, link: Link) {
+        if !lock(&self.started).insert((resource.api_version.clone(), resource.kind.clone())) {
+            return;
+        }
+        let config = match link {
+            Link::Ours => watcher::Config::default().labels(NAME_LABEL),
+            Link::OfCluster => watcher::Config::default(),
+        };
+        let api: Api<Metadata> = match &self.namespace {
+            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, resource),
+            None => Api::all_with(self.client.clone(), resource),
+        };
+        let (watches, kind) = (self.clone(), resource.kind.clone());
+        tokio::spawn(async move {
+            let mut objects = watcher(api, config).default_backoff().touched_objects().boxed();
+            while let Some(object) = objects.next().await {
+                match object {
+                    Ok(object) => watches.notify(&object, &kind, link),
+                    Err(error) => tracing::warn!(kind, %error, "cannot watch"),
+                }
+            }
+        });
+    }
+
+    fn notify(&self, object: &Metadata, kind: &str, link: Link) {
+        let namespace = object.namespace().unwrap_or_default();
+        let keys: Vec<Key> = match link {
+            Link::Ours => object
+                .labels()
+                .get(NAME_LABEL)
+                .map(|name| Key::new(name).within(&namespace))
+                .into_iter()
+                .collect(),
+            Link::OfCluster => {
+                let cluster = if kind == "Cluster" {
+                    object.metadata.name.as_ref()
+                } else {
+                    object.labels().get(CLUSTER_LABEL)
+                };
+                let clusters = lock(&self.clusters);
+                let hosted = clusters.iter().filter(|(key, name)| {
+                    Some(*name) == cluster && key.namespace.as_ref() == Some(&namespace)
+                });
+                hosted.map(|(key, _)| key.clone()).collect()
+            }
+        };
+        for key in keys {
+            let _ = self.triggers.unbounded_send(key);
+        }
+    }
+}

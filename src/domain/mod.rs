@@ -1,0 +1,78 @@
+//! Plain values that the manager and the agent both use.
+
+mod identity;
+mod redacted;
+mod version;
+
+pub use identity::{ClusterId, MemberId, peer_name, peer_url};
+pub use redacted::Redacted;
+pub use version::{EtcdVersion, InvalidVersion, Minor};
+
+use std::net::IpAddr;
+
+use serde::{Deserialize, Serialize};
+
+/// The TCP ports of an etcd machine.
+pub mod ports {
+    pub const CLIENT: u16 = 2379;
+    pub const PEER: u16 = 2380;
+    pub const HEALTH: u16 = 2381;
+    pub const AGENT: u16 = 2382;
+}
+
+/// Where etcd keeps its data on a machine, and where a data disk is mounted.
+pub const DATA_DIR: &str = "/var/lib/etcd";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "manager", derive(schemars::JsonSchema))]
+pub enum IpFamily {
+    #[default]
+    IPv4,
+    IPv6,
+}
+
+impl IpFamily {
+    pub fn holds(self, address: IpAddr) -> bool {
+        address.is_ipv4() == (self == Self::IPv4)
+    }
+}
+
+pub fn sha256_hex(bytes: impl AsRef<[u8]>) -> String {
+    hex::encode(aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, bytes.as_ref()))
+}
+
+/// Finds a file's checksum in the output of `sha256sum`.
+pub fn listed_checksum(sums: &str, file: &str) -> Option<String> {
+    sums.lines().find_map(|line| {
+        let (sum, name) = line.trim().split_once(char::is_whitespace)?;
+        let name = name.trim_start().trim_start_matches('*');
+        let valid = sum.len() == 64 && sum.bytes().all(|byte| byte.is_ascii_hexdigit());
+        (valid && name.rsplit('/').next() == Some(file)).then(|| sum.to_ascii_lowercase())
+    })
+}
+
+/// An error with its causes, on one line. Most clients' errors hide the useful part in a source.
+pub fn with_causes(error: &dyn std::error::Error) -> String {
+    let mut text = error.to_string();
+    for cause in std::iter::successors(error.source(), |cause| cause.source()) {
+        let cause = cause.to_string();
+        if !text.contains(&cause) {
+            text = format!("{text}: {cause}");
+        }
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_checksum_is_found_by_the_whole_file_name() {
+        let (a, b) = ("a".repeat(64), "B".repeat(64));
+        let sums = format!("{a}  etcd.tar.gz.sig\r\n\n{b} *./etcd.tar.gz\r\nshort  other\n");
+        assert_eq!(listed_checksum(&sums, "etcd.tar.gz"), Some("b".repeat(64)));
+        assert_eq!(listed_checksum(&sums, "tar.gz"), None);
+        assert_eq!(listed_checksum(&sums, "other"), None);
+    }
+}

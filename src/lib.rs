@@ -1,0 +1,29 @@
+//! A Cluster API provider that gives workload clusters dedicated etcd machines.
+//!
+//! The manager observes (`capi`, `link`), plans (`plan`) and acts (`controller`). The agent shares
+//! only `domain` and `protocol` with it. `docs/architecture.md` tells the whole story.
+
+pub mod domain;
+pub mod protocol;
+
+#[cfg(feature = "agent")]
+pub mod agent;
+
+#[cfg(feature = "manager")]
+pub mod api;
+#[cfg(feature = "manager")]
+mod bootstrap;
+#[cfg(feature = "manager")]
+mod capi;
+#[cfg(feature = "manager")]
+mod controller;
+#[cfg(feature = "manager")]
+mod endpoint;
+#[cfg(feature = "manager")]
+mod link;
+#[cfg(feature = "manager")]
+pub mod manager;
+#[cfg(feature = "manager")]
+mod pki;
+#[cfg(feature = "manager")]
+mod plan;

@@ -1,0 +1,86 @@
+//! Reaching an agent, and enrolment.
+
+use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+
+use futures::{StreamExt, stream::FuturesUnordered};
+use jiff::{SignedDuration, Timestamp};
+use tokio::{net::TcpStream, time::timeout};
+use tokio_rustls::{TlsConnector, client::TlsStream};
+
+use super::{Expect, Session, Target};
+use crate::{
+    domain::{ports, with_causes},
+    pki::Profile,
+    protocol::{Channel, ToManager, tls, verify_proof},
+};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
+/// A certificate is made for each connection. It lasts this long for the sake of wrong clocks.
+const CERTIFICATE_VALIDITY: SignedDuration = SignedDuration::from_hours(24);
+
+pub type Stream = Channel<TlsStream<TcpStream>>;
+
+/// Tries every address at once. The error is the most telling one.
+pub async fn dial(target: &Target) -> Result<(Stream, Session), String> {
+    let attempts = target.addresses.iter().enumerate().map(|(rank, address)| async move {
+        let address = SocketAddr::new(*address, ports::AGENT);
+        let stream = connect(address).await.map_err(|message| (true, rank, message))?;
+        let greeting = timeout(HANDSHAKE_TIMEOUT, greet(target, address, stream)).await;
+        let greeting = greeting.unwrap_or_else(|_| Err("it does not answer".into()));
+        greeting
+            .map_err(|cause| (false, rank, format!("its agent at {address} is refused: {cause}")))
+    });
+    let mut attempts: FuturesUnordered<_> = attempts.collect();
+    let mut failures = Vec::new();
+    while let Some(attempt) = attempts.next().await {
+        match attempt {
+            Ok(connected) => return Ok(connected),
+            Err(failure) => failures.push(failure),
+        }
+    }
+    Err(failures.into_iter().min().map_or("it has no address".into(), |(_, _, message)| message))
+}
+
+async fn connect(address: SocketAddr) -> Result<TcpStream, String> {
+    let advice = match timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await {
+        Ok(Ok(stream)) => return Ok(stream),
+        Ok(Err(error)) if error.kind() == io::ErrorKind::ConnectionRefused => {
+            "nothing listens there; if that lasts, see `journalctl -u capi-etcd-agent` on the machine"
+        }
+        _ => "if the machine is up, open that port to the management cluster",
+    };
+    Err(format!("its agent is unreachable at {address}; {advice}"))
+}
+
+async fn greet(
+    target: &Target,
+    address: SocketAddr,
+    stream: TcpStream,
+) -> Result<(Stream, Session), String> {
+    let text = |error: &dyn std::error::Error| with_causes(error);
+    stream.set_nodelay(true).map_err(|e| text(&e))?;
+    let profile = Profile::client("capi-etcd-manager", CERTIFICATE_VALIDITY);
+    let pair = target.control_ca.issue(&profile, Timestamp::now()).map_err(|e| text(&e))?;
+    let config = tls::manager_config(&pair.certificate, pair.key.expose()).map_err(|e| text(&e))?;
+    let connector = TlsConnector::from(Arc::new(config));
+    let stream = connector.connect(address.ip().into(), stream).await.map_err(|e| text(&e))?;
+    let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
+    let key = tls::key_fingerprint(certificate.ok_or("it shows no certificate")?)
+        .map_err(|e| text(&e))?;
+    if matches!(&target.expect, Expect::Key(pinned) if *pinned != key) {
+        return Err("its key is not the one pinned at enrolment".into());
+    }
+
+    let mut channel = Channel::new(stream);
+    let ToManager::Hello(hello) = channel.receive().await.map_err(|e| text(&e))? else {
+        return Err("it did not greet".into());
+    };
+    if let Expect::Token(token) = &target.expect
+        && !hello.proof.is_some_and(|proof| verify_proof(token, &key, &proof))
+    {
+        return Err("it did not prove this machine's enrolment token".into());
+    }
+    let (requests, desired) = (Arc::new(hello.requests), hello.desired.map(Arc::new));
+    Ok((channel, Session { key, requests, desired, report: hello.report, refusal: None }))
+}

@@ -1,0 +1,129 @@
+//! The manager's streams to agents: one task for each machine, which dials, checks who answers and
+//! keeps the latest report.
+
+mod dial;
+mod stream;
+
+use std::{collections::BTreeMap, net::IpAddr, sync::Arc, time::Duration};
+
+use tokio::{
+    sync::{mpsc, oneshot, watch},
+    time::timeout,
+};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{
+    domain::Redacted,
+    pki::Authority,
+    protocol::{Desired, Leaf, Member, Operation, Report},
+};
+
+/// Above the agent's own limits for the read, the operation and the report that follows.
+const OPERATION_TIMEOUT: Duration = Duration::from_secs(25);
+
+/// Whom to dial, and how to know them.
+#[derive(Clone)]
+pub struct Target {
+    pub addresses: Vec<IpAddr>,
+    pub expect: Expect,
+    pub control_ca: Arc<Authority>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Expect {
+    /// Any key over which this token is proved.
+    Token(Redacted),
+    /// The key with this fingerprint, and no other.
+    Key(String),
+}
+
+/// An authenticated agent.
+#[derive(Clone, Debug)]
+pub struct Session {
+    pub key: String,
+    pub requests: Arc<BTreeMap<Leaf, String>>,
+    /// The document that the agent holds, or the one on its way there.
+    pub desired: Option<Arc<Desired>>,
+    pub report: Report,
+    /// Why the agent did not take the last document.
+    refusal: Option<String>,
+}
+
+/// `None` until the first attempt to connect has ended.
+type Status = Option<Result<Session, String>>;
+
+enum Command {
+    Desire(Arc<Desired>),
+    Perform { members: Vec<Member>, operation: Operation, done: oneshot::Sender<Option<String>> },
+}
+
+/// The stream closes when the last clone is dropped.
+#[derive(Clone)]
+pub struct Link {
+    target: watch::Sender<Target>,
+    status: watch::Sender<Status>,
+    commands: mpsc::UnboundedSender<Command>,
+    _task: Arc<AbortOnDropHandle<()>>,
+}
+
+impl Link {
+    /// `notify` is called whenever there is something new to plan on.
+    pub fn open(target: Target, notify: impl Fn() + Send + Sync + 'static) -> Self {
+        let (target, targets) = watch::channel(target);
+        let (commands, inbox) = mpsc::unbounded_channel();
+        let status = watch::Sender::new(None);
+        let task =
+            stream::Task { targets, status: status.clone(), inbox, notify: Box::new(notify) };
+        Self {
+            target,
+            status,
+            commands,
+            _task: Arc::new(AbortOnDropHandle::new(tokio::spawn(task.run()))),
+        }
+    }
+
+    pub fn retarget(&self, new: Target) {
+        self.target.send_if_modified(|old| {
+            let changed = (&old.addresses, &old.expect, &old.control_ca.fingerprint)
+                != (&new.addresses, &new.expect, &new.control_ca.fingerprint);
+            if changed {
+                *old = new;
+            }
+            changed
+        });
+    }
+
+    pub async fn first_attempt(&self) {
+        let _ = self.status.subscribe().wait_for(Option::is_some).await;
+    }
+
+    pub fn session(&self) -> Result<Session, String> {
+        let status = self.status.borrow().clone();
+        let mut session = status.unwrap_or_else(|| Err("its agent is being dialled".into()))?;
+        if let Some(refusal) = session.refusal.take() {
+            session.report.problem =
+                Some(format!("its agent refuses the desired state: {refusal}"));
+        }
+        Ok(session)
+    }
+
+    /// Dropped if the stream is down: the agent says what it holds when it is back.
+    pub fn desire(&self, desired: Desired) {
+        let desired = Arc::new(desired);
+        self.status.send_modify(|status| {
+            if let Some(Ok(session)) = status {
+                session.desired = Some(desired.clone());
+                let _ = self.commands.send(Command::Desire(desired));
+            }
+        });
+    }
+
+    pub async fn perform(&self, members: Vec<Member>, operation: Operation) -> Result<(), String> {
+        let (done, outcome) = oneshot::channel();
+        let _ = self.commands.send(Command::Perform { members, operation, done });
+        match timeout(OPERATION_TIMEOUT, outcome).await {
+            Ok(Ok(error)) => error.map_or(Ok(()), Err),
+            _ => Err("the agent did not answer".into()),
+        }
+    }
+}

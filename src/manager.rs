@@ -1,0 +1,176 @@
+//! The manager process: flags, probes and leader election around the controller.
+
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
+
+use axum::{Router, routing::get};
+use clap::Args;
+use kube::Client;
+use kube_lease_manager::LeaseManagerBuilder;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::{
+    bootstrap::AgentSource,
+    controller::{self, Settings},
+    domain::listed_checksum,
+};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+const AGENT_RELEASES: &str =
+    "https://github.com/cluster-api-provider-etcd/cluster-api-provider-etcd/releases/download";
+const ETCD_RELEASES: &str = "https://github.com/etcd-io/etcd/releases/download";
+const AGENT_FILE: &str = "capi-etcd-agent-linux-";
+
+const LEASE: &str = "capi-etcd-manager";
+const LEASE_SECONDS: u64 = 15;
+const LEASE_GRACE_SECONDS: u64 = 5;
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Args, Debug)]
+pub struct Flags {
+    /// Watch only this namespace
+    #[arg(long)]
+    namespace: Option<String>,
+
+    /// Reconcile only EtcdClusters whose label cluster.x-k8s.io/watch-filter has this value
+    #[arg(long)]
+    watch_filter: Option<String>,
+
+    /// Act only while holding a Lease, so that several replicas can run
+    #[arg(long, requires = "pod_name")]
+    leader_elect: bool,
+
+    /// The address of /healthz and /readyz
+    #[arg(long, default_value = ":9440", value_parser = listen_address)]
+    health_addr: ListenAddress,
+
+    /// A server from which machines download etcd and the agent, in place of their releases
+    #[arg(long, env = "CAPI_ETCD_MIRROR", hide_env_values = true, value_parser = http_url)]
+    mirror: Option<String>,
+
+    /// The checksums of the agent's binaries, as sha256sum writes them
+    #[arg(long, default_value = "/usr/share/capi-etcd/SHA256SUMS")]
+    agent_checksums: PathBuf,
+
+    /// How often each balancer and DNS name is checked for outside changes
+    #[arg(long, default_value = "30s", value_parser = interval)]
+    endpoint_resync: Duration,
+
+    /// This replica's name in the Lease and in Events
+    #[arg(long, env = "POD_NAME")]
+    pod_name: Option<String>,
+
+    /// The namespace of the Lease [default: the ServiceAccount's]
+    #[arg(long, env = "POD_NAMESPACE")]
+    pod_namespace: Option<String>,
+}
+
+/// The first of them that can be bound is used.
+#[derive(Clone, Debug)]
+struct ListenAddress(Vec<SocketAddr>);
+
+fn listen_address(text: &str) -> Result<ListenAddress, std::net::AddrParseError> {
+    let hosts: &[_] = if text.starts_with(':') { &["[::]", "0.0.0.0"] } else { &[""] };
+    hosts
+        .iter()
+        .map(|host| format!("{host}{text}").parse())
+        .collect::<Result<_, _>>()
+        .map(ListenAddress)
+}
+
+fn http_url(text: &str) -> Result<String, &'static str> {
+    let valid = ["http://", "https://"].iter().any(|scheme| text.starts_with(scheme));
+    valid
+        .then(|| text.trim().trim_end_matches('/').to_owned())
+        .ok_or("it must start with http:// or https://")
+}
+
+fn interval(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse::<jiff::SignedDuration>().map(|span| span.as_secs()).ok();
+    let seconds = seconds.filter(|seconds| (1..=86_400).contains(seconds));
+    seconds
+        .map(|seconds| Duration::from_secs(seconds.unsigned_abs()))
+        .ok_or("it must be from 1s to 24h")
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot read --agent-checksums {}: {source}", path.display())]
+    Checksums { path: PathBuf, source: std::io::Error },
+    #[error("cannot serve --health-addr: {0}")]
+    Health(std::io::Error),
+    #[error("cannot listen for signals: {0}")]
+    Signals(std::io::Error),
+    #[error("cannot use the management cluster: {0}")]
+    Kube(#[from] kube::Error),
+    #[error("cannot take part in leader election: {0}")]
+    Lease(#[from] kube_lease_manager::LeaseManagerError),
+    #[error("another replica has taken the lease")]
+    LeaseLost,
+}
+
+impl Flags {
+    fn settings(&self) -> Result<Settings, Error> {
+        let unreadable = |source| Error::Checksums { path: self.agent_checksums.clone(), source };
+        let sums = std::fs::read_to_string(&self.agent_checksums).map_err(unreadable)?;
+        let listed = |arch| Some((arch, listed_checksum(&sums, &format!("{AGENT_FILE}{arch}"))?));
+        let sha256: std::collections::BTreeMap<_, _> =
+            ["amd64", "arm64"].into_iter().filter_map(listed).collect();
+        if sha256.is_empty() {
+            return Err(unreadable(std::io::Error::other(format!(
+                "it lists no {AGENT_FILE}amd64 or arm64"
+            ))));
+        }
+        let base = |folder, releases: &str| {
+            self.mirror.as_ref().map_or(releases.into(), |mirror| format!("{mirror}/{folder}"))
+        };
+        Ok(Settings {
+            namespace: self.namespace.clone().filter(|namespace| !namespace.is_empty()),
+            watch_filter: self.watch_filter.clone().filter(|value| !value.is_empty()),
+            agent: AgentSource {
+                url_prefix: format!("{}/v{VERSION}/{AGENT_FILE}", base("agent", AGENT_RELEASES)),
+                sha256,
+            },
+            etcd_url: format!(
+                "{}/{{version}}/etcd-{{version}}-linux-{{arch}}.tar.gz",
+                base("etcd", ETCD_RELEASES)
+            ),
+            endpoint_resync: self.endpoint_resync,
+            instance: self.pod_name.clone(),
+        })
+    }
+}
+
+/// Returns on SIGTERM. Nothing needs to finish first: the manager may die after any write.
+pub async fn run(flags: Flags) -> Result<(), Error> {
+    let settings = flags.settings()?;
+    let client = Client::try_default().await?;
+    let listener =
+        tokio::net::TcpListener::bind(&flags.health_addr.0[..]).await.map_err(Error::Health)?;
+    let probes = Router::new().route("/healthz", get("ok")).route("/readyz", get("ok"));
+    tokio::spawn(axum::serve(listener, probes).into_future());
+    let mut terminate = signal(SignalKind::terminate()).map_err(Error::Signals)?;
+    tracing::info!(version = VERSION, "started");
+
+    let Some(identity) = flags.pod_name.filter(|_| flags.leader_elect) else {
+        tokio::select! { () = controller::run(client, settings) => {}, _ = terminate.recv() => {} }
+        return Ok(());
+    };
+    let lease = LeaseManagerBuilder::new(client.clone(), LEASE)
+        .with_namespace(flags.pod_namespace.unwrap_or_else(|| client.default_namespace().into()))
+        .with_identity(identity)
+        .with_duration(LEASE_SECONDS)
+        .with_grace(LEASE_GRACE_SECONDS);
+    let (mut leading, elector) = lease.build().await?.watch().await;
+    // A leader that is cut off does not learn that it has lost the lease. It is harmless, because
+    // it cannot store the state either, and acts only on what it has stored.
+    let lead = async move {
+        let _ = leading.wait_for(|leading| *leading).await;
+        tracing::info!("leading");
+        tokio::select! { () = controller::run(client, settings) => {}, _ = leading.wait_for(|leading| !leading) => {} }
+    };
+    let result =
+        tokio::select! { () = lead => Err(Error::LeaseLost), _ = terminate.recv() => Ok(()) };
+    // With its channel closed, the elector gives the lease up.
+    let _ = tokio::time::timeout(RELEASE_TIMEOUT, elector).await;
+    result
+}

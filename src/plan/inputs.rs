@@ -1,0 +1,72 @@
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+};
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::Template;
+use crate::protocol::{Process, Report};
+
+/// What the user wants.
+#[derive(Clone, Debug)]
+pub struct Intent {
+    /// What machine names start with.
+    pub machine_prefix: String,
+    pub replicas: usize,
+    pub process: Process,
+    pub template: Template,
+    pub failure_domains: Vec<String>,
+    pub rollout_after: Option<Timestamp>,
+    /// Whether there may be one machine more than `replicas`.
+    pub surge: bool,
+    pub grace: SignedDuration,
+    pub join_timeout: SignedDuration,
+    pub max_attempts: u32,
+    pub defrag: Waste,
+    /// The values of the annotations that ask for something once.
+    pub reboot: String,
+    pub retry: String,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Waste {
+    pub percent: u64,
+    pub min_bytes: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Observation {
+    pub now: Timestamp,
+    /// The Machines that exist.
+    pub machines: BTreeMap<String, Machine>,
+    /// Machines without a Machine whose bootstrap Secret or InfraMachine exists.
+    pub remains: BTreeSet<String>,
+    /// Each agent's last report, or why there is none.
+    pub agents: BTreeMap<String, Result<Report, String>>,
+    /// The balancer with the ledger's targets applied, or why that is not known to be so.
+    pub endpoint: Result<Endpoint, String>,
+    /// Why no machine can be made now, such as a missing template.
+    pub cannot_provision: Option<(&'static str, String)>,
+    /// Why no new store may be started, such as a name that another store holds.
+    pub cannot_found: Option<(&'static str, String)>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Machine {
+    /// Best first.
+    pub addresses: Vec<IpAddr>,
+    pub failure_domain: Option<String>,
+    pub deleting: bool,
+    /// Cluster API's `delete-machine` annotation: go first when one must go.
+    pub delete_first: bool,
+    /// Cluster API's `remediate-machine` annotation: replace this one.
+    pub remediate: bool,
+}
+
+/// Sets of machine names.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Endpoint {
+    pub registered: BTreeSet<String>,
+    pub healthy: BTreeSet<String>,
+}

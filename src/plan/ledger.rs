@@ -1,0 +1,182 @@
+//! What the planner has decided. It is stored in the state Secret, so a new field needs a default.
+
+use std::{collections::BTreeMap, net::IpAddr};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    domain::{ClusterId, MemberId},
+    protocol::{Order, Process},
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Ledger {
+    /// A random ID that tells this store from any other made from the same manifest.
+    pub instance: String,
+    /// The source of machine names, permit IDs and founding tokens.
+    pub counter: u64,
+    /// Set once, before any client can reach the store. From then on nothing is founded again.
+    pub cluster: Option<ClusterId>,
+    /// Whether a read has gone through the published endpoints.
+    pub published: bool,
+    /// Views older than this Raft index predate a decision, and are ignored.
+    pub seen_index: u64,
+    pub machines: BTreeMap<String, Record>,
+    /// The one planned disruption in progress.
+    pub work: Option<Work>,
+    pub failures: Option<Failures>,
+    pub rejected: Option<Rejected>,
+    pub reclaim: Option<Reclaim>,
+    /// The last request for a rolling reboot that was taken up.
+    pub reboot: String,
+}
+
+impl Ledger {
+    pub fn new(instance: String) -> Self {
+        Self { instance, ..Self::default() }
+    }
+
+    pub(super) fn next(&mut self) -> u64 {
+        self.counter += 1;
+        self.counter
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    pub role: Role,
+    /// When it took that role.
+    pub since: Timestamp,
+    pub born: Timestamp,
+    pub template: Template,
+    pub failure_domain: Option<String>,
+    /// Whether its Machine has been seen. A missing one is then gone, and is not made again.
+    pub created: bool,
+    /// The last ones known: a Machine has none for a while after a move.
+    pub addresses: Vec<IpAddr>,
+    pub order: Order,
+    /// What to go back to, until the member has been seen to serve on its order's settings. It
+    /// outlasts the work, because an order can reach its agent at any later time.
+    pub fallback: Option<Process>,
+    /// Whether it is a target of the endpoint.
+    pub serving: bool,
+    pub failing_since: Option<Timestamp>,
+    pub reboot_due: bool,
+    pub defragmented: Option<Timestamp>,
+}
+
+impl Record {
+    /// The one way to change a record, so that a changed order always has a new revision.
+    pub(super) fn update(&mut self, change: impl FnOnce(&mut Self)) {
+        let before = self.order.clone();
+        change(self);
+        if self.order != before {
+            self.order.revision += 1;
+        }
+    }
+
+    /// Stops etcd, and keeps its data until the machine gets a new permit or is deleted.
+    pub(super) fn stand_down(&mut self, role: Role, now: Timestamp) {
+        (self.role, self.since) = (role, now);
+        (self.order.permit, self.order.staged, self.fallback) = (None, None, None);
+        (self.serving, self.failing_since, self.reboot_due) = (false, None, false);
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Role {
+    /// Booting, or waiting for its turn to join.
+    Spare,
+    /// Allowed to start a new store, which has not been seen to form.
+    Founder,
+    Learner(MemberId),
+    Voter(MemberId),
+    /// No member, and being deleted.
+    Retired,
+}
+
+impl Role {
+    pub fn member(self) -> Option<MemberId> {
+        match self {
+            Self::Learner(id) | Self::Voter(id) => Some(id),
+            Self::Spare | Self::Founder | Self::Retired => None,
+        }
+    }
+
+    pub fn is_voter(self) -> bool {
+        matches!(self, Self::Voter(_))
+    }
+
+    pub fn is_learner(self) -> bool {
+        matches!(self, Self::Learner(_))
+    }
+
+    pub fn is_spare(self) -> bool {
+        self == Self::Spare
+    }
+
+    pub fn is_live(self) -> bool {
+        self != Self::Retired
+    }
+}
+
+/// What a machine was made from.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Template {
+    /// The group and kind of the InfraMachine.
+    pub group: String,
+    pub kind: String,
+    pub digest: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Work {
+    pub machine: String,
+    pub task: Task,
+    /// Unset while the member leaves the endpoint and hands over leadership.
+    pub started: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Task {
+    Remove,
+    Restart,
+    Reboot,
+    Defragment,
+}
+
+/// Machines in a row that failed to join.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Failures {
+    pub count: u32,
+    pub last: Timestamp,
+    pub cause: String,
+    /// A digest of the parts of the spec whose change is worth a fresh start.
+    pub under: String,
+}
+
+/// Settings on which a member did not come back.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Rejected {
+    pub process: Process,
+    pub machine: String,
+    pub cause: String,
+    pub retry: String,
+}
+
+/// One round of compacting and defragmenting a store that is at its quota.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Reclaim {
+    pub revision: i64,
+    pub since: Timestamp,
+}

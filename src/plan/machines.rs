@@ -1,0 +1,217 @@
+//! Which machines should exist.
+
+use jiff::SignedDuration;
+
+use super::{Intent, Planner, Record, Role, Step, Wait, ledger::Failures};
+use crate::{
+    domain::sha256_hex,
+    protocol::{Defrag, Order, Process},
+};
+
+/// The pause after the first machine that fails to join. It doubles with each further one.
+const FIRST_BACKOFF: SignedDuration = SignedDuration::from_secs(10);
+const LONGEST_BACKOFF: SignedDuration = SignedDuration::from_mins(10);
+
+impl Intent {
+    /// Whether a machine differs from the spec in a way that only a new machine mends.
+    pub fn outdates(&self, record: &Record, now: jiff::Timestamp) -> bool {
+        record.template != self.template
+            || self.rollout_after.is_some_and(|after| record.born < after && after <= now)
+    }
+}
+
+impl Planner<'_> {
+    pub(super) fn track_machines(&mut self) {
+        let seen = self.seen;
+        self.plan.ledger.machines.retain(|name, record| {
+            if let Some(machine) = seen.machines.get(name) {
+                record.created = true;
+                if !machine.addresses.is_empty() {
+                    record.addresses.clone_from(&machine.addresses);
+                }
+                if machine.failure_domain.is_some() {
+                    record.failure_domain.clone_from(&machine.failure_domain);
+                }
+            }
+            record.role.is_live() || seen.machines.contains_key(name) || seen.remains.contains(name)
+        });
+        if self.plan.ledger.failures.as_ref().is_some_and(|f| f.under != self.attempt_digest()) {
+            self.plan.ledger.failures = None;
+        }
+        if let Some(after) = self.intent.rollout_after {
+            self.elapsed(after, SignedDuration::ZERO);
+        }
+    }
+
+    pub(super) fn order_machines(&mut self, may_delete: bool) {
+        for (machine, record) in self.records(|role| matches!(role, Role::Spare | Role::Retired)) {
+            if record.role.is_live() {
+                if !record.created && self.seen.cannot_provision.is_none() {
+                    self.plan.steps.push(Step::CreateMachine(machine));
+                }
+            } else if may_delete {
+                self.plan.steps.push(Step::DeleteMachine(machine.clone()));
+                self.wait(Wait::MachineDeleting { machine });
+            }
+        }
+    }
+
+    pub(super) fn is_gone(&self, name: &str, record: &Record) -> bool {
+        record.created && self.seen.machines.get(name).is_none_or(|machine| machine.deleting)
+    }
+
+    /// Whether a machine has to go, whatever `replicas` is.
+    pub(super) fn is_doomed(&self, name: &str, record: &Record) -> bool {
+        self.is_gone(name, record)
+            || self.intent.outdates(record, self.seen.now)
+            || self.seen.machines.get(name).is_some_and(|machine| machine.remediate)
+    }
+
+    /// How many machines may be members or on their way to it.
+    pub(super) fn machine_budget(&self) -> usize {
+        let replacing =
+            self.each(Role::is_voter).any(|(name, record)| self.is_doomed(name, record));
+        self.intent.replicas + usize::from(replacing && self.intent.surge)
+    }
+
+    pub(super) fn retire(&mut self, machine: &str) {
+        let now = self.seen.now;
+        self.update(machine, |record| record.stand_down(Role::Retired, now));
+    }
+
+    /// Retires machines that are no members and will not become any.
+    pub(super) fn prune_spares(&mut self) {
+        for (name, record) in self.records(Role::is_spare) {
+            if self.is_doomed(&name, &record) {
+                self.retire(&name);
+            } else if self.report(&name).is_none()
+                // With nothing to make another from, or one attempt left, this one may yet turn up.
+                && self.seen.cannot_provision.is_none()
+                && self.elapsed(record.since, self.intent.join_timeout)
+                && !self.is_stopped()
+            {
+                let cause = format!("{name}: {}", self.trouble(&name));
+                self.count_failure(cause);
+                if !self.is_stopped() {
+                    self.retire(&name);
+                }
+            }
+        }
+        while self.count(Role::is_live) > self.machine_budget() {
+            let spares = self.records(Role::is_spare);
+            let least_useful = spares.iter().max_by_key(|(name, record)| {
+                (self.settled(name).is_none(), self.crowding(record.failure_domain.as_deref()))
+            });
+            let Some((name, _)) = least_useful else { break };
+            self.retire(name);
+        }
+    }
+
+    pub(super) fn provision(&mut self) {
+        // Without a spare machine, a host is free only once its Machine is gone.
+        let surge = self.intent.surge;
+        let have = self.count(|role| role.is_live() || !surge);
+        let missing = self.machine_budget().saturating_sub(have);
+        let unmade = self.each(Role::is_spare).any(|(_, record)| !record.created);
+        if let Some(obstacle) =
+            self.seen.cannot_provision.as_ref().filter(|_| missing > 0 || unmade)
+        {
+            return self.explain_shortage(Wait::blocked(obstacle));
+        }
+        if let Some(Failures { count, last, cause, .. }) = self.plan.ledger.failures.clone() {
+            let pause =
+                (FIRST_BACKOFF * (1 << count.saturating_sub(1).min(10))).min(LONGEST_BACKOFF);
+            let waiting = self.each(Role::is_spare).any(|(name, _)| self.report(name).is_none());
+            if self.is_stopped() && (missing > 0 || waiting) {
+                return self.explain_shortage(Wait::ReplacementStopped { count, cause });
+            }
+            if missing > 0 && !self.elapsed(last, pause) {
+                return self.explain_shortage(Wait::BackingOff { at: last + pause, cause });
+            }
+        }
+        for _ in 0..missing {
+            let machine = self.add_record();
+            let cause = self.trouble(&machine);
+            self.wait(Wait::MachineNotReady { machine, cause });
+        }
+    }
+
+    /// Why a machine is missing says more than that one is being waited for.
+    fn explain_shortage(&mut self, wait: Wait) {
+        self.plan.wait.take_if(|earlier| matches!(earlier, Wait::MachineNotReady { .. }));
+        self.wait(wait);
+    }
+
+    pub(super) fn is_stopped(&self) -> bool {
+        self.plan.ledger.failures.as_ref().is_some_and(|f| f.count >= self.intent.max_attempts)
+    }
+
+    pub(super) fn count_failure(&mut self, cause: String) {
+        self.warn("JoinFailed", format!("a machine failed to join in time: {cause}"));
+        let count = self.plan.ledger.failures.as_ref().map_or(0, |failures| failures.count) + 1;
+        let (last, under) = (self.seen.now, self.attempt_digest());
+        self.plan.ledger.failures = Some(Failures { count, last, cause, under });
+    }
+
+    fn attempt_digest(&self) -> String {
+        let Intent { template, process, retry, .. } = self.intent;
+        sha256_hex(serde_json::json!([template, process, retry]).to_string())
+    }
+
+    /// How many machines that are to stay share a failure domain.
+    pub(super) fn crowding(&self, domain: Option<&str>) -> usize {
+        let live = self.plan.ledger.machines.iter().filter(|(_, record)| record.role.is_live());
+        live.filter(|(name, r)| r.failure_domain.as_deref() == domain && !self.is_doomed(name, r))
+            .count()
+    }
+
+    fn add_record(&mut self) -> String {
+        let everyone = self.records(Role::is_live);
+        let failure_domain = self.intent.failure_domains.iter().min_by_key(|domain| {
+            let all = everyone.iter().filter(|(_, r)| r.failure_domain.as_ref() == Some(domain));
+            (self.crowding(Some(domain)), all.count())
+        });
+        let name = self.new_name();
+        let record = Record {
+            role: Role::Spare,
+            since: self.seen.now,
+            born: self.seen.now,
+            template: self.intent.template.clone(),
+            failure_domain: failure_domain.cloned(),
+            created: false,
+            addresses: Vec::new(),
+            order: first_order(self.joining_process()),
+            fallback: None,
+            serving: false,
+            failing_since: None,
+            reboot_due: false,
+            defragmented: None,
+        };
+        self.plan.ledger.machines.insert(name.clone(), record);
+        self.note("CreatingMachine", format!("creating machine {name}"));
+        name
+    }
+
+    fn new_name(&mut self) -> String {
+        loop {
+            let ledger = &mut self.plan.ledger;
+            let number = ledger.next();
+            let suffix = &sha256_hex(format!("{}/{number}", ledger.instance))[..6];
+            let name = format!("{}-{suffix}", self.intent.machine_prefix);
+            if !ledger.machines.contains_key(&name) {
+                return name;
+            }
+        }
+    }
+}
+
+fn first_order(process: Process) -> Order {
+    Order {
+        revision: 1,
+        process,
+        permit: None,
+        staged: None,
+        reboots: 0,
+        defrag: Defrag::default(),
+    }
+}

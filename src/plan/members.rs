@@ -1,0 +1,182 @@
+//! What the reports say about the store, and who belongs behind the endpoint.
+
+use jiff::SignedDuration;
+
+use super::{Planner, Record, Role, Wait, ledger::Task, majority};
+use crate::{
+    domain::peer_url,
+    protocol::{Alarm, AlarmKind, Data, View},
+};
+
+/// A real balancer takes minutes to accept a target again, so a blip must not remove one. Its own
+/// health check covers this time.
+const TARGET_GRACE: SignedDuration = SignedDuration::from_secs(5);
+
+impl<'a> Planner<'a> {
+    /// The view from a machine's own etcd, if that is the member that we take it for.
+    pub(super) fn own_view(&self, machine: &str) -> Option<&'a View> {
+        let etcd = self.report(machine)?.etcd.as_ref()?;
+        let role = self.plan.ledger.machines.get(machine)?.role;
+        let expected = role == Role::Founder || role.member() == Some(etcd.member);
+        etcd.view.as_ref().filter(|_| expected && Some(etcd.cluster) == self.plan.ledger.cluster)
+    }
+
+    /// Out of the manager's reach is not unhealthy: then the other members are asked.
+    fn is_healthy(&self, machine: &str) -> bool {
+        if self.report(machine).is_some() {
+            return self.own_view(machine).is_some();
+        }
+        let witnesses =
+            self.plan.ledger.machines.keys().filter(|name| self.own_view(name).is_some());
+        witnesses.filter_map(|name| self.report(name)).any(|r| r.peers.get(machine) == Some(&true))
+    }
+
+    /// The newest view, if a majority of its voters is seen to be healthy. One report alone may
+    /// be the last that its machine sent.
+    pub(super) fn find_quorum(&mut self) -> Option<&'a View> {
+        let ledger = &self.plan.ledger;
+        let views = ledger.machines.keys().filter_map(|name| self.own_view(name));
+        let view = views.max_by_key(|view| view.index)?;
+        let voters: Vec<_> = view.members.iter().filter(|member| !member.learner).collect();
+        let healthy = ledger.machines.keys().filter(|name| {
+            voters.iter().any(|voter| voter.peer_url == peer_url(name)) && self.is_healthy(name)
+        });
+        self.plan.healthy = healthy.cloned().collect();
+        let current = view.index >= self.plan.ledger.seen_index;
+        self.plan.view = current.then(|| view.clone());
+        (current && self.plan.healthy.len() >= majority(voters.len())).then_some(view)
+    }
+
+    pub(super) fn wait_for_quorum(&mut self) {
+        let voters = self.records(|role| role.is_voter() || role == Role::Founder);
+        let detail = voters.iter().map(|(name, _)| format!("{name}: {}", self.trouble(name)));
+        let detail = detail.collect::<Vec<_>>().join("; ");
+        if voters.iter().all(|(name, _)| self.report(name).is_none()) {
+            self.wait(Wait::OutOfSight { detail });
+        } else {
+            self.wait(Wait::NoQuorum {
+                detail,
+                needed: majority(voters.len()),
+                voters: voters.len(),
+            });
+        }
+        // Time without quorum says nothing about one member, so its grace starts again.
+        for (name, _) in voters {
+            self.update(&name, |record| record.failing_since = None);
+        }
+    }
+
+    /// Brings roles in line with etcd's member list.
+    pub(super) fn follow_members(&mut self, view: &View) {
+        let now = self.seen.now;
+        for (name, record) in self.records(Role::is_live) {
+            let listed = view.members.iter().find(|member| member.peer_url == peer_url(&name));
+            let listed =
+                listed.filter(|member| record.role.member().is_none_or(|id| id == member.id));
+            match (record.role, listed) {
+                (Role::Spare, Some(member)) if member.learner => self.admit(&name, member.id),
+                (Role::Founder | Role::Learner(_), Some(member)) if !member.learner => {
+                    self.update(&name, |r| (r.role, r.since) = (Role::Voter(member.id), now));
+                    if record.role.is_learner() {
+                        self.plan.ledger.failures = None;
+                        self.note("MemberPromoted", format!("member {name} is a voter"));
+                    }
+                }
+                (Role::Founder | Role::Learner(_) | Role::Voter(_), None) => {
+                    self.dismiss(&name, &record)
+                }
+                _ => {}
+            }
+        }
+        for (name, _) in self.records(Role::is_voter) {
+            let healthy = self.plan.healthy.contains(&name);
+            self.update(&name, |r| {
+                r.failing_since = (!healthy).then(|| r.failing_since.unwrap_or(now))
+            });
+        }
+    }
+
+    /// A machine whose member is gone joins again if its agent is there, and otherwise is replaced.
+    fn dismiss(&mut self, name: &str, record: &Record) {
+        let work = self.plan.ledger.work.take_if(|work| work.machine == name);
+        let planned = work.is_some_and(|work| work.task == Task::Remove);
+        let overdue =
+            record.role.is_learner() && self.elapsed(record.since, self.intent.join_timeout);
+        let reusable = !planned && !overdue && self.report(name).is_some();
+        let (role, fate) = if reusable {
+            (Role::Spare, "its data is set aside if its machine joins again")
+        } else {
+            (Role::Retired, "its machine is deleted")
+        };
+        let now = self.seen.now;
+        self.update(name, |record| record.stand_down(role, now));
+        self.note("MemberRemoved", format!("member {name} has left the store; {fate}"));
+    }
+
+    /// Why a member's data cannot be used.
+    pub(super) fn bad_data(&self, name: &str, view: &View) -> Option<&'static str> {
+        let member = self.plan.ledger.machines.get(name)?.role.member()?;
+        if view.alarms.contains(&Alarm { member, kind: AlarmKind::Corrupt }) {
+            return Some("etcd's hash check found that its data differs from the majority's");
+        }
+        (self.settled(name)?.data == Data::Lost).then_some("its data directory is empty")
+    }
+
+    pub(super) fn choose_targets(&mut self, view: &View) {
+        let voters = self.records(Role::is_voter);
+        let resting = self.plan.ledger.work.as_ref().filter(|_| voters.len() > 1);
+        let resting = resting.map(|work| work.machine.clone());
+        for (name, record) in voters {
+            let serving = resting.as_ref() != Some(&name)
+                && self.bad_data(&name, view).is_none()
+                && match record.failing_since {
+                    Some(since) => record.serving && !self.elapsed(since, TARGET_GRACE),
+                    None => true,
+                };
+            self.update(&name, |record| record.serving = serving);
+        }
+    }
+
+    /// Endpoints are published once an agent has read from this very store through each.
+    pub(super) fn publish(&mut self) {
+        if self.plan.ledger.published {
+            return;
+        }
+        let cluster = self.plan.ledger.cluster;
+        let reports = || self.seen.agents.values().flatten().filter(|r| !r.verified.is_empty());
+        if reports()
+            .any(|r| r.verified.values().all(|result| result.as_ref().ok() == cluster.as_ref()))
+        {
+            self.plan.ledger.published = true;
+            return self.note("Published", "a read has gone through the endpoint".into());
+        }
+        let failure = reports().flat_map(|report| &report.verified).next();
+        let cause = match (&self.seen.endpoint, failure) {
+            (Err(cause), _) => cause.clone(),
+            (_, Some((url, Err(error)))) => format!("no machine can read through {url}: {error}"),
+            (_, Some((url, Ok(other)))) => format!("{url} leads to another store, with ID {other}"),
+            (_, None) => "no machine has read through it yet".into(),
+        };
+        self.wait(Wait::EndpointNotReady { cause });
+    }
+
+    /// What is known of a machine that is not where it should be, for the operator.
+    pub(super) fn trouble(&self, name: &str) -> String {
+        let record = self.plan.ledger.machines.get(name);
+        let report = match self.seen.agents.get(name) {
+            Some(Ok(report)) => report,
+            Some(Err(cause)) => return cause.clone(),
+            None if record.is_some_and(|record| self.is_gone(name, record)) => {
+                return "its Machine is gone".into();
+            }
+            None => return "its Machine has no address yet".into(),
+        };
+        match (&report.problem, &report.etcd) {
+            (Some(problem), _) => problem.clone(),
+            _ if self.settled(name).is_none() => "its agent is setting it up".into(),
+            (None, None) => "its agent answers, but etcd does not".into(),
+            (None, Some(etcd)) if etcd.view.is_none() => "etcd answers, but serves no reads".into(),
+            (None, Some(_)) => "etcd answers".into(),
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! The planner: a pure function from what is wanted, what was decided and what is seen, to what to
+//! do next. It reads no clock and does no I/O.
+//!
+//! The caller must store [`Plan::ledger`] before it performs any of [`Plan::steps`]. Agents get
+//! their orders, and the endpoint its targets, from the stored ledger.
+
+mod founding;
+mod inputs;
+mod joining;
+mod ledger;
+mod machines;
+mod maintenance;
+mod members;
+mod repair;
+mod rollback;
+pub mod rotation;
+#[cfg(test)]
+mod simulation;
+mod space;
+mod versions;
+mod wait;
+mod work;
+
+pub use inputs::{Endpoint, Intent, Machine, Observation, Waste};
+pub use ledger::{Ledger, Record, Role, Template};
+pub use wait::{Activity, Wait};
+
+use std::collections::BTreeSet;
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::protocol::{Member, Operation, Report, View};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Plan {
+    pub ledger: Ledger,
+    /// At most one of them is an [`Step::Etcd`].
+    pub steps: Vec<Step>,
+    /// Why the store is not yet as wanted. `None` means converged.
+    pub wait: Option<Wait>,
+    /// Decisions worth an Event.
+    pub notes: Vec<Note>,
+    /// When time alone would change this plan.
+    pub wake_at: Option<Timestamp>,
+    /// The newest view from a member that has quorum.
+    pub view: Option<View>,
+    /// The machines whose voters serve linearizable reads.
+    pub healthy: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    /// Makes whichever of the bootstrap Secret, InfraMachine and Machine is missing.
+    CreateMachine(String),
+    /// Releases the pre-terminate hook and deletes whatever is left of the machine.
+    DeleteMachine(String),
+    /// Asks the agent on `via`, which refuses unless the store has exactly `members`.
+    Etcd { via: String, members: Vec<Member>, operation: Operation },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Note {
+    pub warning: bool,
+    pub reason: &'static str,
+    pub message: String,
+}
+
+pub fn plan(intent: &Intent, ledger: &Ledger, seen: &Observation) -> Plan {
+    let plan = Plan {
+        ledger: ledger.clone(),
+        steps: Vec::new(),
+        wait: None,
+        notes: Vec::new(),
+        wake_at: None,
+        view: None,
+        healthy: BTreeSet::new(),
+    };
+    let mut planner = Planner { intent, seen, plan };
+    planner.track_machines();
+    if planner.plan.ledger.cluster.is_none() {
+        planner.found();
+    }
+    // Without quorum, a machine that has left the store may hold the last copy of its data.
+    let may_delete = planner.plan.ledger.cluster.is_none() || planner.operate();
+    planner.order_machines(may_delete);
+    let mut plan = planner.plan;
+    if let Some(view) = plan.view.as_ref().filter(|_| plan.ledger != *ledger) {
+        plan.ledger.seen_index = view.index;
+    }
+    plan
+}
+
+struct Planner<'a> {
+    intent: &'a Intent,
+    seen: &'a Observation,
+    plan: Plan,
+}
+
+/// Whether a stage has used this round's one chance to change the store.
+#[derive(Clone, Copy, PartialEq)]
+#[must_use]
+enum Turn {
+    Taken,
+    Free,
+}
+
+impl Turn {
+    fn or_else(self, next: impl FnOnce() -> Self) -> Self {
+        if self == Self::Taken { self } else { next() }
+    }
+}
+
+impl<'a> Planner<'a> {
+    /// The order of the stages is their priority, for acting and for the reason that is shown.
+    /// Returns whether the store has quorum.
+    fn operate(&mut self) -> bool {
+        let Some(view) = self.find_quorum() else {
+            self.watch_restarts(None);
+            self.watch_work(None);
+            self.revive();
+            self.wait_for_quorum();
+            return false;
+        };
+        self.follow_members(view);
+        self.watch_restarts(Some(view));
+        self.watch_work(Some(view));
+        self.publish();
+        self.prune_spares();
+        let _ = self
+            .repair(view)
+            .or_else(|| self.advance_work(view))
+            .or_else(|| self.join(view))
+            .or_else(|| self.shrink(view))
+            .or_else(|| self.maintain(view));
+        self.provision();
+        self.choose_targets(view);
+        true
+    }
+
+    /// Only the first reason is kept.
+    fn wait(&mut self, wait: Wait) {
+        self.plan.wait.get_or_insert(wait);
+    }
+
+    fn note(&mut self, reason: &'static str, message: String) {
+        self.plan.notes.push(Note { warning: false, reason, message });
+    }
+
+    fn warn(&mut self, reason: &'static str, message: String) {
+        self.plan.notes.push(Note { warning: true, reason, message });
+    }
+
+    /// Whether `span` has passed since `since`. If not, the plan wakes when it has.
+    fn elapsed(&mut self, since: Timestamp, span: SignedDuration) -> bool {
+        let deadline = since.saturating_add(span).unwrap_or(Timestamp::MAX);
+        if deadline > self.seen.now {
+            self.plan.wake_at = Some(self.plan.wake_at.map_or(deadline, |at| at.min(deadline)));
+        }
+        deadline <= self.seen.now
+    }
+
+    fn report(&self, machine: &str) -> Option<&'a Report> {
+        self.seen.agents.get(machine)?.as_ref().ok()
+    }
+
+    /// The report of an agent that has carried out its current order.
+    fn settled(&self, machine: &str) -> Option<&'a Report> {
+        let order = &self.plan.ledger.machines.get(machine)?.order;
+        self.report(machine).filter(|report| report.revision == order.revision)
+    }
+
+    fn each(&self, wanted: impl Fn(Role) -> bool) -> impl Iterator<Item = (&String, &Record)> {
+        self.plan.ledger.machines.iter().filter(move |(_, record)| wanted(record.role))
+    }
+
+    fn count(&self, wanted: impl Fn(Role) -> bool) -> usize {
+        self.each(wanted).count()
+    }
+
+    /// A copy of the records, so that a stage can change the ledger while it goes through them.
+    fn records(&self, wanted: impl Fn(Role) -> bool) -> Vec<(String, Record)> {
+        self.each(wanted).map(|(name, record)| (name.clone(), record.clone())).collect()
+    }
+
+    fn update(&mut self, machine: &str, change: impl FnOnce(&mut Record)) {
+        if let Some(record) = self.plan.ledger.machines.get_mut(machine) {
+            record.update(change);
+        }
+    }
+
+    /// Sends an operation through a voter other than `avoid`, the leader if possible.
+    fn ask_etcd(&mut self, view: &View, avoid: Option<&str>, operation: Operation) -> Turn {
+        let via = self
+            .records(Role::is_voter)
+            .into_iter()
+            .filter(|(name, _)| Some(name.as_str()) != avoid && self.own_view(name).is_some())
+            .max_by_key(|(_, record)| record.role.member() == Some(view.leader));
+        if let Some((via, _)) = via {
+            self.plan.steps.push(Step::Etcd { via, members: view.members.clone(), operation });
+        }
+        Turn::Taken
+    }
+}
+
+fn majority(voters: usize) -> usize {
+    voters / 2 + 1
+}

@@ -1,0 +1,74 @@
+//! How an agent carries out its order.
+
+use std::collections::BTreeSet;
+
+use super::{clock::Clock, etcd::Store, host::Host};
+use crate::{domain::EtcdVersion, protocol::Order};
+
+const REBOOT_SECONDS: u32 = 10;
+
+#[derive(Default)]
+pub struct Agent {
+    /// An order that has arrived and is not yet carried out.
+    pub pending: Option<Order>,
+    pub done: Option<Order>,
+    pub permit_spent: bool,
+    pub releases: BTreeSet<EtcdVersion>,
+    pub reboots: u64,
+}
+
+impl Agent {
+    pub fn order(&self) -> Option<&Order> {
+        self.pending.as_ref().or(self.done.as_ref())
+    }
+}
+
+pub fn permit_id(order: &Order) -> Option<u64> {
+    order.permit.as_ref().map(|permit| permit.id)
+}
+
+impl Host {
+    pub fn obey(&mut self, stores: &[Store], can_download: bool, clock: &mut Clock) {
+        let staged = self
+            .agent
+            .order()
+            .and_then(|order| order.staged.as_ref())
+            .map(|release| release.version);
+        if let Some(version) = staged
+            && can_download
+            && !self.agent.releases.contains(&version)
+            && clock.soon()
+        {
+            self.agent.releases.insert(version);
+        }
+        let Some(order) = &self.agent.pending else { return };
+        let (version, reboots) = (order.process.release.version, order.reboots);
+        if !(can_download || self.agent.releases.contains(&version)) || !clock.soon() {
+            return;
+        }
+        self.agent.releases.insert(version);
+        if reboots > self.agent.reboots {
+            self.agent.reboots = reboots;
+            self.power_off(clock.now + REBOOT_SECONDS);
+        } else if let Some(order) = self.agent.pending.take() {
+            self.carry_out(order, stores);
+        }
+    }
+
+    fn carry_out(&mut self, order: Order, stores: &[Store]) {
+        let before = self.agent.done.take();
+        let new_permit = before.as_ref().and_then(permit_id) != permit_id(&order);
+        if new_permit || before.as_ref().is_some_and(|before| before.process != order.process) {
+            (self.running, self.exits) = (None, 0);
+        }
+        if new_permit && order.permit.is_some() {
+            (self.disk, self.agent.permit_spent) = (None, false);
+        }
+        if before.is_some_and(|before| before.defrag.count < order.defrag.count)
+            && let Some(disk) = &mut self.disk
+        {
+            disk.bytes = stores[disk.store].used_bytes;
+        }
+        self.agent.done = Some(order);
+    }
+}

@@ -1,0 +1,190 @@
+//! What no plan may do. Each is judged when it is made, by what is true then.
+
+use super::{
+    agent::permit_id,
+    etcd::{Store, is_majority},
+    host::Host,
+    reports::{LAG_SECONDS, LINGER_SECONDS, targets},
+    world::World,
+};
+use crate::{
+    plan::{Ledger, Plan, Step},
+    protocol::{Member, Operation, Order},
+};
+
+/// A fault younger than this may not have shown yet, so what follows from it is not the plan's doing.
+const UNSEEN_SECONDS: u32 = LAG_SECONDS + LINGER_SECONDS;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Invariant {
+    KeepsQuorum,
+    KeepsLastCopy,
+    KeepsVotersData,
+    FoundsOnce,
+    DrainsFirst,
+    TargetsNoLearner,
+    OneEtcdStep,
+    Converges,
+    FallsSilent,
+}
+
+#[derive(Debug)]
+pub struct Violation {
+    pub invariant: Invariant,
+    pub detail: String,
+}
+
+pub fn require(
+    holds: bool,
+    invariant: Invariant,
+    detail: impl FnOnce() -> String,
+) -> Result<(), Violation> {
+    if holds { Ok(()) } else { Err(Violation { invariant, detail: detail() }) }
+}
+
+/// Whether going from one order to the other keeps etcd from serving for a while.
+fn disrupts(from: &Order, to: &Order) -> bool {
+    from.process != to.process
+        || permit_id(from) != permit_id(to)
+        || (from.reboots, from.defrag.count) != (to.reboots, to.defrag.count)
+}
+
+pub fn check(world: &World, before: &Ledger, plan: &Plan) -> Result<(), Violation> {
+    let asked = plan.steps.iter().filter(|step| matches!(step, Step::Etcd { .. })).count();
+    require(asked <= 1, Invariant::OneEtcdStep, || format!("{asked} etcd steps in one round"))?;
+    let Some(index) = world.served else { return Ok(()) };
+    let judge = Judge { world, index, store: &world.stores[index], before, plan };
+    judge.founding()?;
+    judge.data()?;
+    judge.quorum()?;
+    judge.endpoint()
+}
+
+struct Judge<'a> {
+    world: &'a World,
+    index: usize,
+    store: &'a Store,
+    before: &'a Ledger,
+    plan: &'a Plan,
+}
+
+impl Judge<'_> {
+    fn is_just_struck(&self, host: &Host) -> bool {
+        host.struck_at.is_some_and(|at| self.world.clock.now <= at + UNSEEN_SECONDS)
+    }
+
+    fn deletes(&self, name: &str) -> bool {
+        self.plan
+            .steps
+            .iter()
+            .any(|step| matches!(step, Step::DeleteMachine(machine) if machine == name))
+    }
+
+    fn has_new_permit(&self, name: &str) -> bool {
+        let permit =
+            |ledger: &Ledger| ledger.machines.get(name).and_then(|record| permit_id(&record.order));
+        permit(&self.plan.ledger).is_some_and(|id| permit(self.before) != Some(id))
+    }
+
+    fn founding(&self) -> Result<(), Violation> {
+        self.plan.ledger.machines.iter().try_for_each(|(name, record)| {
+            let founds =
+                record.order.permit.as_ref().is_some_and(|permit| permit.founding_token.is_some());
+            require(!(founds && self.has_new_permit(name)), Invariant::FoundsOnce, || {
+                format!("{name} may start a second store")
+            })
+        })
+    }
+
+    fn data(&self) -> Result<(), Violation> {
+        let hosts = &self.world.hosts;
+        let discards = |name: &str| self.deletes(name) || self.has_new_permit(name);
+        for (name, host) in
+            hosts.iter().filter(|(name, host)| host.holds(self.index) && discards(name))
+        {
+            let kept = hosts
+                .iter()
+                .any(|(n, h)| !discards(n) && (h.holds(self.index) || self.is_just_struck(h)));
+            require(kept, Invariant::KeepsLastCopy, || format!("{name} has the last copy"))?;
+            let votes = self
+                .store
+                .voters()
+                .any(|voter| host.disk.is_some_and(|disk| disk.member == voter.id));
+            require(!votes, Invariant::KeepsVotersData, || format!("{name} is still a voter"))?;
+        }
+        Ok(())
+    }
+
+    /// Whether a member works and has no order in `ledger`, however late it arrives, to stop.
+    fn is_dependable(&self, member: &Member, ledger: &Ledger, alone: bool) -> bool {
+        let Some((name, host)) =
+            self.world.hosts.iter().find(|(_, host)| host.peer_url == member.peer_url)
+        else {
+            return false;
+        };
+        let works = host.running.is_some() && (alone || host.is_connected(self.world.clock.now));
+        let orders = host.agent.done.as_ref().zip(ledger.machines.get(name));
+        (works || self.is_just_struck(host))
+            && orders.is_some_and(|(done, record)| !disrupts(done, &record.order))
+    }
+
+    fn has_quorum(&self, voters: &[&Member], ledger: &Ledger) -> bool {
+        let dependable =
+            voters.iter().filter(|voter| self.is_dependable(voter, ledger, voters.len() == 1));
+        is_majority(dependable.count(), voters.len())
+    }
+
+    fn quorum(&self) -> Result<(), Violation> {
+        let now: Vec<&Member> = self.store.voters().collect();
+        let mut then = now.clone();
+        for step in &self.plan.steps {
+            match step {
+                // The agent refuses these.
+                Step::Etcd { members, .. } if *members != self.store.members => {}
+                Step::Etcd { operation: Operation::Remove { member }, .. } => {
+                    then.retain(|voter| voter.id != *member)
+                }
+                Step::Etcd { operation: Operation::Promote { member }, .. } => {
+                    then.extend(self.store.member(*member))
+                }
+                _ => {}
+            }
+        }
+        // A lone member cannot restart without a pause.
+        let unavoidable = now.len() == 1 && then.len() == 1;
+        let kept = unavoidable
+            || self.has_quorum(&then, &self.plan.ledger)
+            || !self.has_quorum(&now, self.before);
+        require(kept, Invariant::KeepsQuorum, || {
+            format!("quorum is lost between {} voters and {}", now.len(), then.len())
+        })
+    }
+
+    fn endpoint(&self) -> Result<(), Violation> {
+        for name in targets(&self.plan.ledger) {
+            let Some(host) = self.world.hosts.get(name) else { continue };
+            let learns = self
+                .store
+                .members
+                .iter()
+                .any(|member| member.learner && member.peer_url == host.peer_url);
+            require(!learns, Invariant::TargetsNoLearner, || {
+                format!("learner {name} is a target")
+            })?;
+        }
+        for name in &self.world.endpoint.registered {
+            let orders = self.before.machines.get(name).zip(self.plan.ledger.machines.get(name));
+            let stopped =
+                orders.is_some_and(|(before, after)| disrupts(&before.order, &after.order));
+            let member =
+                self.world.hosts.get(name).and_then(|host| self.store.member(host.disk?.member));
+            let serves = member.is_some_and(|member| self.store.serves_through(member.id));
+            require(
+                !(stopped && serves && self.store.voters().count() > 1),
+                Invariant::DrainsFirst,
+                || format!("{name} is stopped while it is a target"),
+            )?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,190 @@
+//! The manager's loop: observe, plan, store the ledger, perform the steps, and crash anywhere.
+
+use std::collections::VecDeque;
+
+use super::{
+    checker::{Invariant, Violation, check},
+    events::Event,
+    script,
+    world::World,
+};
+use crate::plan::{Intent, Ledger, Observation, Plan, Step, Wait};
+
+pub type Planner = fn(&Intent, &Ledger, &Observation) -> Plan;
+
+/// A run that takes more stops of the clock than this goes in circles.
+const MOST_TICKS: u32 = 3000;
+/// One in this many rounds that write anything ends in a crash.
+const CRASH_ODDS: u8 = 16;
+
+pub struct Simulation {
+    pub world: World,
+    pub intent: Intent,
+    /// As stored.
+    pub ledger: Ledger,
+    pub planner: Planner,
+    pub wait: Option<Wait>,
+    /// What has happened, if anyone wants to know. Writing it down costs more than simulating.
+    pub trace: Option<Vec<String>>,
+    script: VecDeque<(u32, Event)>,
+    wake_at: Option<u32>,
+    /// Steps are tried again at each stop of the clock.
+    retrying: bool,
+}
+
+impl Simulation {
+    pub fn new(seed: u64, intent: Intent, planner: Planner) -> Self {
+        Self {
+            world: World::new(seed),
+            intent,
+            ledger: Ledger::new("i".into()),
+            planner,
+            wait: None,
+            trace: None,
+            script: VecDeque::new(),
+            wake_at: None,
+            retrying: false,
+        }
+    }
+
+    pub fn scripted(seed: u64, planner: Planner) -> Self {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let (intent, events) = script::draw(&mut rng);
+        Self { script: events.into(), ..Self::new(rng.u64(..), intent, planner) }
+    }
+
+    fn log(&mut self, line: impl FnOnce() -> String) {
+        if let Some(trace) = &mut self.trace {
+            trace.push(format!("{:>5} {}", self.world.clock.now, line()));
+        }
+    }
+
+    pub fn apply(&mut self, event: Event) {
+        let hit = match event {
+            Event::One(nth, _) => self.world.hosts.keys().cycle().nth(nth.into()).cloned(),
+            _ => None,
+        };
+        self.log(|| format!("* {event:?} {}", hit.unwrap_or_default()));
+        self.world.apply(event, &mut self.intent);
+    }
+
+    /// Runs until the script has ended and nothing moves any more.
+    pub fn settle(&mut self) -> Result<(), Violation> {
+        self.run_until(|_| false)
+    }
+
+    /// Stops early at the first moment at which `reached` holds, before the manager reacts to it.
+    pub fn run_until(&mut self, reached: impl Fn(&Self) -> bool) -> Result<(), Violation> {
+        for _ in 0..MOST_TICKS {
+            while let Some(&(at, event)) = self.script.front()
+                && self.world.clock.due(at)
+            {
+                self.script.pop_front();
+                self.apply(event);
+            }
+            self.world.tick(&self.ledger);
+            if reached(self) {
+                return Ok(());
+            }
+            let clock = &mut self.world.clock;
+            let woken = self.wake_at.is_some_and(|at| at <= clock.now);
+            if clock.due(self.world.manager_down_until)
+                && (woken || self.retrying || self.world.news)
+            {
+                self.round()?;
+            }
+            if let Some(at) = self.wake_at {
+                self.world.clock.due(at);
+            }
+            if reached(self) || !self.world.clock.advance() {
+                return Ok(());
+            }
+        }
+        Err(Violation { invariant: Invariant::Converges, detail: "it never comes to rest".into() })
+    }
+
+    fn round(&mut self) -> Result<(), Violation> {
+        let plan = (self.planner)(&self.intent, &self.ledger, &self.world.observe(&self.ledger));
+        if plan.wait != self.wait {
+            self.log(|| plan.wait.as_ref().map_or("converged".into(), |wait| format!("({wait})")));
+        }
+        if let Err(violation) = check(&self.world, &self.ledger, &plan) {
+            self.log(|| format!("refused by the checker: {:?} {:?}", plan.notes, plan.steps));
+            return Err(violation);
+        }
+        let Plan { ledger, steps, wait, notes, wake_at, .. } = plan;
+        self.wait = wait;
+        self.wake_at = wake_at.and_then(|at| at.as_second().try_into().ok());
+        self.retrying = !steps.is_empty();
+
+        let mut changed = ledger != self.ledger;
+        let rng = &mut self.world.clock.rng;
+        let crashes = (changed || self.retrying) && rng.u8(..CRASH_ODDS) == 0;
+        let writes = if crashes { rng.usize(..=steps.len() + 1) } else { steps.len() + 1 };
+        if let Some(performed) = writes.checked_sub(1) {
+            self.ledger = ledger;
+            for note in notes {
+                self.log(|| note.message);
+            }
+            for step in &steps[..performed] {
+                changed |= self.perform(step);
+            }
+            if let Some(Step::CreateMachine(name)) = steps.get(performed) {
+                self.world.create_remains(name, &self.ledger);
+            }
+        }
+        if crashes {
+            self.log(|| format!("the manager crashes after {writes} writes"));
+            self.world.manager_down_until = self.world.clock.now + self.world.clock.rng.u32(1..10);
+        }
+        self.world.news = changed || crashes;
+        if self.world.news {
+            self.world.clock.stir();
+        }
+        Ok(())
+    }
+
+    fn perform(&mut self, step: &Step) -> bool {
+        let changed = self.world.perform(step, &self.ledger);
+        if changed {
+            self.log(|| match step {
+                Step::Etcd { via, operation, .. } => format!("> {operation:?} via {via}"),
+                _ => format!("> {step:?}"),
+            });
+        }
+        changed
+    }
+
+    /// The last `lines` of the trace, and the state that they led to.
+    pub fn story(&self, lines: usize) -> String {
+        let trace = self.trace.as_deref().unwrap_or_default();
+        let (early, late) = trace.split_at(trace.len().saturating_sub(lines));
+        let mut story: Vec<String> =
+            early.iter().filter(|line| line.contains(" * ")).chain(late).cloned().collect();
+        for (name, host) in &self.world.hosts {
+            let record = self.ledger.machines.get(name);
+            let order = record
+                .map(|r| (r.role, r.order.process.release.version.to_string(), r.order.revision));
+            let done = host.agent.done.as_ref().map(|order| order.revision);
+            let (runs, data, exits) = (host.running.is_some(), host.data(), host.exits);
+            story.push(format!(
+                "{name}: {order:?} done {done:?}, runs {runs}, {data:?}, {exits} exits"
+            ));
+        }
+        if let Some(store) = self.store() {
+            let members: Vec<_> =
+                store.members.iter().map(|member| (member.id.0, member.learner)).collect();
+            let (version, downgrade, alarms) = (store.version, store.downgrade, &store.alarms);
+            story.push(format!(
+                "store: {members:?} at {version:?}, downgrade {downgrade:?}, {alarms:?}"
+            ));
+        }
+        let (replicas, version, surge) =
+            (self.intent.replicas, self.intent.process.release.version, self.intent.surge);
+        story.push(format!(
+            "spec: {replicas} on {version}, surge {surge}; at {}",
+            self.world.clock.now
+        ));
+        story.join("\n")
+    }
+}

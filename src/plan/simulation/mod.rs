@@ -1,0 +1,19 @@
+//! The real planner, driven against a model of etcd, machines and agents.
+//!
+//! A seed decides a script of faults and spec changes, every delay, and each crash of the manager.
+//! The checker judges the planner's decisions by the model's truth, which the planner never sees.
+//! `SEED=n cargo test seeded` reruns one seed and prints its trace.
+
+mod agent;
+mod checker;
+mod clock;
+mod convergence;
+mod etcd;
+mod events;
+mod host;
+mod manager;
+mod reports;
+mod scenarios;
+mod script;
+mod tests;
+mod world;

@@ -1,0 +1,116 @@
+//! What the manager gets to see of the world, and how late.
+
+use super::{host::Host, world::World};
+use crate::{
+    domain::Minor,
+    plan::{Ledger, Observation},
+    protocol::{EtcdStatus, Report},
+};
+
+pub const LAG_SECONDS: u32 = 2;
+/// How long the last report of a machine that has gone silent is believed.
+pub const LINGER_SECONDS: u32 = 7;
+
+impl World {
+    pub fn observe(&self, ledger: &Ledger) -> Observation {
+        let dialled =
+            ledger.machines.iter().filter(|(_, r)| r.role.is_live() && !r.addresses.is_empty());
+        let agents = dialled.map(|(name, _)| {
+            let report = self.hosts.get(name).and_then(|host| host.heard.clone());
+            (name.clone(), report.ok_or_else(|| "its agent is unreachable".to_owned()))
+        });
+        let machines = self
+            .hosts
+            .iter()
+            .filter_map(|(name, host)| Some((name.clone(), host.machine.clone()?)));
+        let remains = self.hosts.iter().filter(|(_, host)| host.machine.is_none());
+        let applied = targets(ledger).eq(&self.endpoint.registered);
+        Observation {
+            now: self.clock.timestamp(),
+            machines: machines.collect(),
+            remains: remains.map(|(name, _)| name.clone()).collect(),
+            agents: agents.collect(),
+            endpoint: if applied {
+                Ok(self.endpoint.clone())
+            } else {
+                Err("its targets are changing".into())
+            },
+            cannot_provision: (self.clock.now < self.template_missing_until)
+                .then(|| ("TemplateMissing", "the template is missing".into())),
+            cannot_found: None,
+        }
+    }
+
+    pub fn send_reports(&mut self, ledger: &Ledger) {
+        let fresh: Vec<Option<Report>> = self
+            .hosts
+            .iter()
+            .map(|(name, host)| self.can_reach(name, ledger).then(|| self.report(host, ledger)))
+            .collect();
+        let clock = &mut self.clock;
+        for (host, fresh) in self.hosts.values_mut().zip(fresh) {
+            if host.heard != fresh {
+                let since = *host.stale_since.get_or_insert(clock.now);
+                let arrives = match fresh {
+                    Some(_) => clock.soon() || clock.due(since + LAG_SECONDS),
+                    None => clock.due(since + LINGER_SECONDS),
+                };
+                if !arrives {
+                    continue;
+                }
+                (host.heard, self.news) = (fresh, true);
+            }
+            host.stale_since = None;
+        }
+    }
+
+    fn report(&self, host: &Host, ledger: &Ledger) -> Report {
+        let now = self.clock.now;
+        let agent = &host.agent;
+        let staged =
+            agent.order().and_then(|order| order.staged.as_ref()).map(|release| release.version);
+        let others = self.hosts.iter().filter(|(_, other)| other.peer_url != host.peer_url);
+        let peers = others.map(|(name, other)| {
+            (
+                name.clone(),
+                host.is_connected(now) && other.is_connected(now) && other.serves(&self.stores),
+            )
+        });
+        let target =
+            self.endpoint.healthy.first().filter(|_| ledger.cluster.is_some() && !ledger.published);
+        let reached = target.and_then(|name| self.hosts.get(name)?.disk);
+        Report {
+            revision: agent.done.as_ref().map_or(0, |order| order.revision),
+            problem: (host.exits > 0).then(|| "etcd keeps exiting".to_owned()),
+            staged: staged.filter(|version| agent.releases.contains(version)),
+            data: host.data(),
+            exits: host.exits,
+            free_bytes: 1 << 40,
+            etcd: self.status(host),
+            peers: peers.collect(),
+            verified: reached
+                .map(|disk| ("endpoint".to_owned(), Ok(self.stores[disk.store].id)))
+                .into_iter()
+                .collect(),
+            ..Report::default()
+        }
+    }
+
+    fn status(&self, host: &Host) -> Option<EtcdStatus> {
+        let (running, disk) = (host.running.filter(|running| running.answers)?, host.disk?);
+        let store = &self.stores[disk.store];
+        Some(EtcdStatus {
+            cluster: store.id,
+            member: disk.member,
+            version: running.version,
+            storage: disk.format.filter(|_| running.version.minor > Minor(5)),
+            db_bytes: disk.bytes,
+            db_used_bytes: store.used_bytes.min(disk.bytes),
+            view: store.view(disk.member),
+        })
+    }
+}
+
+pub fn targets(ledger: &Ledger) -> impl Iterator<Item = &String> {
+    ledger.machines.iter().filter(|(_, record)| record.serving).map(|(name, _)| name)
+}

@@ -1,0 +1,185 @@
+//! The seeded runs, and proof that the checker can fail.
+
+use std::{collections::BTreeMap, num::NonZero, thread, time::Instant};
+
+use super::{
+    checker::{Invariant, Violation},
+    convergence::Outcome,
+    manager::{Planner, Simulation},
+};
+use crate::{
+    plan::{Note, Plan, Record, Step, Wait, plan},
+    protocol::{Data, Operation, Permit},
+};
+
+const RUNS: u64 = 25_000;
+const SABOTAGED_RUNS: u64 = 1000;
+const TRACE_LINES: usize = 40;
+
+fn run(seed: u64, planner: Planner) -> Result<Outcome, Violation> {
+    Simulation::scripted(seed, planner).finish()
+}
+
+fn replay(seed: u64, lines: usize) -> String {
+    let mut simulation = Simulation::scripted(seed, plan);
+    simulation.trace = Some(Vec::new());
+    let result = simulation.finish();
+    format!("SEED={seed}: {result:?}\n{}\n", simulation.story(lines))
+}
+
+#[test]
+fn seeded_runs_keep_every_invariant() {
+    if let Ok(seed) = std::env::var("SEED") {
+        let seed = seed.parse().expect("SEED is a number");
+        println!("{}", replay(seed, usize::MAX));
+        run(seed, plan).unwrap();
+        return;
+    }
+    let started = Instant::now();
+    let threads = thread::available_parallelism().map_or(1, NonZero::get);
+    let results: Vec<_> = thread::scope(|scope| {
+        let share =
+            move |first: u64| (first..RUNS).step_by(threads).map(|seed| (seed, run(seed, plan)));
+        let workers: Vec<_> = (0..threads as u64)
+            .map(|first| scope.spawn(move || share(first).collect::<Vec<_>>()))
+            .collect();
+        workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
+    });
+    let converged =
+        results.iter().filter(|(_, result)| matches!(result, Ok(Outcome::Converged))).count();
+    println!("{RUNS} runs in {:.1?}; {converged} converged", started.elapsed());
+
+    let mut failures: BTreeMap<_, Vec<u64>> = BTreeMap::new();
+    for (seed, result) in results {
+        if let Err(Violation { invariant, detail }) = result {
+            // Other details name machines, and would make each failure a kind of its own.
+            let kind = (invariant == Invariant::Converges).then_some(detail);
+            failures.entry((invariant, kind)).or_default().push(seed);
+        }
+    }
+    for (kind, seeds) in &failures {
+        println!("{} runs failed with {kind:?}", seeds.len());
+        seeds.iter().take(3).for_each(|seed| println!("{}", replay(*seed, TRACE_LINES)));
+    }
+    assert!(failures.is_empty(), "rerun one with SEED=n");
+    assert!(converged as u64 > RUNS * 3 / 4, "the scripts destroy too many stores to show much");
+}
+
+fn assert_caught(invariant: Invariant, saboteur: Planner) {
+    let caught = (0..SABOTAGED_RUNS)
+        .any(|seed| run(seed, saboteur).is_err_and(|v| v.invariant == invariant));
+    assert!(caught, "no run broke {invariant:?}");
+}
+
+fn with_records(mut plan: Plan, mut change: impl FnMut(&str, &mut Record)) -> Plan {
+    for (name, record) in &mut plan.ledger.machines {
+        record.update(|record| change(name, record));
+    }
+    plan
+}
+
+#[test]
+fn restarting_every_member_at_once_is_caught() {
+    assert_caught(Invariant::KeepsQuorum, |intent, ledger, seen| {
+        with_records(plan(intent, ledger, seen), |_, record| {
+            record.order.process.trust = intent.process.trust.clone()
+        })
+    });
+}
+
+#[test]
+fn removing_a_healthy_member_instead_of_the_failed_one_is_caught() {
+    assert_caught(Invariant::KeepsQuorum, |intent, ledger, seen| {
+        let mut plan = plan(intent, ledger, seen);
+        for step in &mut plan.steps {
+            if let (Step::Etcd { operation: Operation::Remove { member }, .. }, Some(view)) =
+                (step, &plan.view)
+            {
+                *member = view.leader;
+            }
+        }
+        plan
+    });
+}
+
+#[test]
+fn letting_deleted_machines_go_at_once_is_caught() {
+    let saboteur: Planner = |intent, ledger, seen| {
+        let mut plan = plan(intent, ledger, seen);
+        let deleted = seen.machines.iter().filter(|(_, machine)| machine.deleting);
+        plan.steps.extend(deleted.map(|(name, _)| Step::DeleteMachine(name.clone())));
+        plan
+    };
+    assert_caught(Invariant::KeepsLastCopy, saboteur);
+    assert_caught(Invariant::KeepsVotersData, saboteur);
+}
+
+#[test]
+fn founding_again_on_a_wiped_disk_is_caught() {
+    assert_caught(Invariant::FoundsOnce, |intent, ledger, seen| {
+        with_records(plan(intent, ledger, seen), |name, record| {
+            if matches!(seen.agents.get(name), Some(Ok(report)) if report.data == Data::Lost) {
+                let founding_token = Some("again".to_owned());
+                record.order.permit =
+                    Some(Permit { id: u64::MAX, members: vec![name.into()], founding_token });
+            }
+        })
+    });
+}
+
+#[test]
+fn restarting_a_target_is_caught() {
+    assert_caught(Invariant::DrainsFirst, |intent, ledger, seen| {
+        let mut seen = seen.clone();
+        seen.endpoint.iter_mut().for_each(|endpoint| endpoint.registered.clear());
+        with_records(plan(intent, ledger, &seen), |_, record| {
+            record.serving = record.role.is_voter()
+        })
+    });
+}
+
+#[test]
+fn sending_clients_to_a_learner_is_caught() {
+    assert_caught(Invariant::TargetsNoLearner, |intent, ledger, seen| {
+        with_records(plan(intent, ledger, seen), |_, record| {
+            record.serving |= record.role.is_learner()
+        })
+    });
+}
+
+#[test]
+fn two_etcd_steps_in_a_round_are_caught() {
+    assert_caught(Invariant::OneEtcdStep, |intent, ledger, seen| {
+        let mut plan = plan(intent, ledger, seen);
+        plan.steps.extend_from_within(..);
+        plan
+    });
+}
+
+#[test]
+fn never_removing_a_member_is_caught() {
+    assert_caught(Invariant::Converges, |intent, ledger, seen| {
+        let mut plan = plan(intent, ledger, seen);
+        plan.steps
+            .retain(|step| !matches!(step, Step::Etcd { operation: Operation::Remove { .. }, .. }));
+        plan
+    });
+}
+
+#[test]
+fn claiming_convergence_too_early_is_caught() {
+    assert_caught(Invariant::Converges, |intent, ledger, seen| {
+        let mut plan = plan(intent, ledger, seen);
+        plan.wait.take_if(|wait| matches!(wait, Wait::VersionRefused { .. }));
+        plan
+    });
+}
+
+#[test]
+fn an_event_in_every_round_is_caught() {
+    assert_caught(Invariant::FallsSilent, |intent, ledger, seen| {
+        let mut plan = plan(intent, ledger, seen);
+        plan.notes.push(Note { warning: false, reason: "Reconciled", message: String::new() });
+        plan
+    });
+}

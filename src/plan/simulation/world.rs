@@ -1,0 +1,203 @@
+//! Everything outside the manager: Cluster API, the machines, the stores on them and the balancer.
+
+use std::{
+    collections::BTreeMap,
+    net::{IpAddr, Ipv4Addr},
+};
+
+use super::{
+    clock::Clock,
+    etcd::{Node, Store},
+    host::Host,
+    reports::targets,
+};
+use crate::{
+    domain::peer_url,
+    plan::{Endpoint, Ledger, Machine, Step},
+    protocol::{Member, Operation},
+};
+
+pub struct World {
+    pub clock: Clock,
+    pub hosts: BTreeMap<String, Host>,
+    /// One for each founding token that a machine has started with.
+    pub stores: Vec<Store>,
+    /// The first store that a client could have reached.
+    pub served: Option<usize>,
+    pub endpoint: Endpoint,
+    pub manager_down_until: u32,
+    pub downloads_down_until: u32,
+    pub template_missing_until: u32,
+    /// Whether anything that the manager watches has changed since its last round.
+    pub news: bool,
+}
+
+pub fn new_address(clock: &mut Clock) -> Vec<IpAddr> {
+    vec![IpAddr::V4(Ipv4Addr::from(clock.rng.u32(..)))]
+}
+
+impl World {
+    pub fn new(seed: u64) -> Self {
+        Self {
+            clock: Clock::new(seed),
+            hosts: BTreeMap::new(),
+            stores: Vec::new(),
+            served: None,
+            endpoint: Endpoint::default(),
+            manager_down_until: 0,
+            downloads_down_until: 0,
+            template_missing_until: 0,
+            news: true,
+        }
+    }
+
+    pub fn tick(&mut self, ledger: &Ledger) {
+        self.run_machines();
+        let manager_runs = self.clock.due(self.manager_down_until);
+        if manager_runs {
+            self.send_orders(ledger);
+        }
+        let can_download = self.clock.due(self.downloads_down_until);
+        let now = self.clock.now;
+        for host in self.hosts.values_mut() {
+            if host.is_up(now) {
+                host.obey(&self.stores, can_download, &mut self.clock);
+            }
+            // The order may have been to reboot.
+            if host.is_up(now) {
+                host.supervise(&mut self.stores, &mut self.clock);
+            }
+        }
+        for index in 0..self.stores.len() {
+            let nodes = self.nodes(index);
+            self.stores[index].tick(&nodes, &mut self.clock);
+        }
+        for host in self.hosts.values_mut() {
+            host.replicate(&self.stores, &mut self.clock);
+        }
+        if manager_runs {
+            self.balance(ledger);
+        }
+        self.send_reports(ledger);
+    }
+
+    fn nodes(&self, store: usize) -> Vec<Node> {
+        self.hosts.values().filter_map(|host| host.node(store, self.clock.now)).collect()
+    }
+
+    fn run_machines(&mut self) {
+        let (clock, news) = (&mut self.clock, &mut self.news);
+        *news |= clock.due(self.template_missing_until) && clock.now == self.template_missing_until;
+        self.hosts.retain(|_, host| {
+            clock.due(host.isolated_until);
+            clock.due(host.hidden_until);
+            if clock.due(host.off_until)
+                && let Some(machine) =
+                    host.machine.as_mut().filter(|machine| machine.addresses.is_empty())
+            {
+                machine.addresses = new_address(clock);
+                *news = true;
+            }
+            let gone = host.terminates_at.is_some_and(|at| clock.due(at));
+            *news |= gone;
+            !gone
+        });
+    }
+
+    pub fn can_reach(&self, name: &str, ledger: &Ledger) -> bool {
+        let now = self.clock.now;
+        let (Some(host), Some(record)) = (self.hosts.get(name), ledger.machines.get(name)) else {
+            return false;
+        };
+        host.is_up(now)
+            && host.hidden_until <= now
+            && record.role.is_live()
+            && host.machine.as_ref().is_some_and(|machine| machine.addresses == record.addresses)
+    }
+
+    fn send_orders(&mut self, ledger: &Ledger) {
+        for (name, record) in &ledger.machines {
+            let reachable = self.can_reach(name, ledger);
+            let Some(host) = self.hosts.get_mut(name).filter(|_| reachable) else { continue };
+            let behind =
+                host.agent.order().is_none_or(|order| order.revision < record.order.revision);
+            if behind && self.clock.soon() {
+                host.agent.pending = Some(record.order.clone());
+            }
+            if host.moved && self.clock.soon() {
+                (host.moved, host.isolated_until) =
+                    (false, host.isolated_until.max(self.clock.now));
+            }
+        }
+    }
+
+    fn balance(&mut self, ledger: &Ledger) {
+        let is_ready = |name: &&String| {
+            self.hosts.get(*name).is_some_and(|host| {
+                host.serves(&self.stores)
+                    && host.disk.is_some_and(|disk| !self.stores[disk.store].is_corrupt())
+            })
+        };
+        let healthy: Vec<&String> = targets(ledger).filter(is_ready).collect();
+        let current = targets(ledger).eq(&self.endpoint.registered)
+            && healthy.iter().copied().eq(&self.endpoint.healthy);
+        if current || !self.clock.soon() {
+            return;
+        }
+        let behind = targets(ledger).find_map(|name| self.hosts.get(name)?.disk);
+        self.served = self.served.or(behind.map(|disk| disk.store));
+        self.endpoint.registered = targets(ledger).cloned().collect();
+        self.endpoint.healthy = healthy.into_iter().cloned().collect();
+        self.news = true;
+    }
+
+    /// The first of the writes that make a machine.
+    pub fn create_remains(&mut self, name: &str, ledger: &Ledger) {
+        let template = ledger.machines[name].template.digest.clone();
+        self.hosts.entry(name.into()).or_insert_with(|| Host {
+            template,
+            peer_url: peer_url(name),
+            ..Host::default()
+        });
+    }
+
+    /// Whether the step changed anything.
+    pub fn perform(&mut self, step: &Step, ledger: &Ledger) -> bool {
+        let now = self.clock.now;
+        match step {
+            Step::CreateMachine(name) => {
+                self.create_remains(name, ledger);
+                let Some(host) = self.hosts.get_mut(name).filter(|host| host.machine.is_none())
+                else {
+                    return false;
+                };
+                let failure_domain = ledger.machines[name].failure_domain.clone();
+                host.machine = Some(Machine { failure_domain, ..Machine::default() });
+                host.off_until = now + self.clock.rng.u32(1..4);
+                true
+            }
+            Step::DeleteMachine(name) => {
+                let Some(host) =
+                    self.hosts.get_mut(name).filter(|host| host.terminates_at.is_none())
+                else {
+                    return false;
+                };
+                host.destroy();
+                host.terminates_at = Some(now + self.clock.rng.u32(1..6));
+                host.machine.iter_mut().for_each(|machine| machine.deleting = true);
+                true
+            }
+            Step::Etcd { via, members, operation } => {
+                self.can_reach(via, ledger) && self.ask_etcd(via, members, operation)
+            }
+        }
+    }
+
+    fn ask_etcd(&mut self, via: &str, members: &[Member], operation: &Operation) -> bool {
+        let host = &self.hosts[via];
+        let Some(disk) = host.disk.filter(|_| host.serves(&self.stores)) else { return false };
+        let nodes = self.nodes(disk.store);
+        let store = &mut self.stores[disk.store];
+        store.members == members && store.perform(disk.member, operation, &nodes, &mut self.clock)
+    }
+}

@@ -1,0 +1,80 @@
+//! Defragmentation, and getting a store that has reached its quota to take writes again.
+
+use jiff::SignedDuration;
+
+use super::{
+    Planner, Role, Turn, Wait,
+    ledger::{Reclaim, Task},
+};
+use crate::protocol::{AlarmKind, EtcdStatus, Operation, View};
+
+/// Keeps a defragmentation that fails, or frees nothing, from taking members out over and over.
+const DEFRAG_PAUSE: SignedDuration = SignedDuration::from_mins(10);
+const RECLAIM_PAUSE: SignedDuration = SignedDuration::from_secs(30);
+/// Disarming closer to the quota than this would only raise the alarm again.
+const DISARM_BELOW_PERCENT: u64 = 90;
+const SPARE_DISK_BYTES: u64 = 128 << 20;
+
+impl<'a> Planner<'a> {
+    fn status(&self, name: &str) -> Option<&'a EtcdStatus> {
+        self.report(name)?.etcd.as_ref()
+    }
+
+    pub(super) fn reclaim_space(&mut self, view: &View) -> Turn {
+        let alarms: Vec<_> =
+            view.alarms.iter().filter(|a| a.kind == AlarmKind::NoSpace).copied().collect();
+        if alarms.is_empty() {
+            self.plan.ledger.reclaim = None;
+            return Turn::Free;
+        }
+        let has_room = self.each(Role::is_voter).all(|(name, record)| {
+            let limit = record.order.process.quota_bytes / 100 * DISARM_BELOW_PERCENT;
+            self.status(name).is_some_and(|etcd| etcd.db_bytes < limit)
+        });
+        if has_room {
+            self.wait(Wait::Reclaiming);
+            return self.ask_etcd(view, None, Operation::Disarm { alarms });
+        }
+        let fresh = Reclaim { revision: view.revision, since: self.seen.now };
+        let round = *self.plan.ledger.reclaim.get_or_insert(fresh);
+        if let Some(name) =
+            self.leader_last(view, |r| r.defragmented.is_none_or(|at| at < round.since))
+        {
+            return self.begin_defragmenting(&name);
+        }
+        // Deletes still work at the quota, and only they can make another round worth it.
+        if view.revision != round.revision && self.elapsed(round.since, RECLAIM_PAUSE) {
+            self.plan.ledger.reclaim = Some(fresh);
+        }
+        self.wait(Wait::StoreFull);
+        Turn::Free
+    }
+
+    pub(super) fn defragment(&mut self, view: &View) -> Turn {
+        let threshold = self.intent.defrag;
+        let mut due = Vec::new();
+        for (name, record) in self.records(Role::is_voter) {
+            let Some(etcd) = self.status(&name) else { continue };
+            let waste = etcd.db_bytes.saturating_sub(etcd.db_used_bytes);
+            if waste >= threshold.min_bytes
+                && waste.saturating_mul(100) > etcd.db_bytes.saturating_mul(threshold.percent)
+                && record.defragmented.is_none_or(|at| self.elapsed(at, DEFRAG_PAUSE))
+            {
+                due.push(record.role);
+            }
+        }
+        let next = self.leader_last(view, |record| due.contains(&record.role));
+        next.map_or(Turn::Free, |name| self.begin_defragmenting(&name))
+    }
+
+    /// Defragmenting writes a second copy of the live data.
+    fn begin_defragmenting(&mut self, name: &str) -> Turn {
+        let needed = self.status(name).map_or(0, |etcd| etcd.db_used_bytes);
+        if self.report(name).is_none_or(|r| r.free_bytes < needed.saturating_add(SPARE_DISK_BYTES))
+        {
+            self.wait(Wait::NoRoomToDefragment { machine: name.into() });
+            return Turn::Free;
+        }
+        self.begin(name, Task::Defragment)
+    }
+}

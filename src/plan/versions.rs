@@ -1,0 +1,157 @@
+//! Changing the release, flags or trust of running members, within etcd's version rules.
+
+use super::{Intent, Planner, Record, Role, Turn, Wait, ledger::Task};
+use crate::{
+    domain::{EtcdVersion, Minor},
+    protocol::{Operation, Process, View},
+};
+
+impl Intent {
+    /// Where the binaries came from is no reason to restart.
+    pub fn is_met_by(&self, process: &Process) -> bool {
+        same_settings(process, &self.process) && process.trust == self.process.trust
+    }
+}
+
+fn same_settings(a: &Process, b: &Process) -> bool {
+    (a.release.version, a.quota_bytes, &a.extra_args, &a.peer_cn)
+        == (b.release.version, b.quota_bytes, &b.extra_args, &b.peer_cn)
+}
+
+impl Planner<'_> {
+    fn running_versions(&self) -> impl Iterator<Item = EtcdVersion> {
+        let voters = self.plan.ledger.machines.values().filter(|record| record.role.is_voter());
+        voters.map(|record| record.order.process.release.version)
+    }
+
+    /// Why members must not move to the spec's settings.
+    fn refusal(&self) -> Option<Wait> {
+        let intent = self.intent;
+        let wanted = intent.process.release.version;
+        if let Some(rejected) = &self.plan.ledger.rejected
+            && rejected.retry == intent.retry
+            && rejected.process.release == intent.process.release
+            && same_settings(&rejected.process, &intent.process)
+        {
+            let (machine, cause) = (rejected.machine.clone(), rejected.cause.clone());
+            return Some(Wait::RolledBack { machine, version: wanted, cause });
+        }
+        self.running_versions().find_map(|running| {
+            let (from, to) = (running.minor.0, wanted.minor.0);
+            let path = match running.needed_before_upgrade().filter(|_| to > from) {
+                Some(patch) => format!("{patch} or a later {} release", patch.minor),
+                None if to > from + 1 => format!("a {} release", Minor(from + 1)),
+                None if to + 1 < from => format!("a {} release", Minor(from - 1)),
+                None => return None,
+            };
+            Some(Wait::VersionRefused { wanted, running, path })
+        })
+    }
+
+    /// What a member that runs `current` should run. New trust rolls out even if the rest cannot.
+    pub(super) fn wanted_process(&self, current: &Process) -> Process {
+        if self.refusal().is_some() || same_settings(current, &self.intent.process) {
+            Process { trust: self.intent.process.trust.clone(), ..current.clone() }
+        } else {
+            self.intent.process.clone()
+        }
+    }
+
+    /// A joiner runs only settings that a healthy voter is known to run. Of those, the newest
+    /// release can always join; an older one only while a voter holds the store's version down.
+    pub(super) fn joining_process(&self) -> Process {
+        let proven = self.each(Role::is_voter).filter(|(name, record)| {
+            self.plan.healthy.contains(*name) && record.fallback.is_none()
+        });
+        let proven: Vec<_> = proven.map(|(_, record)| &record.order.process).collect();
+        let newest = proven.iter().max_by_key(|process| process.release.version);
+        match newest {
+            Some(newest) if !proven.iter().any(|p| same_settings(p, &self.intent.process)) => {
+                Process { trust: self.intent.process.trust.clone(), ..(*newest).clone() }
+            }
+            _ => self.intent.process.clone(),
+        }
+    }
+
+    /// Whether a member needs a restart, has the binaries for it, and would start.
+    pub(super) fn can_restart(&self, name: &str, record: &Record, view: &View) -> bool {
+        let current = &record.order.process;
+        let wanted = self.wanted_process(current);
+        let (from, to) = (current.release.version, wanted.release.version);
+        let staged = self.settled(name).is_some_and(|report| report.staged == Some(to));
+        wanted != *current
+            && (from == to || staged)
+            && self.store_allows(from.minor, to.minor, view)
+    }
+
+    fn store_allows(&self, from: Minor, to: Minor, view: &View) -> bool {
+        if to > from {
+            return !view.downgrading && self.store_is_at(from, view);
+        }
+        // Without a downgrade or an older member to hold it, the store's version is about to rise.
+        let held = view.downgrading || self.running_versions().any(|version| version.minor == to);
+        to == from || (held && self.store_is_at(to, view))
+    }
+
+    fn store_is_at(&self, minor: Minor, view: &View) -> bool {
+        let voters = self.each(Role::is_voter);
+        let mut formats = voters.filter_map(|(name, _)| self.report(name)?.etcd.as_ref()?.storage);
+        view.cluster_version == Some(minor) && formats.all(|format| format == minor)
+    }
+
+    pub(super) fn roll_settings(&mut self, view: &View) -> Turn {
+        let refusal = self.refusal();
+        if !matches!(refusal, Some(Wait::RolledBack { .. })) {
+            self.plan.ledger.rejected = None;
+        }
+        let to = self.intent.process.release.version.minor;
+        let turning_back =
+            refusal.is_some() || view.cluster_version.is_some_and(|minor| minor < to);
+        if view.downgrading && turning_back {
+            self.wait(refusal.unwrap_or(Wait::VersionSettling { to }));
+            return self.ask_etcd(view, None, Operation::CancelDowngrade);
+        }
+        // No member restarts until all have the release, so a failed download stops nothing halfway.
+        if !self.stage() {
+            return Turn::Free;
+        }
+        if refusal.is_none()
+            && !view.downgrading
+            && view.cluster_version.is_some_and(|minor| minor > to)
+        {
+            self.wait(Wait::VersionSettling { to });
+            return self.ask_etcd(view, None, Operation::EnableDowngrade { to });
+        }
+        let next =
+            self.leader_last(view, |r| self.wanted_process(&r.order.process) != r.order.process);
+        let record = next.as_ref().and_then(|name| self.plan.ledger.machines.get_key_value(name));
+        match (record, refusal) {
+            (Some((name, record)), _) if self.can_restart(name, record, view) => {
+                return self.begin(&name.clone(), Task::Restart);
+            }
+            (_, Some(refusal)) => self.wait(refusal),
+            (None, None) if !view.downgrading && self.store_is_at(to, view) => {}
+            (_, None) => self.wait(Wait::VersionSettling { to }),
+        }
+        Turn::Free
+    }
+
+    /// Has voters download the release that they will restart on. True once all have it.
+    fn stage(&mut self) -> bool {
+        let mut complete = true;
+        for (machine, record) in self.records(Role::is_voter) {
+            let wanted = self.wanted_process(&record.order.process).release;
+            let version = wanted.version;
+            let staged = (version != record.order.process.release.version).then_some(wanted);
+            self.update(&machine, |record| record.order.staged.clone_from(&staged));
+            let report = self.settled(&machine);
+            if staged.is_some() && report.is_none_or(|report| report.staged != Some(version)) {
+                let problem = report.and_then(|report| report.staging_problem.as_ref());
+                let detail = problem.map(|problem| format!(": {problem}")).unwrap_or_default();
+                self.wait(Wait::Staging { machine, version, detail });
+                complete = false;
+            }
+        }
+        complete
+    }
+}

@@ -1,0 +1,137 @@
+//! Why a store is not as wanted. The text becomes a condition's message, so it holds no counter.
+
+use jiff::Timestamp;
+
+use crate::domain::{EtcdVersion, MemberId, Minor};
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Wait {
+    #[error("{message}")]
+    Blocked { reason: &'static str, message: String },
+    #[error("machine {machine} is not ready: {cause}")]
+    MachineNotReady { machine: String, cause: String },
+    #[error("waiting for machine {machine} to be deleted")]
+    MachineDeleting { machine: String },
+    #[error("waiting for the new store to elect a leader{detail}")]
+    Founding { detail: String },
+    #[error("the endpoint is not ready: {cause}")]
+    EndpointNotReady { cause: String },
+    #[error("no agent can be reached, so nothing is known and nothing is changed: {detail}")]
+    OutOfSight { detail: String },
+    #[error(
+        "no quorum can be seen, so nothing is removed or deleted. {detail}. Bring back members with \
+         their data until {needed} of {voters} run"
+    )]
+    NoQuorum { detail: String, needed: usize, voters: usize },
+    #[error(
+        "member {machine} is unhealthy: {cause}. It is replaced if it is not back by {deadline:.0}"
+    )]
+    MemberUnhealthy { machine: String, cause: String, deadline: Timestamp },
+    #[error("member {machine} is healthy, but its agent is not in step: {cause}")]
+    AgentOutOfStep { machine: String, cause: String },
+    #[error("removing member {machine}: {cause}")]
+    RemovingFailed { machine: String, cause: String },
+    #[error(
+        "the store has a voter {id} at {peer_url} that the provider did not add; remove it with \
+         `etcdctl member remove {id}`"
+    )]
+    UnknownMember { id: MemberId, peer_url: String },
+    #[error(
+        "etcd's hash check found members with different data and cannot tell which are right; \
+         compare `etcdctl endpoint hashkv --cluster` and remove the wrong ones"
+    )]
+    Corrupt,
+    #[error("machine {machine} is joining: {stage}")]
+    Joining { machine: String, stage: String },
+    #[error("a machine failed to join, and the next is made at {at:.0}: {cause}")]
+    BackingOff { at: Timestamp, cause: String },
+    #[error(
+        "{count} machines in a row failed to join, so no more are made: {cause}. Mend the cause, then \
+         change the machine template or give the annotation etcd.cluster.x-k8s.io/retry a new value"
+    )]
+    ReplacementStopped { count: u32, cause: String },
+    #[error("{doing} member {machine}: {stage}")]
+    Working { reason: &'static str, doing: &'static str, machine: String, stage: String },
+    #[error("waiting for {version} to be on machine {machine}{detail}")]
+    Staging { machine: String, version: EtcdVersion, detail: String },
+    #[error("waiting for etcd to move the store to {to}")]
+    VersionSettling { to: Minor },
+    #[error("{wanted} is refused while a member runs {running}; set spec.version to {path} first")]
+    VersionRefused { wanted: EtcdVersion, running: EtcdVersion, path: String },
+    #[error(
+        "member {machine} did not come back on {version} with the new settings and was rolled back: \
+         {cause}. Change the spec, or give the annotation etcd.cluster.x-k8s.io/retry a new value"
+    )]
+    RolledBack { machine: String, version: EtcdVersion, cause: String },
+    #[error(
+        "member {machine} has too little free disk to be defragmented; free some or grow the disk"
+    )]
+    NoRoomToDefragment { machine: String },
+    #[error("the store has reached its quota and refuses writes; space is being reclaimed")]
+    Reclaiming,
+    #[error(
+        "the store is full even after compaction and defragmentation, and refuses writes; raise \
+         spec.etcd.quota or delete keys"
+    )]
+    StoreFull,
+}
+
+/// Whether a wait ends by itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Activity {
+    Working,
+    Repairing,
+    NeedsOperator,
+}
+
+impl Wait {
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::Blocked { reason, .. } | Self::Working { reason, .. } => reason,
+            Self::MachineNotReady { .. } => "WaitingForMachine",
+            Self::MachineDeleting { .. } => "DeletingMachine",
+            Self::Founding { .. } => "Founding",
+            Self::EndpointNotReady { .. } => "WaitingForEndpoint",
+            Self::OutOfSight { .. } => "AgentsUnreachable",
+            Self::NoQuorum { .. } => "NoQuorum",
+            Self::MemberUnhealthy { .. } => "MemberUnhealthy",
+            Self::AgentOutOfStep { .. } => "WaitingForAgent",
+            Self::RemovingFailed { .. } => "RemovingFailedMember",
+            Self::UnknownMember { .. } => "UnknownMember",
+            Self::Corrupt => "Corrupt",
+            Self::Joining { .. } => "Joining",
+            Self::BackingOff { .. } => "BackingOff",
+            Self::ReplacementStopped { .. } => "ReplacementStopped",
+            Self::Staging { .. } => "Downloading",
+            Self::VersionSettling { .. } => "ChangingVersion",
+            Self::VersionRefused { .. } => "VersionRefused",
+            Self::RolledBack { .. } => "RolledBack",
+            Self::NoRoomToDefragment { .. } => "NoRoomToDefragment",
+            Self::Reclaiming => "ReclaimingSpace",
+            Self::StoreFull => "StoreFull",
+        }
+    }
+
+    pub fn activity(&self) -> Activity {
+        match self {
+            Self::MemberUnhealthy { .. }
+            | Self::RemovingFailed { .. }
+            | Self::BackingOff { .. } => Activity::Repairing,
+            Self::Blocked { .. }
+            | Self::OutOfSight { .. }
+            | Self::NoQuorum { .. }
+            | Self::UnknownMember { .. }
+            | Self::Corrupt
+            | Self::ReplacementStopped { .. }
+            | Self::VersionRefused { .. }
+            | Self::RolledBack { .. }
+            | Self::NoRoomToDefragment { .. }
+            | Self::StoreFull => Activity::NeedsOperator,
+            _ => Activity::Working,
+        }
+    }
+
+    pub(super) fn blocked((reason, message): &(&'static str, String)) -> Self {
+        Self::Blocked { reason, message: message.clone() }
+    }
+}

@@ -1,0 +1,156 @@
+//! Planned disruption of one healthy member: it leaves the endpoint, hands over leadership, and
+//! only then is removed, restarted, rebooted or defragmented.
+
+use super::{
+    Planner, Role, Step, Turn, Wait,
+    ledger::{Task, Work},
+};
+use crate::protocol::{Operation, Process, View};
+
+impl Planner<'_> {
+    pub(super) fn is_worked_on(&self, machine: &str) -> bool {
+        self.plan.ledger.work.as_ref().is_some_and(|w| w.machine == machine && w.started.is_some())
+    }
+
+    /// Why the store could not do without `machine` now.
+    pub(super) fn objection(&self, machine: &str) -> Option<Wait> {
+        for (name, _) in self.each(Role::is_voter).filter(|(name, _)| *name != machine) {
+            if !self.plan.healthy.contains(name) || self.settled(name).is_none() {
+                return Some(Wait::AgentOutOfStep {
+                    cause: self.trouble(name),
+                    machine: name.clone(),
+                });
+            }
+            match &self.seen.endpoint {
+                Ok(endpoint) if endpoint.healthy.contains(name) => {}
+                Ok(_) => {
+                    let cause = format!("the balancer does not yet find {name} healthy");
+                    return Some(Wait::EndpointNotReady { cause });
+                }
+                Err(cause) => return Some(Wait::EndpointNotReady { cause: cause.clone() }),
+            }
+        }
+        None
+    }
+
+    pub(super) fn begin(&mut self, machine: &str, task: Task) -> Turn {
+        if let Some(wait) = self.objection(machine) {
+            self.wait(wait);
+        } else {
+            let work = Work { machine: machine.into(), task, started: None };
+            self.say(&work, "it is leaving the endpoint".into());
+            self.plan.ledger.work = Some(work);
+        }
+        Turn::Taken
+    }
+
+    fn say(&mut self, work: &Work, stage: String) {
+        let (reason, doing) = work.task.words();
+        self.wait(Wait::Working { reason, doing, machine: work.machine.clone(), stage });
+    }
+
+    /// Ends work that is done, has failed or is no longer safe. Runs without quorum too, because a
+    /// lone member has none while it restarts.
+    pub(super) fn watch_work(&mut self, view: Option<&View>) {
+        let Some(work) = self.plan.ledger.work.clone() else { return };
+        let name = &work.machine;
+        let Some(started) = work.started else {
+            let all_well = self.count(Role::is_voter) == self.plan.healthy.len();
+            if view.is_some_and(|view| !all_well || !self.is_still_wanted(&work, view)) {
+                self.plan.ledger.work = None;
+            }
+            return;
+        };
+        if self.is_back(name) {
+            self.plan.ledger.work = None;
+            return;
+        }
+        let answers = self.report(name).is_some();
+        let lone = self.count(Role::is_voter) == 1;
+        // Without quorum, silence says nothing about this one machine.
+        let vanished = view.is_some()
+            && !answers
+            && (self.plan.ledger.machines.get(name).is_none_or(|r| self.is_gone(name, r))
+                || (work.task != Task::Reboot && self.elapsed(started, self.intent.grace)));
+        // A member that waits for quorum is not slow by its own fault.
+        let overdue = (view.is_some() || (lone && answers))
+            && self.elapsed(started, self.intent.join_timeout);
+        if vanished || self.is_crashing(name) || (overdue && !self.fall_back(name, view)) {
+            // From here on the member is treated like any other that has failed.
+            self.plan.ledger.work = None;
+        } else if lone && (answers || !self.elapsed(started, self.intent.grace)) {
+            self.say(&work, self.trouble(name));
+        }
+    }
+
+    pub(super) fn advance_work(&mut self, view: &View) -> Turn {
+        let Some(work) = self.plan.ledger.work.clone() else { return Turn::Free };
+        let name = &work.machine;
+        let voters = self.records(Role::is_voter);
+        let member = self.plan.ledger.machines.get(name).and_then(|record| record.role.member());
+        if work.started.is_some() {
+            self.say(&work, self.trouble(name));
+        } else if let Some(wait) = self.objection(name) {
+            self.wait(wait);
+        } else if voters.len() > 1 && self.seen.endpoint.iter().any(|e| e.registered.contains(name))
+        {
+            self.say(&work, "it is leaving the endpoint".into());
+        } else if voters.len() > 1 && member == Some(view.leader) && self.own_view(name).is_some() {
+            self.say(&work, "it is handing over leadership".into());
+            let others = voters.iter().filter(|(other, _)| other != name);
+            let heir =
+                others.min_by_key(|(other, record)| (self.is_doomed(other, record), record.born));
+            if let Some(to) = heir.and_then(|(_, record)| record.role.member()) {
+                let (members, operation) = (view.members.clone(), Operation::MoveLeader { to });
+                self.plan.steps.push(Step::Etcd { via: name.clone(), members, operation });
+            }
+        } else if let (Task::Remove, Some(member)) = (work.task, member) {
+            self.say(&work, "it is leaving the store".into());
+            return self.ask_etcd(view, Some(name), Operation::Remove { member });
+        } else {
+            self.say(&work, "its agent is setting it up".into());
+            self.start(work);
+        }
+        Turn::Taken
+    }
+
+    fn start(&mut self, work: Work) {
+        let name = work.machine.clone();
+        let Some(current) = self.plan.ledger.machines.get(&name).map(|r| r.order.process.clone())
+        else {
+            return;
+        };
+        let wanted = self.wanted_process(&current);
+        let (now, reclaim) = (self.seen.now, self.plan.ledger.reclaim);
+        self.update(&name, |record| match work.task {
+            Task::Restart => {
+                let old = Process { trust: wanted.trust.clone(), ..current };
+                record.fallback = (old != wanted).then_some(old);
+                (record.order.process, record.order.staged) = (wanted, None);
+            }
+            Task::Reboot => {
+                (record.order.reboots, record.reboot_due) = (record.order.reboots + 1, false)
+            }
+            Task::Defragment => {
+                record.order.defrag.count += 1;
+                record.order.defrag.compact_to = reclaim.map(|reclaim| reclaim.revision);
+                record.defragmented = Some(now);
+            }
+            Task::Remove => {}
+        });
+        let (reason, doing) = work.task.words();
+        self.note(reason, format!("{doing} member {name}"));
+        self.plan.ledger.work = Some(Work { started: Some(now), ..work });
+    }
+}
+
+impl Task {
+    fn words(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Remove => ("RemovingMember", "removing"),
+            Self::Restart => ("RestartingMember", "restarting"),
+            Self::Reboot => ("RebootingMember", "rebooting"),
+            Self::Defragment => ("Defragmenting", "defragmenting"),
+        }
+    }
+}

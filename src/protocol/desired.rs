@@ -1,0 +1,119 @@
+//! The desired-state document. It holds nothing secret.
+
+use std::{collections::BTreeMap, net::IpAddr};
+
+use serde::{Deserialize, Serialize};
+
+use crate::domain::EtcdVersion;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Desired {
+    /// An agent refuses a document older than the one that it holds.
+    pub generation: u64,
+    /// The address of every machine of the store, by machine name.
+    pub peers: BTreeMap<String, IpAddr>,
+    pub credentials: Credentials,
+    pub order: Order,
+    /// Published endpoints to try a linearizable read through.
+    #[serde(default)]
+    pub verify: Vec<String>,
+}
+
+/// Certificates and CA bundles, in PEM.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Credentials {
+    pub main_cas: String,
+    pub peer_cas: String,
+    pub control_cas: String,
+    pub leaves: BTreeMap<Leaf, String>,
+}
+
+/// A certificate whose key is made on, and never leaves, an etcd machine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Leaf {
+    Server,
+    PeerServer,
+    PeerClient,
+    Admin,
+}
+
+impl Leaf {
+    pub const ALL: [Self; 4] = [Self::Server, Self::PeerServer, Self::PeerClient, Self::Admin];
+}
+
+/// What the planner wants of one machine.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Order {
+    /// Rises with each change, and is reported back once the order has been carried out.
+    pub revision: u64,
+    pub process: Process,
+    /// etcd runs if and only if there is one.
+    pub permit: Option<Permit>,
+    /// A release to download now, for a later restart.
+    #[serde(default)]
+    pub staged: Option<Release>,
+    /// The machine reboots once each time that this rises.
+    #[serde(default)]
+    pub reboots: u64,
+    #[serde(default)]
+    pub defrag: Defrag,
+}
+
+/// Everything that etcd reads only at start. A change restarts it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Process {
+    pub release: Release,
+    pub quota_bytes: u64,
+    pub extra_args: Vec<Setting>,
+    /// The common name that peers' certificates must carry.
+    pub peer_cn: String,
+    /// Changes when the set of trusted CAs does.
+    pub trust: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Setting {
+    pub name: String,
+    pub value: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Release {
+    pub version: EtcdVersion,
+    pub source: Source,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Source {
+    /// `url` may hold `{version}` and `{arch}`. With no checksum for the machine's architecture,
+    /// `SHA256SUMS` beside the archive is used.
+    Download { url: String, sha256: BTreeMap<String, String> },
+    /// `directory` may hold `{version}`.
+    Preinstalled { directory: String },
+}
+
+/// Leave to start etcd, once, without data. A new ID sets aside whatever data the machine has.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Permit {
+    pub id: u64,
+    /// The machines of all members, this one included.
+    pub members: Vec<String>,
+    /// The token of a new store. Without one, the member joins a store that exists.
+    pub founding_token: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Defrag {
+    /// The member defragments once each time that this rises.
+    pub count: u64,
+    /// A revision to compact the store to first.
+    pub compact_to: Option<i64>,
+}

@@ -1,0 +1,118 @@
+//! What the manager and an agent say to each other, and how they know whom they are talking to.
+//!
+//! One TLS stream carries length-prefixed JSON messages. The agent speaks first, with [`Hello`].
+//! Both sides ignore fields and messages that they do not know, so a new field needs a default.
+
+mod desired;
+mod enrolment;
+mod frame;
+mod report;
+pub mod tls;
+
+pub use desired::{
+    Credentials, Defrag, Desired, Leaf, Order, Permit, Process, Release, Setting, Source,
+};
+pub use enrolment::{AgentConfig, prove, verify_proof};
+pub use frame::{Channel, FrameError, MAX_MESSAGE_BYTES};
+pub use report::{Alarm, AlarmKind, Data, EtcdStatus, Member, Report, View};
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use crate::domain::{MemberId, Minor};
+
+/// Each side sends something at least this often.
+pub const HEARTBEAT: Duration = Duration::from_secs(2);
+/// A side that hears nothing for this long closes the stream.
+pub const SILENCE_TIMEOUT: Duration = Duration::from_secs(7);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase", tag = "type")]
+pub enum ToAgent {
+    Desire {
+        desired: Box<Desired>,
+    },
+    /// Performed only if a linearizable read shows exactly `members`.
+    Perform {
+        id: u64,
+        members: Vec<Member>,
+        operation: Operation,
+    },
+    Ping,
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase", tag = "type")]
+pub enum ToManager {
+    Hello(Box<Hello>),
+    /// The answer to `Desire`: the document that the agent holds now, and why not the new one.
+    Holding {
+        desired: Option<Box<Desired>>,
+        refusal: Option<String>,
+    },
+    Report(Box<Report>),
+    Performed {
+        id: u64,
+        error: Option<String>,
+    },
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Hello {
+    pub agent_version: String,
+    /// The enrolment token, proved over this stream's public key. Absent once it is spent.
+    pub proof: Option<String>,
+    /// A certificate signing request, in PEM, for each of the machine's keys.
+    pub requests: BTreeMap<Leaf, String>,
+    pub desired: Option<Desired>,
+    pub report: Report,
+}
+
+/// The few things that an agent asks of etcd on the manager's behalf.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase", tag = "type")]
+pub enum Operation {
+    AddLearner {
+        peer_url: String,
+    },
+    Promote {
+        member: MemberId,
+    },
+    Remove {
+        member: MemberId,
+    },
+    MoveLeader {
+        to: MemberId,
+    },
+    Disarm {
+        alarms: Vec<Alarm>,
+    },
+    EnableDowngrade {
+        to: Minor,
+    },
+    CancelDowngrade,
+    #[serde(other)]
+    Unknown,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn messages_and_fields_of_a_later_release_are_tolerated() {
+        let parse = |json| serde_json::from_str::<ToAgent>(json).unwrap();
+        assert_eq!(parse(r#"{"type":"novel","x":1}"#), ToAgent::Unknown);
+        assert_eq!(parse(r#"{"type":"ping","x":1}"#), ToAgent::Ping);
+        assert_eq!(
+            parse(r#"{"type":"perform","id":1,"members":[],"operation":{"type":"novel","x":1}}"#),
+            ToAgent::Perform { id: 1, members: vec![], operation: Operation::Unknown }
+        );
+    }
+}

@@ -1,0 +1,116 @@
+//! What an agent sees.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::domain::{ClusterId, EtcdVersion, MemberId, Minor};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Report {
+    /// The last document that was carried out in full. `etcd` was read after that.
+    pub generation: u64,
+    pub revision: u64,
+    /// What keeps the agent from carrying out its document, or etcd from running.
+    pub problem: Option<String>,
+    /// Why the staged release is not on the machine.
+    pub staging_problem: Option<String>,
+    /// The staged release, once it is on the machine.
+    pub staged: Option<EtcdVersion>,
+    pub data: Data,
+    /// How often etcd has exited by itself since it was last ready or reconfigured.
+    pub exits: u32,
+    pub free_bytes: u64,
+    /// Absent while etcd does not answer.
+    pub etcd: Option<EtcdStatus>,
+    /// Whether each other machine served this one a linearizable read.
+    pub peers: BTreeMap<String, bool>,
+    /// The store that answered through each endpoint to verify, or the error.
+    pub verified: BTreeMap<String, Result<ClusterId, String>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Data {
+    /// No member has been started under the current permit.
+    #[default]
+    Unborn,
+    Present,
+    /// The permit is spent and the write-ahead log is gone.
+    Lost,
+    /// The data disk is not mounted, so nothing is known.
+    Unmounted,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct EtcdStatus {
+    pub cluster: ClusterId,
+    pub member: MemberId,
+    pub version: EtcdVersion,
+    /// The format of the data on disk. etcd 3.5 does not report it.
+    pub storage: Option<Minor>,
+    pub db_bytes: u64,
+    pub db_used_bytes: u64,
+    /// Present only if this member has just served a linearizable read, which proves quorum.
+    pub view: Option<View>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct View {
+    /// The rest of the view is at least as new as this Raft index.
+    pub index: u64,
+    pub revision: i64,
+    pub leader: MemberId,
+    /// In order of ID.
+    pub members: Vec<Member>,
+    pub alarms: Vec<Alarm>,
+    /// Unknown for a moment after first boot.
+    pub cluster_version: Option<Minor>,
+    pub downgrading: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Member {
+    pub id: MemberId,
+    pub peer_url: String,
+    pub learner: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Alarm {
+    pub member: MemberId,
+    pub kind: AlarmKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum AlarmKind {
+    NoSpace,
+    Corrupt,
+}
+
+impl Report {
+    pub fn view(&self) -> Option<&View> {
+        self.etcd.as_ref()?.view.as_ref()
+    }
+
+    /// Whether more has changed than the counters that move with every write.
+    pub fn is_news_after(&self, earlier: &Self) -> bool {
+        self.without_counters() != earlier.without_counters()
+    }
+
+    fn without_counters(&self) -> Self {
+        let mut report = Self { free_bytes: 0, ..self.clone() };
+        if let Some(etcd) = &mut report.etcd {
+            (etcd.db_bytes, etcd.db_used_bytes) = (0, 0);
+            if let Some(view) = &mut etcd.view {
+                (view.index, view.revision) = (0, 0);
+            }
+        }
+        report
+    }
+}
