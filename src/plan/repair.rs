@@ -63,11 +63,14 @@ impl Planner<'_> {
             } else {
                 continue;
             };
-            // A corrupt member still votes. To do without it takes others with no order that may
-            // yet restart them.
+            // A member that is about to restart still looks healthy. So does a corrupt one, which
+            // votes: to do without it takes others with no order that may yet stop them.
             let votes = self.plan.healthy.contains(name);
-            let others = self.plan.healthy.iter().filter(|other| *other != name);
-            let staying = others.filter(|other| !votes || self.settled(other).is_some()).count();
+            let stays = |other: &str| {
+                !self.is_worked_on(other) && (!votes || self.settled(other).is_some())
+            };
+            let staying =
+                self.plan.healthy.iter().filter(|other| *other != name && stays(other)).count();
             let wait = Wait::RemovingFailed { machine: name.clone(), cause };
             if staying >= super::majority(voters.len() - 1) {
                 self.wait(wait);

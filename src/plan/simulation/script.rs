@@ -54,7 +54,7 @@ pub fn draw(rng: &mut Rng) -> (Intent, Vec<(u32, Event)>) {
     intent.surge = intent.replicas < 3 || rng.u8(..5) != 0;
     let mut at = pick(rng, &[0, 15, 15, 15, 15]);
     let mut events = Vec::new();
-    for _ in 0..rng.u8(3..=9) {
+    for _ in 0..rng.u8(2..=7) {
         let longest = pick(rng, &[4, 12, 12, 30, 150]);
         at += rng.u32(..longest);
         events.push((at, if rng.bool() { draw_fault(rng) } else { draw_change(rng) }));

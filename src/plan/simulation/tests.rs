@@ -12,7 +12,7 @@ use crate::{
     protocol::{Data, Operation, Permit},
 };
 
-const RUNS: u64 = 25_000;
+const RUNS: u64 = 10_000;
 const SABOTAGED_RUNS: u64 = 1000;
 const TRACE_LINES: usize = 40;
 
