@@ -86,9 +86,9 @@ spec:
                       rule: duration(self) >= duration('5m')
                   rotationPause:
                     description: >-
-                      The least time that each phase of a rotation of the main CA lasts, so that
-                      users of the connection Secret can reload it. The default is 1h for role Standalone
-                      and otherwise 0s.
+                      The least time before each step of a rotation of the main CA, so that users of
+                      the connection Secret can reload it. The default is 1h for role Standalone and
+                      otherwise 0s.
                     maxLength: 21
                     minLength: 2
                     nullable: true
@@ -253,7 +253,9 @@ spec:
               etcd:
                 default:
                   quota: 2Gi
-                description: Settings of the etcd process. A change restarts the members one at a time.
+                description: >-
+                  Settings of the etcd process. A new quota or flag restarts the members one at a
+                  time.
                 properties:
                   binaries:
                     description: >-

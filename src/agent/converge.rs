@@ -184,7 +184,9 @@ impl Converger {
     }
 
     async fn honour(&mut self, permit: &Permit) -> Result<(), Error> {
-        if self.progress.permit != Some(permit.id) {
+        if permit.spent {
+            self.permit_is_live = false;
+        } else if self.progress.permit != Some(permit.id) {
             self.set_enabled(false).await?;
             data_dir::set_aside(self.agent.identity.account)?;
             self.remember(|progress| {

@@ -84,7 +84,7 @@ pub struct EtcdClusterSpec {
     #[serde(default)]
     pub control_plane_wiring: Wiring,
 
-    /// Settings of the etcd process. A change restarts the members one at a time.
+    /// Settings of the etcd process. A new quota or flag restarts the members one at a time.
     #[serde(default)]
     pub etcd: Etcd,
 

@@ -10,6 +10,8 @@ pub mod annotation {
     pub const IN_USE: &str = "etcd.cluster.x-k8s.io/in-use";
     /// `"true"` allows deleting an EtcdCluster that is in use.
     pub const FORCE_DELETE: &str = "etcd.cluster.x-k8s.io/force-delete";
+    /// `"true"` lets deletion go on without removing the balancer and DNS name.
+    pub const ABANDON_ENDPOINT: &str = "etcd.cluster.x-k8s.io/abandon-endpoint";
     /// Each new value asks for one rolling reboot.
     pub const REBOOT: &str = "etcd.cluster.x-k8s.io/reboot";
     /// Each new value asks for one rotation of the CAs.

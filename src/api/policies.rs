@@ -29,7 +29,7 @@ pub struct Certificates {
     }]))]
     pub ca_validity: Span,
 
-    /// The least time that each phase of a rotation of the main CA lasts, so that users of the
+    /// The least time before each step of a rotation of the main CA, so that users of the
     /// connection Secret can reload it. The default is 1h for role Standalone and otherwise 0s.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rotation_pause: Option<Span>,

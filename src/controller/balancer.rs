@@ -24,6 +24,8 @@ use crate::{
 pub struct Balancer<'a> {
     scope: &'a Scope<'a>,
     place: Result<(Site, Network), Obstacle>,
+    /// Where the names were claimed, if the spec has been corrected since.
+    obsolete: Option<Site>,
 }
 
 impl<'a> Balancer<'a> {
@@ -34,15 +36,24 @@ impl<'a> Balancer<'a> {
         cluster: &Cluster,
         state: &mut State,
     ) -> Result<Self, Error> {
-        let balancer =
-            Self { scope, place: contained(place(scope, secrets, cluster, state).await)? };
-        if let (Ok((site, _)), Some(Ok(Outcome::Free))) = (&balancer.place, balancer.result(state))
+        let place = contained(place(scope, secrets, cluster, state).await)?;
+        let mut balancer = Self { scope, place, obsolete: None };
+        let Ok((site, _)) = &balancer.place else { return Ok(balancer) };
+        let wanted =
+            Claim { region: site.region.clone(), hosted_zone_id: site.hosted_zone_id.clone() };
+        if let Some(Claim { region, hosted_zone_id }) =
+            state.claim.clone().filter(|held| *held != wanted)
         {
-            state.claim = Some(Claim {
-                region: site.region.clone(),
-                hosted_zone_id: site.hosted_zone_id.clone(),
-            });
+            balancer.obsolete = Some(Site { region, hosted_zone_id, ..site.clone() });
         }
+        match balancer.result(state) {
+            Some(Ok(Outcome::Free)) => state.claim = Some(wanted),
+            Some(Ok(Outcome::Removed)) => (state.claim, balancer.obsolete) = (None, None),
+            _ => {}
+        }
+        let credentials =
+            scope.etcd.spec.endpoint.load_balancer.aws.credentials_secret_name.clone();
+        hold_credentials(scope, secrets, state, credentials).await?;
         Ok(balancer)
     }
 
@@ -52,6 +63,9 @@ impl<'a> Balancer<'a> {
     }
 
     fn job(&self, state: &State) -> Option<Job> {
+        if let Some(site) = &self.obsolete {
+            return Some(Job::Remove(site.clone()));
+        }
         let (site, network) = self.place.clone().ok()?;
         let serving = state.ledger.machines.values().filter(|record| record.serving);
         let targets = serving.filter_map(|record| self.target(record)).collect();
@@ -172,6 +186,25 @@ impl<'a> Balancer<'a> {
     }
 }
 
+/// The state names the Secret before it is held, so that no crash leaves a finalizer behind.
+pub async fn hold_credentials(
+    scope: &Scope<'_>,
+    secrets: &mut Secrets<'_>,
+    state: &mut State,
+    name: Option<String>,
+) -> Result<(), Error> {
+    if state.held_credentials != name {
+        if let Some(old) = std::mem::replace(&mut state.held_credentials, name) {
+            secrets.hold(&old, false).await?;
+        }
+        state.save(scope, secrets).await?;
+    }
+    match &state.held_credentials {
+        Some(name) => secrets.hold(name, true).await,
+        None => Ok(()),
+    }
+}
+
 async fn place(
     scope: &Scope<'_>,
     secrets: &mut Secrets<'_>,
@@ -198,7 +231,7 @@ async fn place(
     let region = aws.region.clone().or(defaults.region).ok_or_else(|| missing("region"))?;
     let claim = Claim { region, hosted_zone_id: endpoint.dns.route53.zone_id().to_owned() };
     if let Some(Claim { region, hosted_zone_id }) =
-        state.claim.as_ref().filter(|held| **held != claim)
+        state.claim.as_ref().filter(|held| state.ledger.published && **held != claim)
     {
         return Err(halted(
             "InvalidEndpoint",

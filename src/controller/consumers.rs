@@ -54,6 +54,26 @@ fn held_by(handouts: &[Handout], created: Timestamp) -> usize {
     handouts.iter().rposition(|handout| handout.since <= created).unwrap_or(0)
 }
 
+async fn machines(scope: &Scope<'_>) -> Result<Vec<Machine>, Error> {
+    let selector =
+        format!("{CLUSTER_LABEL}={},{CONTROL_PLANE_LABEL}", scope.etcd.spec.cluster_name);
+    let machines =
+        scope.api(&core_resource("Machine")).list(&ListParams::default().labels(&selector)).await?;
+    Ok(machines.into_iter().map(Machine).collect())
+}
+
+/// For a control plane that we cannot roll: a machine from before this phase of a rotation.
+pub async fn unrolled(scope: &Scope<'_>, state: &State) -> Result<Option<String>, Error> {
+    let rotation =
+        state.trust.rotation.as_ref().filter(|rotation| rotation.next.contains_key(&Ca::Main));
+    let Some(rotation) = rotation.filter(|_| state.ledger.published) else { return Ok(None) };
+    let old = machines(scope)
+        .await?
+        .into_iter()
+        .find(|machine| machine.created() < rotation.since + SETTLING);
+    Ok(old.map(|machine| format!("you to replace control-plane machine {}", machine.0.name_any())))
+}
+
 /// Asks for a rollout if a machine's copy is due. Returns a machine whose trust is out of date.
 pub async fn follow(
     scope: &Scope<'_>,
@@ -62,11 +82,7 @@ pub async fn follow(
     state: &mut State,
     summary: &mut Summary,
 ) -> Result<Option<String>, Error> {
-    let selector =
-        format!("{CLUSTER_LABEL}={},{CONTROL_PLANE_LABEL}", scope.etcd.spec.cluster_name);
-    let machines =
-        scope.api(&core_resource("Machine")).list(&ListParams::default().labels(&selector)).await?;
-    let machines: Vec<_> = machines.into_iter().map(Machine).collect();
+    let machines = machines(scope).await?;
     let oldest = machines.iter().map(Machine::created).min().unwrap_or(scope.now).min(scope.now);
     state.handouts.drain(..held_by(&state.handouts, oldest));
     let Some(latest) = state.handouts.last() else { return Ok(None) };

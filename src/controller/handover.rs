@@ -126,15 +126,20 @@ impl<'a> Handover<'a> {
         match obstacle {
             Some((reason, message)) => {
                 summary.set(condition::CONTROL_PLANE_WIRED, false, reason, message.clone());
-                summary.blocked(reason, message);
+                if state.ledger.published || self.refusal.is_some() {
+                    summary.blocked(reason, message);
+                }
             }
             None => summary.set(condition::CONTROL_PLANE_WIRED, true, "Wired", ""),
         }
         let Some(control_plane) = self.control_plane.as_ref().filter(|_| self.refusal.is_none())
         else {
-            return Ok(None);
+            return consumers::unrolled(scope, state).await;
         };
-        let available = summary.verdict(condition::AVAILABLE).cloned();
+        let available = summary
+            .verdict(condition::AVAILABLE)
+            .filter(|_| !control_plane.resets_etcd_health())
+            .cloned();
         let healthy = available.map(|v| Verdict {
             kind: "EtcdClusterHealthy",
             reason: match v.status {

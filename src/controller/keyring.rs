@@ -76,7 +76,14 @@ impl Keyring {
             )
         };
         let next = trust.rotation.as_ref().and_then(|rotation| rotation.next.get(&ca));
+        // A state that is out of date must not cost a key that a newer one relies on.
+        let stored = secrets.get(&name).await?.and_then(|secret| read(secret, "next").ok());
+        let unknown = stored
+            .filter(|stored| next.is_none() && trust.current.get(&ca) != Some(&stored.fingerprint));
         let mut data = Vec::new();
+        if let Some(Authority { pair, .. }) = &unknown {
+            data.extend([("next.crt", pair.certificate.as_str()), ("next.key", pair.key.expose())]);
+        }
         for (keys, fingerprint) in
             [(["tls.crt", "tls.key"], trust.current.get(&ca)), (["next.crt", "next.key"], next)]
         {

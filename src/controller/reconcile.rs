@@ -25,7 +25,10 @@ use super::{
     teardown::teardown,
 };
 use crate::{
-    api::{EtcdCluster, names::condition},
+    api::{
+        EtcdCluster,
+        names::{annotation, condition},
+    },
     capi::{Cluster, PAUSED, core_resource},
     plan::{self, Observation, Step, rotation::Ca},
 };
@@ -110,6 +113,7 @@ async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -> Re
         None => State::create(scope, secrets, !machines.is_empty()).await?,
     };
     let mut keyring = Keyring::load(scope, secrets, &mut state.trust).await?;
+    state.save(scope, secrets).await?;
     let intent = intent(scope, cluster, &state)?;
 
     // Observe.
@@ -129,6 +133,10 @@ async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -> Re
         links.iter().map(|(name, link)| (name.clone(), link.session())).collect();
     documents::enrol(scope, &mut state, &mut sessions)?;
     let is_new = state.ledger.cluster.is_none();
+    if is_new && !scope.annotation(annotation::IN_USE).is_empty() {
+        let message = "the state Secret is from before this store existed, so nothing is changed; restore its newest copy";
+        return Err(halted("StateStale", message));
+    }
     let unwanted = handover.refusal.clone().filter(|_| is_new);
     let seen = Observation {
         now: scope.now,
@@ -184,6 +192,12 @@ async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -> Re
     )
     .await?;
     state.save(scope, secrets).await?;
+    if let Some(name) = secrets.terminating() {
+        let message = format!(
+            "Secret {name} cannot be made again, and only a finalizer keeps it; save it, pause the EtcdCluster, remove the finalizer and create it again"
+        );
+        summary.blocked("SecretTerminating", message);
+    }
     summary.converged_unless_said();
     machines::update(scope, &machines, &intent, &plan).await
 }

@@ -13,7 +13,7 @@ use super::{
     error::{Error, Obstacle, unless_gone},
     scope::{Scope, merge},
 };
-use crate::api::names::FINALIZER;
+use crate::{api::names::FINALIZER, domain::sha256_hex};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -61,6 +61,34 @@ impl<'a> Secrets<'a> {
         let owned = secrets
             .filter(|secret| secret.owner_references().iter().any(|o| self.scope.is_owner(o)));
         owned.map(ResourceExt::name_any).collect()
+    }
+
+    /// One that was deleted, and that our finalizer holds.
+    pub fn terminating(&self) -> Option<String> {
+        let mut deleted =
+            self.known.values().flatten().filter(|s| s.metadata.deletion_timestamp.is_some());
+        deleted
+            .find(|secret| secret.finalizers().iter().any(|f| f == FINALIZER))
+            .map(ResourceExt::name_any)
+    }
+
+    /// Keeps a user's Secret for as long as deleting the EtcdCluster needs it, or lets it go. A
+    /// namespace that is deleted loses its Secrets first, and takes no new ones.
+    pub async fn hold(&mut self, name: &str, held: bool) -> Result<(), Error> {
+        let finalizer =
+            format!("etcd.cluster.x-k8s.io/used-by-{}", &sha256_hex(&self.scope.name)[..16]);
+        let Some(mut secret) = self.get(name).await?.cloned() else { return Ok(()) };
+        if secret.finalizers().contains(&finalizer) == held
+            || (held && secret.metadata.deletion_timestamp.is_some())
+        {
+            return Ok(());
+        }
+        secret.finalizers_mut().retain(|other| *other != finalizer);
+        secret.finalizers_mut().extend(held.then_some(finalizer));
+        let metadata = json!({"resourceVersion": secret.resource_version(), "finalizers": secret.finalizers()});
+        unless_gone(merge(&self.api, name, json!({"metadata": metadata})).await)?;
+        self.known.remove(name);
+        Ok(())
     }
 
     /// Says so if a name that we need is taken.

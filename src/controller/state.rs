@@ -38,6 +38,8 @@ pub struct State {
     pub pins: BTreeMap<String, String>,
     /// Set before anything is made in the cloud, and cleared once all of it is gone.
     pub claim: Option<Claim>,
+    /// The user's Secret with the cloud's credentials, which a finalizer of ours holds.
+    pub held_credentials: Option<String>,
     /// The client certificates that control-plane machines may hold, oldest first.
     pub handouts: Vec<Handout>,
 }
@@ -91,9 +93,14 @@ impl State {
         has_machines: bool,
     ) -> Result<Self, Error> {
         let mut has_lived = has_machines || !scope.annotation(annotation::IN_USE).is_empty();
-        for ca in Ca::ALL {
-            let authority = secrets.get(&secret::authority(&scope.name, ca.name())).await?;
-            has_lived |= authority.is_some_and(|secret| scope.is_ours(secret));
+        let published = [
+            secret::connection(&scope.name),
+            secret::control_plane_client(&scope.etcd.spec.cluster_name),
+        ];
+        for name in
+            Ca::ALL.map(|ca| secret::authority(&scope.name, ca.name())).iter().chain(&published)
+        {
+            has_lived |= secrets.get(name).await?.is_some_and(|secret| scope.is_ours(secret));
         }
         if has_lived {
             let name = secret::state(&scope.name);
@@ -112,6 +119,7 @@ impl State {
             trust: Trust { request: scope.annotation(annotation::ROTATE_CA), ..Trust::default() },
             pins: BTreeMap::new(),
             claim: None,
+            held_credentials: None,
             handouts: Vec::new(),
         };
         state.save(scope, secrets).await?;

@@ -35,7 +35,7 @@ pub async fn teardown(
     }
     let mut secrets = Secrets::list(scope).await?;
     let cluster_lives = cluster.is_some_and(|cluster| !cluster.is_deleting());
-    if cluster_lives && is_orphaning(scope, &mut secrets).await? {
+    if !cluster.is_some_and(Cluster::is_deleting) && is_orphaning(scope, &mut secrets).await? {
         return release(scope).await;
     }
     if cluster_lives
@@ -121,6 +121,7 @@ async fn dismantle(
     let mut state = contained(State::load(scope, secrets).await)?.ok().flatten();
     if let Some(state) = &mut state
         && let Some(claim) = state.claim.clone()
+        && scope.annotation(annotation::ABANDON_ENDPOINT) != "true"
     {
         let job = Job::Remove(balancer::site(scope, secrets, state, claim).await?);
         let result = scope.context.passes.result(&scope.key, &job);
@@ -132,6 +133,9 @@ async fn dismantle(
         }
         state.claim = None;
         state.save(scope, secrets).await?;
+    }
+    if let Some(state) = &mut state {
+        balancer::hold_credentials(scope, secrets, state, None).await?;
     }
     summary.set(condition::ENDPOINT_READY, false, "Deleting", "");
 

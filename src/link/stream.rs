@@ -57,7 +57,7 @@ impl Task {
         let mut last_id = 0;
         loop {
             tokio::select! {
-                _ = heartbeat.tick() => stream.send(&ToAgent::Ping).await?,
+                _ = heartbeat.tick() => stream.send(&self.refused().unwrap_or(ToAgent::Ping)).await?,
                 Some(command) = self.inbox.recv() => match command {
                     Command::Desire(desired) => {
                         let desired = Box::new(Arc::unwrap_or_clone(desired));
@@ -76,7 +76,8 @@ impl Task {
                         news
                     }),
                     ToManager::Holding { desired, refusal } => self.update(|session| {
-                        if refusal.is_some() {
+                        let sent = session.desired.as_ref().map(|sent| sent.generation);
+                        if refusal.is_some() && desired.as_ref().map(|held| held.generation) >= sent {
                             session.desired = desired.map(Arc::from);
                         }
                         std::mem::replace(&mut session.refusal, refusal) != session.refusal
@@ -90,6 +91,13 @@ impl Task {
                 },
             }
         }
+    }
+
+    /// A document that the agent could not store, such as on a full disk, is offered again.
+    fn refused(&self) -> Option<ToAgent> {
+        let status = self.status.borrow();
+        let session = status.as_ref()?.as_ref().ok().filter(|session| session.refusal.is_some())?;
+        Some(ToAgent::Desire { desired: Box::new(session.desired.as_deref()?.clone()) })
     }
 
     /// `change` returns whether it is worth a reconcile.

@@ -35,7 +35,12 @@ impl Planner<'_> {
         }
         let id = self.plan.ledger.next();
         let token = format!("{}-{id}", self.plan.ledger.instance);
-        let permit = Permit { id, members: spares.clone(), founding_token: Some(token) };
+        let permit = Permit {
+            id,
+            members: spares.clone(),
+            founding_token: Some(token),
+            ..Permit::default()
+        };
         let now = self.seen.now;
         for name in &spares {
             self.update(name, |record| {

@@ -46,8 +46,7 @@ impl Planner<'_> {
 
     /// etcd has given the machine a member ID: let it start.
     pub(super) fn admit(&mut self, name: &str, member: MemberId) {
-        let permit =
-            Permit { id: self.plan.ledger.next(), members: Vec::new(), founding_token: None };
+        let permit = Permit { id: self.plan.ledger.next(), ..Permit::default() };
         let now = self.seen.now;
         self.update(name, |record| {
             (record.role, record.since) = (Role::Learner(member), now);

@@ -79,12 +79,19 @@ impl Planner<'_> {
         self.update(machine, |record| record.stand_down(Role::Retired, now));
     }
 
+    /// Whether a spare is silent or cannot get ready. Before there is a store, an agent's problem
+    /// is most likely the spec's, and another machine would have it too.
+    fn is_stuck(&self, name: &str) -> bool {
+        self.report(name)
+            .is_none_or(|report| self.plan.ledger.cluster.is_some() && report.problem.is_some())
+    }
+
     /// Retires machines that are no members and will not become any.
     pub(super) fn prune_spares(&mut self) {
         for (name, record) in self.records(Role::is_spare) {
             if self.is_doomed(&name, &record) {
                 self.retire(&name);
-            } else if self.report(&name).is_none()
+            } else if self.is_stuck(&name)
                 // With nothing to make another from, or one attempt left, this one may yet turn up.
                 && self.seen.cannot_provision.is_none()
                 && self.elapsed(record.since, self.intent.join_timeout)
@@ -121,7 +128,7 @@ impl Planner<'_> {
         if let Some(Failures { count, last, cause, .. }) = self.plan.ledger.failures.clone() {
             let pause =
                 (FIRST_BACKOFF * (1 << count.saturating_sub(1).min(10))).min(LONGEST_BACKOFF);
-            let waiting = self.each(Role::is_spare).any(|(name, _)| self.report(name).is_none());
+            let waiting = self.each(Role::is_spare).any(|(name, _)| self.is_stuck(name));
             if self.is_stopped() && (missing > 0 || waiting) {
                 return self.explain_shortage(Wait::ReplacementStopped { count, cause });
             }

@@ -12,6 +12,8 @@ use crate::{
 /// health check covers this time.
 const TARGET_GRACE: SignedDuration = SignedDuration::from_secs(5);
 
+const REPORT_DELAY: SignedDuration = SignedDuration::from_millis(500);
+
 impl<'a> Planner<'a> {
     /// The view from a machine's own etcd, if that is the member that we take it for.
     pub(super) fn own_view(&self, machine: &str) -> Option<&'a View> {
@@ -42,8 +44,8 @@ impl<'a> Planner<'a> {
             voters.iter().any(|voter| voter.peer_url == peer_url(name)) && self.is_healthy(name)
         });
         self.plan.healthy = healthy.cloned().collect();
+        self.plan.view = Some(view.clone());
         let current = view.index >= self.plan.ledger.seen_index;
-        self.plan.view = current.then(|| view.clone());
         (current && self.plan.healthy.len() >= majority(voters.len())).then_some(view)
     }
 
@@ -53,6 +55,10 @@ impl<'a> Planner<'a> {
         let detail = detail.collect::<Vec<_>>().join("; ");
         if voters.iter().all(|(name, _)| self.report(name).is_none()) {
             self.wait(Wait::OutOfSight { detail });
+        } else if self.plan.view.is_some() {
+            // A report that is merely newer is no news, and wakes nobody.
+            self.elapsed(self.seen.now, REPORT_DELAY);
+            return self.wait(Wait::Unconfirmed);
         } else {
             self.wait(Wait::NoQuorum {
                 detail,
@@ -91,7 +97,10 @@ impl<'a> Planner<'a> {
         for (name, _) in self.records(Role::is_voter) {
             let healthy = self.plan.healthy.contains(&name);
             self.update(&name, |r| {
-                r.failing_since = (!healthy).then(|| r.failing_since.unwrap_or(now))
+                r.failing_since = (!healthy).then(|| r.failing_since.unwrap_or(now));
+                if let Some(permit) = r.order.permit.as_mut().filter(|_| healthy) {
+                    permit.spent = true;
+                }
             });
         }
     }

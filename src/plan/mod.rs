@@ -85,7 +85,7 @@ pub fn plan(intent: &Intent, ledger: &Ledger, seen: &Observation) -> Plan {
     planner.order_machines(may_delete);
     let mut plan = planner.plan;
     if let Some(view) = plan.view.as_ref().filter(|_| plan.ledger != *ledger) {
-        plan.ledger.seen_index = view.index;
+        plan.ledger.seen_index = plan.ledger.seen_index.max(view.index);
     }
     plan
 }

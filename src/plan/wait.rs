@@ -16,6 +16,8 @@ pub enum Wait {
     Founding { detail: String },
     #[error("the endpoint is not ready: {cause}")]
     EndpointNotReady { cause: String },
+    #[error("a member serves, but fresh reports from a majority have yet to confirm it")]
+    Unconfirmed,
     #[error("no agent can be reached, so nothing is known and nothing is changed: {detail}")]
     OutOfSight { detail: String },
     #[error(
@@ -92,6 +94,7 @@ impl Wait {
             Self::MachineDeleting { .. } => "DeletingMachine",
             Self::Founding { .. } => "Founding",
             Self::EndpointNotReady { .. } => "WaitingForEndpoint",
+            Self::Unconfirmed => "WaitingForReports",
             Self::OutOfSight { .. } => "AgentsUnreachable",
             Self::NoQuorum { .. } => "NoQuorum",
             Self::MemberUnhealthy { .. } => "MemberUnhealthy",
@@ -114,6 +117,10 @@ impl Wait {
 
     pub fn activity(&self) -> Activity {
         match self {
+            Self::Blocked {
+                reason: "WaitingForInfrastructure" | "WaitingForEndpoint" | "Provisioning",
+                ..
+            } => Activity::Working,
             Self::MemberUnhealthy { .. }
             | Self::RemovingFailed { .. }
             | Self::BackingOff { .. } => Activity::Repairing,

@@ -99,7 +99,7 @@ pub enum Source {
 }
 
 /// Leave to start etcd, once, without data. A new ID sets aside whatever data the machine has.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Permit {
     pub id: u64,
@@ -107,6 +107,9 @@ pub struct Permit {
     pub members: Vec<String>,
     /// The token of a new store. Without one, the member joins a store that exists.
     pub founding_token: Option<String>,
+    /// The member has had data, so the permit starts nothing even if the agent has forgotten it.
+    #[serde(default)]
+    pub spent: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

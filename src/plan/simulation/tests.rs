@@ -120,8 +120,12 @@ fn founding_again_on_a_wiped_disk_is_caught() {
         with_records(plan(intent, ledger, seen), |name, record| {
             if matches!(seen.agents.get(name), Some(Ok(report)) if report.data == Data::Lost) {
                 let founding_token = Some("again".to_owned());
-                record.order.permit =
-                    Some(Permit { id: u64::MAX, members: vec![name.into()], founding_token });
+                record.order.permit = Some(Permit {
+                    id: u64::MAX,
+                    members: vec![name.into()],
+                    founding_token,
+                    ..Permit::default()
+                });
             }
         })
     });
