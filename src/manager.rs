@@ -15,8 +15,7 @@ use crate::{
 };
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-const AGENT_RELEASES: &str =
-    "https://github.com/cluster-api-provider-etcd/cluster-api-provider-etcd/releases/download";
+const AGENT_RELEASES: &str = "https://github.com/cluster-api-provider-etcd/cluster-api-provider-etcd/releases/download";
 const ETCD_RELEASES: &str = "https://github.com/etcd-io/etcd/releases/download";
 const AGENT_FILE: &str = "capi-etcd-agent-linux-";
 
@@ -70,26 +69,18 @@ struct ListenAddress(Vec<SocketAddr>);
 
 fn listen_address(text: &str) -> Result<ListenAddress, std::net::AddrParseError> {
     let hosts: &[_] = if text.starts_with(':') { &["[::]", "0.0.0.0"] } else { &[""] };
-    hosts
-        .iter()
-        .map(|host| format!("{host}{text}").parse())
-        .collect::<Result<_, _>>()
-        .map(ListenAddress)
+    hosts.iter().map(|host| format!("{host}{text}").parse()).collect::<Result<_, _>>().map(ListenAddress)
 }
 
 fn http_url(text: &str) -> Result<String, &'static str> {
     let valid = ["http://", "https://"].iter().any(|scheme| text.starts_with(scheme));
-    valid
-        .then(|| text.trim().trim_end_matches('/').to_owned())
-        .ok_or("it must start with http:// or https://")
+    valid.then(|| text.trim().trim_end_matches('/').to_owned()).ok_or("it must start with http:// or https://")
 }
 
 fn interval(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.parse::<jiff::SignedDuration>().map(|span| span.as_secs()).ok();
     let seconds = seconds.filter(|seconds| (1..=86_400).contains(seconds));
-    seconds
-        .map(|seconds| Duration::from_secs(seconds.unsigned_abs()))
-        .ok_or("it must be from 1s to 24h")
+    seconds.map(|seconds| Duration::from_secs(seconds.unsigned_abs())).ok_or("it must be from 1s to 24h")
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -113,12 +104,9 @@ impl Flags {
         let unreadable = |source| Error::Checksums { path: self.agent_checksums.clone(), source };
         let sums = std::fs::read_to_string(&self.agent_checksums).map_err(unreadable)?;
         let listed = |arch| Some((arch, listed_checksum(&sums, &format!("{AGENT_FILE}{arch}"))?));
-        let sha256: std::collections::BTreeMap<_, _> =
-            ["amd64", "arm64"].into_iter().filter_map(listed).collect();
+        let sha256: std::collections::BTreeMap<_, _> = ["amd64", "arm64"].into_iter().filter_map(listed).collect();
         if sha256.is_empty() {
-            return Err(unreadable(std::io::Error::other(format!(
-                "it lists no {AGENT_FILE}amd64 or arm64"
-            ))));
+            return Err(unreadable(std::io::Error::other(format!("it lists no {AGENT_FILE}amd64 or arm64"))));
         }
         let base = |folder, releases: &str| {
             self.mirror.as_ref().map_or(releases.into(), |mirror| format!("{mirror}/{folder}"))
@@ -130,10 +118,7 @@ impl Flags {
                 url_prefix: format!("{}/v{VERSION}/{AGENT_FILE}", base("agent", AGENT_RELEASES)),
                 sha256,
             },
-            etcd_url: format!(
-                "{}/{{version}}/etcd-{{version}}-linux-{{arch}}.tar.gz",
-                base("etcd", ETCD_RELEASES)
-            ),
+            etcd_url: format!("{}/{{version}}/etcd-{{version}}-linux-{{arch}}.tar.gz", base("etcd", ETCD_RELEASES)),
             endpoint_resync: self.endpoint_resync,
             instance: self.pod_name.clone(),
         })
@@ -144,8 +129,7 @@ impl Flags {
 pub async fn run(flags: Flags) -> Result<(), Error> {
     let settings = flags.settings()?;
     let client = Client::try_default().await?;
-    let listener =
-        tokio::net::TcpListener::bind(&flags.health_addr.0[..]).await.map_err(Error::Health)?;
+    let listener = tokio::net::TcpListener::bind(&flags.health_addr.0[..]).await.map_err(Error::Health)?;
     let probes = Router::new().route("/healthz", get("ok")).route("/readyz", get("ok"));
     tokio::spawn(axum::serve(listener, probes).into_future());
     let mut terminate = signal(SignalKind::terminate()).map_err(Error::Signals)?;
@@ -168,8 +152,7 @@ pub async fn run(flags: Flags) -> Result<(), Error> {
         tracing::info!("leading");
         tokio::select! { () = controller::run(client, settings) => {}, _ = leading.wait_for(|leading| !leading) => {} }
     };
-    let result =
-        tokio::select! { () = lead => Err(Error::LeaseLost), _ = terminate.recv() => Ok(()) };
+    let result = tokio::select! { () = lead => Err(Error::LeaseLost), _ = terminate.recv() => Ok(()) };
     // With its channel closed, the elector gives the lease up.
     let _ = tokio::time::timeout(RELEASE_TIMEOUT, elector).await;
     result

@@ -24,18 +24,10 @@ fn main() -> Result<ExitCode> {
     }
     let known: Vec<_> = scenarios::all().map(|(name, _)| name).collect();
     for name in &wanted {
-        ensure!(
-            known.contains(&name.as_str()),
-            "no scenario {name}; there are: {}",
-            known.join(" ")
-        );
+        ensure!(known.contains(&name.as_str()), "no scenario {name}; there are: {}", known.join(" "));
     }
     let trials = scenarios::all()
         .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name))
-        .map(|(name, steps)| {
-            Trial::test(name, move || {
-                harness::run(name, steps).map_err(|e| format!("{e:#}").into())
-            })
-        });
+        .map(|(name, steps)| Trial::test(name, move || harness::run(name, steps).map_err(|e| format!("{e:#}").into())));
     Ok(libtest_mimic::run(&arguments, trials.collect()).exit_code())
 }

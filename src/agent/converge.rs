@@ -95,16 +95,11 @@ impl Converger {
 
     async fn pass(&mut self, desired: &Desired) {
         let staged = desired.order.staged.as_ref();
-        self.host.staged =
-            staged.filter(|release| releases::is_installed(release)).map(|r| r.version);
-        self.host.staging_problem =
-            staged.and_then(|release| self.download_failure(release.version));
+        self.host.staged = staged.filter(|release| releases::is_installed(release)).map(|r| r.version);
+        self.host.staging_problem = staged.and_then(|release| self.download_failure(release.version));
         self.host.problem = None;
         match self.apply(desired).await {
-            Ok(()) => {
-                (self.host.generation, self.host.revision) =
-                    (desired.generation, desired.order.revision)
-            }
+            Ok(()) => (self.host.generation, self.host.revision) = (desired.generation, desired.order.revision),
             Err(error) => self.host.problem = Some(error.to_string()),
         }
         if *self.agent.host.borrow() != self.host {
@@ -136,9 +131,7 @@ impl Converger {
         if !releases::has_current(order) {
             let version = order.process.release.version;
             let failure = self.download_failure(version);
-            return Err(Error::Release(
-                failure.unwrap_or(format!("etcd {version} is being fetched")),
-            ));
+            return Err(Error::Release(failure.unwrap_or(format!("etcd {version} is being fetched"))));
         }
         unit::write_commands(&order.process)?;
         if self.agent.identity.config.data_disk && !data_dir::is_mounted()? {
@@ -189,9 +182,7 @@ impl Converger {
         } else if self.progress.permit != Some(permit.id) {
             self.set_enabled(false).await?;
             data_dir::set_aside(self.agent.identity.account)?;
-            self.remember(|progress| {
-                (progress.permit, progress.process) = (Some(permit.id), None)
-            })?;
+            self.remember(|progress| (progress.permit, progress.process) = (Some(permit.id), None))?;
             self.permit_is_live = true;
         }
         let has_log = data_dir::has_log()?;
@@ -254,8 +245,7 @@ impl Converger {
         let Order { defrag, revision, .. } = desired.order;
         if self.progress.defrags < defrag.count {
             let result = operations::defragment(desired, defrag.compact_to).await;
-            self.defrag_failure =
-                result.err().map(|error| (revision, format!("defragmenting failed: {error}")));
+            self.defrag_failure = result.err().map(|error| (revision, format!("defragmenting failed: {error}")));
             self.remember(|progress| progress.defrags = defrag.count)?;
         }
         if let Some((_, failure)) = self.defrag_failure.as_ref().filter(|(at, _)| *at == revision) {

@@ -49,12 +49,10 @@ pub fn set_aside(account: Account) -> Result<(), Error> {
 
 /// The permit is also the only place where etcd's first-start settings exist.
 pub fn grant(permit: &Permit) -> Result<(), Error> {
-    let members: Vec<_> =
-        permit.members.iter().map(|name| format!("{name}={}", peer_url(name))).collect();
+    let members: Vec<_> = permit.members.iter().map(|name| format!("{name}={}", peer_url(name))).collect();
     let mut settings = format!("ETCD_INITIAL_CLUSTER={}\n", members.join(","));
     if let Some(token) = &permit.founding_token {
-        settings +=
-            &format!("ETCD_INITIAL_CLUSTER_STATE=new\nETCD_INITIAL_CLUSTER_TOKEN={token}\n");
+        settings += &format!("ETCD_INITIAL_CLUSTER_STATE=new\nETCD_INITIAL_CLUSTER_TOKEN={token}\n");
     }
     files::write(PERMIT_FILE, &settings, Access::Root).map(drop)
 }
@@ -69,10 +67,7 @@ mod tests {
 
     fn may_start(folder: &Path, disk: &str) -> bool {
         let mut guard = std::process::Command::new("sh");
-        guard
-            .args(["-c", include_str!("guard.sh"), "guard"])
-            .arg(folder)
-            .arg(folder.join("permit"));
+        guard.args(["-c", include_str!("guard.sh"), "guard"]).arg(folder).arg(folder.join("permit"));
         guard.arg(disk).output().unwrap().status.success()
     }
 

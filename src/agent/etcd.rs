@@ -5,9 +5,7 @@ use std::{
     time::Duration,
 };
 
-use etcd_client::{
-    Certificate, Client, ConnectOptions, GetOptions, Identity, ResponseHeader, TlsOptions,
-};
+use etcd_client::{Certificate, Client, ConnectOptions, GetOptions, Identity, ResponseHeader, TlsOptions};
 use tokio::time::timeout;
 
 use super::{Error, files, identity::leaf_file};
@@ -19,24 +17,17 @@ use crate::{
 /// Longer than an election, so that one does not show as a failure.
 pub const READ_TIMEOUT: Duration = Duration::from_secs(3);
 
-pub async fn within<T>(
-    limit: Duration,
-    call: impl Future<Output = Result<T, etcd_client::Error>>,
-) -> Result<T, Error> {
+pub async fn within<T>(limit: Duration, call: impl Future<Output = Result<T, etcd_client::Error>>) -> Result<T, Error> {
     let result = timeout(limit, call).await;
-    result.map_err(|_| Error::Etcd(format!("no answer in {} s", limit.as_secs())))?.map_err(
-        |error| {
-            Error::Etcd(match error {
-                etcd_client::Error::GRpcStatus(status) => {
-                    match std::error::Error::source(&status) {
-                        Some(source) => with_causes(source),
-                        None => status.message().to_owned(),
-                    }
-                }
-                other => with_causes(&other),
-            })
-        },
-    )
+    result.map_err(|_| Error::Etcd(format!("no answer in {} s", limit.as_secs())))?.map_err(|error| {
+        Error::Etcd(match error {
+            etcd_client::Error::GRpcStatus(status) => match std::error::Error::source(&status) {
+                Some(source) => with_causes(source),
+                None => status.message().to_owned(),
+            },
+            other => with_causes(&other),
+        })
+    })
 }
 
 fn key_pair(credentials: &Credentials, leaf: Leaf) -> Result<(String, String), Error> {
@@ -64,9 +55,7 @@ pub async fn read(client: &mut Client) -> Result<ResponseHeader, Error> {
         let options = || Some(GetOptions::new().with_count_only());
         match client.get("health", options()).await {
             // A change of leader fails the reads in flight, and says nothing about this member.
-            Err(etcd_client::Error::GRpcStatus(status))
-                if status.message().contains("leader changed") =>
-            {
+            Err(etcd_client::Error::GRpcStatus(status)) if status.message().contains("leader changed") => {
                 client.get("health", options()).await
             }
             result => result,
@@ -103,9 +92,7 @@ impl Local {
         let (certificate, key) = key_pair(credentials, Leaf::PeerClient)?;
         let peer = || {
             reqwest::Client::builder()
-                .tls_certs_only(reqwest::Certificate::from_pem_bundle(
-                    credentials.peer_cas.as_bytes(),
-                )?)
+                .tls_certs_only(reqwest::Certificate::from_pem_bundle(credentials.peer_cas.as_bytes())?)
                 .identity(reqwest::Identity::from_pem(format!("{certificate}{key}").as_bytes())?)
                 .resolve(&peer_name(machine), (Ipv4Addr::LOCALHOST, ports::PEER).into())
                 .no_proxy()
@@ -124,13 +111,11 @@ impl Local {
         // The read comes first, so that the rest is no older than the moment of proven quorum.
         let quorum = read(&mut self.client).await;
         let status = within(READ_TIMEOUT, self.client.status()).await?;
-        let header =
-            status.header().ok_or_else(|| Error::Etcd("its status has no header".into()))?;
+        let header = status.header().ok_or_else(|| Error::Etcd("its status has no header".into()))?;
         let mut view = None;
         if let Ok(read) = quorum {
             let (cluster_version, downgrading) = self.versions().await.unzip();
-            let mut alarms: Vec<_> =
-                status.errors().iter().filter_map(|text| parse_alarm(text)).collect();
+            let mut alarms: Vec<_> = status.errors().iter().filter_map(|text| parse_alarm(text)).collect();
             alarms.sort();
             view = Some(View {
                 index: status.raft_applied_index(),
@@ -177,10 +162,7 @@ fn parse_alarm(text: &str) -> Option<Alarm> {
         "CORRUPT" => AlarmKind::Corrupt,
         _ => return None,
     };
-    Some(Alarm {
-        member: MemberId(field("memberID:").map_or(Some(0), |id| id.parse().ok())?),
-        kind,
-    })
+    Some(Alarm { member: MemberId(field("memberID:").map_or(Some(0), |id| id.parse().ok())?), kind })
 }
 
 #[cfg(test)]
@@ -190,10 +172,7 @@ mod tests {
     #[test]
     fn alarms_are_read_with_and_without_a_member() {
         let alarm = |member, kind| Some(Alarm { member: MemberId(member), kind });
-        assert_eq!(
-            parse_alarm("memberID:18446744073709551615  alarm:NOSPACE "),
-            alarm(u64::MAX, AlarmKind::NoSpace)
-        );
+        assert_eq!(parse_alarm("memberID:18446744073709551615  alarm:NOSPACE "), alarm(u64::MAX, AlarmKind::NoSpace));
         assert_eq!(parse_alarm("alarm:CORRUPT"), alarm(0, AlarmKind::Corrupt));
         assert_eq!(parse_alarm("etcdserver: no leader"), None);
     }

@@ -59,8 +59,7 @@ fn replace(path: &Path, content: &str, access: Access) -> io::Result<()> {
     let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
     fs::create_dir_all(folder)?;
     let draft = path.with_added_extension("draft");
-    let mut file =
-        File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+    let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
     file.write_all(content.as_bytes())?;
     let mode = match access {
         Access::Public => 0o644,
@@ -88,8 +87,7 @@ pub fn remove_folder(path: impl AsRef<Path>) -> Result<(), Error> {
 
 /// The names in a folder, which need not exist.
 pub fn list(folder: impl AsRef<Path>) -> Result<Vec<String>, Error> {
-    let names = fs::read_dir(&folder).and_then(|entries| {
-        entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
-    });
+    let names = fs::read_dir(&folder)
+        .and_then(|entries| entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect());
     Ok(unless_missing(names).map_err(at(folder))?.unwrap_or_default())
 }

@@ -30,11 +30,9 @@ fn with_peers(hosts: &str, peers: &BTreeMap<String, IpAddr>) -> String {
         [BEGIN, END].contains(line)
             || matches!(line.split_whitespace().collect::<Vec<_>>()[..], [_, name] if name.ends_with(&suffix))
     };
-    let mut lines: Vec<_> =
-        hosts.lines().filter(|line| !is_ours(line)).map(str::to_owned).collect();
+    let mut lines: Vec<_> = hosts.lines().filter(|line| !is_ours(line)).map(str::to_owned).collect();
     lines.push(BEGIN.into());
-    lines
-        .extend(peers.iter().map(|(machine, address)| format!("{address} {}", peer_name(machine))));
+    lines.extend(peers.iter().map(|(machine, address)| format!("{address} {}", peer_name(machine))));
     lines.push(END.into());
     lines.join("\n") + "\n"
 }
@@ -45,14 +43,10 @@ mod tests {
 
     #[test]
     fn old_peers_are_replaced_and_other_lines_kept_even_without_an_end_marker() {
-        let before =
-            format!("127.0.0.1 localhost\n{BEGIN}\n10.0.0.9 a.etcd.invalid\n10.1.1.1 mine");
+        let before = format!("127.0.0.1 localhost\n{BEGIN}\n10.0.0.9 a.etcd.invalid\n10.1.1.1 mine");
         let peers = [("a".to_owned(), "fd00::1".parse().unwrap())].into();
         let after = with_peers(&before, &peers);
-        assert_eq!(
-            after,
-            format!("127.0.0.1 localhost\n10.1.1.1 mine\n{BEGIN}\nfd00::1 a.etcd.invalid\n{END}\n")
-        );
+        assert_eq!(after, format!("127.0.0.1 localhost\n10.1.1.1 mine\n{BEGIN}\nfd00::1 a.etcd.invalid\n{END}\n"));
         assert_eq!(with_peers(&after, &peers), after);
     }
 }

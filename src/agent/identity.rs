@@ -54,8 +54,7 @@ impl Identity {
         let account = systemd::etcd_account().await?;
         let mut requests = BTreeMap::new();
         for leaf in Leaf::ALL {
-            let access =
-                if leaf == Leaf::Admin { Access::Root } else { Access::Group(account.group) };
+            let access = if leaf == Leaf::Admin { Access::Root } else { Access::Group(account.group) };
             let key = key_at(leaf_file(leaf, "key"), access)?;
             requests.insert(leaf, CertificateParams::default().serialize_request(&key)?.pem()?);
         }
@@ -76,9 +75,7 @@ impl Identity {
     /// Writes certificates where etcd reads them. Having any, the agent is done with its token.
     pub fn install(&self, credentials: &Credentials) -> Result<(), Error> {
         let Credentials { main_cas, peer_cas, leaves, .. } = credentials;
-        for (name, bundle) in
-            [("main", main_cas), ("peer", peer_cas), ("client", &format!("{main_cas}{peer_cas}"))]
-        {
+        for (name, bundle) in [("main", main_cas), ("peer", peer_cas), ("client", &format!("{main_cas}{peer_cas}"))] {
             files::write(format!("{PKI_DIR}/{name}-cas.crt"), bundle, Access::Public)?;
         }
         for (leaf, certificate) in leaves {

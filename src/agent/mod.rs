@@ -67,9 +67,8 @@ impl Agent {
     fn accept(&self, desired: Desired) -> Result<(), String> {
         let mut result = Ok(());
         self.desired.send_if_modified(|held| {
-            result = supersedes(&desired, held.as_deref()).and_then(|()| {
-                files::write_json(DESIRED_FILE, &desired).map_err(|error| error.to_string())
-            });
+            result = supersedes(&desired, held.as_deref())
+                .and_then(|()| files::write_json(DESIRED_FILE, &desired).map_err(|error| error.to_string()));
             if result.is_ok() {
                 *held = Some(Arc::new(desired));
             }

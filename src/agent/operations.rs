@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use etcd_client::{
-    AlarmAction, AlarmOptions, AlarmType, Client, CompactionOptions, DowngradeOptions,
-    MemberAddOptions,
+    AlarmAction, AlarmOptions, AlarmType, Client, CompactionOptions, DowngradeOptions, MemberAddOptions,
 };
 
 use super::{
@@ -17,11 +16,7 @@ const OPERATION_TIMEOUT: Duration = Duration::from_secs(10);
 const DEFRAG_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
 /// `expected` is the member list that the manager decided on. It may have been out of date.
-pub async fn perform(
-    desired: &Desired,
-    expected: &[Member],
-    operation: Operation,
-) -> Result<(), Error> {
+pub async fn perform(desired: &Desired, expected: &[Member], operation: Operation) -> Result<(), Error> {
     let mut client = etcd::connect_locally(&desired.credentials).await?;
     etcd::read(&mut client).await?;
     if etcd::members(&mut client).await? != expected {
@@ -32,10 +27,9 @@ pub async fn perform(
 
 async fn call(client: &mut Client, operation: Operation) -> Result<(), etcd_client::Error> {
     match operation {
-        Operation::AddLearner { peer_url } => client
-            .member_add([peer_url], Some(MemberAddOptions::new().with_is_learner()))
-            .await
-            .map(drop),
+        Operation::AddLearner { peer_url } => {
+            client.member_add([peer_url], Some(MemberAddOptions::new().with_is_learner())).await.map(drop)
+        }
         Operation::Promote { member } => client.member_promote(member.0).await.map(drop),
         Operation::Remove { member } => client.member_remove(member.0).await.map(drop),
         Operation::MoveLeader { to } => client.move_leader(to.0).await.map(drop),
@@ -56,12 +50,8 @@ async fn call(client: &mut Client, operation: Operation) -> Result<(), etcd_clie
             let options = DowngradeOptions::Enable(to.to_string());
             client.maintenance_client().downgrade(options).await.map(drop)
         }
-        Operation::CancelDowngrade => {
-            client.maintenance_client().downgrade(DowngradeOptions::Cancel).await.map(drop)
-        }
-        Operation::Unknown => {
-            Err(etcd_client::Error::InvalidArgs("this agent is too old for that".into()))
-        }
+        Operation::CancelDowngrade => client.maintenance_client().downgrade(DowngradeOptions::Cancel).await.map(drop),
+        Operation::Unknown => Err(etcd_client::Error::InvalidArgs("this agent is too old for that".into())),
     }
 }
 

@@ -56,11 +56,7 @@ pub async fn refresh(agent: &Agent) {
     });
 }
 
-async fn status(
-    agent: &Agent,
-    local: &mut Option<etcd::Local>,
-    desired: &Desired,
-) -> Result<EtcdStatus, Error> {
+async fn status(agent: &Agent, local: &mut Option<etcd::Local>, desired: &Desired) -> Result<EtcdStatus, Error> {
     let connection = match local.take().filter(|local| local.credentials == desired.credentials) {
         Some(connection) => connection,
         None => etcd::Local::connect(&agent.identity.config.machine, &desired.credentials).await?,
@@ -75,20 +71,16 @@ pub async fn watch_peers(agent: Arc<Agent>) {
         tokio::time::sleep(INTERVAL).await;
         let Some(desired) = agent.desired() else { continue };
         let cluster = agent.report.borrow().etcd.as_ref().map(|etcd| etcd.cluster);
-        let others = desired
-            .peers
-            .iter()
-            .filter(|(name, _)| cluster.is_some() && **name != agent.identity.config.machine);
+        let others =
+            desired.peers.iter().filter(|(name, _)| cluster.is_some() && **name != agent.identity.config.machine);
         let probes = others.map(|(name, address)| {
             let key = (name.clone(), SocketAddr::new(*address, ports::CLIENT));
             let open = connections.remove(&key);
             async { (read_from_peer(open, &key, &desired.credentials, cluster).await, key) }
         });
         let results = join_all(probes.collect::<Vec<_>>()).await;
-        let peers =
-            results.iter().map(|(client, (name, _))| (name.clone(), client.is_some())).collect();
-        connections =
-            results.into_iter().filter_map(|(client, key)| Some((key, client?))).collect();
+        let peers = results.iter().map(|(client, (name, _))| (name.clone(), client.is_some())).collect();
+        connections = results.into_iter().filter_map(|(client, key)| Some((key, client?))).collect();
         agent.report.send_modify(|report| report.peers = peers);
     }
 }
@@ -118,18 +110,13 @@ pub async fn verify_endpoints(agent: Arc<Agent>) {
         let mut verified = BTreeMap::new();
         if let Some(desired) = desired {
             for url in &desired.verify {
-                let read = async {
-                    etcd::read(&mut etcd::connect(url, &desired.credentials).await?).await
-                };
+                let read = async { etcd::read(&mut etcd::connect(url, &desired.credentials).await?).await };
                 let result = read.await.map(|header| ClusterId(header.cluster_id()));
                 verified.insert(url.clone(), result.map_err(|error| error.to_string()));
             }
         }
-        failures =
-            if verified.values().any(Result::is_err) { failures.saturating_add(1) } else { 0 };
-        agent.report.send_if_modified(|report| {
-            std::mem::replace(&mut report.verified, verified) != report.verified
-        });
+        failures = if verified.values().any(Result::is_err) { failures.saturating_add(1) } else { 0 };
+        agent.report.send_if_modified(|report| std::mem::replace(&mut report.verified, verified) != report.verified);
         let _ = timeout(interval(failures), documents.changed()).await;
     }
 }

@@ -63,8 +63,7 @@ pub async fn keep_fetching(agent: Arc<Agent>) {
     let mut pause = FIRST_RETRY;
     loop {
         let desired = documents.borrow_and_update().clone();
-        let Some((release, desired)) = desired.and_then(|d| Some((next_missing(&d.order)?, d)))
-        else {
+        let Some((release, desired)) = desired.and_then(|d| Some((next_missing(&d.order)?, d))) else {
             pause = FIRST_RETRY;
             let _ = tokio::time::timeout(SLOWEST_RETRY, documents.changed()).await;
             continue;
@@ -73,9 +72,7 @@ pub async fn keep_fetching(agent: Arc<Agent>) {
             let result = install(&release, desired.order.process.release.version).await;
             agent.downloads.send_modify(|failures| {
                 failures.clear();
-                failures.extend(
-                    result.as_ref().err().map(|error| (release.version, error.to_string())),
-                );
+                failures.extend(result.as_ref().err().map(|error| (release.version, error.to_string())));
             });
             if let Err(error) = result {
                 tracing::warn!(%error, "will try again");
@@ -83,9 +80,7 @@ pub async fn keep_fetching(agent: Arc<Agent>) {
                 pause = (pause * 2).min(SLOWEST_RETRY);
             }
         };
-        let is_wanted = |order: &Order| {
-            order.process.release == release || order.staged.as_ref() == Some(&release)
-        };
+        let is_wanted = |order: &Order| order.process.release == release || order.staged.as_ref() == Some(&release);
         let withdrawn = async {
             let _ = documents.wait_for(|d| d.as_ref().is_none_or(|d| !is_wanted(&d.order))).await;
         };
@@ -111,24 +106,21 @@ async fn install(release: &Release, in_use: EtcdVersion) -> Result<(), Error> {
             }
         }
         Source::Download { url, sha256 } => {
-            let url = Url::parse(&fill(url)).map_err(|error| {
-                Error::Release(format!("the URL of etcd {version} is not valid: {error}"))
-            })?;
+            let url = Url::parse(&fill(url))
+                .map_err(|error| Error::Release(format!("the URL of etcd {version} is not valid: {error}")))?;
             let archive = draft.join("archive");
             download(&url, sha256.get(ARCH).cloned(), &archive).await?;
             let (from, to) = (archive.clone(), draft.clone());
-            tokio::task::spawn_blocking(move || unpack(&from, &to)).await?.map_err(|error| {
-                Error::Release(format!("cannot unpack {}: {error}", shown(&url)))
-            })?;
+            tokio::task::spawn_blocking(move || unpack(&from, &to))
+                .await?
+                .map_err(|error| Error::Release(format!("cannot unpack {}: {error}", shown(&url))))?;
             files::remove(archive)?;
         }
     }
     let banner = systemd::run(draft.join("etcd"), &["--version"]).await?;
     let found = banner.lines().next().and_then(|line| line.rsplit(' ').next()).unwrap_or_default();
     if found.parse() != Ok(version) {
-        return Err(Error::Release(format!(
-            "the etcd binary for {version} says that it is {found:?}"
-        )));
+        return Err(Error::Release(format!("the etcd binary for {version} says that it is {found:?}")));
     }
     files::write_json(draft.join(ORIGIN_FILE), release)?;
     files::remove_folder(folder(version))?;
@@ -149,13 +141,11 @@ async fn download(url: &Url, checksum: Option<String>, to: &Path) -> Result<(), 
             sums_url.set_path(&format!("{}SHA256SUMS", url.path().trim_end_matches(name)));
             let mut sums = Vec::new();
             fetch(&sums_url, MAX_SUMS_BYTES, &mut sums).await?;
-            listed_checksum(&String::from_utf8_lossy(&sums), name).ok_or_else(|| {
-                Error::Release(format!("{} has no checksum for {name}", shown(&sums_url)))
-            })?
+            listed_checksum(&String::from_utf8_lossy(&sums), name)
+                .ok_or_else(|| Error::Release(format!("{} has no checksum for {name}", shown(&sums_url))))?
         }
     };
-    let actual =
-        fetch(url, MAX_ARCHIVE_BYTES, &mut File::create(to).map_err(files::at(to))?).await?;
+    let actual = fetch(url, MAX_ARCHIVE_BYTES, &mut File::create(to).map_err(files::at(to))?).await?;
     if actual != expected {
         let url = shown(url);
         return Err(Error::Release(format!("the checksum of {url} is {actual}, not {expected}")));
@@ -167,8 +157,7 @@ async fn download(url: &Url, checksum: Option<String>, to: &Path) -> Result<(), 
 async fn fetch(url: &Url, limit: usize, sink: &mut impl Write) -> Result<String, Error> {
     let failed = |cause: String| Error::Release(format!("cannot download {}: {cause}", shown(url)));
     let http = |error: reqwest::Error| failed(with_causes(&error.without_url()));
-    let client =
-        reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT).read_timeout(STALL_TIMEOUT);
+    let client = reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT).read_timeout(STALL_TIMEOUT);
     let response = client.build().map_err(http)?.get(url.clone()).send().await.map_err(http)?;
     let mut response = response.error_for_status().map_err(http)?;
     let (mut hash, mut size) = (digest::Context::new(&digest::SHA256), 0);
@@ -192,10 +181,7 @@ fn unpack(archive: &Path, folder: &Path) -> io::Result<()> {
         let name = entry.path()?.file_name().unwrap_or_default().to_owned();
         let wanted = missing.iter().position(|program| name == *program);
         if let Some(index) = wanted.filter(|_| entry.header().entry_type().is_file()) {
-            let mut file = io::BufWriter::with_capacity(
-                1 << 17,
-                File::create(folder.join(missing.remove(index)))?,
-            );
+            let mut file = io::BufWriter::with_capacity(1 << 17, File::create(folder.join(missing.remove(index)))?);
             io::copy(&mut entry, &mut file)?;
             written.push(file.into_inner()?);
         }
@@ -215,8 +201,7 @@ mod tests {
 
     fn unpacked(entries: &[&str]) -> io::Result<Vec<String>> {
         let (from, to) = (tempfile::NamedTempFile::new()?, tempfile::tempdir()?);
-        let mut tar =
-            tar::Builder::new(flate2::write::GzEncoder::new(from.reopen()?, <_>::default()));
+        let mut tar = tar::Builder::new(flate2::write::GzEncoder::new(from.reopen()?, <_>::default()));
         for name in entries {
             let mut header = tar::Header::new_gnu();
             header.set_size(1);
@@ -232,10 +217,7 @@ mod tests {
     #[test]
     fn only_the_three_programs_are_unpacked_and_all_must_be_there() {
         assert_eq!(unpacked(&["v/etcd", "v/README", "v/etcdctl", "etcdutl"]).unwrap(), PROGRAMS);
-        assert_eq!(
-            unpacked(&["v/etcd", "v/etcdutl"]).unwrap_err().to_string(),
-            "it holds no etcdctl"
-        );
+        assert_eq!(unpacked(&["v/etcd", "v/etcdutl"]).unwrap_err().to_string(), "it holds no etcdctl");
     }
 
     #[test]

@@ -62,8 +62,7 @@ pub async fn etcd_state() -> Result<UnitState, Error> {
 
 /// Why etcd keeps exiting, as far as its log says.
 pub async fn last_words() -> String {
-    let log =
-        run("journalctl", &["--unit", UNIT, "--lines=400", "--output=cat", "--no-pager"]).await;
+    let log = run("journalctl", &["--unit", UNIT, "--lines=400", "--output=cat", "--no-pager"]).await;
     let cause = log.unwrap_or_default().lines().rev().find_map(cause_of_exit);
     format!("etcd keeps exiting: {}", cause.unwrap_or("see `journalctl -u etcd`".into()))
 }
@@ -91,8 +90,7 @@ mod tests {
 
     #[test]
     fn only_the_cause_of_an_exit_is_quoted_from_the_log() {
-        let fatal =
-            r#"{"level":"fatal","msg":"discovery failed","error":"bad crc","key":"/secret"}"#;
+        let fatal = r#"{"level":"fatal","msg":"discovery failed","error":"bad crc","key":"/secret"}"#;
         assert_eq!(cause_of_exit(fatal).unwrap(), "discovery failed: bad crc");
         assert_eq!(cause_of_exit(r#"{"level":"warn","msg":"slow","request":"/secret"}"#), None);
         let flag = "flag provided but not defined: -nope";

@@ -134,9 +134,7 @@ fn flags(machine: &str, process: &Process) -> Vec<String> {
         // The JSON gateway would dial etcd with the serving certificate, which is not for clients.
         "--enable-grpc-gateway=false".into(),
     ]);
-    for (prefix, leaf) in
-        [("", Leaf::Server), ("peer-", Leaf::PeerServer), ("peer-client-", Leaf::PeerClient)]
-    {
+    for (prefix, leaf) in [("", Leaf::Server), ("peer-", Leaf::PeerServer), ("peer-client-", Leaf::PeerClient)] {
         flags.push(format!("--{prefix}cert-file={}", leaf_file(leaf, "crt").display()));
         flags.push(format!("--{prefix}key-file={}", leaf_file(leaf, "key").display()));
     }
@@ -162,8 +160,7 @@ pub fn write_commands(process: &Process) -> Result<(), Error> {
     );
     for (name, prelude) in [("etcdctl", credentials.as_str()), ("etcdutl", "")] {
         let real = folder.join(name);
-        let script =
-            format!("#!/bin/sh\n{WRAPPER_MARK}\n{prelude}exec {} \"$@\"\n", real.display());
+        let script = format!("#!/bin/sh\n{WRAPPER_MARK}\n{prelude}exec {} \"$@\"\n", real.display());
         // The image's own binary is left alone; sbin comes first on root's PATH.
         let places = ["/usr/local/bin", "/usr/local/sbin"].map(|place| Path::new(place).join(name));
         if let Some(place) = places.iter().find(|place| is_free_or_ours(place)) {
@@ -206,17 +203,12 @@ mod tests {
 
         let new = flags_for("3.7.4", "experimental-compact-hash-check-time");
         assert_eq!(new[0], "--compact-hash-check-time=1s");
-        assert!(
-            new.contains(&"--feature-gates=InitialCorruptCheck=true,CompactHashCheck=true".into())
-        );
+        assert!(new.contains(&"--feature-gates=InitialCorruptCheck=true,CompactHashCheck=true".into()));
         assert!(!new.iter().any(|flag| flag.contains("experimental")));
     }
 
     #[test]
     fn a_value_cannot_break_out_of_its_argument() {
-        assert_eq!(
-            quote("a\" $(id) ${X} %h \\\nUser=root é"),
-            r#""a\" $$(id) $${X} %%h \\\x0aUser=root \xc3\xa9""#
-        );
+        assert_eq!(quote("a\" $(id) ${X} %h \\\nUser=root é"), r#""a\" $$(id) $${X} %%h \\\x0aUser=root \xc3\xa9""#);
     }
 }

@@ -2,10 +2,7 @@ use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Certificates, Defragmentation, Endpoint, EtcdClusterStatus, MachineTemplate, Remediation,
-    Rollout, Size,
-};
+use super::{Certificates, Defragmentation, Endpoint, EtcdClusterStatus, MachineTemplate, Remediation, Rollout, Size};
 
 /// The etcd cluster that is wanted.
 #[derive(CustomResource, KubeSchema, Clone, Debug, Serialize, Deserialize)]

@@ -37,8 +37,7 @@ fn reference_markdown() -> String {
          `EtcdCluster`, in `etcd.cluster.x-k8s.io/v1alpha1`.\n"
         .to_owned();
     for part in ["spec", "status"] {
-        page +=
-            &format!("\n## {part}\n\n| Field | Type | Default | Meaning |\n|---|---|---|---|\n");
+        page += &format!("\n## {part}\n\n| Field | Type | Default | Meaning |\n|---|---|---|---|\n");
         add_rows(&mut page, "", &root[part]);
     }
     page
@@ -47,8 +46,7 @@ fn reference_markdown() -> String {
 fn add_rows(page: &mut String, prefix: &str, object: &Value) {
     let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     for (name, field) in object["properties"].as_object().into_iter().flatten() {
-        let required =
-            object["required"].as_array().is_some_and(|all| all.contains(&name[..].into()));
+        let required = object["required"].as_array().is_some_and(|all| all.contains(&name[..].into()));
         let default = match &field["default"] {
             _ if required => "required".to_owned(),
             Value::Null | Value::Object(_) | Value::Array(_) => String::new(),
@@ -74,16 +72,11 @@ fn add_rows(page: &mut String, prefix: &str, object: &Value) {
 
 #[test]
 fn generated_files_are_current() {
-    for (path, content) in
-        [("crds/etcdclusters.yaml", crd_yaml()), ("docs/api.md", reference_markdown())]
-    {
+    for (path, content) in [("crds/etcdclusters.yaml", crd_yaml()), ("docs/api.md", reference_markdown())] {
         if std::env::var_os("CAPI_ETCD_GENERATE").is_some() {
             std::fs::write(path, &content).unwrap();
         }
-        assert!(
-            std::fs::read_to_string(path).unwrap() == content,
-            "{path} is out of date; run `make generate`"
-        );
+        assert!(std::fs::read_to_string(path).unwrap() == content, "{path} is out of date; run `make generate`");
     }
 }
 

@@ -11,12 +11,9 @@ mod status;
 mod units;
 
 pub use endpoint::{AwsBalancer, Dns, Endpoint, LoadBalancer, Route53};
-pub use etcd_cluster::{
-    Binaries, Checksums, Etcd, EtcdCluster, EtcdClusterSpec, ExtraArg, Role, Wiring,
-};
+pub use etcd_cluster::{Binaries, Checksums, Etcd, EtcdCluster, EtcdClusterSpec, ExtraArg, Role, Wiring};
 pub use machine_template::{
-    DataDisk, Encoding, File, FileSource, Filesystem, MachineTemplate, SecretKey, TemplateMetadata,
-    TemplateRef, User,
+    DataDisk, Encoding, File, FileSource, Filesystem, MachineTemplate, SecretKey, TemplateMetadata, TemplateRef, User,
 };
 pub use policies::{Certificates, Defragmentation, Remediation, Rollout};
 pub use status::{EtcdClusterStatus, MemberStatus};

@@ -53,8 +53,7 @@ impl JsonSchema for Span {
 #[serde(into = "String", try_from = "String")]
 pub struct Size(pub u64);
 
-const UNITS: [(&str, u64); 5] =
-    [("Gi", 1 << 30), ("Mi", 1 << 20), ("G", 1_000_000_000), ("M", 1_000_000), ("", 1)];
+const UNITS: [(&str, u64); 5] = [("Gi", 1 << 30), ("Mi", 1 << 20), ("G", 1_000_000_000), ("M", 1_000_000), ("", 1)];
 
 impl From<Size> for String {
     fn from(Size(bytes): Size) -> Self {

@@ -49,21 +49,15 @@ pub fn cloud_config(
             "encoding": "base64", "content": STANDARD.encode(json!(agent).to_string()),
         }),
         ours("/etc/capi-etcd/fetch-agent.sh", "0600", &fetch_script(template, source)?),
-        ours(
-            "/etc/systemd/system/capi-etcd-agent.service",
-            "0644",
-            include_str!("capi-etcd-agent.service"),
-        ),
+        ours("/etc/systemd/system/capi-etcd-agent.service", "0644", include_str!("capi-etcd-agent.service")),
     ];
     for (file, content) in template.files.iter().zip(contents) {
         files.push(users_file(file, content)?);
     }
 
     let start = "systemctl enable --now --no-block --no-reload capi-etcd-agent.service".to_owned();
-    let done =
-        "mkdir -p /run/cluster-api && echo success >/run/cluster-api/bootstrap-success.complete";
-    let commands =
-        [&template.pre_etcd_commands[..], &[start], &template.post_etcd_commands, &[done.into()]];
+    let done = "mkdir -p /run/cluster-api && echo success >/run/cluster-api/bootstrap-success.complete";
+    let commands = [&template.pre_etcd_commands[..], &[start], &template.post_etcd_commands, &[done.into()]];
 
     // Any other setting lets cloud-init rewrite /etc/hosts at each boot, peer names and all.
     let mut modules = vec![("manage_etc_hosts", json!("localhost")), ("write_files", files.into())];
@@ -73,13 +67,9 @@ pub fn cloud_config(
     }
     if let Some(disk) = &template.data_disk {
         let (device, kind) = (&disk.device, disk.filesystem);
-        let format =
-            json!({"device": device, "filesystem": kind, "label": "etcd", "overwrite": false});
+        let format = json!({"device": device, "filesystem": kind, "label": "etcd", "overwrite": false});
         modules.push(("fs_setup", json!([format])));
-        modules.push((
-            "mounts",
-            json!([[device, DATA_DIR, kind, "defaults,noatime,nofail", "0", "2"]]),
-        ));
+        modules.push(("mounts", json!([[device, DATA_DIR, kind, "defaults,noatime,nofail", "0", "2"]])));
     }
     modules.push(("runcmd", commands.concat().into()));
 
@@ -87,8 +77,7 @@ pub fn cloud_config(
     for (name, value) in modules {
         text += &match value {
             Value::Array(items) => {
-                let items: String =
-                    items.iter().map(|item| format!("- {}\n", flow(item))).collect();
+                let items: String = items.iter().map(|item| format!("- {}\n", flow(item))).collect();
                 format!("{name}:\n{items}")
             }
             other => format!("{name}: {}\n", flow(&other)),
@@ -136,8 +125,7 @@ fn users_file(file: &File, content: &[u8]) -> Result<Value, Error> {
         }
     };
     // An owner may be one of the template's users, whom cloud-init adds after it writes files.
-    let defer =
-        file.owner.as_ref().is_some_and(|owner| !["root", "root:root"].contains(&owner.as_str()));
+    let defer = file.owner.as_ref().is_some_and(|owner| !["root", "root:root"].contains(&owner.as_str()));
     Ok(without_nulls(json!({
         "path": file.path, "owner": file.owner, "permissions": file.permissions, "append": file.append,
         "encoding": encoding, "content": content, "defer": defer.then_some(true),
@@ -168,8 +156,7 @@ mod tests {
 
     fn render(template: &MachineTemplate, contents: &[Vec<u8>]) -> Result<Value, Error> {
         let token = Redacted::new("token");
-        let agent =
-            AgentConfig { machine: "m".into(), control_cas: "ca".into(), token, data_disk: false };
+        let agent = AgentConfig { machine: "m".into(), control_cas: "ca".into(), token, data_disk: false };
         let source = AgentSource { url_prefix: HOSTILE.into(), sha256: BTreeMap::new() };
         Ok(serde_saphyr::from_str(&cloud_config(template, contents, &agent, &source)?).unwrap())
     }
@@ -182,10 +169,7 @@ mod tests {
     #[test]
     fn users_text_stays_text() {
         let config = render(&with_file(None), &[HOSTILE.into()]).unwrap();
-        assert_eq!(
-            config["write_files"][3],
-            json!({"path": format!("/{HOSTILE}"), "content": HOSTILE})
-        );
+        assert_eq!(config["write_files"][3], json!({"path": format!("/{HOSTILE}"), "content": HOSTILE}));
         assert_eq!(config["runcmd"].as_array().unwrap().len(), 2);
 
         let script = config["write_files"][1]["content"].as_str().unwrap();

@@ -10,11 +10,7 @@ use kube::{
 };
 
 /// The API version of a kind that its CRD names for a contract. `None` if there is no such CRD.
-pub async fn contract_resource(
-    client: &Client,
-    group: &str,
-    kind: &str,
-) -> kube::Result<Option<ApiResource>> {
+pub async fn contract_resource(client: &Client, group: &str, kind: &str) -> kube::Result<Option<ApiResource>> {
     let resource = |version| ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
     let name = format!("{}.{group}", resource("").plural);
     let crd = Api::<CustomResourceDefinition>::all(client.clone()).get_metadata_opt(&name).await?;
@@ -23,30 +19,21 @@ pub async fn contract_resource(
 
 fn contract_version(labels: &BTreeMap<String, String>) -> Option<&str> {
     let contracts = ["cluster.x-k8s.io/v1beta2", "cluster.x-k8s.io/v1beta1"];
-    let versions =
-        contracts.iter().find_map(|contract| labels.get(*contract).filter(|v| !v.is_empty()))?;
+    let versions = contracts.iter().find_map(|contract| labels.get(*contract).filter(|v| !v.is_empty()))?;
     versions.split('_').max_by_key(|version| Version::parse(version).priority())
 }
 
 /// An InfraMachine made from its template, as Cluster API's own controllers make them.
-pub fn clone_template(
-    template: &DynamicObject,
-    resource: &ApiResource,
-    name: &str,
-) -> DynamicObject {
+pub fn clone_template(template: &DynamicObject, resource: &ApiResource, name: &str) -> DynamicObject {
     let content = &template.data["spec"]["template"];
-    let strings =
-        |field| serde_json::from_value(content["metadata"][field].clone()).unwrap_or_default();
+    let strings = |field| serde_json::from_value(content["metadata"][field].clone()).unwrap_or_default();
     let spec = content.get("spec").cloned().unwrap_or(serde_json::json!({}));
     let mut clone = DynamicObject::new(name, resource).data(serde_json::json!({"spec": spec}));
     clone.metadata.labels = strings("labels");
     clone.metadata.annotations = strings("annotations");
     clone.annotations_mut().extend([
         ("cluster.x-k8s.io/cloned-from-name".into(), template.name_any()),
-        (
-            "cluster.x-k8s.io/cloned-from-groupkind".into(),
-            format!("{}Template.{}", resource.kind, resource.group),
-        ),
+        ("cluster.x-k8s.io/cloned-from-groupkind".into(), format!("{}Template.{}", resource.kind, resource.group)),
     ]);
     clone
 }

@@ -31,17 +31,14 @@ impl Machine {
 
     /// Where the machine is, which the infrastructure provider may have decided otherwise.
     pub fn failure_domain(&self) -> Option<String> {
-        text(&self.0.data["status"]["failureDomain"])
-            .or(text(&self.0.data["spec"]["failureDomain"]))
+        text(&self.0.data["status"]["failureDomain"]).or(text(&self.0.data["spec"]["failureDomain"]))
     }
 }
 
 /// The usable addresses of a Machine or an InfraMachine: internal before external, IPv4 first.
 pub fn addresses(object: &Value) -> Vec<IpAddr> {
     let mut found: Vec<_> = items(&object["status"]["addresses"])
-        .filter_map(|entry| {
-            Some((entry["type"] != "InternalIP", entry["address"].as_str()?.parse().ok()?))
-        })
+        .filter_map(|entry| Some((entry["type"] != "InternalIP", entry["address"].as_str()?.parse().ok()?)))
         .filter(|(_, address)| is_routable(*address))
         .collect();
     found.sort_by_key(|(external, address)| (*external, address.is_ipv6()));
@@ -72,8 +69,7 @@ mod tests {
             ("InternalIP", "10.0.0.1"),
             ("ExternalIP", "10.0.0.1"),
         ];
-        let entries =
-            entries.map(|(kind, address)| serde_json::json!({"type": kind, "address": address}));
+        let entries = entries.map(|(kind, address)| serde_json::json!({"type": kind, "address": address}));
         let found = addresses(&serde_json::json!({"status": {"addresses": entries}}));
         assert_eq!(format!("{found:?}"), "[10.0.0.1, fd00::1, 192.0.2.1]");
     }

@@ -54,10 +54,6 @@ pub struct Reference {
 
 impl Reference {
     fn read(value: &Value) -> Option<Self> {
-        Some(Self {
-            group: text(&value["apiGroup"])?,
-            kind: text(&value["kind"])?,
-            name: text(&value["name"])?,
-        })
+        Some(Self { group: text(&value["apiGroup"])?, kind: text(&value["kind"])?, name: text(&value["name"])? })
     }
 }

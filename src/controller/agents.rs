@@ -38,22 +38,13 @@ impl Agents {
     ) -> Links {
         let before = lock(&self.0).get(&scope.key).cloned();
         let mut links = Links::new();
-        for (name, record) in
-            state.ledger.machines.iter().filter(|(_, record)| record.role.is_live())
-        {
-            let current = machines
-                .get(name)
-                .map(|machine| &machine.addresses)
-                .filter(|found| !found.is_empty());
+        for (name, record) in state.ledger.machines.iter().filter(|(_, record)| record.role.is_live()) {
+            let current = machines.get(name).map(|machine| &machine.addresses).filter(|found| !found.is_empty());
             let addresses = current.unwrap_or(&record.addresses).clone();
             if addresses.is_empty() {
                 continue;
             }
-            let expect = state
-                .pins
-                .get(name)
-                .cloned()
-                .map_or_else(|| Expect::Token(state.token(name)), Expect::Key);
+            let expect = state.pins.get(name).cloned().map_or_else(|| Expect::Token(state.token(name)), Expect::Key);
             let target = Target { addresses, expect, control_ca: control_ca.clone() };
             let link = match before.as_ref().and_then(|links| links.get(name)) {
                 Some(link) => {

@@ -39,11 +39,8 @@ impl<'a> Balancer<'a> {
         let place = contained(place(scope, secrets, cluster, state).await)?;
         let mut balancer = Self { scope, place, obsolete: None };
         let Ok((site, _)) = &balancer.place else { return Ok(balancer) };
-        let wanted =
-            Claim { region: site.region.clone(), hosted_zone_id: site.hosted_zone_id.clone() };
-        if let Some(Claim { region, hosted_zone_id }) =
-            state.claim.clone().filter(|held| *held != wanted)
-        {
+        let wanted = Claim { region: site.region.clone(), hosted_zone_id: site.hosted_zone_id.clone() };
+        if let Some(Claim { region, hosted_zone_id }) = state.claim.clone().filter(|held| *held != wanted) {
             balancer.obsolete = Some(Site { region, hosted_zone_id, ..site.clone() });
         }
         match balancer.result(state) {
@@ -51,8 +48,7 @@ impl<'a> Balancer<'a> {
             Some(Ok(Outcome::Removed)) => (state.claim, balancer.obsolete) = (None, None),
             _ => {}
         }
-        let credentials =
-            scope.etcd.spec.endpoint.load_balancer.aws.credentials_secret_name.clone();
+        let credentials = scope.etcd.spec.endpoint.load_balancer.aws.credentials_secret_name.clone();
         hold_credentials(scope, secrets, state, credentials).await?;
         Ok(balancer)
     }
@@ -69,11 +65,7 @@ impl<'a> Balancer<'a> {
         let (site, network) = self.place.clone().ok()?;
         let serving = state.ledger.machines.values().filter(|record| record.serving);
         let targets = serving.filter_map(|record| self.target(record)).collect();
-        Some(if state.claim.is_some() {
-            Job::Ensure(site, network, targets)
-        } else {
-            Job::Inspect(site)
-        })
+        Some(if state.claim.is_some() { Job::Ensure(site, network, targets) } else { Job::Inspect(site) })
     }
 
     fn result(&self, state: &State) -> Option<Result<Outcome, endpoint::Error>> {
@@ -98,9 +90,7 @@ impl<'a> Balancer<'a> {
             ));
         }
         match result {
-            Some(Ok(Outcome::Ensured(seen))) => {
-                seen.pending.clone().map_or(Ok(seen), |why| Err(("Provisioning", why)))
-            }
+            Some(Ok(Outcome::Ensured(seen))) => seen.pending.clone().map_or(Ok(seen), |why| Err(("Provisioning", why))),
             Some(Err(error)) => Err((error.reason(), error.to_string())),
             _ => Err(("Provisioning", "the balancer is being updated".into())),
         }
@@ -110,14 +100,10 @@ impl<'a> Balancer<'a> {
         let seen = self.judge(state, self.result(state)).map_err(|(_, message)| message)?;
         let machines = |addresses: &BTreeSet<IpAddr>| {
             let records = state.ledger.machines.iter();
-            let found = records
-                .filter(|(_, r)| self.target(r).is_some_and(|target| addresses.contains(&target)));
+            let found = records.filter(|(_, r)| self.target(r).is_some_and(|target| addresses.contains(&target)));
             found.map(|(name, _)| name.clone()).collect()
         };
-        Ok(plan::Endpoint {
-            registered: machines(&seen.registered),
-            healthy: machines(&seen.healthy),
-        })
+        Ok(plan::Endpoint { registered: machines(&seen.registered), healthy: machines(&seen.healthy) })
     }
 
     fn latest(&self, state: &State) -> Result<endpoint::Observed, Obstacle> {
@@ -131,11 +117,10 @@ impl<'a> Balancer<'a> {
 
     /// Machines are made beside the balancer, but not before the first look for another owner.
     pub fn cannot_provision(&self, state: &State) -> Option<Obstacle> {
-        let first_look = self.place.is_ok()
-            && state.claim.is_none()
-            && self.scope.context.passes.latest(&self.scope.key).is_none();
-        self.foreign().or(first_look
-            .then(|| ("WaitingForEndpoint", "checking that no other store holds the name".into())))
+        let first_look =
+            self.place.is_ok() && state.claim.is_none() && self.scope.context.passes.latest(&self.scope.key).is_none();
+        self.foreign()
+            .or(first_look.then(|| ("WaitingForEndpoint", "checking that no other store holds the name".into())))
     }
 
     fn foreign(&self) -> Option<Obstacle> {
@@ -148,39 +133,25 @@ impl<'a> Balancer<'a> {
     /// Resolvers remember that a name did not exist, so agents try it only once it does.
     pub fn urls_to_verify(&self, state: &State) -> Vec<String> {
         let usable = self.latest(state).is_ok_and(|seen| !seen.healthy.is_empty());
-        if usable && !state.ledger.published {
-            self.scope.etcd.spec.endpoint.urls()
-        } else {
-            Vec::new()
-        }
+        if usable && !state.ledger.published { self.scope.etcd.spec.endpoint.urls() } else { Vec::new() }
     }
 
     /// Brings the cloud in line with a state that has been stored.
     pub fn drive(&self, state: &State, summary: &mut Summary) {
-        let has_looked =
-            self.place.is_err() || self.scope.context.passes.latest(&self.scope.key).is_some();
+        let has_looked = self.place.is_err() || self.scope.context.passes.latest(&self.scope.key).is_some();
         match self.latest(state) {
             // A manager that has just started has no news yet.
             Err(_) if !has_looked && state.ledger.published => {}
             Err((reason, message)) => summary.set(ENDPOINT_READY, false, reason, message),
             Ok(seen) if seen.healthy.is_empty() => {
-                summary.set(
-                    ENDPOINT_READY,
-                    false,
-                    "NoHealthyTarget",
-                    "the balancer has no healthy target",
-                );
+                summary.set(ENDPOINT_READY, false, "NoHealthyTarget", "the balancer has no healthy target");
             }
             Ok(_) => summary.set(ENDPOINT_READY, true, "Ready", ""),
         }
         match self.job(state) {
-            Some(job) => self
-                .scope
-                .context
-                .passes
-                .drive(self.scope, job)
-                .into_iter()
-                .for_each(|due| summary.wake_in(due)),
+            Some(job) => {
+                self.scope.context.passes.drive(self.scope, job).into_iter().for_each(|due| summary.wake_in(due))
+            }
             None => summary.poll(),
         }
     }
@@ -223,10 +194,7 @@ async fn place(
         )
     };
     let list = |own: &Vec<String>, default: Vec<String>, field| {
-        [own.clone(), default]
-            .into_iter()
-            .find(|list| !list.is_empty())
-            .ok_or_else(|| missing(field))
+        [own.clone(), default].into_iter().find(|list| !list.is_empty()).ok_or_else(|| missing(field))
     };
     let region = aws.region.clone().or(defaults.region).ok_or_else(|| missing("region"))?;
     let claim = Claim { region, hosted_zone_id: endpoint.dns.route53.zone_id().to_owned() };
@@ -243,21 +211,15 @@ async fn place(
     let network = Network {
         vpc_id: aws.vpc_id.clone().or(defaults.vpc_id).ok_or_else(|| missing("vpcID"))?,
         subnet_ids: list(&aws.subnet_ids, defaults.subnet_ids, "subnetIDs")?,
-        security_group_ids: list(
-            &aws.security_group_ids,
-            defaults.security_group_ids,
-            "securityGroupIDs",
-        )?,
+        security_group_ids: list(&aws.security_group_ids, defaults.security_group_ids, "securityGroupIDs")?,
         ip_family: aws.ip_family,
     };
     Ok((site(scope, secrets, state, claim).await?, network))
 }
 
 async fn defaults(scope: &Scope<'_>, cluster: &Cluster) -> Result<AwsCluster, Error> {
-    if let Some(reference) =
-        cluster.infrastructure().filter(|reference| reference.kind == AwsCluster::KIND)
-        && let Some(resource) =
-            contract_resource(&scope.context.client, &reference.group, &reference.kind).await?
+    if let Some(reference) = cluster.infrastructure().filter(|reference| reference.kind == AwsCluster::KIND)
+        && let Some(resource) = contract_resource(&scope.context.client, &reference.group, &reference.kind).await?
         && let Some(object) = scope.api(&resource).get_opt(&reference.name).await?
     {
         return Ok(AwsCluster::read(&object.data));
@@ -265,25 +227,16 @@ async fn defaults(scope: &Scope<'_>, cluster: &Cluster) -> Result<AwsCluster, Er
     Ok(AwsCluster::default())
 }
 
-pub async fn site(
-    scope: &Scope<'_>,
-    secrets: &mut Secrets<'_>,
-    state: &State,
-    claim: Claim,
-) -> Result<Site, Error> {
+pub async fn site(scope: &Scope<'_>, secrets: &mut Secrets<'_>, state: &State, claim: Claim) -> Result<Site, Error> {
     let endpoint = &scope.etcd.spec.endpoint;
     let mut credentials = None;
     if let Some(name) = &endpoint.load_balancer.aws.credentials_secret_name {
         let unusable = |cause: &str| {
-            halted(
-                "CredentialsNotFound",
-                format!("Secret {name}, named in credentialsSecretName, {cause}"),
-            )
+            halted("CredentialsNotFound", format!("Secret {name}, named in credentialsSecretName, {cause}"))
         };
         let secret = secrets.get(name).await?.ok_or_else(|| unusable("does not exist"))?;
         // A file made with `echo` ends in a newline.
-        let value =
-            |key| secrets::text(secret, key).map(str::trim).filter(|value| !value.is_empty());
+        let value = |key| secrets::text(secret, key).map(str::trim).filter(|value| !value.is_empty());
         let required = |key| value(key).ok_or_else(|| unusable(&format!("has no key {key}")));
         credentials = Some(Credentials {
             access_key_id: required("AccessKeyID")?.to_owned(),

@@ -41,34 +41,26 @@ impl<'a> Blueprint<'a> {
         let reference = &spec.machine_template.infrastructure_ref;
         let (group, kind, name) = (&reference.api_group, &reference.kind, &reference.name);
         let missing = |cause: String| {
-            halted(
-                "TemplateNotFound",
-                format!("spec.machineTemplate.infrastructureRef cannot be used: {cause}"),
-            )
+            halted("TemplateNotFound", format!("spec.machineTemplate.infrastructureRef cannot be used: {cause}"))
         };
         let resource = async |kind: &str| {
             let found = contract_resource(&scope.context.client, group, kind).await?;
             found.ok_or_else(|| {
-                missing(format!(
-                    "no installed provider has {kind} in {group} on contract v1beta1 or v1beta2"
-                ))
+                missing(format!("no installed provider has {kind} in {group} on contract v1beta1 or v1beta2"))
             })
         };
-        let (templates, infra) =
-            (scope.api(&resource(kind).await?), resource(&made_from.kind).await?);
+        let (templates, infra) = (scope.api(&resource(kind).await?), resource(&made_from.kind).await?);
         let template = match templates.get_opt(name).await {
             Err(kube::Error::Api(status)) if status.is_forbidden() => {
                 return Err(missing(status.message));
             }
-            other => other?.ok_or_else(|| {
-                missing(format!("{kind} {name} does not exist in namespace {}", scope.namespace))
-            })?,
+            other => other?
+                .ok_or_else(|| missing(format!("{kind} {name} does not exist in namespace {}", scope.namespace)))?,
         };
         // The owner makes the template move, and go, with the Cluster.
         let owners = with_cluster_owner(template.owner_references(), cluster);
         if owners != template.owner_references() {
-            let metadata =
-                json!({"resourceVersion": template.resource_version(), "ownerReferences": owners});
+            let metadata = json!({"resourceVersion": template.resource_version(), "ownerReferences": owners});
             merge(&templates, name, json!({"metadata": metadata})).await?;
         }
         let contents = contents(scope, secrets).await?;
@@ -78,10 +70,7 @@ impl<'a> Blueprint<'a> {
         if !cluster.is_provisioned() {
             return Err(halted(
                 "WaitingForInfrastructure",
-                format!(
-                    "the infrastructure of Cluster {} is not provisioned yet",
-                    spec.cluster_name
-                ),
+                format!("the infrastructure of Cluster {} is not provisioned yet", spec.cluster_name),
             ));
         }
         Ok(blueprint)
@@ -90,23 +79,12 @@ impl<'a> Blueprint<'a> {
     fn cloud_config(&self, machine: &str, token: crate::domain::Redacted) -> Result<String, Error> {
         let template = &self.scope.etcd.spec.machine_template;
         let (machine, control_cas) = (machine.to_owned(), self.control_cas.clone());
-        let agent =
-            AgentConfig { machine, control_cas, token, data_disk: template.data_disk.is_some() };
-        bootstrap::cloud_config(
-            template,
-            &self.contents,
-            &agent,
-            &self.scope.context.settings.agent,
-        )
-        .map_err(|error| halted("BootstrapDataInvalid", error.to_string()))
+        let agent = AgentConfig { machine, control_cas, token, data_disk: template.data_disk.is_some() };
+        bootstrap::cloud_config(template, &self.contents, &agent, &self.scope.context.settings.agent)
+            .map_err(|error| halted("BootstrapDataInvalid", error.to_string()))
     }
 
-    pub async fn create(
-        &self,
-        secrets: &mut Secrets<'_>,
-        state: &State,
-        name: &str,
-    ) -> Result<(), Error> {
+    pub async fn create(&self, secrets: &mut Secrets<'_>, state: &State, name: &str) -> Result<(), Error> {
         let scope = self.scope;
         if let Some((reason, message)) = secrets.conflict(name).await? {
             return Err(halted(reason, message));
@@ -120,12 +98,9 @@ impl<'a> Blueprint<'a> {
             let mut infra = clone_template(&self.template, &self.infra, name);
             infra.labels_mut().extend(ours.labels.unwrap_or_default());
             let wanted = scope.etcd.spec.machine_template.metadata.iter();
-            infra
-                .annotations_mut()
-                .extend(wanted.flat_map(|metadata| metadata.annotations.clone()));
+            infra.annotations_mut().extend(wanted.flat_map(|metadata| metadata.annotations.clone()));
             // The Machine must be able to become the controller.
-            infra.metadata.owner_references =
-                kube::Resource::owner_ref(&scope.etcd, &()).map(|owner| vec![owner]);
+            infra.metadata.owner_references = kube::Resource::owner_ref(&scope.etcd, &()).map(|owner| vec![owner]);
             infra_machines.create(&PostParams::default(), &infra).await?;
         }
 
@@ -138,9 +113,7 @@ impl<'a> Blueprint<'a> {
         if let Some(version) = version {
             spec["version"] = format!("v{}", version.trim_start_matches('v')).into();
         }
-        if let Some(domain) =
-            state.ledger.machines.get(name).and_then(|record| record.failure_domain.clone())
-        {
+        if let Some(domain) = state.ledger.machines.get(name).and_then(|record| record.failure_domain.clone()) {
             spec["failureDomain"] = domain.into();
         }
         machines::apply(scope, machines::metadata(scope, name), spec).await
@@ -154,15 +127,11 @@ async fn contents(scope: &Scope<'_>, secrets: &mut Secrets<'_>) -> Result<Vec<Ve
             None => file.content.clone().unwrap_or_default().into_bytes(),
             Some(source) => {
                 let (name, key) = (&source.secret.name, &source.secret.key);
-                let content =
-                    secrets.get(name).await?.and_then(|secret| secrets::bytes(secret, key));
+                let content = secrets.get(name).await?.and_then(|secret| secrets::bytes(secret, key));
                 let missing = || {
                     halted(
                         "BootstrapDataInvalid",
-                        format!(
-                            "file {:?} needs key {key:?} of Secret {name}, which does not exist",
-                            file.path
-                        ),
+                        format!("file {:?} needs key {key:?} of Secret {name}, which does not exist", file.path),
                     )
                 };
                 content.ok_or_else(missing)?.to_vec()

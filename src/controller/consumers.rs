@@ -36,14 +36,11 @@ pub struct Handout {
 
 /// Notes a certificate that is in the Secret now.
 pub fn record(state: &mut State, certificate: &str) -> Result<(), Error> {
-    let trust = sha256_hex(
-        json!([state.trust.signer(Ca::Main), state.trust.trusted(Ca::Main)]).to_string(),
-    );
+    let trust = sha256_hex(json!([state.trust.signer(Ca::Main), state.trust.trusted(Ca::Main)]).to_string());
     let lifetime = pki::lifetime(certificate)?;
     let since = match state.handouts.last() {
         Some(last) if (last.lifetime, &last.trust) == (lifetime, &trust) => return Ok(()),
-        Some(_) => Timestamp::from_second((Timestamp::now() + SETTLING).as_second())
-            .unwrap_or(Timestamp::MAX),
+        Some(_) => Timestamp::from_second((Timestamp::now() + SETTLING).as_second()).unwrap_or(Timestamp::MAX),
         None => Timestamp::UNIX_EPOCH,
     };
     state.handouts.push(Handout { since, lifetime, trust });
@@ -55,22 +52,16 @@ fn held_by(handouts: &[Handout], created: Timestamp) -> usize {
 }
 
 async fn machines(scope: &Scope<'_>) -> Result<Vec<Machine>, Error> {
-    let selector =
-        format!("{CLUSTER_LABEL}={},{CONTROL_PLANE_LABEL}", scope.etcd.spec.cluster_name);
-    let machines =
-        scope.api(&core_resource("Machine")).list(&ListParams::default().labels(&selector)).await?;
+    let selector = format!("{CLUSTER_LABEL}={},{CONTROL_PLANE_LABEL}", scope.etcd.spec.cluster_name);
+    let machines = scope.api(&core_resource("Machine")).list(&ListParams::default().labels(&selector)).await?;
     Ok(machines.into_iter().map(Machine).collect())
 }
 
 /// For a control plane that we cannot roll: a machine from before this phase of a rotation.
 pub async fn unrolled(scope: &Scope<'_>, state: &State) -> Result<Option<String>, Error> {
-    let rotation =
-        state.trust.rotation.as_ref().filter(|rotation| rotation.next.contains_key(&Ca::Main));
+    let rotation = state.trust.rotation.as_ref().filter(|rotation| rotation.next.contains_key(&Ca::Main));
     let Some(rotation) = rotation.filter(|_| state.ledger.published) else { return Ok(None) };
-    let old = machines(scope)
-        .await?
-        .into_iter()
-        .find(|machine| machine.created() < rotation.since + SETTLING);
+    let old = machines(scope).await?.into_iter().find(|machine| machine.created() < rotation.since + SETTLING);
     Ok(old.map(|machine| format!("you to replace control-plane machine {}", machine.0.name_any())))
 }
 
@@ -88,16 +79,12 @@ pub async fn follow(
     let Some(latest) = state.handouts.last() else { return Ok(None) };
 
     let copy = |machine: &Machine| &state.handouts[held_by(&state.handouts, machine.created())];
-    summary.client_certificate_expiry =
-        Some(machines.iter().map(|machine| copy(machine).lifetime.until).min());
+    summary.client_certificate_expiry = Some(machines.iter().map(|machine| copy(machine).lifetime.until).min());
     let validity = scope.etcd.spec.certificates.validity.0;
     let is_due = |copy: &Handout| {
-        copy != latest
-            && (copy.trust != latest.trust || copy.lifetime.renew_at(validity) <= scope.now)
+        copy != latest && (copy.trust != latest.trust || copy.lifetime.renew_at(validity) <= scope.now)
     };
-    let Some(newest_due) =
-        machines.iter().filter(|machine| is_due(copy(machine))).max_by_key(|m| m.created())
-    else {
+    let Some(newest_due) = machines.iter().filter(|machine| is_due(copy(machine))).max_by_key(|m| m.created()) else {
         return Ok(None);
     };
     let (name, until) = (newest_due.0.name_any(), copy(newest_due).lifetime.until);
@@ -106,21 +93,15 @@ pub async fn follow(
     );
 
     // KCP replaces machines made before `rollout.after`. Moving it again would restart a rollout.
-    let under_way = control_plane
-        .rollout_after()
-        .is_some_and(|after| newest_due.created() < after && after <= scope.now);
+    let under_way =
+        control_plane.rollout_after().is_some_and(|after| newest_due.created() < after && after <= scope.now);
     let after = json!({"rollout": {"after": latest.since}});
     if !under_way && latest.since <= scope.now {
         if cluster.has_topology() {
             let patch = json!({"spec": {"topology": {"controlPlane": after}}});
             merge(&scope.api(&core_resource("Cluster")), &cluster.0.name_any(), patch).await?;
         } else {
-            merge(
-                &scope.api(&ControlPlane::resource()),
-                &control_plane.0.name_any(),
-                json!({"spec": after}),
-            )
-            .await?;
+            merge(&scope.api(&ControlPlane::resource()), &control_plane.0.name_any(), json!({"spec": after})).await?;
         }
         scope.warn("RollingControlPlane", message.clone());
     }

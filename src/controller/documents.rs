@@ -57,8 +57,7 @@ pub fn changed(
     summary: &mut Summary,
 ) -> Result<BTreeMap<String, Desired>, Error> {
     let live = || state.ledger.machines.iter().filter(|(_, record)| record.role.is_live());
-    let peers: BTreeMap<_, _> =
-        live().filter_map(|(name, r)| Some((name.clone(), *r.addresses.first()?))).collect();
+    let peers: BTreeMap<_, _> = live().filter_map(|(name, r)| Some((name.clone(), *r.addresses.first()?))).collect();
     let generation = state.generation + 1;
     let mut documents = BTreeMap::new();
     for (name, record) in &state.ledger.machines {
@@ -112,17 +111,9 @@ fn credentials(
     for (leaf, request) in session.requests.iter() {
         let (ca, profile) = match leaf {
             Leaf::Server => {
-                let names =
-                    [spec.endpoint.dns.canonical_name(), peer_name(machine), "localhost".into()];
+                let names = [spec.endpoint.dns.canonical_name(), peer_name(machine), "localhost".into()];
                 let loopback = [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()];
-                (
-                    Ca::Main,
-                    server(
-                        machine,
-                        &names,
-                        record.addresses.iter().copied().chain(loopback).collect(),
-                    ),
-                )
+                (Ca::Main, server(machine, &names, record.addresses.iter().copied().chain(loopback).collect()))
             }
             // The dialling side checks the allowed common name too.
             Leaf::PeerServer => (Ca::Peer, server(peer_cn, &[peer_name(machine)], BTreeSet::new())),
@@ -131,10 +122,7 @@ fn credentials(
             Leaf::Admin => (Ca::Peer, Profile::client("root", validity)),
         };
         let held = session.desired.as_ref().and_then(|held| held.credentials.leaves.get(leaf));
-        leaves.insert(
-            *leaf,
-            keyring.signer(&state.trust, ca)?.keep_or_sign(held, request, &profile, scope.now)?,
-        );
+        leaves.insert(*leaf, keyring.signer(&state.trust, ca)?.keep_or_sign(held, request, &profile, scope.now)?);
     }
     Ok(Credentials {
         main_cas: keyring.bundle(&state.trust, Ca::Main),
@@ -145,20 +133,12 @@ fn credentials(
 }
 
 /// A machine that is not yet running with the certificates and trust of the stored state.
-pub fn laggard(
-    state: &State,
-    trust: &str,
-    sessions: &Sessions,
-    changed: &BTreeMap<String, Desired>,
-) -> Option<String> {
+pub fn laggard(state: &State, trust: &str, sessions: &Sessions, changed: &BTreeMap<String, Desired>) -> Option<String> {
     let mut live = state.ledger.machines.iter().filter(|(_, record)| record.role.is_live());
     let behind = live.find(|(name, record)| {
         let session = sessions.get(*name).and_then(|session| session.as_ref().ok());
         let applied = session.is_some_and(|session| {
-            session
-                .desired
-                .as_ref()
-                .is_some_and(|held| held.generation == session.report.generation)
+            session.desired.as_ref().is_some_and(|held| held.generation == session.report.generation)
         });
         let at_work = state.ledger.work.as_ref().is_some_and(|work| work.machine == **name);
         !applied || at_work || changed.contains_key(*name) || record.order.process.trust != trust

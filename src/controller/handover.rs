@@ -45,17 +45,15 @@ impl<'a> Handover<'a> {
             names.push(secret::connection(&scope.name));
         }
         if scope.etcd.spec.role == Role::ControlPlane {
-            if let Some(reference) =
-                cluster.control_plane().filter(|r| r.kind == ControlPlane::KIND)
-            {
+            if let Some(reference) = cluster.control_plane().filter(|r| r.kind == ControlPlane::KIND) {
                 scope.context.watches.watch(&ControlPlane::resource(), Link::OfCluster);
                 let found = scope.api(&ControlPlane::resource()).get_opt(&reference.name).await?;
                 handover.control_plane = found.map(ControlPlane);
             }
             let name = &scope.etcd.spec.cluster_name;
             let client = secret::control_plane_client(name);
-            let gate_is_open = !state.handouts.is_empty()
-                || secrets.get(&client).await?.is_some_and(|s| scope.is_ours(s));
+            let gate_is_open =
+                !state.handouts.is_empty() || secrets.get(&client).await?.is_some_and(|s| scope.is_ours(s));
             if !gate_is_open {
                 handover.refusal = handover.objection(state);
                 names.extend([secret::control_plane_ca(name), client]);
@@ -80,8 +78,8 @@ impl<'a> Handover<'a> {
         }
         // Another kind of control plane may be using the connection Secret of this very store.
         let by_connection = self.control_plane.is_none() && state.ledger.published;
-        let initialized = self.cluster.is_initialized()
-            || self.control_plane.as_ref().is_some_and(ControlPlane::is_initialized);
+        let initialized =
+            self.cluster.is_initialized() || self.control_plane.as_ref().is_some_and(ControlPlane::is_initialized);
         (initialized && !by_connection).then(|| {
             ("ControlPlaneInitialized", format!("Cluster {cluster} is already initialized, and an empty store would erase it, so none is made for it"))
         })
@@ -132,14 +130,10 @@ impl<'a> Handover<'a> {
             }
             None => summary.set(condition::CONTROL_PLANE_WIRED, true, "Wired", ""),
         }
-        let Some(control_plane) = self.control_plane.as_ref().filter(|_| self.refusal.is_none())
-        else {
+        let Some(control_plane) = self.control_plane.as_ref().filter(|_| self.refusal.is_none()) else {
             return consumers::unrolled(scope, state).await;
         };
-        let available = summary
-            .verdict(condition::AVAILABLE)
-            .filter(|_| !control_plane.resets_etcd_health())
-            .cloned();
+        let available = summary.verdict(condition::AVAILABLE).filter(|_| !control_plane.resets_etcd_health()).cloned();
         let healthy = available.map(|v| Verdict {
             kind: "EtcdClusterHealthy",
             reason: match v.status {
@@ -149,30 +143,18 @@ impl<'a> Handover<'a> {
             },
             ..v
         });
-        status::write_conditions(
-            scope,
-            &ControlPlane::resource(),
-            &control_plane.0,
-            healthy.as_slice(),
-        )
-        .await?;
+        status::write_conditions(scope, &ControlPlane::resource(), &control_plane.0, healthy.as_slice()).await?;
         // Once open, the gate never closes: without the Secrets, KCP cannot even repair itself.
         if !gate_opens && state.handouts.is_empty() {
             return Ok(None);
         }
 
-        let names = [secret::control_plane_ca, secret::control_plane_client]
-            .map(|name| name(&scope.etcd.spec.cluster_name));
-        let pair = self
-            .client(secrets, keyring, state, &names[1], "kube-apiserver-etcd-client", summary)
-            .await?;
+        let names =
+            [secret::control_plane_ca, secret::control_plane_client].map(|name| name(&scope.etcd.spec.cluster_name));
+        let pair = self.client(secrets, keyring, state, &names[1], "kube-apiserver-etcd-client", summary).await?;
         secrets.put(&names[0], &[("tls.crt", &cas)], Kind::Derived).await?;
         secrets
-            .put(
-                &names[1],
-                &[("tls.crt", &pair.certificate), ("tls.key", pair.key.expose())],
-                Kind::Derived,
-            )
+            .put(&names[1], &[("tls.crt", &pair.certificate), ("tls.key", pair.key.expose())], Kind::Derived)
             .await?;
         self.wake(secrets, control_plane, &names).await?;
         consumers::record(state, &pair.certificate)?;
@@ -190,10 +172,7 @@ impl<'a> Handover<'a> {
     ) -> Result<KeyedCertificate, Error> {
         let held = secrets.get(secret).await?.map(|secret| {
             let part = |key| secrets::text(secret, key).unwrap_or_default();
-            KeyedCertificate {
-                certificate: part("tls.crt").into(),
-                key: Redacted::new(part("tls.key")),
-            }
+            KeyedCertificate { certificate: part("tls.crt").into(), key: Redacted::new(part("tls.key")) }
         });
         let profile = Profile::client(name, self.scope.etcd.spec.certificates.validity.0);
         let pair = keyring.signer(&state.trust, Ca::Main)?.keep_or_issue(
@@ -201,8 +180,7 @@ impl<'a> Handover<'a> {
             &profile,
             self.scope.now,
         )?;
-        summary
-            .wake_at(pki::lifetime(&pair.certificate)?.renew_at(profile.validity), self.scope.now);
+        summary.wake_at(pki::lifetime(&pair.certificate)?.renew_at(profile.validity), self.scope.now);
         Ok(pair)
     }
 
@@ -213,8 +191,7 @@ impl<'a> Handover<'a> {
             return Ok(self.refusal.clone());
         }
         let Some(control_plane) = &self.control_plane else {
-            let (cluster, connection) =
-                (&scope.etcd.spec.cluster_name, secret::connection(&scope.name));
+            let (cluster, connection) = (&scope.etcd.spec.cluster_name, secret::connection(&scope.name));
             return Ok(Some((
                 "ControlPlaneNotFound",
                 format!(
@@ -238,16 +215,10 @@ impl<'a> Handover<'a> {
                 )));
             }
             merge(&scope.api(&ControlPlane::resource()), &name, patch).await?;
-            scope.note(
-                "ControlPlaneWired",
-                format!("set the etcd endpoints of KubeadmControlPlane {name}"),
-            );
+            scope.note("ControlPlaneWired", format!("set the etcd endpoints of KubeadmControlPlane {name}"));
         }
         Ok((!state.ledger.published).then(|| {
-            (
-                "WaitingForStore",
-                "the control plane is held until a read has gone through the endpoint".into(),
-            )
+            ("WaitingForStore", "the control plane is held until a read has gone through the endpoint".into())
         }))
     }
 
@@ -260,14 +231,12 @@ impl<'a> Handover<'a> {
     ) -> Result<(), Error> {
         let mut versions = Vec::new();
         for name in names {
-            versions
-                .push(secrets.get(name).await?.map(|secret| (secret.uid(), secret.data.clone())));
+            versions.push(secrets.get(name).await?.map(|secret| (secret.uid(), secret.data.clone())));
         }
         let mark = sha256_hex(json!(versions).to_string())[..16].to_owned();
         if control_plane.0.annotations().get(annotation::PUBLISHED) != Some(&mark) {
             let patch = json!({"metadata": {"annotations": {annotation::PUBLISHED: mark}}});
-            merge(&self.scope.api(&ControlPlane::resource()), &control_plane.0.name_any(), patch)
-                .await?;
+            merge(&self.scope.api(&ControlPlane::resource()), &control_plane.0.name_any(), patch).await?;
         }
         Ok(())
     }

@@ -42,17 +42,13 @@ pub fn intent(scope: &Scope<'_>, cluster: &Cluster, state: &State) -> Result<Int
 fn process(scope: &Scope<'_>, state: &State) -> Result<Process, Error> {
     let spec = &scope.etcd.spec;
     let version = spec.version.parse().ok().filter(|version: &EtcdVersion| version.is_supported());
-    let version = version.ok_or_else(|| {
-        halted("InvalidSpec", format!("spec.version {:?} is not supported", spec.version))
-    })?;
+    let version =
+        version.ok_or_else(|| halted("InvalidSpec", format!("spec.version {:?} is not supported", spec.version)))?;
     let binaries = spec.etcd.binaries.clone().unwrap_or_default();
     let source = match binaries.directory {
         Some(directory) => Source::Preinstalled { directory },
         None => {
-            let sums = binaries
-                .sha256
-                .into_iter()
-                .flat_map(|sums| [("amd64", sums.amd64), ("arm64", sums.arm64)]);
+            let sums = binaries.sha256.into_iter().flat_map(|sums| [("amd64", sums.amd64), ("arm64", sums.arm64)]);
             Source::Download {
                 url: binaries.url.unwrap_or_else(|| scope.context.settings.etcd_url.clone()),
                 sha256: sums.filter_map(|(arch, sum)| Some((arch.to_owned(), sum?))).collect(),
@@ -64,9 +60,7 @@ fn process(scope: &Scope<'_>, state: &State) -> Result<Process, Error> {
     Ok(Process {
         release: Release { version, source },
         quota_bytes: spec.etcd.quota.0,
-        extra_args: flags
-            .map(|flag| Setting { name: flag.name.clone(), value: flag.value.clone() })
-            .collect(),
+        extra_args: flags.map(|flag| Setting { name: flag.name.clone(), value: flag.value.clone() }).collect(),
         peer_cn: format!("peer-{}", state.ledger.instance),
         trust: sha256_hex(serde_json::json!(trusted).to_string()),
     })
@@ -91,13 +85,8 @@ mod tests {
     #[test]
     fn the_digest_covers_what_is_set_but_for_metadata_and_version() {
         let reference = r#""infrastructureRef":{"apiGroup":"g","kind":"KTemplate","name":"n"}"#;
-        let spec = format!(
-            r#"{{"version":"v1.34.3","metadata":{{"labels":{{"a":"b"}}}},"files":[],{reference}}}"#
-        );
+        let spec = format!(r#"{{"version":"v1.34.3","metadata":{{"labels":{{"a":"b"}}}},"files":[],{reference}}}"#);
         let made = template(&serde_json::from_str(&spec).unwrap());
-        assert_eq!(
-            (made.kind.as_str(), made.digest),
-            ("K", sha256_hex(format!("{{{reference}}}")))
-        );
+        assert_eq!((made.kind.as_str(), made.digest), ("K", sha256_hex(format!("{{{reference}}}"))));
     }
 }

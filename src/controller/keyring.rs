@@ -21,18 +21,13 @@ use crate::{
 pub struct Keyring(BTreeMap<String, Arc<Authority>>);
 
 fn read(secret: &Secret, slot: &str) -> Result<Authority, pki::Error> {
-    let part =
-        |extension| secrets::text(secret, &format!("{slot}.{extension}")).unwrap_or_default();
+    let part = |extension| secrets::text(secret, &format!("{slot}.{extension}")).unwrap_or_default();
     Authority::load(part("crt"), part("key"))
 }
 
 impl Keyring {
     /// Makes each CA once. One that the state knows and no Secret holds halts everything.
-    pub async fn load(
-        scope: &Scope<'_>,
-        secrets: &mut Secrets<'_>,
-        trust: &mut Trust,
-    ) -> Result<Self, Error> {
+    pub async fn load(scope: &Scope<'_>, secrets: &mut Secrets<'_>, trust: &mut Trust) -> Result<Self, Error> {
         let mut keyring = Self(BTreeMap::new());
         for ca in Ca::ALL {
             let name = secret::authority(&scope.name, ca.name());
@@ -78,14 +73,12 @@ impl Keyring {
         let next = trust.rotation.as_ref().and_then(|rotation| rotation.next.get(&ca));
         // A state that is out of date must not cost a key that a newer one relies on.
         let stored = secrets.get(&name).await?.and_then(|secret| read(secret, "next").ok());
-        let unknown = stored
-            .filter(|stored| next.is_none() && trust.current.get(&ca) != Some(&stored.fingerprint));
+        let unknown = stored.filter(|stored| next.is_none() && trust.current.get(&ca) != Some(&stored.fingerprint));
         let mut data = Vec::new();
         if let Some(Authority { pair, .. }) = &unknown {
             data.extend([("next.crt", pair.certificate.as_str()), ("next.key", pair.key.expose())]);
         }
-        for (keys, fingerprint) in
-            [(["tls.crt", "tls.key"], trust.current.get(&ca)), (["next.crt", "next.key"], next)]
+        for (keys, fingerprint) in [(["tls.crt", "tls.key"], trust.current.get(&ca)), (["next.crt", "next.key"], next)]
         {
             if let Some(fingerprint) = fingerprint {
                 let pair = &self.0.get(fingerprint).ok_or_else(lost)?.pair;
@@ -101,17 +94,12 @@ impl Keyring {
     }
 
     pub fn bundle(&self, trust: &Trust, ca: Ca) -> String {
-        let trusted =
-            trust.trusted(ca).into_iter().filter_map(|fingerprint| self.0.get(fingerprint));
+        let trusted = trust.trusted(ca).into_iter().filter_map(|fingerprint| self.0.get(fingerprint));
         trusted.map(|authority| authority.pair.certificate.as_str()).collect()
     }
 }
 
-pub async fn new_authority(
-    scope: &Scope<'_>,
-    secrets: &mut Secrets<'_>,
-    ca: Ca,
-) -> Result<Authority, Error> {
+pub async fn new_authority(scope: &Scope<'_>, secrets: &mut Secrets<'_>, ca: Ca) -> Result<Authority, Error> {
     if ca == Ca::Main
         && let Some(own) = users_authority(scope, secrets).await?
     {
@@ -121,22 +109,13 @@ pub async fn new_authority(
     Ok(Authority::generate(&format!("capi-etcd {} CA", ca.name()), validity, scope.now)?)
 }
 
-pub async fn users_authority(
-    scope: &Scope<'_>,
-    secrets: &mut Secrets<'_>,
-) -> Result<Option<Authority>, Error> {
+pub async fn users_authority(scope: &Scope<'_>, secrets: &mut Secrets<'_>) -> Result<Option<Authority>, Error> {
     let Some(name) = &scope.etcd.spec.certificates.ca_secret_name else { return Ok(None) };
     let unusable = |cause: String| {
-        halted(
-            "InvalidCA",
-            format!(
-                "Secret {name}, named in spec.certificates.caSecretName, cannot be used: {cause}"
-            ),
-        )
+        halted("InvalidCA", format!("Secret {name}, named in spec.certificates.caSecretName, cannot be used: {cause}"))
     };
     let secret = secrets.get(name).await?.ok_or_else(|| unusable("it does not exist".into()))?;
-    let authority = read(secret, "tls")
-        .map_err(|error| unusable(format!("in tls.crt and tls.key, {error}")))?;
+    let authority = read(secret, "tls").map_err(|error| unusable(format!("in tls.crt and tls.key, {error}")))?;
     if !(authority.lifetime.from..authority.lifetime.until).contains(&scope.now) {
         let pki::Lifetime { from, until } = authority.lifetime;
         return Err(unusable(format!("it is valid only from {from} to {until}")));

@@ -18,9 +18,7 @@ use super::{
 };
 use crate::{
     api::names::PRE_TERMINATE_HOOK,
-    capi::{
-        self, CONTROL_PLANE_LABEL, Machine, SKIP_REMEDIATION, contract_resource, core_resource,
-    },
+    capi::{self, CONTROL_PLANE_LABEL, Machine, SKIP_REMEDIATION, contract_resource, core_resource},
     domain::sha256_hex,
     plan::{self, Intent, Ledger, Plan, Template},
 };
@@ -38,11 +36,9 @@ pub async fn list(scope: &Scope<'_>, ledger: Option<&Ledger>) -> Result<Machines
     let known = |name: &String| ledger.is_some_and(|ledger| ledger.machines.contains_key(name));
     let labelled = api(scope).list(&ListParams::default().labels(&scope.selector())).await?;
     let ours = labelled.into_iter().filter(|machine| {
-        known(&machine.name_any())
-            || machine.owner_references().iter().any(|owner| scope.is_owner(owner))
+        known(&machine.name_any()) || machine.owner_references().iter().any(|owner| scope.is_owner(owner))
     });
-    let mut machines: Machines =
-        ours.map(|machine| (machine.name_any(), Machine(machine))).collect();
+    let mut machines: Machines = ours.map(|machine| (machine.name_any(), Machine(machine))).collect();
     // One whose label was removed is still there.
     for name in ledger.iter().flat_map(|ledger| ledger.machines.keys()) {
         if !machines.contains_key(name)
@@ -86,8 +82,7 @@ pub async fn observe(
         let mut addresses = capi::addresses(&machine.0.data);
         // Some providers report a machine provisioned only once it has a Node, which ours never get.
         if let Some(infra) = machine.infrastructure().filter(|_| addresses.is_empty())
-            && let Some((_, infra)) =
-                infra_machine(scope, &infra.name, &infra.group, &infra.kind).await?
+            && let Some((_, infra)) = infra_machine(scope, &infra.name, &infra.group, &infra.kind).await?
         {
             addresses = capi::addresses(&infra.data);
         }
@@ -130,8 +125,7 @@ pub fn metadata(scope: &Scope<'_>, name: &str) -> ObjectMeta {
     labels.remove(CONTROL_PLANE_LABEL);
     labels.extend(ours.labels.clone().unwrap_or_default());
     // A MachineHealthCheck would fail a Machine that has no Node.
-    annotations
-        .extend([PRE_TERMINATE_HOOK, SKIP_REMEDIATION].map(|key| (key.to_owned(), String::new())));
+    annotations.extend([PRE_TERMINATE_HOOK, SKIP_REMEDIATION].map(|key| (key.to_owned(), String::new())));
     annotations.insert(METADATA_DIGEST.into(), digest);
     ObjectMeta { labels: Some(labels), annotations: Some(annotations), ..ours }
 }
@@ -139,36 +133,25 @@ pub fn metadata(scope: &Scope<'_>, name: &str) -> ObjectMeta {
 pub async fn apply(scope: &Scope<'_>, metadata: ObjectMeta, spec: Value) -> Result<(), Error> {
     let resource = core_resource("Machine");
     let name = metadata.name.clone().unwrap_or_default();
-    let machine = json!({"apiVersion": resource.api_version, "kind": resource.kind, "metadata": metadata, "spec": spec});
+    let machine =
+        json!({"apiVersion": resource.api_version, "kind": resource.kind, "metadata": metadata, "spec": spec});
     api(scope).patch(&name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(machine)).await?;
     Ok(())
 }
 
 /// Writes the template's metadata and our conditions to each Machine that is to stay.
-pub async fn update(
-    scope: &Scope<'_>,
-    machines: &Machines,
-    intent: &Intent,
-    plan: &Plan,
-) -> Result<(), Error> {
+pub async fn update(scope: &Scope<'_>, machines: &Machines, intent: &Intent, plan: &Plan) -> Result<(), Error> {
     for (name, record) in plan.ledger.machines.iter().filter(|(_, record)| record.role.is_live()) {
         let Some(Machine(machine)) = machines.get(name) else { continue };
         let wanted = metadata(scope, name);
         let holds = |actual: &BTreeMap<_, _>, wanted: &Option<BTreeMap<String, String>>| {
             wanted.iter().flatten().all(|(key, value)| actual.get(key) == Some(value))
         };
-        let owned = machine
-            .owner_references()
-            .iter()
-            .any(|owner| Some(&owner.uid) == scope.etcd.metadata.uid.as_ref());
-        if !(owned
-            && holds(machine.labels(), &wanted.labels)
-            && holds(machine.annotations(), &wanted.annotations))
-        {
+        let owned = machine.owner_references().iter().any(|owner| Some(&owner.uid) == scope.etcd.metadata.uid.as_ref());
+        if !(owned && holds(machine.labels(), &wanted.labels) && holds(machine.annotations(), &wanted.annotations)) {
             let mut spec = machine.data["spec"].as_object().cloned().unwrap_or_default();
             spec.retain(|field, _| {
-                ["clusterName", "bootstrap", "infrastructureRef", "version", "failureDomain"]
-                    .contains(&field.as_str())
+                ["clusterName", "bootstrap", "infrastructureRef", "version", "failureDomain"].contains(&field.as_str())
             });
             // With the UID, this cannot make the Machine again if it has just gone.
             apply(scope, ObjectMeta { uid: machine.uid(), ..wanted }, spec.into()).await?;
@@ -193,21 +176,14 @@ pub async fn update(
         };
         let healthy = match (plan.healthy.contains(name), &plan.view) {
             (true, _) => Verdict::new("EtcdMemberHealthy", true, "Healthy", ""),
-            (false, Some(_)) => Verdict::new(
-                "EtcdMemberHealthy",
-                false,
-                "NotHealthy",
-                "it is not a voter that serves reads",
-            ),
-            (false, None) => Verdict::new(
-                "EtcdMemberHealthy",
-                None,
-                "InspectionFailed",
-                "no member with quorum can be seen",
-            ),
+            (false, Some(_)) => {
+                Verdict::new("EtcdMemberHealthy", false, "NotHealthy", "it is not a voter that serves reads")
+            }
+            (false, None) => {
+                Verdict::new("EtcdMemberHealthy", None, "InspectionFailed", "no member with quorum can be seen")
+            }
         };
-        status::write_conditions(scope, &core_resource("Machine"), machine, &[up_to_date, healthy])
-            .await?;
+        status::write_conditions(scope, &core_resource("Machine"), machine, &[up_to_date, healthy]).await?;
     }
     Ok(())
 }
@@ -223,12 +199,7 @@ pub async fn delete(
     if let Some(machine) = machines.get(name) {
         if machine.0.annotations().contains_key(PRE_TERMINATE_HOOK) {
             unless_gone(
-                merge(
-                    &api(scope),
-                    name,
-                    json!({"metadata": {"annotations": {PRE_TERMINATE_HOOK: null}}}),
-                )
-                .await,
+                merge(&api(scope), name, json!({"metadata": {"annotations": {PRE_TERMINATE_HOOK: null}}})).await,
             )?;
         }
         if !machine.is_deleting() {

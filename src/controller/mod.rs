@@ -100,9 +100,7 @@ pub async fn run(client: Client, settings: Settings) {
     results
         .for_each(async |result| match result {
             Err(controller::Error::ObjectNotFound(gone)) => {
-                context.forget(
-                    &Key::new(&gone.name).within(gone.namespace.as_deref().unwrap_or_default()),
-                );
+                context.forget(&Key::new(&gone.name).within(gone.namespace.as_deref().unwrap_or_default()));
             }
             Err(controller::Error::QueueError(error)) => {
                 tracing::warn!(%error, "cannot watch EtcdClusters")

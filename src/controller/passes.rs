@@ -88,8 +88,7 @@ impl Passes {
             return Some(due - Instant::now());
         }
         let (aws, slots, key) = (self.aws.clone(), self.slots.clone(), scope.key.clone());
-        let (resync, trigger) =
-            (scope.context.settings.endpoint_resync, scope.context.watches.trigger(&key));
+        let (resync, trigger) = (scope.context.settings.endpoint_resync, scope.context.watches.trigger(&key));
         slot.running = Some(AbortOnDropHandle::new(tokio::spawn(async move {
             let result = perform(&aws, &job).await;
             if let Some(slot) = lock(&slots).get_mut(&key) {
@@ -108,9 +107,7 @@ impl Passes {
 async fn perform(aws: &Aws, job: &Job) -> Result<Outcome, Error> {
     Ok(match job {
         Job::Inspect(site) => aws.inspect(site).await.map(|()| Outcome::Free)?,
-        Job::Ensure(site, network, targets) => {
-            Outcome::Ensured(aws.ensure(site, network, targets).await?)
-        }
+        Job::Ensure(site, network, targets) => Outcome::Ensured(aws.ensure(site, network, targets).await?),
         Job::Remove(site) if aws.remove(site).await? => Outcome::Removed,
         Job::Remove(_) => Outcome::Removing,
     })

@@ -59,8 +59,7 @@ pub async fn reconcile(object: Arc<Watched>, context: Arc<Context>) -> Result<Ac
         outcome.map(|()| Action::requeue(wake))
     };
     let bounded = async {
-        let result =
-            tokio::time::timeout(RECONCILE_TIMEOUT, work).await.unwrap_or(Err(Error::TimedOut));
+        let result = tokio::time::timeout(RECONCILE_TIMEOUT, work).await.unwrap_or(Err(Error::TimedOut));
         // A halt is in the status, and has had its Event.
         result.inspect_err(|error| {
             if !error.is_race() && !matches!(error, Error::Halted { .. }) {
@@ -75,28 +74,21 @@ async fn dispatch(scope: &Scope<'_>, summary: &mut Summary) -> Result<(), Error>
     let name = &scope.etcd.spec.cluster_name;
     scope.context.watches.follow_cluster(&scope.key, name);
     let cluster = scope.api(&core_resource("Cluster")).get_opt(name).await?.map(Cluster);
-    if scope.etcd.annotations().contains_key(PAUSED)
-        || cluster.as_ref().is_some_and(Cluster::is_paused)
-    {
+    if scope.etcd.annotations().contains_key(PAUSED) || cluster.as_ref().is_some_and(Cluster::is_paused) {
         scope.context.agents.forget(&scope.key);
         scope.context.passes.forget(&scope.key);
         summary.set(condition::PAUSED, true, "Paused", "the EtcdCluster or its Cluster is paused");
         return Ok(());
     }
     summary.set(condition::PAUSED, false, "NotPaused", "");
-    if scope.etcd.metadata.deletion_timestamp.is_some()
-        || cluster.as_ref().is_some_and(Cluster::is_deleting)
-    {
+    if scope.etcd.metadata.deletion_timestamp.is_some() || cluster.as_ref().is_some_and(Cluster::is_deleting) {
         return teardown(scope, cluster.as_ref(), summary).await;
     }
     summary.set(condition::DELETING, false, "NotDeleting", "");
     let missing = || {
         halted(
             "ClusterNotFound",
-            format!(
-                "Cluster {name}, named in spec.clusterName, does not exist in namespace {}",
-                scope.namespace
-            ),
+            format!("Cluster {name}, named in spec.clusterName, does not exist in namespace {}", scope.namespace),
         )
     };
     let cluster = cluster.ok_or_else(missing)?;
@@ -120,21 +112,16 @@ async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -> Re
     let handover = Handover::observe(scope, secrets, cluster, &state).await?;
     let balancer = Balancer::locate(scope, secrets, cluster, &mut state).await?;
     let control_cas = keyring.bundle(&state.trust, Ca::Control);
-    let blueprint =
-        contained(Blueprint::load(scope, secrets, cluster, &intent.template, control_cas).await)?;
+    let blueprint = contained(Blueprint::load(scope, secrets, cluster, &intent.template, control_cas).await)?;
     let facts = machines::observe(scope, &machines, &state.ledger).await?;
     let remains = machines::remains(scope, secrets, &machines, &state.ledger).await?;
-    let links = scope
-        .context
-        .agents
-        .connect(scope, &state, &facts, keyring.signer(&state.trust, Ca::Control)?)
-        .await;
-    let mut sessions: Sessions =
-        links.iter().map(|(name, link)| (name.clone(), link.session())).collect();
+    let links = scope.context.agents.connect(scope, &state, &facts, keyring.signer(&state.trust, Ca::Control)?).await;
+    let mut sessions: Sessions = links.iter().map(|(name, link)| (name.clone(), link.session())).collect();
     documents::enrol(scope, &mut state, &mut sessions)?;
     let is_new = state.ledger.cluster.is_none();
     if is_new && !scope.annotation(annotation::IN_USE).is_empty() {
-        let message = "the state Secret is from before this store existed, so nothing is changed; restore its newest copy";
+        let message =
+            "the state Secret is from before this store existed, so nothing is changed; restore its newest copy";
         return Err(halted("StateStale", message));
     }
     let unwanted = handover.refusal.clone().filter(|_| is_new);
@@ -142,10 +129,7 @@ async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -> Re
         now: scope.now,
         machines: facts,
         remains,
-        agents: sessions
-            .iter()
-            .map(|(name, session)| (name.clone(), session.clone().map(|s| s.report)))
-            .collect(),
+        agents: sessions.iter().map(|(name, session)| (name.clone(), session.clone().map(|s| s.report))).collect(),
         endpoint: balancer.observe(&state),
         cannot_provision: (unwanted.clone())
             .or(blueprint.as_ref().err().cloned())
@@ -171,26 +155,13 @@ async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -> Re
     }
     let mut failure = None;
     for step in &plan.steps {
-        failure =
-            failure.or(perform(scope, secrets, &state, &machines, &blueprint, &links, step).await?);
-        summary.wake_in(if matches!(step, Step::Etcd { .. }) {
-            AFTER_STEP
-        } else {
-            super::RETRY_AFTER_ERROR
-        });
+        failure = failure.or(perform(scope, secrets, &state, &machines, &blueprint, &links, step).await?);
+        summary.wake_in(if matches!(step, Step::Etcd { .. }) { AFTER_STEP } else { super::RETRY_AFTER_ERROR });
     }
     plan.wake_at.into_iter().for_each(|time| summary.wake_at(time, scope.now));
     summary.describe(scope, &intent, &seen, &plan, failure);
     let lagging_consumer = handover.publish(secrets, &keyring, &mut state, summary).await?;
-    rotation::rotate(
-        scope,
-        secrets,
-        &mut keyring,
-        &mut state,
-        lagging_member.or(lagging_consumer),
-        summary,
-    )
-    .await?;
+    rotation::rotate(scope, secrets, &mut keyring, &mut state, lagging_member.or(lagging_consumer), summary).await?;
     state.save(scope, secrets).await?;
     if let Some(name) = secrets.terminating() {
         let message = format!(

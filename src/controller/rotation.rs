@@ -32,24 +32,16 @@ pub async fn rotate(
     summary: &mut Summary,
 ) -> Result<(), Error> {
     let spec = &scope.etcd.spec;
-    let default =
-        if spec.role == Role::Standalone { STANDALONE_PAUSE } else { SignedDuration::ZERO };
+    let default = if spec.role == Role::Standalone { STANDALONE_PAUSE } else { SignedDuration::ZERO };
     let pause = spec.certificates.rotation_pause.map_or(default, |pause| pause.0);
     let pause = if state.ledger.published { pause } else { SignedDuration::ZERO };
-    let phase = state
-        .trust
-        .rotation
-        .as_ref()
-        .map(|rotation| format!("{:?}", rotation.phase))
-        .unwrap_or_default();
+    let phase = state.trust.rotation.as_ref().map(|rotation| format!("{:?}", rotation.phase)).unwrap_or_default();
     let stage = match state.trust.advance(laggard, pause, scope.now) {
         Progress::Idle => return start_if_due(scope, secrets, keyring, state, summary).await,
         Progress::WaitingFor(laggard) => format!("phase {phase} waits for {laggard}"),
         Progress::PausedUntil(until) => {
             summary.wake_at(until, scope.now);
-            format!(
-                "phase {phase} lasts until {until:.0}, for consumers to reload the connection Secret"
-            )
+            format!("phase {phase} lasts until {until:.0}, for consumers to reload the connection Secret")
         }
         Progress::Entered(phase) => {
             scope.note("RotatingCA", format!("the rotation has entered phase {phase:?}"));
@@ -89,8 +81,7 @@ async fn start_if_due(
                 Ok(Some(own)) if own.fingerprint != current.fingerprint => true,
                 Ok(_) if current.lifetime.renew_at(SignedDuration::MAX) <= scope.now => {
                     let until = current.lifetime.until;
-                    let message =
-                        format!("your CA expires at {until}; put a new one in Secret {name}");
+                    let message = format!("your CA expires at {until}; put a new one in Secret {name}");
                     summary.set(CERTIFICATES_AVAILABLE, false, "CAExpiring", message);
                     false
                 }

@@ -54,9 +54,7 @@ impl Scope<'_> {
             (names::NAME_LABEL.to_owned(), self.name.clone()),
             (CLUSTER_LABEL.to_owned(), self.etcd.spec.cluster_name.clone()),
         ]);
-        labels.extend(
-            self.etcd.labels().get_key_value(WATCH_LABEL).map(|(k, v)| (k.clone(), v.clone())),
-        );
+        labels.extend(self.etcd.labels().get_key_value(WATCH_LABEL).map(|(k, v)| (k.clone(), v.clone())));
         ObjectMeta {
             name: Some(name.to_owned()),
             namespace: Some(self.namespace.clone()),
@@ -104,8 +102,7 @@ impl Scope<'_> {
         // The recorder folds Events with the same action into one, whatever their notes say.
         let action = format!("{reason}-{}", &crate::domain::sha256_hex(&message)[..8]);
         let type_ = if warning { EventType::Warning } else { EventType::Normal };
-        let event =
-            Event { type_, reason: reason.into(), note: Some(message), action, secondary: None };
+        let event = Event { type_, reason: reason.into(), note: Some(message), action, secondary: None };
         let (recorder, regarding) = (self.context.events.clone(), self.etcd.object_ref(&()));
         tokio::spawn(async move {
             if let Err(error) = recorder.publish(&event, &regarding).await {
@@ -148,8 +145,7 @@ pub async fn apply_status(
     name: &str,
     status: Value,
 ) -> Result<(), Error> {
-    let patch =
-        json!({"apiVersion": resource.api_version, "kind": resource.kind, "status": status});
+    let patch = json!({"apiVersion": resource.api_version, "kind": resource.kind, "status": status});
     let params = PatchParams::apply(MANAGER).force();
     super::error::unless_gone(api.patch_status(name, &params, &Patch::Apply(patch)).await)
 }

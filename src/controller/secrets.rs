@@ -58,29 +58,22 @@ impl<'a> Secrets<'a> {
     /// Those that we made. A user's own may carry our label too, but has not got us as its owner.
     pub fn owned(&self) -> Vec<String> {
         let secrets = self.known.values().flatten();
-        let owned = secrets
-            .filter(|secret| secret.owner_references().iter().any(|o| self.scope.is_owner(o)));
+        let owned = secrets.filter(|secret| secret.owner_references().iter().any(|o| self.scope.is_owner(o)));
         owned.map(ResourceExt::name_any).collect()
     }
 
     /// One that was deleted, and that our finalizer holds.
     pub fn terminating(&self) -> Option<String> {
-        let mut deleted =
-            self.known.values().flatten().filter(|s| s.metadata.deletion_timestamp.is_some());
-        deleted
-            .find(|secret| secret.finalizers().iter().any(|f| f == FINALIZER))
-            .map(ResourceExt::name_any)
+        let mut deleted = self.known.values().flatten().filter(|s| s.metadata.deletion_timestamp.is_some());
+        deleted.find(|secret| secret.finalizers().iter().any(|f| f == FINALIZER)).map(ResourceExt::name_any)
     }
 
     /// Keeps a user's Secret for as long as deleting the EtcdCluster needs it, or lets it go. A
     /// namespace that is deleted loses its Secrets first, and takes no new ones.
     pub async fn hold(&mut self, name: &str, held: bool) -> Result<(), Error> {
-        let finalizer =
-            format!("etcd.cluster.x-k8s.io/used-by-{}", &sha256_hex(&self.scope.name)[..16]);
+        let finalizer = format!("etcd.cluster.x-k8s.io/used-by-{}", &sha256_hex(&self.scope.name)[..16]);
         let Some(mut secret) = self.get(name).await?.cloned() else { return Ok(()) };
-        if secret.finalizers().contains(&finalizer) == held
-            || (held && secret.metadata.deletion_timestamp.is_some())
-        {
+        if secret.finalizers().contains(&finalizer) == held || (held && secret.metadata.deletion_timestamp.is_some()) {
             return Ok(());
         }
         secret.finalizers_mut().retain(|other| *other != finalizer);
@@ -96,35 +89,30 @@ impl<'a> Secrets<'a> {
         let scope = self.scope;
         let foreign = self.get(name).await?.is_some_and(|secret| !scope.is_ours(secret));
         Ok(foreign.then(|| {
-            ("SecretConflict", format!("Secret {name} exists and is not this EtcdCluster's, so it is left alone; delete it if it is stale"))
+            (
+                "SecretConflict",
+                format!(
+                    "Secret {name} exists and is not this EtcdCluster's, so it is left alone; delete it if it is stale"
+                ),
+            )
         }))
     }
 
     /// Writes only what differs, and fails if the Secret has changed since it was read.
-    pub async fn put(
-        &mut self,
-        name: &str,
-        data: &[(&str, &str)],
-        kind: Kind,
-    ) -> Result<(), Error> {
+    pub async fn put(&mut self, name: &str, data: &[(&str, &str)], kind: Kind) -> Result<(), Error> {
         let scope = self.scope;
         let ours = scope.metadata(name);
         let old = self.get(name).await?.cloned();
         let mut new = old.clone().unwrap_or_else(|| Secret {
             metadata: ours.clone(),
-            type_: Some(
-                if kind == Kind::Bootstrap { "cluster.x-k8s.io/secret" } else { "Opaque" }.into(),
-            ),
+            type_: Some(if kind == Kind::Bootstrap { "cluster.x-k8s.io/secret" } else { "Opaque" }.into()),
             ..Secret::default()
         });
-        new.data = Some(
-            data.iter().map(|(key, value)| ((*key).into(), ByteString((*value).into()))).collect(),
-        );
+        new.data = Some(data.iter().map(|(key, value)| ((*key).into(), ByteString((*value).into()))).collect());
         new.labels_mut().extend(ours.labels.unwrap_or_default());
         let owner = ours.owner_references.unwrap_or_default();
         if !owner.iter().all(|owner| new.owner_references().contains(owner)) {
-            new.owner_references_mut()
-                .retain(|other| !scope.is_owner(other) && other.controller != Some(true));
+            new.owner_references_mut().retain(|other| !scope.is_owner(other) && other.controller != Some(true));
             new.owner_references_mut().extend(owner);
         }
         let protected = new.finalizers().iter().any(|finalizer| finalizer == FINALIZER);
@@ -142,8 +130,7 @@ impl<'a> Secrets<'a> {
 
     pub async fn delete(&mut self, name: &str) -> Result<(), Error> {
         let scope = self.scope;
-        let Some(secret) = self.get(name).await?.filter(|secret| scope.is_ours(*secret)).cloned()
-        else {
+        let Some(secret) = self.get(name).await?.filter(|secret| scope.is_ours(*secret)).cloned() else {
             return Ok(());
         };
         let others: Vec<_> = secret.finalizers().iter().filter(|f| *f != FINALIZER).collect();

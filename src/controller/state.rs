@@ -62,10 +62,7 @@ impl State {
         let name = secret::state(&scope.name);
         let Some(secret) = secrets.get(&name).await? else { return Ok(None) };
         Self::parse(secrets::text(secret, KEY).unwrap_or_default()).map(Some).map_err(|cause| {
-            halted(
-                "StateLost",
-                format!("Secret {name} cannot be used, so nothing is changed: {cause}"),
-            )
+            halted("StateLost", format!("Secret {name} cannot be used, so nothing is changed: {cause}"))
         })
     }
 
@@ -80,26 +77,15 @@ impl State {
         };
         match serde_json::from_str::<Versioned>(text).map_err(damaged)?.format {
             ..=FORMAT => serde_json::from_str(text).map_err(damaged),
-            format => {
-                Err(format!("it has format {format}, which needs a newer release of the provider"))
-            }
+            format => Err(format!("it has format {format}, which needs a newer release of the provider")),
         }
     }
 
     /// The state is the first thing that is made, so anything else of ours shows that it was lost.
-    pub async fn create(
-        scope: &Scope<'_>,
-        secrets: &mut Secrets<'_>,
-        has_machines: bool,
-    ) -> Result<Self, Error> {
+    pub async fn create(scope: &Scope<'_>, secrets: &mut Secrets<'_>, has_machines: bool) -> Result<Self, Error> {
         let mut has_lived = has_machines || !scope.annotation(annotation::IN_USE).is_empty();
-        let published = [
-            secret::connection(&scope.name),
-            secret::control_plane_client(&scope.etcd.spec.cluster_name),
-        ];
-        for name in
-            Ca::ALL.map(|ca| secret::authority(&scope.name, ca.name())).iter().chain(&published)
-        {
+        let published = [secret::connection(&scope.name), secret::control_plane_client(&scope.etcd.spec.cluster_name)];
+        for name in Ca::ALL.map(|ca| secret::authority(&scope.name, ca.name())).iter().chain(&published) {
             has_lived |= secrets.get(name).await?.is_some_and(|secret| scope.is_ours(secret));
         }
         if has_lived {

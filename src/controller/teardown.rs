@@ -24,11 +24,7 @@ use crate::{
 /// Workers and InfraMachines that go cause no event that we watch.
 const POLL: Duration = Duration::from_secs(1);
 
-pub async fn teardown(
-    scope: &Scope<'_>,
-    cluster: Option<&Cluster>,
-    summary: &mut Summary,
-) -> Result<(), Error> {
+pub async fn teardown(scope: &Scope<'_>, cluster: Option<&Cluster>, summary: &mut Summary) -> Result<(), Error> {
     let deleting = scope.etcd.metadata.deletion_timestamp.is_some();
     if scope.etcd.annotations().contains_key(DELETE_FOR_MOVE) {
         return if deleting { release(scope).await } else { Ok(()) };
@@ -85,23 +81,13 @@ async fn is_orphaning(scope: &Scope<'_>, secrets: &mut Secrets<'_>) -> Result<bo
         || state.is_some_and(|state| state.owner_references().is_empty()))
 }
 
-async fn waiting_for_workers(
-    scope: &Scope<'_>,
-    cluster: &Cluster,
-) -> Result<Option<String>, Error> {
+async fn waiting_for_workers(scope: &Scope<'_>, cluster: &Cluster) -> Result<Option<String>, Error> {
     if cluster.has_topology() && !cluster.has_passed_delete_hook() {
         return Ok(Some("serving until the Cluster's BeforeClusterDelete hook has passed".into()));
     }
-    let selector = format!(
-        "{CLUSTER_LABEL}={},!{CONTROL_PLANE_LABEL},!{NAME_LABEL}",
-        scope.etcd.spec.cluster_name
-    );
+    let selector = format!("{CLUSTER_LABEL}={},!{CONTROL_PLANE_LABEL},!{NAME_LABEL}", scope.etcd.spec.cluster_name);
     for kind in ["Machine", "MachineSet", "MachineDeployment", "MachinePool"] {
-        match scope
-            .api(&core_resource(kind))
-            .list_metadata(&ListParams::default().labels(&selector))
-            .await
-        {
+        match scope.api(&core_resource(kind)).list_metadata(&ListParams::default().labels(&selector)).await {
             Ok(workers) if !workers.items.is_empty() => {
                 return Ok(Some(format!("serving until the Cluster's worker {kind}s are gone")));
             }
@@ -127,8 +113,7 @@ async fn dismantle(
         let result = scope.context.passes.result(&scope.key, &job);
         if result != Some(Ok(Outcome::Removed)) {
             scope.context.passes.drive(scope, job);
-            let cause =
-                result.and_then(Result::err).map(|error| format!(": {error}")).unwrap_or_default();
+            let cause = result.and_then(Result::err).map(|error| format!(": {error}")).unwrap_or_default();
             return Ok(Some(format!("removing the balancer and its DNS name{cause}")));
         }
         state.claim = None;
@@ -142,7 +127,10 @@ async fn dismantle(
     let ledger = state.as_ref().map(|state| &state.ledger);
     let machines = machines::list(scope, ledger).await?;
     if ledger.is_none() && machines.values().any(|machine| !machine.is_deleting()) {
-        scope.warn("EndpointLeftBehind", "without the state Secret the balancer and DNS name cannot be proved ours, and are left".into());
+        scope.warn(
+            "EndpointLeftBehind",
+            "without the state Secret the balancer and DNS name cannot be proved ours, and are left".into(),
+        );
     }
     let records = ledger.map(|ledger| &ledger.machines);
     let names: std::collections::BTreeSet<_> =
@@ -158,11 +146,9 @@ async fn dismantle(
 }
 
 async fn release(scope: &Scope<'_>) -> Result<(), Error> {
-    let others: Vec<_> =
-        scope.etcd.finalizers().iter().filter(|finalizer| *finalizer != FINALIZER).collect();
+    let others: Vec<_> = scope.etcd.finalizers().iter().filter(|finalizer| *finalizer != FINALIZER).collect();
     if others.len() != scope.etcd.finalizers().len() {
-        let metadata =
-            json!({"resourceVersion": scope.etcd.resource_version(), "finalizers": others});
+        let metadata = json!({"resourceVersion": scope.etcd.resource_version(), "finalizers": others});
         unless_gone(merge(&scope.etcd_api(), &scope.name, json!({"metadata": metadata})).await)?;
     }
     scope.context.forget(&scope.key);

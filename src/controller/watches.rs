@@ -47,8 +47,7 @@ pub struct Watches {
 impl Watches {
     pub fn start(client: Client, namespace: Option<String>) -> (Self, UnboundedReceiver<Key>) {
         let (triggers, receiver) = unbounded();
-        let watches =
-            Self { client, namespace, triggers, clusters: Arc::default(), started: Arc::default() };
+        let watches = Self { client, namespace, triggers, clusters: Arc::default(), started: Arc::default() };
         watches.watch(&ApiResource::erase::<Secret>(&()), Link::Ours);
         watches.watch(&core_resource("Machine"), Link::Ours);
         watches.watch(&core_resource("Cluster"), Link::OfCluster);
@@ -96,22 +95,16 @@ impl Watches {
     fn notify(&self, object: &Metadata, kind: &str, link: Link) {
         let namespace = object.namespace().unwrap_or_default();
         let keys: Vec<Key> = match link {
-            Link::Ours => object
-                .labels()
-                .get(NAME_LABEL)
-                .map(|name| Key::new(name).within(&namespace))
-                .into_iter()
-                .collect(),
+            Link::Ours => {
+                object.labels().get(NAME_LABEL).map(|name| Key::new(name).within(&namespace)).into_iter().collect()
+            }
             Link::OfCluster => {
-                let cluster = if kind == "Cluster" {
-                    object.metadata.name.as_ref()
-                } else {
-                    object.labels().get(CLUSTER_LABEL)
-                };
+                let cluster =
+                    if kind == "Cluster" { object.metadata.name.as_ref() } else { object.labels().get(CLUSTER_LABEL) };
                 let clusters = lock(&self.clusters);
-                let hosted = clusters.iter().filter(|(key, name)| {
-                    Some(*name) == cluster && key.namespace.as_ref() == Some(&namespace)
-                });
+                let hosted = clusters
+                    .iter()
+                    .filter(|(key, name)| Some(*name) == cluster && key.namespace.as_ref() == Some(&namespace));
                 hosted.map(|(key, _)| key.clone()).collect()
             }
         };

@@ -49,9 +49,7 @@ impl FromStr for EtcdVersion {
     type Err = InvalidVersion;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let number = |digits: &str| {
-            digits.bytes().all(|byte| byte.is_ascii_digit()).then(|| digits.parse().ok())?
-        };
+        let number = |digits: &str| digits.bytes().all(|byte| byte.is_ascii_digit()).then(|| digits.parse().ok())?;
         let bare = text.strip_prefix('v').unwrap_or(text);
         bare.strip_prefix("3.")
             .and_then(|rest| rest.split_once('.'))

@@ -28,8 +28,7 @@ pub async fn dial(target: &Target) -> Result<(Stream, Session), String> {
         let stream = connect(address).await.map_err(|message| (true, rank, message))?;
         let greeting = timeout(HANDSHAKE_TIMEOUT, greet(target, address, stream)).await;
         let greeting = greeting.unwrap_or_else(|_| Err("it does not answer".into()));
-        greeting
-            .map_err(|cause| (false, rank, format!("its agent at {address} is refused: {cause}")))
+        greeting.map_err(|cause| (false, rank, format!("its agent at {address} is refused: {cause}")))
     });
     let mut attempts: FuturesUnordered<_> = attempts.collect();
     let mut failures = Vec::new();
@@ -53,11 +52,7 @@ async fn connect(address: SocketAddr) -> Result<TcpStream, String> {
     Err(format!("its agent is unreachable at {address}; {advice}"))
 }
 
-async fn greet(
-    target: &Target,
-    address: SocketAddr,
-    stream: TcpStream,
-) -> Result<(Stream, Session), String> {
+async fn greet(target: &Target, address: SocketAddr, stream: TcpStream) -> Result<(Stream, Session), String> {
     let text = |error: &dyn std::error::Error| with_causes(error);
     stream.set_nodelay(true).map_err(|e| text(&e))?;
     let profile = Profile::client("capi-etcd-manager", CERTIFICATE_VALIDITY);
@@ -66,8 +61,7 @@ async fn greet(
     let connector = TlsConnector::from(Arc::new(config));
     let stream = connector.connect(address.ip().into(), stream).await.map_err(|e| text(&e))?;
     let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
-    let key = tls::key_fingerprint(certificate.ok_or("it shows no certificate")?)
-        .map_err(|e| text(&e))?;
+    let key = tls::key_fingerprint(certificate.ok_or("it shows no certificate")?).map_err(|e| text(&e))?;
     if matches!(&target.expect, Expect::Key(pinned) if *pinned != key) {
         return Err("its key is not the one pinned at enrolment".into());
     }

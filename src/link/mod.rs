@@ -72,14 +72,8 @@ impl Link {
         let (target, targets) = watch::channel(target);
         let (commands, inbox) = mpsc::unbounded_channel();
         let status = watch::Sender::new(None);
-        let task =
-            stream::Task { targets, status: status.clone(), inbox, notify: Box::new(notify) };
-        Self {
-            target,
-            status,
-            commands,
-            _task: Arc::new(AbortOnDropHandle::new(tokio::spawn(task.run()))),
-        }
+        let task = stream::Task { targets, status: status.clone(), inbox, notify: Box::new(notify) };
+        Self { target, status, commands, _task: Arc::new(AbortOnDropHandle::new(tokio::spawn(task.run()))) }
     }
 
     pub fn retarget(&self, new: Target) {
@@ -101,8 +95,7 @@ impl Link {
         let status = self.status.borrow().clone();
         let mut session = status.unwrap_or_else(|| Err("its agent is being dialled".into()))?;
         if let Some(refusal) = session.refusal.take() {
-            session.report.problem =
-                Some(format!("its agent refuses the desired state: {refusal}"));
+            session.report.problem = Some(format!("its agent refuses the desired state: {refusal}"));
         }
         Ok(session)
     }

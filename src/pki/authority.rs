@@ -1,8 +1,7 @@
 use jiff::{SignedDuration, Timestamp};
 use rcgen::{
-    BasicConstraints, CertificateParams, CertificateSigningRequestParams, DistinguishedName,
-    DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose, PublicKeyData,
-    SanType,
+    BasicConstraints, CertificateParams, CertificateSigningRequestParams, DistinguishedName, DnType,
+    ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose, PublicKeyData, SanType,
 };
 use rustls::pki_types::{PrivateKeyDer, pem::PemObject};
 use time::OffsetDateTime;
@@ -39,8 +38,7 @@ impl Authority {
     pub fn load(certificate: &str, key_pem: &str) -> Result<Self, Error> {
         let key = read_key(key_pem)?;
         let (der, is_ca, public_key, lifetime) = inspect(certificate, |ca| {
-            let may_sign =
-                ca.key_usage().is_ok_and(|usage| usage.is_none_or(|u| u.value.key_cert_sign()));
+            let may_sign = ca.key_usage().is_ok_and(|usage| usage.is_none_or(|u| u.value.key_cert_sign()));
             let public_key = ca.public_key().subject_public_key.data.to_vec();
             (ca.as_raw().to_vec(), ca.is_ca() && may_sign, public_key, Lifetime::of(ca))
         })?;
@@ -95,13 +93,7 @@ impl Authority {
         self.issue(profile, now)
     }
 
-    fn is_good(
-        &self,
-        pem: &str,
-        key: &impl PublicKeyData,
-        profile: &Profile,
-        now: Timestamp,
-    ) -> bool {
+    fn is_good(&self, pem: &str, key: &impl PublicKeyData, profile: &Profile, now: Timestamp) -> bool {
         let verdict = inspect(&self.pair.certificate, |ca| {
             inspect(pem, |leaf| {
                 leaf.issuer().as_raw() == ca.subject().as_raw()
@@ -114,12 +106,7 @@ impl Authority {
         matches!(verdict, Ok(Ok(true)))
     }
 
-    fn certify(
-        &self,
-        key: &impl PublicKeyData,
-        profile: &Profile,
-        now: Timestamp,
-    ) -> Result<String, Error> {
+    fn certify(&self, key: &impl PublicKeyData, profile: &Profile, now: Timestamp) -> Result<String, Error> {
         let mut params = params(&profile.common_name, Lifetime::starting(now, profile.validity))?;
         params.is_ca = IsCa::ExplicitNoCa;
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
@@ -155,9 +142,7 @@ fn read_key(pem: &str) -> Result<KeyPair, Error> {
 }
 
 fn params(common_name: &str, lifetime: Lifetime) -> Result<CertificateParams, Error> {
-    let date = |time: Timestamp| {
-        OffsetDateTime::from_unix_timestamp(time.as_second()).or(Err(rcgen::Error::Time))
-    };
+    let date = |time: Timestamp| OffsetDateTime::from_unix_timestamp(time.as_second()).or(Err(rcgen::Error::Time));
     let mut params = CertificateParams::default();
     params.distinguished_name = DistinguishedName::new();
     params.distinguished_name.push(DnType::CommonName, common_name);

@@ -61,10 +61,7 @@ impl Lifetime {
     fn of(certificate: &X509Certificate<'_>) -> Self {
         let time = |seconds| Timestamp::from_second(seconds).unwrap_or(Timestamp::MAX);
         let validity = certificate.validity();
-        Self {
-            from: time(validity.not_before.timestamp()),
-            until: time(validity.not_after.timestamp()),
-        }
+        Self { from: time(validity.not_before.timestamp()), until: time(validity.not_after.timestamp()) }
     }
 
     /// Two thirds of the way through, or sooner if `validity` has been shortened since.
@@ -101,11 +98,9 @@ impl Profile {
                 _ => {}
             }
         }
-        let usage =
-            if alternatives.is_some() { Usage::Server { names, addresses } } else { Usage::Client };
+        let usage = if alternatives.is_some() { Usage::Server { names, addresses } } else { Usage::Client };
         let common_name = certificate.subject().iter_common_name().next();
-        usage == self.usage
-            && common_name.and_then(|name| name.as_str().ok()) == Some(&self.common_name)
+        usage == self.usage && common_name.and_then(|name| name.as_str().ok()) == Some(&self.common_name)
     }
 }
 

@@ -15,19 +15,12 @@ fn client() -> Profile {
 }
 
 fn server(address: &str) -> Profile {
-    let usage = Usage::Server {
-        names: ["etcd.test".into()].into(),
-        addresses: [address.parse().unwrap()].into(),
-    };
+    let usage = Usage::Server { names: ["etcd.test".into()].into(), addresses: [address.parse().unwrap()].into() };
     Profile { usage, ..client() }
 }
 
 fn request() -> String {
-    CertificateParams::default()
-        .serialize_request(&KeyPair::generate().unwrap())
-        .unwrap()
-        .pem()
-        .unwrap()
+    CertificateParams::default().serialize_request(&KeyPair::generate().unwrap()).unwrap().pem().unwrap()
 }
 
 fn shell(folder: &tempfile::TempDir, script: &str) -> String {
@@ -38,8 +31,7 @@ fn shell(folder: &tempfile::TempDir, script: &str) -> String {
 
 fn users_ca(folder: &tempfile::TempDir, make_key: &str, subject: &str) -> Result<Authority, Error> {
     let key = shell(folder, &format!("openssl {make_key} | tee ca.key"));
-    let certificate =
-        shell(folder, &format!("openssl req -x509 -key ca.key -subj {subject} | tee ca.crt"));
+    let certificate = shell(folder, &format!("openssl req -x509 -key ca.key -subj {subject} | tee ca.crt"));
     Authority::load(&certificate.replace('\n', "\r\n"), &key)
 }
 
@@ -51,12 +43,7 @@ fn a_request_gets_none_of_the_names_or_powers_that_it_asks_for() {
     let pem = authority().keep_or_sign(None, &request, &client(), Timestamp::now()).unwrap();
     let granted = inspect(&pem, |leaf| {
         let usage = leaf.extended_key_usage().unwrap().unwrap().value;
-        (
-            leaf.is_ca(),
-            leaf.subject_alternative_name().unwrap().is_some(),
-            usage.server_auth,
-            usage.client_auth,
-        )
+        (leaf.is_ca(), leaf.subject_alternative_name().unwrap().is_some(), usage.server_auth, usage.client_auth)
     });
     assert_eq!(granted.unwrap(), (false, false, false, true));
 }
@@ -79,12 +66,9 @@ fn a_certificate_is_kept_until_its_age_names_key_or_signer_are_wrong() {
 
 #[test]
 fn a_users_ca_of_any_usual_kind_signs_what_openssl_accepts() {
-    for make_key in [
-        "genrsa -traditional 2048",
-        "genrsa 2048",
-        "ecparam -genkey -name secp384r1",
-        "genpkey -algorithm ed25519",
-    ] {
+    for make_key in
+        ["genrsa -traditional 2048", "genrsa 2048", "ecparam -genkey -name secp384r1", "genpkey -algorithm ed25519"]
+    {
         let folder = tempfile::tempdir().unwrap();
         let loaded = users_ca(&folder, make_key, "/O=Example/CN=ca").unwrap().pair;
         let stored = Authority::load(&loaded.certificate, loaded.key.expose()).unwrap();

@@ -20,8 +20,7 @@ impl Planner<'_> {
         self.prune_spares();
         self.prepare_spares();
         self.provision();
-        let spares: Vec<_> =
-            self.records(Role::is_spare).into_iter().map(|(name, _)| name).collect();
+        let spares: Vec<_> = self.records(Role::is_spare).into_iter().map(|(name, _)| name).collect();
         if let Some(obstacle) = &self.seen.cannot_found {
             self.plan.wait.take_if(|earlier| matches!(earlier, Wait::MachineNotReady { .. }));
             return self.wait(Wait::blocked(obstacle));
@@ -35,12 +34,7 @@ impl Planner<'_> {
         }
         let id = self.plan.ledger.next();
         let token = format!("{}-{id}", self.plan.ledger.instance);
-        let permit = Permit {
-            id,
-            members: spares.clone(),
-            founding_token: Some(token),
-            ..Permit::default()
-        };
+        let permit = Permit { id, members: spares.clone(), founding_token: Some(token), ..Permit::default() };
         let now = self.seen.now;
         for name in &spares {
             self.update(name, |record| {
@@ -54,9 +48,8 @@ impl Planner<'_> {
 
     fn await_election(&mut self) {
         let founders = self.records(|role| role == Role::Founder);
-        let formed = founders.iter().find_map(|(name, _)| {
-            self.settled(name)?.etcd.as_ref().filter(|etcd| etcd.view.is_some())
-        });
+        let formed =
+            founders.iter().find_map(|(name, _)| self.settled(name)?.etcd.as_ref().filter(|etcd| etcd.view.is_some()));
         if let Some(etcd) = formed {
             self.plan.ledger.cluster = Some(etcd.cluster);
             self.plan.ledger.failures = None;
@@ -66,12 +59,10 @@ impl Planner<'_> {
             self.is_doomed(name, record)
                 || record.order.process != self.intent.process
                 || self.settled(name).is_some_and(|report| report.data == Data::Lost)
-                || (self.report(name).is_none()
-                    && self.elapsed(record.since, self.intent.join_timeout))
+                || (self.report(name).is_none() && self.elapsed(record.since, self.intent.join_timeout))
         });
-        let troubled = founders
-            .iter()
-            .find(|(name, _)| self.report(name).is_none_or(|report| report.problem.is_some()));
+        let troubled =
+            founders.iter().find(|(name, _)| self.report(name).is_none_or(|report| report.problem.is_some()));
         let detail = troubled.map(|(name, _)| format!("; {name}: {}", self.trouble(name)));
         self.wait(Wait::Founding { detail: detail.unwrap_or_default() });
         if hopeless {

@@ -21,13 +21,9 @@ impl Planner<'_> {
             return self.guide_learner(name, record, view);
         }
         let spares = self.records(Role::is_spare);
-        let Some((machine, _)) = spares.iter().find(|(name, _)| self.settled(name).is_some())
-        else {
+        let Some((machine, _)) = spares.iter().find(|(name, _)| self.settled(name).is_some()) else {
             if let Some((machine, _)) = spares.first() {
-                self.wait(Wait::MachineNotReady {
-                    machine: machine.clone(),
-                    cause: self.trouble(machine),
-                });
+                self.wait(Wait::MachineNotReady { machine: machine.clone(), cause: self.trouble(machine) });
             }
             return Turn::Free;
         };
@@ -58,8 +54,7 @@ impl Planner<'_> {
 
     /// etcd refuses a joiner whose list of members is not the store's.
     fn list_members(&mut self, learner: &str) {
-        let members =
-            self.records(|role| role.member().is_some()).into_iter().map(|(name, _)| name);
+        let members = self.records(|role| role.member().is_some()).into_iter().map(|(name, _)| name);
         self.update(learner, |record| {
             if let Some(permit) = &mut record.order.permit {
                 permit.members = members.collect();
@@ -76,9 +71,12 @@ impl Planner<'_> {
         self.wait(Wait::Joining { machine: name.into(), stage: stage.clone() });
 
         let overdue = self.elapsed(record.since, self.intent.join_timeout);
-        let counted = self.plan.ledger.failures.as_ref().is_some_and(|failures| {
-            failures.last.duration_since(record.since) >= self.intent.join_timeout
-        });
+        let counted = self
+            .plan
+            .ledger
+            .failures
+            .as_ref()
+            .is_some_and(|failures| failures.last.duration_since(record.since) >= self.intent.join_timeout);
         let unwanted = self.is_doomed(name, record)
             || self.count(Role::is_voter) >= self.machine_budget()
             || self.bad_data(name, view).is_some();
@@ -100,8 +98,7 @@ impl Planner<'_> {
 
     /// etcd promotes a learner that was cut off after it caught up, which can cost quorum.
     fn is_cut_off(&self, learner: &str) -> bool {
-        self.report(learner).is_some_and(|report| {
-            self.plan.healthy.iter().all(|voter| report.peers.get(voter) == Some(&false))
-        })
+        self.report(learner)
+            .is_some_and(|report| self.plan.healthy.iter().all(|voter| report.peers.get(voter) == Some(&false)))
     }
 }

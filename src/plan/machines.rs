@@ -15,8 +15,7 @@ const LONGEST_BACKOFF: SignedDuration = SignedDuration::from_mins(10);
 impl Intent {
     /// Whether a machine differs from the spec in a way that only a new machine mends.
     pub fn outdates(&self, record: &Record, now: jiff::Timestamp) -> bool {
-        record.template != self.template
-            || self.rollout_after.is_some_and(|after| record.born < after && after <= now)
+        record.template != self.template || self.rollout_after.is_some_and(|after| record.born < after && after <= now)
     }
 }
 
@@ -69,8 +68,7 @@ impl Planner<'_> {
 
     /// How many machines may be members or on their way to it.
     pub(super) fn machine_budget(&self) -> usize {
-        let replacing =
-            self.each(Role::is_voter).any(|(name, record)| self.is_doomed(name, record));
+        let replacing = self.each(Role::is_voter).any(|(name, record)| self.is_doomed(name, record));
         self.intent.replicas + usize::from(replacing && self.intent.surge)
     }
 
@@ -82,8 +80,7 @@ impl Planner<'_> {
     /// Whether a spare is silent or cannot get ready. Before there is a store, an agent's problem
     /// is most likely the spec's, and another machine would have it too.
     fn is_stuck(&self, name: &str) -> bool {
-        self.report(name)
-            .is_none_or(|report| self.plan.ledger.cluster.is_some() && report.problem.is_some())
+        self.report(name).is_none_or(|report| self.plan.ledger.cluster.is_some() && report.problem.is_some())
     }
 
     /// Retires machines that are no members and will not become any.
@@ -120,14 +117,11 @@ impl Planner<'_> {
         let have = self.count(|role| role.is_live() || !surge);
         let missing = self.machine_budget().saturating_sub(have);
         let unmade = self.each(Role::is_spare).any(|(_, record)| !record.created);
-        if let Some(obstacle) =
-            self.seen.cannot_provision.as_ref().filter(|_| missing > 0 || unmade)
-        {
+        if let Some(obstacle) = self.seen.cannot_provision.as_ref().filter(|_| missing > 0 || unmade) {
             return self.explain_shortage(Wait::blocked(obstacle));
         }
         if let Some(Failures { count, last, cause, .. }) = self.plan.ledger.failures.clone() {
-            let pause =
-                (FIRST_BACKOFF * (1 << count.saturating_sub(1).min(10))).min(LONGEST_BACKOFF);
+            let pause = (FIRST_BACKOFF * (1 << count.saturating_sub(1).min(10))).min(LONGEST_BACKOFF);
             let waiting = self.each(Role::is_spare).any(|(name, _)| self.is_stuck(name));
             if self.is_stopped() && (missing > 0 || waiting) {
                 return self.explain_shortage(Wait::ReplacementStopped { count, cause });
@@ -168,8 +162,7 @@ impl Planner<'_> {
     /// How many machines that are to stay share a failure domain.
     pub(super) fn crowding(&self, domain: Option<&str>) -> usize {
         let live = self.plan.ledger.machines.iter().filter(|(_, record)| record.role.is_live());
-        live.filter(|(name, r)| r.failure_domain.as_deref() == domain && !self.is_doomed(name, r))
-            .count()
+        live.filter(|(name, r)| r.failure_domain.as_deref() == domain && !self.is_doomed(name, r)).count()
     }
 
     fn add_record(&mut self) -> String {
@@ -213,12 +206,5 @@ impl Planner<'_> {
 }
 
 fn first_order(process: Process) -> Order {
-    Order {
-        revision: 1,
-        process,
-        permit: None,
-        staged: None,
-        reboots: 0,
-        defrag: Defrag::default(),
-    }
+    Order { revision: 1, process, permit: None, staged: None, reboots: 0, defrag: Defrag::default() }
 }

@@ -67,8 +67,7 @@ impl Planner<'_> {
 
     pub(super) fn leader_last(&self, view: &View, due: impl Fn(&Record) -> bool) -> Option<String> {
         let due = self.each(Role::is_voter).filter(|(_, record)| due(record));
-        due.min_by_key(|(_, record)| record.role.member() == Some(view.leader))
-            .map(|(name, _)| name.clone())
+        due.min_by_key(|(_, record)| record.role.member() == Some(view.leader)).map(|(name, _)| name.clone())
     }
 
     /// Whether work that has not started still should: the spec may have changed meanwhile.

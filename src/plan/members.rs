@@ -28,8 +28,7 @@ impl<'a> Planner<'a> {
         if self.report(machine).is_some() {
             return self.own_view(machine).is_some();
         }
-        let witnesses =
-            self.plan.ledger.machines.keys().filter(|name| self.own_view(name).is_some());
+        let witnesses = self.plan.ledger.machines.keys().filter(|name| self.own_view(name).is_some());
         witnesses.filter_map(|name| self.report(name)).any(|r| r.peers.get(machine) == Some(&true))
     }
 
@@ -40,9 +39,10 @@ impl<'a> Planner<'a> {
         let views = ledger.machines.keys().filter_map(|name| self.own_view(name));
         let view = views.max_by_key(|view| view.index)?;
         let voters: Vec<_> = view.members.iter().filter(|member| !member.learner).collect();
-        let healthy = ledger.machines.keys().filter(|name| {
-            voters.iter().any(|voter| voter.peer_url == peer_url(name)) && self.is_healthy(name)
-        });
+        let healthy = ledger
+            .machines
+            .keys()
+            .filter(|name| voters.iter().any(|voter| voter.peer_url == peer_url(name)) && self.is_healthy(name));
         self.plan.healthy = healthy.cloned().collect();
         self.plan.view = Some(view.clone());
         let current = view.index >= self.plan.ledger.seen_index;
@@ -60,11 +60,7 @@ impl<'a> Planner<'a> {
             self.elapsed(self.seen.now, REPORT_DELAY);
             return self.wait(Wait::Unconfirmed);
         } else {
-            self.wait(Wait::NoQuorum {
-                detail,
-                needed: majority(voters.len()),
-                voters: voters.len(),
-            });
+            self.wait(Wait::NoQuorum { detail, needed: majority(voters.len()), voters: voters.len() });
         }
         // Time without quorum says nothing about one member, so its grace starts again.
         for (name, _) in voters {
@@ -77,8 +73,7 @@ impl<'a> Planner<'a> {
         let now = self.seen.now;
         for (name, record) in self.records(Role::is_live) {
             let listed = view.members.iter().find(|member| member.peer_url == peer_url(&name));
-            let listed =
-                listed.filter(|member| record.role.member().is_none_or(|id| id == member.id));
+            let listed = listed.filter(|member| record.role.member().is_none_or(|id| id == member.id));
             match (record.role, listed) {
                 (Role::Spare, Some(member)) if member.learner => self.admit(&name, member.id),
                 (Role::Founder | Role::Learner(_), Some(member)) if !member.learner => {
@@ -88,9 +83,7 @@ impl<'a> Planner<'a> {
                         self.note("MemberPromoted", format!("member {name} is a voter"));
                     }
                 }
-                (Role::Founder | Role::Learner(_) | Role::Voter(_), None) => {
-                    self.dismiss(&name, &record)
-                }
+                (Role::Founder | Role::Learner(_) | Role::Voter(_), None) => self.dismiss(&name, &record),
                 _ => {}
             }
         }
@@ -109,8 +102,7 @@ impl<'a> Planner<'a> {
     fn dismiss(&mut self, name: &str, record: &Record) {
         let work = self.plan.ledger.work.take_if(|work| work.machine == name);
         let planned = work.is_some_and(|work| work.task == Task::Remove);
-        let overdue =
-            record.role.is_learner() && self.elapsed(record.since, self.intent.join_timeout);
+        let overdue = record.role.is_learner() && self.elapsed(record.since, self.intent.join_timeout);
         let reusable = !planned && !overdue && self.report(name).is_some();
         let (role, fate) = if reusable {
             (Role::Spare, "its data is set aside if its machine joins again")
@@ -153,9 +145,7 @@ impl<'a> Planner<'a> {
         }
         let cluster = self.plan.ledger.cluster;
         let reports = || self.seen.agents.values().flatten().filter(|r| !r.verified.is_empty());
-        if reports()
-            .any(|r| r.verified.values().all(|result| result.as_ref().ok() == cluster.as_ref()))
-        {
+        if reports().any(|r| r.verified.values().all(|result| result.as_ref().ok() == cluster.as_ref())) {
             self.plan.ledger.published = true;
             return self.note("Published", "a read has gone through the endpoint".into());
         }

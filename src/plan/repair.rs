@@ -9,9 +9,7 @@ use crate::{
 
 impl Planner<'_> {
     pub(super) fn repair(&mut self, view: &View) -> Turn {
-        self.remove_strays(view)
-            .or_else(|| self.remove_failed(view))
-            .or_else(|| self.disarm_stale_alarms(view))
+        self.remove_strays(view).or_else(|| self.remove_failed(view)).or_else(|| self.disarm_stale_alarms(view))
     }
 
     fn remove_strays(&mut self, view: &View) -> Turn {
@@ -26,10 +24,7 @@ impl Planner<'_> {
         }
         let machine = records.keys().find(|name| peer_url(name) == stray.peer_url);
         let machine = machine.unwrap_or(&stray.peer_url).clone();
-        self.wait(Wait::RemovingFailed {
-            machine,
-            cause: "it is a learner that is not wanted".into(),
-        });
+        self.wait(Wait::RemovingFailed { machine, cause: "it is a learner that is not wanted".into() });
         self.ask_etcd(view, None, Operation::Remove { member: stray.id })
     }
 
@@ -37,8 +32,7 @@ impl Planner<'_> {
         let voters = self.records(Role::is_voter);
         let named = voters.iter().filter(|(name, _)| self.is_named_corrupt(name, view)).count();
         let nobody_named = |member| member == MemberId(0);
-        let undecided =
-            view.alarms.iter().any(|a| a.kind == AlarmKind::Corrupt && nobody_named(a.member));
+        let undecided = view.alarms.iter().any(|a| a.kind == AlarmKind::Corrupt && nobody_named(a.member));
         if undecided || named >= super::majority(voters.len()) {
             self.wait(Wait::Corrupt);
             return Turn::Taken;
@@ -52,11 +46,7 @@ impl Planner<'_> {
                 let cause = self.trouble(name);
                 if !self.is_gone(name, record) && !self.elapsed(since, self.intent.grace) {
                     let deadline = since.saturating_add(self.intent.grace).unwrap_or(since);
-                    put_off.get_or_insert(Wait::MemberUnhealthy {
-                        machine: name.clone(),
-                        cause,
-                        deadline,
-                    });
+                    put_off.get_or_insert(Wait::MemberUnhealthy { machine: name.clone(), cause, deadline });
                     continue;
                 }
                 cause
@@ -66,11 +56,8 @@ impl Planner<'_> {
             // A member that is about to restart still looks healthy. So does a corrupt one, which
             // votes: to do without it takes others with no order that may yet stop them.
             let votes = self.plan.healthy.contains(name);
-            let stays = |other: &str| {
-                !self.is_worked_on(other) && (!votes || self.settled(other).is_some())
-            };
-            let staying =
-                self.plan.healthy.iter().filter(|other| *other != name && stays(other)).count();
+            let stays = |other: &str| !self.is_worked_on(other) && (!votes || self.settled(other).is_some());
+            let staying = self.plan.healthy.iter().filter(|other| *other != name && stays(other)).count();
             let wait = Wait::RemovingFailed { machine: name.clone(), cause };
             if staying >= super::majority(voters.len() - 1) {
                 self.wait(wait);

@@ -37,10 +37,7 @@ impl Planner<'_> {
         let Some(fallback) = record.fallback.clone().filter(can_start) else { return false };
         let (process, cause) = (record.order.process.clone(), self.trouble(name));
         let version = fallback.release.version;
-        self.warn(
-            "RollingBack",
-            format!("member {name} goes back to {version} as it was set: {cause}"),
-        );
+        self.warn("RollingBack", format!("member {name} goes back to {version} as it was set: {cause}"));
         let retry = self.intent.retry.clone();
         self.plan.ledger.rejected = Some(Rejected { process, machine: name.into(), cause, retry });
         self.update(name, |record| (record.order.process, record.fallback) = (fallback, None));
@@ -57,13 +54,10 @@ impl Planner<'_> {
         for (name, record) in self.records(Role::is_voter) {
             let current = &record.order.process;
             let (from, to) = (current.release.version, wanted.release.version);
-            let in_reach = to.minor == from.minor
-                || (to.minor.0 == from.minor.0 + 1 && from.needed_before_upgrade().is_none());
+            let in_reach =
+                to.minor == from.minor || (to.minor.0 == from.minor.0 + 1 && from.needed_before_upgrade().is_none());
             if in_reach && current != wanted && self.is_crashing(&name) {
-                self.warn(
-                    "Reviving",
-                    format!("member {name} keeps exiting, and gets the spec's settings"),
-                );
+                self.warn("Reviving", format!("member {name} keeps exiting, and gets the spec's settings"));
                 self.plan.ledger.rejected.take_if(|rejected| rejected.machine == name);
                 self.update(&name, |record| record.order.process = wanted.clone());
             }

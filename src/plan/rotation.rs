@@ -83,19 +83,13 @@ impl Trust {
 
     /// `laggard` names a member or control-plane machine that is not in the current phase yet.
     /// `pause` is for consumers that cannot be seen, which only the main CA has.
-    pub fn advance(
-        &mut self,
-        laggard: Option<String>,
-        pause: SignedDuration,
-        now: Timestamp,
-    ) -> Progress {
+    pub fn advance(&mut self, laggard: Option<String>, pause: SignedDuration, now: Timestamp) -> Progress {
         let Some(rotation) = &mut self.rotation else { return Progress::Idle };
         if let Some(laggard) = laggard {
             return Progress::WaitingFor(laggard);
         }
         let until = rotation.since.saturating_add(pause).unwrap_or(Timestamp::MAX);
-        if rotation.next.contains_key(&Ca::Main) && rotation.phase != Phase::DropOld && now < until
-        {
+        if rotation.next.contains_key(&Ca::Main) && rotation.phase != Phase::DropOld && now < until {
             return Progress::PausedUntil(until);
         }
         rotation.since = now;
@@ -131,20 +125,11 @@ mod tests {
         let mut trust = rotating(Ca::Peer);
         let mut phases = Vec::new();
         for _ in 0..4 {
-            phases.push(format!(
-                "{:?} {:?}",
-                trust.signer(Ca::Peer).unwrap(),
-                trust.trusted(Ca::Peer)
-            ));
+            phases.push(format!("{:?} {:?}", trust.signer(Ca::Peer).unwrap(), trust.trusted(Ca::Peer)));
             assert_eq!(trust.trusted(Ca::Main), ["old"]);
             trust.advance(None, HOUR, NOW);
         }
-        let expected = [
-            r#""old" ["old", "new"]"#,
-            r#""new" ["old", "new"]"#,
-            r#""new" ["new"]"#,
-            r#""new" ["new"]"#,
-        ];
+        let expected = [r#""old" ["old", "new"]"#, r#""new" ["old", "new"]"#, r#""new" ["new"]"#, r#""new" ["new"]"#];
         assert_eq!(phases, expected);
         assert_eq!(trust.rotation, None);
     }

@@ -21,8 +21,7 @@ impl<'a> Planner<'a> {
     }
 
     pub(super) fn reclaim_space(&mut self, view: &View) -> Turn {
-        let alarms: Vec<_> =
-            view.alarms.iter().filter(|a| a.kind == AlarmKind::NoSpace).copied().collect();
+        let alarms: Vec<_> = view.alarms.iter().filter(|a| a.kind == AlarmKind::NoSpace).copied().collect();
         if alarms.is_empty() {
             self.plan.ledger.reclaim = None;
             return Turn::Free;
@@ -37,9 +36,7 @@ impl<'a> Planner<'a> {
         }
         let fresh = Reclaim { revision: view.revision, since: self.seen.now };
         let round = *self.plan.ledger.reclaim.get_or_insert(fresh);
-        if let Some(name) =
-            self.leader_last(view, |r| r.defragmented.is_none_or(|at| at < round.since))
-        {
+        if let Some(name) = self.leader_last(view, |r| r.defragmented.is_none_or(|at| at < round.since)) {
             return self.begin_defragmenting(&name);
         }
         // Deletes still work at the quota, and only they can make another round worth it.
@@ -70,8 +67,7 @@ impl<'a> Planner<'a> {
     /// Defragmenting writes a second copy of the live data.
     fn begin_defragmenting(&mut self, name: &str) -> Turn {
         let needed = self.status(name).map_or(0, |etcd| etcd.db_used_bytes);
-        if self.report(name).is_none_or(|r| r.free_bytes < needed.saturating_add(SPARE_DISK_BYTES))
-        {
+        if self.report(name).is_none_or(|r| r.free_bytes < needed.saturating_add(SPARE_DISK_BYTES)) {
             self.wait(Wait::NoRoomToDefragment { machine: name.into() });
             return Turn::Free;
         }

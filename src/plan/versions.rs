@@ -60,9 +60,9 @@ impl Planner<'_> {
     /// A joiner runs only settings that a healthy voter is known to run. Of those, the newest
     /// release can always join; an older one only while a voter holds the store's version down.
     pub(super) fn joining_process(&self) -> Process {
-        let proven = self.each(Role::is_voter).filter(|(name, record)| {
-            self.plan.healthy.contains(*name) && record.fallback.is_none()
-        });
+        let proven = self
+            .each(Role::is_voter)
+            .filter(|(name, record)| self.plan.healthy.contains(*name) && record.fallback.is_none());
         let proven: Vec<_> = proven.map(|(_, record)| &record.order.process).collect();
         let newest = proven.iter().max_by_key(|process| process.release.version);
         match newest {
@@ -79,9 +79,7 @@ impl Planner<'_> {
         let wanted = self.wanted_process(current);
         let (from, to) = (current.release.version, wanted.release.version);
         let staged = self.settled(name).is_some_and(|report| report.staged == Some(to));
-        wanted != *current
-            && (from == to || staged)
-            && self.store_allows(from.minor, to.minor, view)
+        wanted != *current && (from == to || staged) && self.store_allows(from.minor, to.minor, view)
     }
 
     fn store_allows(&self, from: Minor, to: Minor, view: &View) -> bool {
@@ -105,8 +103,7 @@ impl Planner<'_> {
             self.plan.ledger.rejected = None;
         }
         let to = self.intent.process.release.version.minor;
-        let turning_back =
-            refusal.is_some() || view.cluster_version.is_some_and(|minor| minor < to);
+        let turning_back = refusal.is_some() || view.cluster_version.is_some_and(|minor| minor < to);
         if view.downgrading && turning_back {
             self.wait(refusal.unwrap_or(Wait::VersionSettling { to }));
             return self.ask_etcd(view, None, Operation::CancelDowngrade);
@@ -115,15 +112,11 @@ impl Planner<'_> {
         if !self.stage() {
             return Turn::Free;
         }
-        if refusal.is_none()
-            && !view.downgrading
-            && view.cluster_version.is_some_and(|minor| minor > to)
-        {
+        if refusal.is_none() && !view.downgrading && view.cluster_version.is_some_and(|minor| minor > to) {
             self.wait(Wait::VersionSettling { to });
             return self.ask_etcd(view, None, Operation::EnableDowngrade { to });
         }
-        let next =
-            self.leader_last(view, |r| self.wanted_process(&r.order.process) != r.order.process);
+        let next = self.leader_last(view, |r| self.wanted_process(&r.order.process) != r.order.process);
         let record = next.as_ref().and_then(|name| self.plan.ledger.machines.get_key_value(name));
         match (record, refusal) {
             (Some((name, record)), _) if self.can_restart(name, record, view) => {

@@ -25,9 +25,7 @@ pub enum Wait {
          their data until {needed} of {voters} run"
     )]
     NoQuorum { detail: String, needed: usize, voters: usize },
-    #[error(
-        "member {machine} is unhealthy: {cause}. It is replaced if it is not back by {deadline:.0}"
-    )]
+    #[error("member {machine} is unhealthy: {cause}. It is replaced if it is not back by {deadline:.0}")]
     MemberUnhealthy { machine: String, cause: String, deadline: Timestamp },
     #[error("member {machine} is healthy, but its agent is not in step: {cause}")]
     AgentOutOfStep { machine: String, cause: String },
@@ -65,9 +63,7 @@ pub enum Wait {
          {cause}. Change the spec, or give the annotation etcd.cluster.x-k8s.io/retry a new value"
     )]
     RolledBack { machine: String, version: EtcdVersion, cause: String },
-    #[error(
-        "member {machine} has too little free disk to be defragmented; free some or grow the disk"
-    )]
+    #[error("member {machine} has too little free disk to be defragmented; free some or grow the disk")]
     NoRoomToDefragment { machine: String },
     #[error("the store has reached its quota and refuses writes; space is being reclaimed")]
     Reclaiming,
@@ -117,13 +113,10 @@ impl Wait {
 
     pub fn activity(&self) -> Activity {
         match self {
-            Self::Blocked {
-                reason: "WaitingForInfrastructure" | "WaitingForEndpoint" | "Provisioning",
-                ..
-            } => Activity::Working,
-            Self::MemberUnhealthy { .. }
-            | Self::RemovingFailed { .. }
-            | Self::BackingOff { .. } => Activity::Repairing,
+            Self::Blocked { reason: "WaitingForInfrastructure" | "WaitingForEndpoint" | "Provisioning", .. } => {
+                Activity::Working
+            }
+            Self::MemberUnhealthy { .. } | Self::RemovingFailed { .. } | Self::BackingOff { .. } => Activity::Repairing,
             Self::Blocked { .. }
             | Self::OutOfSight { .. }
             | Self::NoQuorum { .. }

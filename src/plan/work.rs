@@ -16,10 +16,7 @@ impl Planner<'_> {
     pub(super) fn objection(&self, machine: &str) -> Option<Wait> {
         for (name, _) in self.each(Role::is_voter).filter(|(name, _)| *name != machine) {
             if !self.plan.healthy.contains(name) || self.settled(name).is_none() {
-                return Some(Wait::AgentOutOfStep {
-                    cause: self.trouble(name),
-                    machine: name.clone(),
-                });
+                return Some(Wait::AgentOutOfStep { cause: self.trouble(name), machine: name.clone() });
             }
             match &self.seen.endpoint {
                 Ok(endpoint) if endpoint.healthy.contains(name) => {}
@@ -73,8 +70,7 @@ impl Planner<'_> {
             && (self.plan.ledger.machines.get(name).is_none_or(|r| self.is_gone(name, r))
                 || (work.task != Task::Reboot && self.elapsed(started, self.intent.grace)));
         // A member that waits for quorum is not slow by its own fault.
-        let overdue = (view.is_some() || (lone && answers))
-            && self.elapsed(started, self.intent.join_timeout);
+        let overdue = (view.is_some() || (lone && answers)) && self.elapsed(started, self.intent.join_timeout);
         if vanished || self.is_crashing(name) || (overdue && !self.fall_back(name, view)) {
             // From here on the member is treated like any other that has failed.
             self.plan.ledger.work = None;
@@ -92,14 +88,12 @@ impl Planner<'_> {
             self.say(&work, self.trouble(name));
         } else if let Some(wait) = self.objection(name) {
             self.wait(wait);
-        } else if voters.len() > 1 && self.seen.endpoint.iter().any(|e| e.registered.contains(name))
-        {
+        } else if voters.len() > 1 && self.seen.endpoint.iter().any(|e| e.registered.contains(name)) {
             self.say(&work, "it is leaving the endpoint".into());
         } else if voters.len() > 1 && member == Some(view.leader) && self.own_view(name).is_some() {
             self.say(&work, "it is handing over leadership".into());
             let others = voters.iter().filter(|(other, _)| other != name);
-            let heir =
-                others.min_by_key(|(other, record)| (self.is_doomed(other, record), record.born));
+            let heir = others.min_by_key(|(other, record)| (self.is_doomed(other, record), record.born));
             if let Some(to) = heir.and_then(|(_, record)| record.role.member()) {
                 let (members, operation) = (view.members.clone(), Operation::MoveLeader { to });
                 self.plan.steps.push(Step::Etcd { via: name.clone(), members, operation });
@@ -116,8 +110,7 @@ impl Planner<'_> {
 
     fn start(&mut self, work: Work) {
         let name = work.machine.clone();
-        let Some(current) = self.plan.ledger.machines.get(&name).map(|r| r.order.process.clone())
-        else {
+        let Some(current) = self.plan.ledger.machines.get(&name).map(|r| r.order.process.clone()) else {
             return;
         };
         let wanted = self.wanted_process(&current);
@@ -128,9 +121,7 @@ impl Planner<'_> {
                 record.fallback = (old != wanted).then_some(old);
                 (record.order.process, record.order.staged) = (wanted, None);
             }
-            Task::Reboot => {
-                (record.order.reboots, record.reboot_due) = (record.order.reboots + 1, false)
-            }
+            Task::Reboot => (record.order.reboots, record.reboot_due) = (record.order.reboots + 1, false),
             Task::Defragment => {
                 record.order.defrag.count += 1;
                 record.order.defrag.compact_to = reclaim.map(|reclaim| reclaim.revision);

@@ -27,8 +27,7 @@ pub fn prove(token: &Redacted, key_fingerprint: &str) -> String {
 }
 
 pub fn verify_proof(token: &Redacted, key_fingerprint: &str, proof: &str) -> bool {
-    hex::decode(proof)
-        .is_ok_and(|tag| hmac::verify(&key(token), key_fingerprint.as_bytes(), &tag).is_ok())
+    hex::decode(proof).is_ok_and(|tag| hmac::verify(&key(token), key_fingerprint.as_bytes(), &tag).is_ok())
 }
 
 fn key(token: &Redacted) -> hmac::Key {

@@ -45,16 +45,13 @@ pub struct Channel<S> {
 
 impl<S: AsyncRead + AsyncWrite + Unpin> Channel<S> {
     pub fn new(stream: S) -> Self {
-        let frames =
-            LengthDelimitedCodec::builder().max_frame_length(MAX_MESSAGE_BYTES).new_framed(stream);
+        let frames = LengthDelimitedCodec::builder().max_frame_length(MAX_MESSAGE_BYTES).new_framed(stream);
         Self { frames, heard: Instant::now() }
     }
 
     pub async fn send(&mut self, message: &impl Serialize) -> Result<(), FrameError> {
         let frame = tokio_util::bytes::Bytes::from(serde_json::to_vec(message)?);
-        Ok(timeout(SILENCE_TIMEOUT, self.frames.send(frame))
-            .await
-            .or(Err(FrameError::Silent))??)
+        Ok(timeout(SILENCE_TIMEOUT, self.frames.send(frame)).await.or(Err(FrameError::Silent))??)
     }
 
     /// Safe to cancel: no message is lost, and the silence timeout keeps running.

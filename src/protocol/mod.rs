@@ -9,9 +9,7 @@ mod frame;
 mod report;
 pub mod tls;
 
-pub use desired::{
-    Credentials, Defrag, Desired, Leaf, Order, Permit, Process, Release, Setting, Source,
-};
+pub use desired::{Credentials, Defrag, Desired, Leaf, Order, Permit, Process, Release, Setting, Source};
 pub use enrolment::{AgentConfig, prove, verify_proof};
 pub use frame::{Channel, FrameError, MAX_MESSAGE_BYTES};
 pub use report::{Alarm, AlarmKind, Data, EtcdStatus, Member, Report, View};

@@ -31,11 +31,7 @@ fn private_key(pem: &str) -> Result<PrivateKeyDer<'static>, Error> {
 }
 
 /// The agent's side: only holders of a client certificate from `control_cas` get in.
-pub fn agent_config(
-    certificate: &str,
-    key: &str,
-    control_cas: &str,
-) -> Result<ServerConfig, Error> {
+pub fn agent_config(certificate: &str, key: &str, control_cas: &str) -> Result<ServerConfig, Error> {
     let mut roots = RootCertStore::empty();
     for ca in certificates(control_cas)? {
         roots.add(ca)?;

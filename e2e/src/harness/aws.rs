@@ -56,11 +56,7 @@ fn describe(record: &ResourceRecordSet) -> String {
 /// Every balancer, target group and record, whoever made it.
 pub fn inventory() -> Result<BTreeSet<String>> {
     let records = records()?;
-    Ok(balancers()?
-        .into_iter()
-        .chain(target_groups()?)
-        .chain(records.iter().map(describe))
-        .collect())
+    Ok(balancers()?.into_iter().chain(target_groups()?).chain(records.iter().map(describe)).collect())
 }
 
 /// What is in front of one store.
@@ -144,8 +140,7 @@ impl Site {
     }
 
     pub fn deregister(&self, address: IpAddr) -> Result<()> {
-        let target =
-            TargetDescription::builder().id(address.to_string()).port(ports::CLIENT.into());
+        let target = TargetDescription::builder().id(address.to_string()).port(ports::CLIENT.into());
         let request = aws()?.elb.deregister_targets().target_group_arn(self.target_group()?);
         call(request.targets(target.build()).send()).map(drop)
     }

@@ -7,8 +7,7 @@ use tokio::runtime::Runtime;
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub static RUNTIME: LazyLock<Runtime> =
-    LazyLock::new(|| Runtime::new().expect("the host allows a few threads"));
+pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("the host allows a few threads"));
 
 pub fn call<T, E: Into<anyhow::Error>>(request: impl Future<Output = Result<T, E>>) -> Result<T> {
     call_within(CALL_TIMEOUT, request)

@@ -7,9 +7,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use capi_etcd::api::names::secret;
-use etcd_client::{
-    Certificate, Client, CompactionOptions, ConnectOptions, DeleteOptions, GetOptions, TlsOptions,
-};
+use etcd_client::{Certificate, Client, CompactionOptions, ConnectOptions, DeleteOptions, GetOptions, TlsOptions};
 
 use super::{
     Store,
@@ -74,17 +72,12 @@ impl Etcd {
     pub fn keys(&mut self, prefix: &str) -> Result<BTreeSet<String>> {
         let options = GetOptions::new().with_prefix().with_keys_only();
         let answer = call(self.client.get(prefix, Some(options)))?;
-        Ok(answer
-            .kvs()
-            .iter()
-            .map(|pair| String::from_utf8_lossy(pair.key()).into_owned())
-            .collect())
+        Ok(answer.kvs().iter().map(|pair| String::from_utf8_lossy(pair.key()).into_owned()).collect())
     }
 
     /// Writes `count` keys of 1 MiB under `prefix`.
     pub fn fill(&mut self, prefix: &str, count: usize) -> Result<()> {
-        (0..count)
-            .try_for_each(|number| self.put(&format!("{prefix}{number}"), vec![b'x'; 1 << 20]))
+        (0..count).try_for_each(|number| self.put(&format!("{prefix}{number}"), vec![b'x'; 1 << 20]))
     }
 
     pub fn delete(&mut self, prefix: &str) -> Result<()> {
@@ -95,15 +88,13 @@ impl Etcd {
     pub fn compact(&mut self) -> Result<()> {
         let answer = call(self.client.get("any", None))?;
         let revision = answer.header().context("the answer has no header")?.revision();
-        call(self.client.compact(revision, Some(CompactionOptions::new().with_physical())))
-            .map(drop)
+        call(self.client.compact(revision, Some(CompactionOptions::new().with_physical()))).map(drop)
     }
 
     /// Each member's peer URL and whether it is a learner, in order.
     pub(super) fn members(&mut self) -> Result<Vec<(String, bool)>> {
         let answer = call_within(REQUEST_TIMEOUT, self.client.member_list())?;
-        let mut members: Vec<_> =
-            answer.members().iter().map(|m| (m.peer_urls().join(","), m.is_learner())).collect();
+        let mut members: Vec<_> = answer.members().iter().map(|m| (m.peer_urls().join(","), m.is_learner())).collect();
         members.sort();
         Ok(members)
     }

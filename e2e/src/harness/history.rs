@@ -56,11 +56,7 @@ impl History {
                 let mut sink = locked(&sink);
                 match event {
                     Ok(Event::InitApply(object) | Event::Apply(object) | Event::Delete(object)) => {
-                        sink.push(Ok(Change {
-                            at: Timestamp::now(),
-                            object: json!(object),
-                            is_gone,
-                        }));
+                        sink.push(Ok(Change { at: Timestamp::now(), object: json!(object), is_gone }));
                     }
                     Ok(Event::Init) => {}
                     Ok(Event::InitDone) => {

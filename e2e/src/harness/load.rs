@@ -75,20 +75,12 @@ impl Load {
         for field in ["endpoints", "clusterID"] {
             let mut values: Vec<_> = versions.iter().map(|v| &v["status"][field]).collect();
             values.dedup();
-            ensure!(
-                values.len() == 1 && !values[0].is_null(),
-                "status.{field} has been {values:?}"
-            );
+            ensure!(values.len() == 1 && !values[0].is_null(), "status.{field} has been {values:?}");
         }
         if self.is_planned {
             ensure!(tally.failed == 0, "{} requests failed for {PATIENCE:?}", tally.failed);
-            for available in versions.iter().map(|version| version.condition(condition::AVAILABLE))
-            {
-                ensure!(
-                    available["status"] == "True",
-                    "there was a moment of {}",
-                    describe(available)
-                );
+            for available in versions.iter().map(|version| version.condition(condition::AVAILABLE)) {
+                ensure!(available["status"] == "True", "there was a moment of {}", describe(available));
             }
         }
         Ok(())

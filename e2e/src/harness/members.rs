@@ -43,9 +43,7 @@ impl Store {
     /// Checks that each machine's etcd serves a linearizable read. It takes no manager and no DNS.
     pub fn every_member_serves(self) -> Result<()> {
         let machines = self.machines()?;
-        machines
-            .iter()
-            .try_for_each(|machine| lab::on(machine, "etcdctl endpoint health").map(drop))
+        machines.iter().try_for_each(|machine| lab::on(machine, "etcdctl endpoint health").map(drop))
     }
 
     /// Asks etcd itself.

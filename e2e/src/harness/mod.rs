@@ -33,7 +33,7 @@ pub mod prelude {
     pub use serde_json::{Value, json};
 
     pub use super::{
-        Etcd, History, Identity, Json, Kind, Load, Manifest, Store, at_exit, aws, lab, objects,
-        refused, say, stays, until, within,
+        Etcd, History, Identity, Json, Kind, Load, Manifest, Store, at_exit, aws, lab, objects, refused, say, stays,
+        until, within,
     };
 }

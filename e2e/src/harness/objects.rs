@@ -6,9 +6,7 @@ use anyhow::{Context, Result, ensure};
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::{
     Api, Client,
-    api::{
-        ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams,
-    },
+    api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams},
 };
 use serde_json::{Value, json};
 
@@ -57,8 +55,7 @@ impl Kind {
     pub const ETCD_CLUSTER: Self = Self("etcd.cluster.x-k8s.io", "v1alpha1", "EtcdCluster");
     pub const CLUSTER: Self = Self("cluster.x-k8s.io", "v1beta2", "Cluster");
     pub const MACHINE: Self = Self("cluster.x-k8s.io", "v1beta2", "Machine");
-    pub const CONTROL_PLANE: Self =
-        Self("controlplane.cluster.x-k8s.io", "v1beta2", "KubeadmControlPlane");
+    pub const CONTROL_PLANE: Self = Self("controlplane.cluster.x-k8s.io", "v1beta2", "KubeadmControlPlane");
     pub const LAB_MACHINE: Self = Self(INFRASTRUCTURE, "v1alpha1", "LabMachine");
     pub const LEGACY_LAB_MACHINE: Self = Self(INFRASTRUCTURE, "v1alpha1", "LegacyLabMachine");
     pub const SECRET: Self = Self("", "v1", "Secret");
@@ -128,9 +125,7 @@ pub(super) fn read_secret_data(name: &str) -> Result<BTreeMap<String, String>> {
 }
 
 pub fn write_secret(name: &str, data: Value) -> Result<()> {
-    manifest::apply(&[
-        json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data}),
-    ])
+    manifest::apply(&[json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data})])
 }
 
 pub fn from_base64(encoded: &Value) -> Result<String> {

@@ -85,8 +85,7 @@ impl Store {
     /// Checks that the Machines are exactly these, and that none is being deleted.
     pub fn keeps(self, machines: &[String]) -> Result<()> {
         let now = Kind::MACHINE.list(&self.selector())?;
-        let now: Vec<_> =
-            now.iter().map(|machine| (machine.name(), machine.is_deleting())).collect();
+        let now: Vec<_> = now.iter().map(|machine| (machine.name(), machine.is_deleting())).collect();
         let wanted: Vec<_> = machines.iter().map(|name| (name.as_str(), false)).collect();
         ensure!(now == wanted, "Machines and whether they are deleted: {now:?}, not {machines:?}");
         Ok(())
@@ -108,8 +107,7 @@ impl Store {
     /// How many Machines each failure domain holds, from few to many.
     pub fn spread(self) -> Result<[usize; 3]> {
         let machines = Kind::MACHINE.list(&self.selector())?;
-        let count =
-            |zone: &str| machines.iter().filter(|m| m["spec"]["failureDomain"] == zone).count();
+        let count = |zone: &str| machines.iter().filter(|m| m["spec"]["failureDomain"] == zone).count();
         let mut counts = ["zone-a", "zone-b", "zone-c"].map(count);
         counts.sort_unstable();
         Ok(counts)
@@ -126,8 +124,7 @@ impl Store {
 
     pub fn event_reasons(self) -> Result<BTreeSet<String>> {
         let (object, events) = (self.object()?, Kind::EVENT.list("")?);
-        let ours =
-            events.iter().filter(|e| e["involvedObject"]["uid"] == object["metadata"]["uid"]);
+        let ours = events.iter().filter(|e| e["involvedObject"]["uid"] == object["metadata"]["uid"]);
         Ok(ours.map(|event| event["reason"].text().to_owned()).collect())
     }
 
@@ -146,7 +143,6 @@ impl Store {
 }
 
 pub(super) fn describe(condition: &Value) -> String {
-    let [kind, status, reason, message] =
-        ["type", "status", "reason", "message"].map(|field| condition[field].text());
+    let [kind, status, reason, message] = ["type", "status", "reason", "message"].map(|field| condition[field].text());
     format!("{kind}={status} {reason}: {message}")
 }

@@ -95,9 +95,7 @@ impl Tally {
                 self.acknowledged.push(key);
                 self.longest_stall = self.longest_stall.max(stall);
             }
-            Err(error) => {
-                *self.errors.entry(format!("{:.160}", format!("{error:#}"))).or_default() += 1
-            }
+            Err(error) => *self.errors.entry(format!("{:.160}", format!("{error:#}"))).or_default() += 1,
         }
     }
 }
@@ -133,9 +131,7 @@ impl Route {
 
     fn write(&mut self, key: &str) -> Result<()> {
         match self {
-            Self::Endpoint(etcd) => {
-                call_within(ATTEMPT_TIMEOUT, etcd.client.put(key, "written", None)).map(drop)
-            }
+            Self::Endpoint(etcd) => call_within(ATTEMPT_TIMEOUT, etcd.client.put(key, "written", None)).map(drop),
             Self::ApiServer(api) => call_within(ATTEMPT_TIMEOUT, async {
                 let metadata = ObjectMeta { name: Some(key.to_owned()), ..ObjectMeta::default() };
                 let object = ConfigMap { metadata, ..ConfigMap::default() };

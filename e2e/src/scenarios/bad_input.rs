@@ -40,10 +40,7 @@ fn refused_at_apply(manifest: &Manifest) -> Result<()> {
         ("spec.version", json!({"version": "v3.6.5"})),
         ("spec.endpoint.dns.name", dns(json!({"name": "under_score.lab.internal"}))),
         ("spec.endpoint.dns.name", dns(json!({"name": "https://etcd.lab.internal"}))),
-        (
-            "spec.etcd.extraArgs",
-            json!({"etcd": {"extraArgs": [{"name": "data-dir", "value": "/"}]}}),
-        ),
+        ("spec.etcd.extraArgs", json!({"etcd": {"extraArgs": [{"name": "data-dir", "value": "/"}]}})),
     ];
     for (field, spec) in mistakes {
         refused(manifest.clone().etcd(spec.clone()).dry_run(), &[field]).context(spec)?;
@@ -95,9 +92,7 @@ fn named_and_recovered_from(manifest: Manifest) -> Result<Store> {
     lab::fault("manager cut")?;
     manifest.only(&["LabMachineTemplate"]).apply()?;
 
-    let log_in = |id: &str| {
-        objects::write_secret(CREDENTIALS, json!({"AccessKeyID": id, "SecretAccessKey": "lab"}))
-    };
+    let log_in = |id: &str| objects::write_secret(CREDENTIALS, json!({"AccessKeyID": id, "SecretAccessKey": "lab"}));
     store.comes_to_say(condition::ENDPOINT_READY, &["CredentialsNotFound", CREDENTIALS])?;
     // Deleting the store takes credentials too.
     at_exit(move || log_in("lab"));

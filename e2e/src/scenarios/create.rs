@@ -34,12 +34,7 @@ pub fn run() -> Result<()> {
     say("no key is where it must not be, and a consumer is neither peer nor manager");
 
     store.control_plane_comes_up()?;
-    store.workload_kubectl(&[
-        "create",
-        "configmap",
-        "hello",
-        "--from-literal=to=dedicated-etcd",
-    ])?;
+    store.workload_kubectl(&["create", "configmap", "hello", "--from-literal=to=dedicated-etcd"])?;
     let stored = Etcd::of(store)?.get("/registry/configmaps/default/hello")?;
     ensure!(stored.is_some_and(|value| value.contains("dedicated-etcd")), "it is not in etcd");
     until("the control plane has EtcdClusterHealthy", || {
@@ -55,9 +50,7 @@ pub fn run() -> Result<()> {
 }
 
 fn etcd_is_ready_before_the_control_plane(store: Store) -> Result<()> {
-    until("there is a control-plane Machine", || {
-        store.control_plane_machines()?.pop().context("there is none")
-    })?;
+    until("there is a control-plane Machine", || store.control_plane_machines()?.pop().context("there is none"))?;
     // One try, at once, with what that machine is given.
     let cas = objects::read_secret(&secret::control_plane_ca(store.name), "tls.crt")?;
     let identity = Identity::in_secret(&secret::control_plane_client(store.name))?;
@@ -87,10 +80,7 @@ fn disk_holds_no_ca_key(store: Store, machine: &str) -> Result<()> {
         // grep fails when it finds nothing, or when the machine deletes a file under it.
         lab::host_with_input(&["sh", "-c", r#"grep -rlsF -f - "$0" || true"#, &disk], line)
     };
-    ensure!(
-        !files_with("main", "tls.crt")?.is_empty(),
-        "the search does not even find the main CA"
-    );
+    ensure!(!files_with("main", "tls.crt")?.is_empty(), "the search does not even find the main CA");
     for ca in ["main", "peer", "control"] {
         let files = files_with(ca, "tls.key")?;
         ensure!(files.is_empty(), "the key of the {ca} CA is in {files}");
@@ -112,8 +102,7 @@ fn converged_manager_writes_nothing(store: Store) -> Result<()> {
 }
 
 fn pause_is_honoured(store: Store) -> Result<()> {
-    let pause =
-        move |paused: bool| Kind::CLUSTER.patch(store.name, json!({"spec": {"paused": paused}}));
+    let pause = move |paused: bool| Kind::CLUSTER.patch(store.name, json!({"spec": {"paused": paused}}));
     let connection = secret::connection(store.name);
     at_exit(move || pause(false));
     pause(true)?;
@@ -130,12 +119,8 @@ fn print_figures(history: &History, machines: &[String]) -> Result<()> {
     let mut last_start = Timestamp::MIN;
     for machine in machines {
         last_start = last_start.max(lab::started(machine, unit)?);
-        let status =
-            lab::on(machine, &format!("cat /proc/$(systemctl show -P MainPID {unit})/status"))?;
-        say(format!(
-            "figure: the agent on {machine} has {:.1} MiB resident",
-            resident_mib(&status)?
-        ));
+        let status = lab::on(machine, &format!("cat /proc/$(systemctl show -P MainPID {unit})/status"))?;
+        say(format!("figure: the agent on {machine} has {:.1} MiB resident", resident_mib(&status)?));
     }
     let manager = fs::read_to_string(lab::folder()?.join("run/capi-etcd-manager.pid"))?;
     let status = fs::read_to_string(format!("/proc/{}/status", manager.trim()))?;

@@ -5,9 +5,8 @@ use crate::harness::prelude::*;
 const HOLD: &str = "pre-terminate.delete.hook.machine.cluster.x-k8s.io/scenario";
 
 pub fn run() -> Result<()> {
-    let store = Manifest::control_plane("delete")?
-        .merge("MachineDeployment", "-md-0", json!({"replicas": 1}))
-        .create()?;
+    let store =
+        Manifest::control_plane("delete")?.merge("MachineDeployment", "-md-0", json!({"replicas": 1})).create()?;
     halfway_through_creation()?;
     store.control_plane_comes_up()?;
     let worker = until("a worker has joined", || {

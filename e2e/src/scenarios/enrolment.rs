@@ -13,17 +13,13 @@ const CONFIG: &str = AgentConfig::PATH;
 const STATE: &str = "/var/lib/capi-etcd";
 
 pub fn run() -> Result<()> {
-    let spoil_token =
-        format!(r#"cp -p {CONFIG} /root/agent.json; sed -i 's/"token": *"/&x/' {CONFIG}"#);
+    let spoil_token = format!(r#"cp -p {CONFIG} /root/agent.json; sed -i 's/"token": *"/&x/' {CONFIG}"#);
     let store = Manifest::standalone("enrolment")?
         .etcd(json!({"replicas": 1, "machineTemplate": {"preEtcdCommands": [spoil_token]}}))
         .apply()?;
     let (machine, address) = store.first_machine()?;
     let with_agent_stopped = |script: &str| {
-        lab::on(
-            &machine,
-            &format!("systemctl stop capi-etcd-agent; {script}; systemctl start capi-etcd-agent"),
-        )
+        lab::on(&machine, &format!("systemctl stop capi-etcd-agent; {script}; systemctl start capi-etcd-agent"))
     };
     let true_token = format!("cp -p /root/agent.json {CONFIG}");
 

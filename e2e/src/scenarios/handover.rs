@@ -23,9 +23,11 @@ fn miswired(name: &'static str, wiring: &str) -> Result<Manifest> {
     let elsewhere = format!("https://elsewhere.{}:2379", lab::setting("LAB_DNS_ZONE")?);
     let etcd = json!({"etcd": {"external": {"endpoints": [elsewhere]}}});
     let spec = json!({"kubeadmConfigSpec": {"clusterConfiguration": etcd}});
-    Ok(Manifest::control_plane(name)?
-        .etcd(json!({"replicas": 1, "controlPlaneWiring": wiring}))
-        .merge("KubeadmControlPlane", "-control-plane", spec))
+    Ok(Manifest::control_plane(name)?.etcd(json!({"replicas": 1, "controlPlaneWiring": wiring})).merge(
+        "KubeadmControlPlane",
+        "-control-plane",
+        spec,
+    ))
 }
 
 fn etcd_settings(store: Store) -> Result<Value> {
@@ -36,10 +38,7 @@ fn etcd_settings(store: Store) -> Result<Value> {
 fn is_wired(store: Store) -> Result<()> {
     store.comes_to_say(condition::CONTROL_PLANE_WIRED, &["=True Wired"])?;
     let settings = etcd_settings(store)?;
-    ensure!(
-        settings["external"]["endpoints"] == json!([aws::Site::of(store)?.url()]),
-        "{settings}"
-    );
+    ensure!(settings["external"]["endpoints"] == json!([aws::Site::of(store)?.url()]), "{settings}");
     until("the gate is open", || store.control_plane_machines()?.pop().context("no Machine yet"))?;
     Ok(())
 }
@@ -48,8 +47,7 @@ fn verify_holds_the_gate() -> Result<()> {
     let store = miswired("verify", "Verify")?.without_booting_the_control_plane().apply()?;
     let before = etcd_settings(store)?;
     until("the store serves", || Etcd::of(store)?.get("any"))?;
-    let message =
-        store.comes_to_say(condition::CONTROL_PLANE_WIRED, &["=False EndpointsDiffer"])?;
+    let message = store.comes_to_say(condition::CONTROL_PLANE_WIRED, &["=False EndpointsDiffer"])?;
     stays(3, "Verify holds the gate and writes nothing", || {
         Kind::SECRET.absent(&secret::control_plane_client(store.name))?;
         ensure!(store.control_plane_machines()?.is_empty(), "there is a control-plane Machine");
@@ -62,8 +60,7 @@ fn verify_holds_the_gate() -> Result<()> {
 }
 
 fn stacked_etcd_is_left_alone() -> Result<()> {
-    let store =
-        Manifest::flavor("stacked", "stacked")?.without_booting_the_control_plane().apply()?;
+    let store = Manifest::flavor("stacked", "stacked")?.without_booting_the_control_plane().apply()?;
     let own_ca = secret::control_plane_ca(store.name);
     let ca = until("the control plane has made its own CA", || Identity::in_secret(&own_ca))?;
     let before = etcd_settings(store)?;

@@ -9,8 +9,7 @@ pub fn run() -> Result<()> {
     let legacy = Manifest::standalone("legacy")?.etcd(legacy);
     founded_in_parallel(legacy.etcd(json!({"replicas": 5})), [1, 2, 2])?;
     // Cluster API copies no address to the Machine of an InfraMachine that is not provisioned.
-    let unready =
-        Manifest::standalone("unprovisioned")?.machines(json!({"neverProvisioned": true}));
+    let unready = Manifest::standalone("unprovisioned")?.machines(json!({"neverProvisioned": true}));
     founded_in_parallel(unready.etcd(json!({"replicas": 7})), [2, 2, 3])?;
     customised()
 }
@@ -63,8 +62,7 @@ fn customised() -> Result<()> {
         ensure!(printed == wanted, "`{script}` printed {printed:?}, not {wanted:?}");
     }
     let identity = Identity::in_secret(&secret::connection(store.name))?;
-    Etcd::connect(&aws::Site::of(store)?.url(), &ca, &identity)?
-        .put("trusting", "only our own CA")?;
+    Etcd::connect(&aws::Site::of(store)?.url(), &ca, &identity)?.put("trusting", "only our own CA")?;
 
     let is_marked = |kind: Kind, tier: &str, team: &str| -> Result<()> {
         let metadata = &kind.get(&machine)?["metadata"];
@@ -76,9 +74,7 @@ fn customised() -> Result<()> {
     is_marked(Kind::LAB_MACHINE, "gold", "a")?;
     let metadata = json!({"labels": {"tier": "silver"}, "annotations": {"example.com/team": "b"}});
     store.change(json!({"machineTemplate": {"metadata": metadata}}))?;
-    store.converges_with("labels and annotations change in place", || {
-        is_marked(Kind::MACHINE, "silver", "b")
-    })?;
+    store.converges_with("labels and annotations change in place", || is_marked(Kind::MACHINE, "silver", "b"))?;
     store.keeps(&[machine])
 }
 
@@ -88,17 +84,8 @@ fn own_rsa_ca(secret_name: &str) -> Result<String> {
     let file = tempfile::NamedTempFile::new()?;
     fs::write(&file, &key)?;
     let path = file.path().display().to_string();
-    let certificate = lab::host(&[
-        "openssl",
-        "req",
-        "-x509",
-        "-subj",
-        "/CN=own CA",
-        "-days",
-        "3650",
-        "-key",
-        &path,
-    ])? + "\n";
+    let certificate =
+        lab::host(&["openssl", "req", "-x509", "-subj", "/CN=own CA", "-days", "3650", "-key", &path])? + "\n";
     objects::write_secret(secret_name, json!({"tls.crt": certificate, "tls.key": key}))?;
     Ok(certificate)
 }

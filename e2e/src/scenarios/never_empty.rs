@@ -23,8 +23,7 @@ pub fn run() -> Result<()> {
         Ok(())
     };
 
-    let prune =
-        ["kubectl", "delete", "etcdcluster", store.name, "--cascade=foreground", "--wait=false"];
+    let prune = ["kubectl", "delete", "etcdcluster", store.name, "--cascade=foreground", "--wait=false"];
     refused(lab::host(&prune), &["in use", annotation::FORCE_DELETE])?;
     ensure!(!store.object()?.is_deleting(), "the EtcdCluster is being deleted");
 

@@ -151,8 +151,7 @@ impl Summary {
         if let Some(expiry) = self.client_certificate_expiry {
             self.status.client_certificate_expiry = expiry.map(Time);
         }
-        (self.status.observed_generation, self.status.selector) =
-            (generation, Some(scope.selector()));
+        (self.status.observed_generation, self.status.selector) = (generation, Some(scope.selector()));
         if self.status != before {
             let resource = ApiResource::erase::<EtcdCluster>(&());
             apply_status(&scope.etcd_api(), &resource, &scope.name, json!(self.status)).await?;
@@ -179,13 +178,10 @@ pub async fn write_conditions(
 ) -> Result<(), Error> {
     let earlier: Vec<Condition> =
         serde_json::from_value(object.data["status"]["conditions"].clone()).unwrap_or_default();
-    let ours: Vec<_> = verdicts
-        .iter()
-        .map(|verdict| verdict.after(&earlier, object.metadata.generation, scope.now))
-        .collect();
+    let ours: Vec<_> =
+        verdicts.iter().map(|verdict| verdict.after(&earlier, object.metadata.generation, scope.now)).collect();
     if ours.iter().all(|condition| earlier.contains(condition)) {
         return Ok(());
     }
-    apply_status(&scope.api(resource), resource, &object.name_any(), json!({"conditions": ours}))
-        .await
+    apply_status(&scope.api(resource), resource, &object.name_any(), json!({"conditions": ours})).await
 }

@@ -36,10 +36,8 @@ impl Summary {
         let mut versions = Vec::new();
         let members = ledger.machines.iter().filter_map(|(name, record)| {
             let id = record.role.member()?;
-            let reported =
-                seen.agents.get(name).and_then(|report| report.as_ref().ok()?.etcd.as_ref());
-            let version =
-                reported.map_or(record.order.process.release.version, |etcd| etcd.version);
+            let reported = seen.agents.get(name).and_then(|report| report.as_ref().ok()?.etcd.as_ref());
+            let version = reported.map_or(record.order.process.release.version, |etcd| etcd.version);
             versions.push(version);
             Some(MemberStatus {
                 machine: name.clone(),
@@ -54,29 +52,23 @@ impl Summary {
         self.status.members = members.collect();
         self.status.version = versions.iter().min().map(ToString::to_string);
         self.status.cluster_id = ledger.cluster.map(|id| id.to_string());
-        self.status.endpoints =
-            if ledger.published { scope.etcd.spec.endpoint.urls() } else { Vec::new() };
+        self.status.endpoints = if ledger.published { scope.etcd.spec.endpoint.urls() } else { Vec::new() };
         self.status.replicas = seen.machines.len().try_into().ok();
         self.status.ready_replicas = plan.healthy.len().try_into().ok();
     }
 
     fn describe_availability(&mut self, plan: &Plan) {
-        let (reason, message) = plan
-            .wait
-            .as_ref()
-            .map_or(("NotAvailable", String::new()), |w| (w.reason(), w.to_string()));
+        let (reason, message) =
+            plan.wait.as_ref().map_or(("NotAvailable", String::new()), |w| (w.reason(), w.to_string()));
         let unseen = matches!(plan.wait, Some(Wait::OutOfSight { .. }));
         let alarm = plan.view.iter().flat_map(|view| &view.alarms).map(|alarm| alarm.kind).max();
         match alarm {
             Some(_) if plan.wait.is_some() && reason == Wait::StoreFull.reason() => {
                 self.set(condition::AVAILABLE, false, reason, message)
             }
-            Some(AlarmKind::NoSpace) => self.set(
-                condition::AVAILABLE,
-                false,
-                "NoSpace",
-                "the store has reached its quota and refuses writes",
-            ),
+            Some(AlarmKind::NoSpace) => {
+                self.set(condition::AVAILABLE, false, "NoSpace", "the store has reached its quota and refuses writes")
+            }
             Some(AlarmKind::Corrupt) => self.set(
                 condition::AVAILABLE,
                 false,
@@ -90,8 +82,7 @@ impl Summary {
         }
 
         let voters = self.status.members.iter().filter(|member| !member.learner);
-        let unhealthy: Vec<_> =
-            voters.filter(|member| !member.healthy).map(|member| member.machine.as_str()).collect();
+        let unhealthy: Vec<_> = voters.filter(|member| !member.healthy).map(|member| member.machine.as_str()).collect();
         if plan.ledger.cluster.is_none() || unseen {
             self.set(condition::MEMBERS_HEALTHY, None, "NoMemberSeen", "");
         } else if unhealthy.is_empty() {
@@ -103,16 +94,12 @@ impl Summary {
     }
 
     fn describe_changes(&mut self, scope: &Scope<'_>, intent: &Intent, plan: &Plan) {
-        let live: Vec<_> =
-            plan.ledger.machines.values().filter(|record| record.role.is_live()).collect();
-        let current = live
-            .iter()
-            .filter(|r| !intent.outdates(r, scope.now) && intent.is_met_by(&r.order.process))
-            .count();
+        let live: Vec<_> = plan.ledger.machines.values().filter(|record| record.role.is_live()).collect();
+        let current =
+            live.iter().filter(|r| !intent.outdates(r, scope.now) && intent.is_met_by(&r.order.process)).count();
         let voters = live.iter().filter(|record| record.role.is_voter()).count();
         self.status.up_to_date_replicas = current.try_into().ok();
-        let repairing =
-            plan.wait.as_ref().is_some_and(|wait| wait.activity() == Activity::Repairing);
+        let repairing = plan.wait.as_ref().is_some_and(|wait| wait.activity() == Activity::Repairing);
         for (kind, status, yes, no) in [
             (condition::MACHINES_UP_TO_DATE, current == live.len(), "UpToDate", "NotUpToDate"),
             (condition::ROLLING_OUT, current != live.len(), "RollingOut", "NotRollingOut"),

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use aws_sdk_elasticloadbalancingv2::types::{
-    IpAddressType, LoadBalancer, LoadBalancerAttribute, LoadBalancerSchemeEnum,
-    LoadBalancerStateEnum, LoadBalancerTypeEnum,
+    IpAddressType, LoadBalancer, LoadBalancerAttribute, LoadBalancerSchemeEnum, LoadBalancerStateEnum,
+    LoadBalancerTypeEnum,
 };
 use tracing::info;
 
@@ -56,10 +56,7 @@ impl Session<'_> {
         }
     }
 
-    async fn identify_balancer(
-        &self,
-        mut listed: Vec<LoadBalancer>,
-    ) -> Result<Found<Balancer>, Error> {
+    async fn identify_balancer(&self, mut listed: Vec<LoadBalancer>) -> Result<Found<Balancer>, Error> {
         let Some(described) = listed.pop() else {
             return Ok(Found::Nothing);
         };
@@ -108,17 +105,11 @@ impl Session<'_> {
                     reason.unwrap_or("no reason given")
                 )))
             }
-            _ => Ok(Some(format!(
-                "load balancer {object} is provisioning, which takes a few minutes"
-            ))),
+            _ => Ok(Some(format!("load balancer {object} is provisioning, which takes a few minutes"))),
         }
     }
 
-    pub(super) async fn configure_balancer(
-        &self,
-        balancer: &Balancer,
-        network: &Network,
-    ) -> Result<(), Error> {
+    pub(super) async fn configure_balancer(&self, balancer: &Balancer, network: &Network) -> Result<(), Error> {
         self.ensure_cross_zone(balancer).await?;
         if balancer.state() == Some(&LoadBalancerStateEnum::Provisioning) {
             return Ok(());
@@ -140,11 +131,7 @@ impl Session<'_> {
         Ok(())
     }
 
-    async fn ensure_security_groups(
-        &self,
-        balancer: &Balancer,
-        network: &Network,
-    ) -> Result<(), Error> {
+    async fn ensure_security_groups(&self, balancer: &Balancer, network: &Network) -> Result<(), Error> {
         let current: BTreeSet<_> = balancer.described.security_groups().iter().collect();
         let wanted: BTreeSet<_> = network.security_group_ids.iter().collect();
         if current != wanted {
@@ -163,8 +150,7 @@ impl Session<'_> {
     /// Only adds: taking a subnet away cuts the connections through its zone.
     async fn ensure_subnets(&self, balancer: &Balancer, network: &Network) -> Result<(), Error> {
         let zones = balancer.described.availability_zones();
-        let mut subnets: BTreeSet<_> =
-            zones.iter().filter_map(|zone| zone.subnet_id.clone()).collect();
+        let mut subnets: BTreeSet<_> = zones.iter().filter_map(|zone| zone.subnet_id.clone()).collect();
         let before = subnets.len();
         subnets.extend(network.subnet_ids.iter().cloned());
         if subnets.len() > before {

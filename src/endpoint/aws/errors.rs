@@ -44,71 +44,49 @@ impl From<Failure> for Error {
     }
 }
 
-fn refusal(
-    action: &str,
-    failed: &str,
-    code: &str,
-    message: Option<&str>,
-    status: Option<u16>,
-) -> Error {
+fn refusal(action: &str, failed: &str, code: &str, message: Option<&str>, status: Option<u16>) -> Error {
     let said = match message {
         Some(message) => format!("{failed}: {code}: {}", message.trim_end_matches('.')),
         None => format!("{failed}: {code}"),
     };
     // AWS's text is dropped here: it can quote the signed request, session token included.
-    let bad_credentials = || {
-        Error::Denied(format!(
-            "{failed}: AWS rejected the credentials ({code}); correct or renew them"
-        ))
-    };
+    let bad_credentials =
+        || Error::Denied(format!("{failed}: AWS rejected the credentials ({code}); correct or renew them"));
     match code {
-        "AccessDenied" | "AccessDeniedException" | "UnauthorizedOperation" => Error::Denied(
-            format!("{said}; allow {action} with the provider's IAM policy, iam-policy.json"),
-        ),
-        "AuthFailure"
-        | "ExpiredToken"
-        | "IncompleteSignature"
-        | "InvalidClientTokenId"
-        | "SignatureDoesNotMatch" => bad_credentials(),
-        "PriorRequestNotComplete"
-        | "RequestLimitExceeded"
-        | "Throttling"
-        | "ThrottlingException" => Error::Throttled(format!(
-            "{said}; this is retried, and if it lasts, look for other busy clients in the account"
-        )),
-        "NoSuchHostedZone" => Error::Invalid(format!(
-            "{said}; check spec.endpoint.dns.route53.hostedZoneID and the credentials' account"
-        )),
-        "InvalidDomainName" | "InvalidInput" => {
-            Error::Invalid(format!("{said}; check spec.endpoint.dns"))
+        "AccessDenied" | "AccessDeniedException" | "UnauthorizedOperation" => {
+            Error::Denied(format!("{said}; allow {action} with the provider's IAM policy, iam-policy.json"))
         }
+        "AuthFailure" | "ExpiredToken" | "IncompleteSignature" | "InvalidClientTokenId" | "SignatureDoesNotMatch" => {
+            bad_credentials()
+        }
+        "PriorRequestNotComplete" | "RequestLimitExceeded" | "Throttling" | "ThrottlingException" => Error::Throttled(
+            format!("{said}; this is retried, and if it lasts, look for other busy clients in the account"),
+        ),
+        "NoSuchHostedZone" => {
+            Error::Invalid(format!("{said}; check spec.endpoint.dns.route53.hostedZoneID and the credentials' account"))
+        }
+        "InvalidDomainName" | "InvalidInput" => Error::Invalid(format!("{said}; check spec.endpoint.dns")),
         "AvailabilityZoneNotSupported"
         | "InvalidConfigurationRequest"
         | "InvalidSecurityGroup"
         | "InvalidSubnet"
         | "InvalidTarget"
         | "SubnetNotFound"
-        | "ValidationError" => {
-            Error::Invalid(format!("{said}; check spec.endpoint.loadBalancer.aws"))
+        | "ValidationError" => Error::Invalid(format!("{said}; check spec.endpoint.loadBalancer.aws")),
+        "OperationNotPermitted" => {
+            Error::Invalid(format!("{said}; lift the restriction in AWS, such as deletion protection"))
         }
-        "OperationNotPermitted" => Error::Invalid(format!(
-            "{said}; lift the restriction in AWS, such as deletion protection"
-        )),
         _ if code.starts_with("InvalidSubnetID.") || code.starts_with("InvalidGroup.") => {
             Error::Invalid(format!("{said}; check spec.endpoint.loadBalancer.aws"))
         }
-        _ if code.starts_with("TooMany") => {
-            Error::Unavailable(format!("{said}; raise the account's quota"))
-        }
+        _ if code.starts_with("TooMany") => Error::Unavailable(format!("{said}; raise the account's quota")),
         _ if matches!(status, Some(401 | 403)) => bad_credentials(),
         _ => Error::Unavailable(format!("{said}; this is retried")),
     }
 }
 
 fn no_answer(failed: &str, error: &(dyn std::error::Error + 'static)) -> Error {
-    let causes: Vec<_> = std::iter::successors(Some(error), |error| error.source())
-        .map(ToString::to_string)
-        .collect();
+    let causes: Vec<_> = std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string).collect();
     let causes = causes.join(": ");
     // The SDK reports a fruitless credential chain as a failure to dispatch, in a type that it
     // does not export.
@@ -118,9 +96,7 @@ fn no_answer(failed: &str, error: &(dyn std::error::Error + 'static)) -> Error {
              or set spec.endpoint.loadBalancer.aws.credentialsSecretName"
         ))
     } else {
-        Error::Unavailable(format!(
-            "{failed}: {causes}; check the region, and that the manager can reach AWS"
-        ))
+        Error::Unavailable(format!("{failed}: {causes}; check the region, and that the manager can reach AWS"))
     }
 }
 

@@ -10,21 +10,15 @@ use crate::domain::ports;
 use crate::endpoint::Error;
 
 impl Session<'_> {
-    pub(super) async fn ensure_listener(
-        &self,
-        balancer: &Balancer,
-        group: &Group,
-    ) -> Result<(), Error> {
+    pub(super) async fn ensure_listener(&self, balancer: &Balancer, group: &Group) -> Result<(), Error> {
         let client = &self.aws.elb;
         let listeners = all_pages(|marker| async move {
             let request = client.describe_listeners().load_balancer_arn(&balancer.arn);
-            elb!(self, "DescribeListeners", request.set_marker(marker))
-                .map(|page| (page.listeners, page.next_marker))
+            elb!(self, "DescribeListeners", request.set_marker(marker)).map(|page| (page.listeners, page.next_marker))
         })
         .await?;
         let port = i32::from(ports::CLIENT);
-        let forward =
-            Action::builder().r#type(ActionTypeEnum::Forward).target_group_arn(&group.arn).build();
+        let forward = Action::builder().r#type(ActionTypeEnum::Forward).target_group_arn(&group.arn).build();
         match listeners.iter().find(|listener| listener.port == Some(port)) {
             Some(listener) if passes_through_to(listener, group) => {}
             Some(listener) => {

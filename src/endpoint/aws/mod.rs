@@ -124,12 +124,7 @@ impl Aws {
 
     /// One pass towards a name that leads to exactly `targets`. It never waits for AWS to finish
     /// anything, and only reads once converged.
-    pub async fn ensure(
-        &self,
-        site: &Site,
-        network: &Network,
-        targets: &BTreeSet<IpAddr>,
-    ) -> Result<Observed, Error> {
+    pub async fn ensure(&self, site: &Site, network: &Network, targets: &BTreeSet<IpAddr>) -> Result<Observed, Error> {
         let session = Session::open(self, site)?;
         session.check_network(network)?;
         let balancer = session.find_balancer().await?.free_or_ours()?;

@@ -51,25 +51,16 @@ impl<T> Found<T> {
 impl Session<'_> {
     pub(super) fn tags(&self) -> Vec<Tag> {
         let owner = &self.site.owner;
-        [
-            (INSTANCE_TAG, &owner.instance),
-            (NAMESPACE_TAG, &owner.namespace),
-            (NAME_TAG, &owner.name),
-        ]
-        .map(|(key, value)| Tag::builder().key(key).value(value).build())
-        .into()
+        [(INSTANCE_TAG, &owner.instance), (NAMESPACE_TAG, &owner.namespace), (NAME_TAG, &owner.name)]
+            .map(|(key, value)| Tag::builder().key(key).value(value).build())
+            .into()
     }
 
     /// Reads the tags on `arn` to tell whose `resource` is.
     ///
     /// The result of a creation needs this too: AWS answers with the existing resource if someone
     /// else has just made one with the same name and settings.
-    pub(super) async fn identify<T>(
-        &self,
-        kind: &str,
-        arn: &str,
-        resource: T,
-    ) -> Result<Found<T>, Error> {
+    pub(super) async fn identify<T>(&self, kind: &str, arn: &str, resource: T) -> Result<Found<T>, Error> {
         let request = self.aws.elb.describe_tags().resource_arns(arn);
         let answer = match elb!(self, "DescribeTags", request) {
             Err(gone) if gone.is("LoadBalancerNotFound") || gone.is("TargetGroupNotFound") => {

@@ -4,9 +4,7 @@
 //! none. Route 53 therefore refuses the whole batch if the name has changed hands in between.
 
 use aws_sdk_route53::error::BuildError;
-use aws_sdk_route53::types::{
-    AliasTarget, ChangeAction, ResourceRecord, ResourceRecordSet, RrType,
-};
+use aws_sdk_route53::types::{AliasTarget, ChangeAction, ResourceRecord, ResourceRecordSet, RrType};
 use jiff::Timestamp;
 use tracing::info;
 
@@ -31,14 +29,10 @@ pub(super) struct Records {
 
 impl Session<'_> {
     /// `balancer` is ours, if there is one.
-    pub(super) async fn find_records(
-        &self,
-        balancer: Option<&Balancer>,
-    ) -> Result<Found<Records>, Failure> {
+    pub(super) async fn find_records(&self, balancer: Option<&Balancer>) -> Result<Found<Records>, Failure> {
         let ownership_name = names::ownership_record(self.site);
-        let is_ownership = |set: &ResourceRecordSet| {
-            set.r#type == RrType::Txt && canonical(&set.name) == ownership_name
-        };
+        let is_ownership =
+            |set: &ResourceRecordSet| set.r#type == RrType::Txt && canonical(&set.name) == ownership_name;
 
         // The ownership record sorts just after the name, so one call usually finds both.
         let mut sets = self.list_from(&self.site.dns_name).await?;
@@ -60,9 +54,7 @@ impl Session<'_> {
         let instance = ownership.as_ref().and_then(instance_in);
         let ours = match (&ownership, balancer) {
             (Some(_), _) => instance == Some(self.site.owner.instance.as_str()),
-            (None, Some(balancer)) => {
-                !sets.is_empty() && sets.iter().all(|set| points_at(set, balancer))
-            }
+            (None, Some(balancer)) => !sets.is_empty() && sets.iter().all(|set| points_at(set, balancer)),
             (None, None) => false,
         };
         if !ours {
@@ -73,11 +65,7 @@ impl Session<'_> {
     }
 
     /// Returns why the name may not resolve yet, if so.
-    pub(super) async fn ensure_records(
-        &self,
-        balancer: &Balancer,
-        family: IpFamily,
-    ) -> Result<Option<String>, Error> {
+    pub(super) async fn ensure_records(&self, balancer: &Balancer, family: IpFamily) -> Result<Option<String>, Error> {
         let found = self.find_records(Some(balancer)).await?.free_or_ours()?;
         if found.is_none() {
             self.check_zone().await?;
@@ -89,11 +77,9 @@ impl Session<'_> {
         };
 
         // An upsert replaces only a plain set of its own type. The rest must be deleted first.
-        let (plain, strays): (Vec<_>, Vec<_>) = addresses
-            .into_iter()
-            .partition(|set| kinds.contains(&set.r#type) && set.set_identifier.is_none());
-        let mut changes: Vec<_> =
-            strays.into_iter().map(|set| (ChangeAction::Delete, set)).collect();
+        let (plain, strays): (Vec<_>, Vec<_>) =
+            addresses.into_iter().partition(|set| kinds.contains(&set.r#type) && set.set_identifier.is_none());
+        let mut changes: Vec<_> = strays.into_iter().map(|set| (ChangeAction::Delete, set)).collect();
         for kind in kinds {
             if !plain.iter().any(|set| set.r#type == *kind && is_alias_for(set, balancer)) {
                 let set = alias(&self.site.dns_name, kind, balancer).map_err(malformed)?;
@@ -144,26 +130,21 @@ fn alias(name: &str, kind: &RrType, balancer: &Balancer) -> Result<ResourceRecor
 fn points_at(set: &ResourceRecordSet, balancer: &Balancer) -> bool {
     set.alias_target().is_some_and(|target| {
         // The AWS console adds this prefix.
-        canonical(&target.dns_name).trim_start_matches("dualstack.")
-            == canonical(&balancer.dns_name)
+        canonical(&target.dns_name).trim_start_matches("dualstack.") == canonical(&balancer.dns_name)
     })
 }
 
 fn is_alias_for(set: &ResourceRecordSet, balancer: &Balancer) -> bool {
     points_at(set, balancer)
-        && set.alias_target().is_some_and(|target| {
-            target.hosted_zone_id == balancer.zone_id && !target.evaluate_target_health
-        })
+        && set
+            .alias_target()
+            .is_some_and(|target| target.hosted_zone_id == balancer.zone_id && !target.evaluate_target_health)
 }
 
 /// The time makes each version unique, so a batch built on an older reading cannot apply.
 fn ownership_record(name: &str, owner: &Owner) -> Result<ResourceRecordSet, BuildError> {
     let cluster = format!("{}/{}", owner.namespace, owner.name);
-    let text = format!(
-        "\"instance={},owner={cluster:.MAX_OWNER_TEXT$},written={}\"",
-        owner.instance,
-        Timestamp::now()
-    );
+    let text = format!("\"instance={},owner={cluster:.MAX_OWNER_TEXT$},written={}\"", owner.instance, Timestamp::now());
     ResourceRecordSet::builder()
         .name(name)
         .r#type(RrType::Txt)

@@ -22,10 +22,7 @@ impl<'a> Session<'a> {
     pub(super) fn open(aws: &'a Aws, site: &'a Site) -> Result<Self, Error> {
         let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
         if site.region.is_empty() || !site.region.chars().all(allowed) {
-            return Err(Error::Invalid(format!(
-                "{:?} is not an AWS region; give one such as eu-west-1",
-                site.region
-            )));
+            return Err(Error::Invalid(format!("{:?} is not an AWS region; give one such as eu-west-1", site.region)));
         }
         let region = Region::new(site.region.clone());
         let mut elb_override = elb_sdk::Config::builder().region(region.clone());

@@ -1,8 +1,7 @@
 //! The target group, with its health check and attributes.
 
 use aws_sdk_elasticloadbalancingv2::types::{
-    Matcher, ProtocolEnum, TargetGroup, TargetGroupAttribute, TargetGroupIpAddressTypeEnum,
-    TargetTypeEnum,
+    Matcher, ProtocolEnum, TargetGroup, TargetGroupAttribute, TargetGroupIpAddressTypeEnum, TargetTypeEnum,
 };
 use tracing::info;
 
@@ -58,11 +57,7 @@ impl Session<'_> {
         self.identify("target group", &arn, group).await
     }
 
-    pub(super) async fn ensure_group(
-        &self,
-        found: Option<Group>,
-        network: &Network,
-    ) -> Result<Group, Error> {
+    pub(super) async fn ensure_group(&self, found: Option<Group>, network: &Network) -> Result<Group, Error> {
         let group = match found {
             Some(group) => group,
             None => self.create_group(network).await?,
@@ -137,8 +132,7 @@ impl Session<'_> {
         let client = &self.aws.elb;
         let request = client.describe_target_group_attributes().target_group_arn(&group.arn);
         let current = elb!(self, "DescribeTargetGroupAttributes", request)?;
-        let wanted = ATTRIBUTES
-            .map(|(key, value)| TargetGroupAttribute::builder().key(key).value(value).build());
+        let wanted = ATTRIBUTES.map(|(key, value)| TargetGroupAttribute::builder().key(key).value(value).build());
         if !wanted.iter().all(|one| current.attributes().contains(one)) {
             let request = client
                 .modify_target_group_attributes()

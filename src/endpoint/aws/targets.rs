@@ -109,21 +109,14 @@ impl Session<'_> {
     /// knows the VPC's ranges, so its refusal decides.
     async fn register(&self, group: &Group, address: IpAddr) -> Result<(), Failure> {
         match self.register_in(group, address, None).await {
-            Err(outside)
-                if outside.is("ValidationError") && outside.mentions("Availability Zone") =>
-            {
+            Err(outside) if outside.is("ValidationError") && outside.mentions("Availability Zone") => {
                 self.register_in(group, address, Some("all")).await
             }
             result => result,
         }
     }
 
-    async fn register_in(
-        &self,
-        group: &Group,
-        address: IpAddr,
-        zone: Option<&str>,
-    ) -> Result<(), Failure> {
+    async fn register_in(&self, group: &Group, address: IpAddr, zone: Option<&str>) -> Result<(), Failure> {
         let target = TargetDescription::builder()
             .id(address.to_string())
             .port(ports::CLIENT.into())

@@ -53,10 +53,7 @@ impl Session<'_> {
     }
 
     /// Applies all of `changes` or none.
-    pub(super) async fn submit(
-        &self,
-        changes: Vec<(ChangeAction, ResourceRecordSet)>,
-    ) -> Result<(), Error> {
+    pub(super) async fn submit(&self, changes: Vec<(ChangeAction, ResourceRecordSet)>) -> Result<(), Error> {
         let mut batch = ChangeBatch::builder();
         for (action, set) in changes {
             let change = Change::builder().action(action).resource_record_set(set);
@@ -93,10 +90,7 @@ impl Session<'_> {
             self.forget_change().await;
             return Ok(None);
         }
-        Ok(Some(format!(
-            "the change to {} is not INSYNC yet, which takes about a minute",
-            self.route53_object()
-        )))
+        Ok(Some(format!("the change to {} is not INSYNC yet, which takes about a minute", self.route53_object())))
     }
 
     pub(super) async fn forget_change(&self) {

@@ -29,11 +29,7 @@ pub fn permit_id(order: &Order) -> Option<u64> {
 
 impl Host {
     pub fn obey(&mut self, stores: &[Store], can_download: bool, clock: &mut Clock) {
-        let staged = self
-            .agent
-            .order()
-            .and_then(|order| order.staged.as_ref())
-            .map(|release| release.version);
+        let staged = self.agent.order().and_then(|order| order.staged.as_ref()).map(|release| release.version);
         if let Some(version) = staged
             && can_download
             && !self.agent.releases.contains(&version)

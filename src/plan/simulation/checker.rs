@@ -34,11 +34,7 @@ pub struct Violation {
     pub detail: String,
 }
 
-pub fn require(
-    holds: bool,
-    invariant: Invariant,
-    detail: impl FnOnce() -> String,
-) -> Result<(), Violation> {
+pub fn require(holds: bool, invariant: Invariant, detail: impl FnOnce() -> String) -> Result<(), Violation> {
     if holds { Ok(()) } else { Err(Violation { invariant, detail: detail() }) }
 }
 
@@ -74,22 +70,17 @@ impl Judge<'_> {
     }
 
     fn deletes(&self, name: &str) -> bool {
-        self.plan
-            .steps
-            .iter()
-            .any(|step| matches!(step, Step::DeleteMachine(machine) if machine == name))
+        self.plan.steps.iter().any(|step| matches!(step, Step::DeleteMachine(machine) if machine == name))
     }
 
     fn has_new_permit(&self, name: &str) -> bool {
-        let permit =
-            |ledger: &Ledger| ledger.machines.get(name).and_then(|record| permit_id(&record.order));
+        let permit = |ledger: &Ledger| ledger.machines.get(name).and_then(|record| permit_id(&record.order));
         permit(&self.plan.ledger).is_some_and(|id| permit(self.before) != Some(id))
     }
 
     fn founding(&self) -> Result<(), Violation> {
         self.plan.ledger.machines.iter().try_for_each(|(name, record)| {
-            let founds =
-                record.order.permit.as_ref().is_some_and(|permit| permit.founding_token.is_some());
+            let founds = record.order.permit.as_ref().is_some_and(|permit| permit.founding_token.is_some());
             require(!(founds && self.has_new_permit(name)), Invariant::FoundsOnce, || {
                 format!("{name} may start a second store")
             })
@@ -99,17 +90,10 @@ impl Judge<'_> {
     fn data(&self) -> Result<(), Violation> {
         let hosts = &self.world.hosts;
         let discards = |name: &str| self.deletes(name) || self.has_new_permit(name);
-        for (name, host) in
-            hosts.iter().filter(|(name, host)| host.holds(self.index) && discards(name))
-        {
-            let kept = hosts
-                .iter()
-                .any(|(n, h)| !discards(n) && (h.holds(self.index) || self.is_just_struck(h)));
+        for (name, host) in hosts.iter().filter(|(name, host)| host.holds(self.index) && discards(name)) {
+            let kept = hosts.iter().any(|(n, h)| !discards(n) && (h.holds(self.index) || self.is_just_struck(h)));
             require(kept, Invariant::KeepsLastCopy, || format!("{name} has the last copy"))?;
-            let votes = self
-                .store
-                .voters()
-                .any(|voter| host.disk.is_some_and(|disk| disk.member == voter.id));
+            let votes = self.store.voters().any(|voter| host.disk.is_some_and(|disk| disk.member == voter.id));
             require(!votes, Invariant::KeepsVotersData, || format!("{name} is still a voter"))?;
         }
         Ok(())
@@ -117,20 +101,16 @@ impl Judge<'_> {
 
     /// Whether a member works and has no order in `ledger`, however late it arrives, to stop.
     fn is_dependable(&self, member: &Member, ledger: &Ledger, alone: bool) -> bool {
-        let Some((name, host)) =
-            self.world.hosts.iter().find(|(_, host)| host.peer_url == member.peer_url)
-        else {
+        let Some((name, host)) = self.world.hosts.iter().find(|(_, host)| host.peer_url == member.peer_url) else {
             return false;
         };
         let works = host.running.is_some() && (alone || host.is_connected(self.world.clock.now));
         let orders = host.agent.done.as_ref().zip(ledger.machines.get(name));
-        (works || self.is_just_struck(host))
-            && orders.is_some_and(|(done, record)| !disrupts(done, &record.order))
+        (works || self.is_just_struck(host)) && orders.is_some_and(|(done, record)| !disrupts(done, &record.order))
     }
 
     fn has_quorum(&self, voters: &[&Member], ledger: &Ledger) -> bool {
-        let dependable =
-            voters.iter().filter(|voter| self.is_dependable(voter, ledger, voters.len() == 1));
+        let dependable = voters.iter().filter(|voter| self.is_dependable(voter, ledger, voters.len() == 1));
         is_majority(dependable.count(), voters.len())
     }
 
@@ -141,20 +121,14 @@ impl Judge<'_> {
             match step {
                 // The agent refuses these.
                 Step::Etcd { members, .. } if *members != self.store.members => {}
-                Step::Etcd { operation: Operation::Remove { member }, .. } => {
-                    then.retain(|voter| voter.id != *member)
-                }
-                Step::Etcd { operation: Operation::Promote { member }, .. } => {
-                    then.extend(self.store.member(*member))
-                }
+                Step::Etcd { operation: Operation::Remove { member }, .. } => then.retain(|voter| voter.id != *member),
+                Step::Etcd { operation: Operation::Promote { member }, .. } => then.extend(self.store.member(*member)),
                 _ => {}
             }
         }
         // A lone member cannot restart without a pause.
         let unavoidable = now.len() == 1 && then.len() == 1;
-        let kept = unavoidable
-            || self.has_quorum(&then, &self.plan.ledger)
-            || !self.has_quorum(&now, self.before);
+        let kept = unavoidable || self.has_quorum(&then, &self.plan.ledger) || !self.has_quorum(&now, self.before);
         require(kept, Invariant::KeepsQuorum, || {
             format!("quorum is lost between {} voters and {}", now.len(), then.len())
         })
@@ -163,27 +137,17 @@ impl Judge<'_> {
     fn endpoint(&self) -> Result<(), Violation> {
         for name in targets(&self.plan.ledger) {
             let Some(host) = self.world.hosts.get(name) else { continue };
-            let learns = self
-                .store
-                .members
-                .iter()
-                .any(|member| member.learner && member.peer_url == host.peer_url);
-            require(!learns, Invariant::TargetsNoLearner, || {
-                format!("learner {name} is a target")
-            })?;
+            let learns = self.store.members.iter().any(|member| member.learner && member.peer_url == host.peer_url);
+            require(!learns, Invariant::TargetsNoLearner, || format!("learner {name} is a target"))?;
         }
         for name in &self.world.endpoint.registered {
             let orders = self.before.machines.get(name).zip(self.plan.ledger.machines.get(name));
-            let stopped =
-                orders.is_some_and(|(before, after)| disrupts(&before.order, &after.order));
-            let member =
-                self.world.hosts.get(name).and_then(|host| self.store.member(host.disk?.member));
+            let stopped = orders.is_some_and(|(before, after)| disrupts(&before.order, &after.order));
+            let member = self.world.hosts.get(name).and_then(|host| self.store.member(host.disk?.member));
             let serves = member.is_some_and(|member| self.store.serves_through(member.id));
-            require(
-                !(stopped && serves && self.store.voters().count() > 1),
-                Invariant::DrainsFirst,
-                || format!("{name} is stopped while it is a target"),
-            )?;
+            require(!(stopped && serves && self.store.voters().count() > 1), Invariant::DrainsFirst, || {
+                format!("{name} is stopped while it is a target")
+            })?;
         }
         Ok(())
     }

@@ -32,18 +32,14 @@ impl Simulation {
             }
             let remedy = match &self.wait {
                 Some(Wait::ReplacementStopped { .. } | Wait::RolledBack { .. }) => Event::Retry,
-                Some(Wait::VersionRefused { running, .. }) => {
-                    Event::Version(running.minor.0, running.patch)
-                }
+                Some(Wait::VersionRefused { running, .. }) => Event::Version(running.minor.0, running.patch),
                 Some(Wait::StoreFull) if self.is_full() => Event::RaiseQuota,
                 _ => break,
             };
             self.apply(remedy);
         }
         let flaw = self.wait.as_ref().map(Wait::reason).or_else(|| self.flaw());
-        require(flaw.is_none(), Invariant::Converges, || {
-            format!("stuck: {}", flaw.unwrap_or_default())
-        })?;
+        require(flaw.is_none(), Invariant::Converges, || format!("stuck: {}", flaw.unwrap_or_default()))?;
         self.check_silence()?;
         Ok(Outcome::Converged)
     }
@@ -60,13 +56,10 @@ impl Simulation {
         let Some(store) = self.store() else { return false };
         let hosts = || self.world.hosts.values();
         let lost = store.voters().filter(|voter| {
-            hosts().any(|host| {
-                host.peer_url == voter.peer_url && (host.destroyed || host.data() == Data::Lost)
-            })
+            hosts().any(|host| host.peer_url == voter.peer_url && (host.destroyed || host.data() == Data::Lost))
         });
-        let corrupt = store.voters().filter(|voter| {
-            store.alarms.contains(&Alarm { member: voter.id, kind: AlarmKind::Corrupt })
-        });
+        let corrupt =
+            store.voters().filter(|voter| store.alarms.contains(&Alarm { member: voter.id, kind: AlarmKind::Corrupt }));
         let voters = store.voters().count();
         !is_majority(voters - lost.count(), voters) || is_majority(corrupt.count(), voters)
     }
@@ -82,26 +75,17 @@ impl Simulation {
             (hosts().all(|host| host.serves(&world.stores)), "a machine has no serving voter"),
             (hosts().all(|host| host.template == intent.template.digest), "a machine is outdated"),
             (
-                hosts()
-                    .all(|host| host.machine.as_ref().is_some_and(|m| !m.deleting && !m.remediate)),
+                hosts().all(|host| host.machine.as_ref().is_some_and(|m| !m.deleting && !m.remediate)),
                 "a machine that was to go is still there",
             ),
             (
-                hosts().all(|host| {
-                    host.agent.done.as_ref().is_some_and(|order| order.process == intent.process)
-                }),
+                hosts().all(|host| host.agent.done.as_ref().is_some_and(|order| order.process == intent.process)),
                 "a member has other settings",
             ),
-            (
-                store.version == Some(intent.process.release.version.minor),
-                "the store has another version",
-            ),
+            (store.version == Some(intent.process.release.version.minor), "the store has another version"),
             (store.downgrade.is_none(), "a downgrade is enabled"),
             (store.alarms.is_empty(), "an alarm is raised"),
-            (
-                world.endpoint.healthy.iter().eq(world.hosts.keys()),
-                "a member is not behind the endpoint",
-            ),
+            (world.endpoint.healthy.iter().eq(world.hosts.keys()), "a member is not behind the endpoint"),
             (self.ledger.published, "the endpoint is not published"),
         ];
         wanted.into_iter().find(|(holds, _)| !holds).map(|(_, flaw)| flaw)
@@ -111,25 +95,13 @@ impl Simulation {
     fn check_silence(&mut self) -> Result<(), Violation> {
         self.world.clock.now += SILENT_SECONDS;
         let mut seen = self.world.observe(&self.ledger);
-        for view in seen
-            .agents
-            .values_mut()
-            .flatten()
-            .filter_map(|report| report.etcd.as_mut()?.view.as_mut())
-        {
+        for view in seen.agents.values_mut().flatten().filter_map(|report| report.etcd.as_mut()?.view.as_mut()) {
             (view.index, view.revision) = (view.index + 1000, view.revision + 1000);
         }
         let plan = (self.planner)(&self.intent, &self.ledger, &seen);
         let silent = plan.ledger == self.ledger && plan.steps.is_empty() && plan.notes.is_empty();
-        require(
-            silent && plan.wait.is_none() && plan.wake_at.is_none(),
-            Invariant::FallsSilent,
-            || {
-                format!(
-                    "a converged store is not left alone: {:?} {:?} {:?}",
-                    plan.steps, plan.notes, plan.wait
-                )
-            },
-        )
+        require(silent && plan.wait.is_none() && plan.wake_at.is_none(), Invariant::FallsSilent, || {
+            format!("a converged store is not left alone: {:?} {:?} {:?}", plan.steps, plan.notes, plan.wait)
+        })
     }
 }

@@ -110,9 +110,7 @@ impl Store {
 
     pub fn tick(&mut self, nodes: &[Node], clock: &mut Clock) {
         let voters = self.voters().count();
-        let in_touch = |node: &&Node| {
-            node.connected_since.is_some() || (voters == 1 && self.is_voter(node.id))
-        };
+        let in_touch = |node: &&Node| node.connected_since.is_some() || (voters == 1 && self.is_voter(node.id));
         let nodes: Vec<Node> = nodes.iter().filter(in_touch).copied().collect();
         self.quorum = nodes.iter().map(|node| node.id).filter(|id| self.is_voter(*id)).collect();
         if !is_majority(self.quorum.len(), voters) {
@@ -139,9 +137,7 @@ impl Store {
         let lowest = nodes.iter().map(|node| node.minor).min();
         let next = match self.downgrade {
             None => (self.version.max(lowest), None),
-            Some(to) if self.version == Some(to) && nodes.iter().all(|node| node.minor == to) => {
-                (Some(to), None)
-            }
+            Some(to) if self.version == Some(to) && nodes.iter().all(|node| node.minor == to) => (Some(to), None),
             Some(to) => (Some(to), Some(to)),
         };
         if next != (self.version, self.downgrade) && clock.soon() {
@@ -151,53 +147,33 @@ impl Store {
     }
 
     /// Whether etcd accepts `operation` from the member `via`, and so has applied it.
-    pub fn perform(
-        &mut self,
-        via: MemberId,
-        operation: &Operation,
-        nodes: &[Node],
-        clock: &mut Clock,
-    ) -> bool {
+    pub fn perform(&mut self, via: MemberId, operation: &Operation, nodes: &[Node], clock: &mut Clock) -> bool {
         let voters = self.voters().count();
         let steady: Vec<MemberId> = nodes
             .iter()
             .filter(|node| self.is_voter(node.id))
-            .filter(|node| {
-                node.id == via
-                    || node.connected_since.is_some_and(|at| clock.due(at + STEADY_SECONDS))
-            })
+            .filter(|node| node.id == via || node.connected_since.is_some_and(|at| clock.due(at + STEADY_SECONDS)))
             .map(|node| node.id)
             .collect();
         match operation {
             Operation::AddLearner { peer_url }
-                if self
-                    .members
-                    .iter()
-                    .all(|member| !member.learner && member.peer_url != *peer_url)
+                if self.members.iter().all(|member| !member.learner && member.peer_url != *peer_url)
                     && (voters == 1 || is_majority(steady.len(), voters + 1)) =>
             {
                 self.add(peer_url.clone(), true);
             }
             // A learner that has caught up once stays close enough for a while, even if cut off.
-            Operation::Promote { member }
-                if nodes.iter().any(|node| node.id == *member && node.caught_up) =>
-            {
+            Operation::Promote { member } if nodes.iter().any(|node| node.id == *member && node.caught_up) => {
                 self.members.iter_mut().filter(|m| m.id == *member).for_each(|m| m.learner = false);
             }
-            Operation::Remove { member }
-                if !steady.contains(member) || is_majority(steady.len() - 1, voters - 1) =>
-            {
+            Operation::Remove { member } if !steady.contains(member) || is_majority(steady.len() - 1, voters - 1) => {
                 self.members.retain(|m| m.id != *member);
             }
-            Operation::MoveLeader { to }
-                if self.leader == Some(via) && self.quorum.contains(to) =>
-            {
+            Operation::MoveLeader { to } if self.leader == Some(via) && self.quorum.contains(to) => {
                 self.leader = Some(*to);
             }
             Operation::Disarm { alarms } => self.alarms.retain(|alarm| !alarms.contains(alarm)),
-            Operation::EnableDowngrade { to }
-                if self.downgrade.is_none() && self.version == Some(Minor(to.0 + 1)) =>
-            {
+            Operation::EnableDowngrade { to } if self.downgrade.is_none() && self.version == Some(Minor(to.0 + 1)) => {
                 self.downgrade = Some(*to);
             }
             Operation::CancelDowngrade if self.downgrade.is_some() => self.downgrade = None,

@@ -73,13 +73,8 @@ impl World {
             Event::BrokenTemplate => intent.template.digest = BROKEN_TEMPLATE.into(),
             Event::RolloutAfter => intent.rollout_after = Some(self.clock.timestamp()),
             Event::NoSurge => intent.surge = false,
-            Event::Version(minor, patch) => {
-                process.release.version = EtcdVersion::new(minor, patch)
-            }
-            Event::BrokenFlag => {
-                process.extra_args =
-                    vec![Setting { name: BROKEN_FLAG.into(), value: String::new() }]
-            }
+            Event::Version(minor, patch) => process.release.version = EtcdVersion::new(minor, patch),
+            Event::BrokenFlag => process.extra_args = vec![Setting { name: BROKEN_FLAG.into(), value: String::new() }],
             Event::RaiseQuota => process.quota_bytes *= 2,
             Event::NewTrust => process.trust = now.to_string(),
             Event::Reboot => intent.reboot = now.to_string(),
@@ -110,9 +105,7 @@ impl World {
             Fault::Isolate(span) => host.isolated_until = now + span,
             Fault::Hide(span) => host.hidden_until = now + span,
             Fault::Wipe => (host.disk, host.running) = (None, None),
-            Fault::Readdress => {
-                (machine.addresses, host.moved) = (new_address(&mut self.clock), true)
-            }
+            Fault::Readdress => (machine.addresses, host.moved) = (new_address(&mut self.clock), true),
             Fault::Delete => machine.deleting = true,
             Fault::Remediate => machine.remediate = true,
             Fault::DeleteFirst => machine.delete_first = true,
@@ -126,14 +119,7 @@ impl World {
                 }
             }
         }
-        if matches!(
-            fault,
-            Fault::PowerOff(_)
-                | Fault::Destroy
-                | Fault::Isolate(_)
-                | Fault::Wipe
-                | Fault::Readdress
-        ) {
+        if matches!(fault, Fault::PowerOff(_) | Fault::Destroy | Fault::Isolate(_) | Fault::Wipe | Fault::Readdress) {
             host.struck_at = Some(now);
         }
         self.news = true;

@@ -63,10 +63,7 @@ pub struct Running {
 
 impl Host {
     pub fn is_up(&self, now: u32) -> bool {
-        self.machine.is_some()
-            && !self.destroyed
-            && self.off_until <= now
-            && self.template != BROKEN_TEMPLATE
+        self.machine.is_some() && !self.destroyed && self.off_until <= now && self.template != BROKEN_TEMPLATE
     }
 
     pub fn is_connected(&self, now: u32) -> bool {
@@ -78,8 +75,7 @@ impl Host {
     }
 
     pub fn serves(&self, stores: &[Store]) -> bool {
-        self.running.is_some()
-            && self.disk.is_some_and(|disk| stores[disk.store].serves_through(disk.member))
+        self.running.is_some() && self.disk.is_some_and(|disk| stores[disk.store].serves_through(disk.member))
     }
 
     pub fn data(&self) -> Data {
@@ -93,8 +89,7 @@ impl Host {
     pub fn power_off(&mut self, until: u32) {
         self.off_until = self.off_until.max(until);
         self.running = None;
-        self.agent.permit_spent |=
-            self.agent.done.as_ref().is_some_and(|order| order.permit.is_some());
+        self.agent.permit_spent |= self.agent.done.as_ref().is_some_and(|order| order.permit.is_some());
     }
 
     pub fn destroy(&mut self) {
@@ -106,9 +101,7 @@ impl Host {
         Some(Node {
             id: disk.member,
             minor: running.version.minor,
-            connected_since: self
-                .is_connected(now)
-                .then_some(running.since.max(self.isolated_until)),
+            connected_since: self.is_connected(now).then_some(running.since.max(self.isolated_until)),
             caught_up: disk.caught_up,
             at_quota: disk.bytes >= running.quota_bytes,
         })
@@ -138,19 +131,12 @@ impl Host {
     /// The data that a start without any would make, if etcd allows that start.
     fn first_disk(&self, permit: &Permit, stores: &mut Vec<Store>, now: u32) -> Option<Disk> {
         let index = match &permit.founding_token {
-            Some(token) => {
-                stores.iter().position(|store| store.token == *token).unwrap_or_else(|| {
-                    stores.push(Store::found(
-                        ClusterId(stores.len() as u64 + 1),
-                        token,
-                        &permit.members,
-                    ));
-                    stores.len() - 1
-                })
-            }
+            Some(token) => stores.iter().position(|store| store.token == *token).unwrap_or_else(|| {
+                stores.push(Store::found(ClusterId(stores.len() as u64 + 1), token, &permit.members));
+                stores.len() - 1
+            }),
             None => stores.iter().rposition(|store| {
-                let is_listed =
-                    |name: &String| store.members.iter().any(|m| m.peer_url == peer_url(name));
+                let is_listed = |name: &String| store.members.iter().any(|m| m.peer_url == peer_url(name));
                 self.is_connected(now)
                     && store.leader.is_some()
                     && store.downgrade.is_none()

@@ -88,9 +88,7 @@ impl Simulation {
             }
             let clock = &mut self.world.clock;
             let woken = self.wake_at.is_some_and(|at| at <= clock.now);
-            if clock.due(self.world.manager_down_until)
-                && (woken || self.retrying || self.world.news)
-            {
+            if clock.due(self.world.manager_down_until) && (woken || self.retrying || self.world.news) {
                 self.round()?;
             }
             if let Some(at) = self.wake_at {
@@ -159,32 +157,21 @@ impl Simulation {
     pub fn story(&self, lines: usize) -> String {
         let trace = self.trace.as_deref().unwrap_or_default();
         let (early, late) = trace.split_at(trace.len().saturating_sub(lines));
-        let mut story: Vec<String> =
-            early.iter().filter(|line| line.contains(" * ")).chain(late).cloned().collect();
+        let mut story: Vec<String> = early.iter().filter(|line| line.contains(" * ")).chain(late).cloned().collect();
         for (name, host) in &self.world.hosts {
             let record = self.ledger.machines.get(name);
-            let order = record
-                .map(|r| (r.role, r.order.process.release.version.to_string(), r.order.revision));
+            let order = record.map(|r| (r.role, r.order.process.release.version.to_string(), r.order.revision));
             let done = host.agent.done.as_ref().map(|order| order.revision);
             let (runs, data, exits) = (host.running.is_some(), host.data(), host.exits);
-            story.push(format!(
-                "{name}: {order:?} done {done:?}, runs {runs}, {data:?}, {exits} exits"
-            ));
+            story.push(format!("{name}: {order:?} done {done:?}, runs {runs}, {data:?}, {exits} exits"));
         }
         if let Some(store) = self.store() {
-            let members: Vec<_> =
-                store.members.iter().map(|member| (member.id.0, member.learner)).collect();
+            let members: Vec<_> = store.members.iter().map(|member| (member.id.0, member.learner)).collect();
             let (version, downgrade, alarms) = (store.version, store.downgrade, &store.alarms);
-            story.push(format!(
-                "store: {members:?} at {version:?}, downgrade {downgrade:?}, {alarms:?}"
-            ));
+            story.push(format!("store: {members:?} at {version:?}, downgrade {downgrade:?}, {alarms:?}"));
         }
-        let (replicas, version, surge) =
-            (self.intent.replicas, self.intent.process.release.version, self.intent.surge);
-        story.push(format!(
-            "spec: {replicas} on {version}, surge {surge}; at {}",
-            self.world.clock.now
-        ));
+        let (replicas, version, surge) = (self.intent.replicas, self.intent.process.release.version, self.intent.surge);
+        story.push(format!("spec: {replicas} on {version}, surge {surge}; at {}", self.world.clock.now));
         story.join("\n")
     }
 }

@@ -13,16 +13,12 @@ pub const LINGER_SECONDS: u32 = 7;
 
 impl World {
     pub fn observe(&self, ledger: &Ledger) -> Observation {
-        let dialled =
-            ledger.machines.iter().filter(|(_, r)| r.role.is_live() && !r.addresses.is_empty());
+        let dialled = ledger.machines.iter().filter(|(_, r)| r.role.is_live() && !r.addresses.is_empty());
         let agents = dialled.map(|(name, _)| {
             let report = self.hosts.get(name).and_then(|host| host.heard.clone());
             (name.clone(), report.ok_or_else(|| "its agent is unreachable".to_owned()))
         });
-        let machines = self
-            .hosts
-            .iter()
-            .filter_map(|(name, host)| Some((name.clone(), host.machine.clone()?)));
+        let machines = self.hosts.iter().filter_map(|(name, host)| Some((name.clone(), host.machine.clone()?)));
         let remains = self.hosts.iter().filter(|(_, host)| host.machine.is_none());
         let applied = targets(ledger).eq(&self.endpoint.registered);
         Observation {
@@ -30,11 +26,7 @@ impl World {
             machines: machines.collect(),
             remains: remains.map(|(name, _)| name.clone()).collect(),
             agents: agents.collect(),
-            endpoint: if applied {
-                Ok(self.endpoint.clone())
-            } else {
-                Err("its targets are changing".into())
-            },
+            endpoint: if applied { Ok(self.endpoint.clone()) } else { Err("its targets are changing".into()) },
             cannot_provision: (self.clock.now < self.template_missing_until)
                 .then(|| ("TemplateMissing", "the template is missing".into())),
             cannot_found: None,
@@ -67,17 +59,12 @@ impl World {
     fn report(&self, host: &Host, ledger: &Ledger) -> Report {
         let now = self.clock.now;
         let agent = &host.agent;
-        let staged =
-            agent.order().and_then(|order| order.staged.as_ref()).map(|release| release.version);
+        let staged = agent.order().and_then(|order| order.staged.as_ref()).map(|release| release.version);
         let others = self.hosts.iter().filter(|(_, other)| other.peer_url != host.peer_url);
         let peers = others.map(|(name, other)| {
-            (
-                name.clone(),
-                host.is_connected(now) && other.is_connected(now) && other.serves(&self.stores),
-            )
+            (name.clone(), host.is_connected(now) && other.is_connected(now) && other.serves(&self.stores))
         });
-        let target =
-            self.endpoint.healthy.first().filter(|_| ledger.cluster.is_some() && !ledger.published);
+        let target = self.endpoint.healthy.first().filter(|_| ledger.cluster.is_some() && !ledger.published);
         let reached = target.and_then(|name| self.hosts.get(name)?.disk);
         Report {
             revision: agent.done.as_ref().map_or(0, |order| order.revision),
@@ -88,10 +75,7 @@ impl World {
             free_bytes: 1 << 40,
             etcd: self.status(host),
             peers: peers.collect(),
-            verified: reached
-                .map(|disk| ("endpoint".to_owned(), Ok(self.stores[disk.store].id)))
-                .into_iter()
-                .collect(),
+            verified: reached.map(|disk| ("endpoint".to_owned(), Ok(self.stores[disk.store].id))).into_iter().collect(),
             ..Report::default()
         }
     }

@@ -70,15 +70,9 @@ fn draw_fault(rng: &mut Rng) -> Event {
     let passing = [PowerOff(span), Isolate(span), Hide(span), Readdress, Delete];
     match rng.u8(..16) {
         0..=5 => Event::One(rng.u8(..), pick(rng, &passing)),
-        6..=10 => Event::One(
-            rng.u8(..),
-            pick(rng, &[Destroy, Destroy, Wipe, Corrupt, Remediate, DeleteFirst]),
-        ),
+        6..=10 => Event::One(rng.u8(..), pick(rng, &[Destroy, Destroy, Wipe, Corrupt, Remediate, DeleteFirst])),
         11..=13 => Event::All(pick(rng, &passing)),
-        14 => pick(
-            rng,
-            &[Event::ManagerDown(span), Event::DownloadsDown(span), Event::TemplateMissing(span)],
-        ),
+        14 => pick(rng, &[Event::ManagerDown(span), Event::DownloadsDown(span), Event::TemplateMissing(span)]),
         _ => pick(rng, &[Event::Bloat(50), Event::Bloat(100), Event::Fill]),
     }
 }

@@ -38,15 +38,12 @@ fn seeded_runs_keep_every_invariant() {
     let started = Instant::now();
     let threads = thread::available_parallelism().map_or(1, NonZero::get);
     let results: Vec<_> = thread::scope(|scope| {
-        let share =
-            move |first: u64| (first..RUNS).step_by(threads).map(|seed| (seed, run(seed, plan)));
-        let workers: Vec<_> = (0..threads as u64)
-            .map(|first| scope.spawn(move || share(first).collect::<Vec<_>>()))
-            .collect();
+        let share = move |first: u64| (first..RUNS).step_by(threads).map(|seed| (seed, run(seed, plan)));
+        let workers: Vec<_> =
+            (0..threads as u64).map(|first| scope.spawn(move || share(first).collect::<Vec<_>>())).collect();
         workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
     });
-    let converged =
-        results.iter().filter(|(_, result)| matches!(result, Ok(Outcome::Converged))).count();
+    let converged = results.iter().filter(|(_, result)| matches!(result, Ok(Outcome::Converged))).count();
     println!("{RUNS} runs in {:.1?}; {converged} converged", started.elapsed());
 
     let mut failures: BTreeMap<_, Vec<u64>> = BTreeMap::new();
@@ -66,8 +63,7 @@ fn seeded_runs_keep_every_invariant() {
 }
 
 fn assert_caught(invariant: Invariant, saboteur: Planner) {
-    let caught = (0..SABOTAGED_RUNS)
-        .any(|seed| run(seed, saboteur).is_err_and(|v| v.invariant == invariant));
+    let caught = (0..SABOTAGED_RUNS).any(|seed| run(seed, saboteur).is_err_and(|v| v.invariant == invariant));
     assert!(caught, "no run broke {invariant:?}");
 }
 
@@ -81,9 +77,7 @@ fn with_records(mut plan: Plan, mut change: impl FnMut(&str, &mut Record)) -> Pl
 #[test]
 fn restarting_every_member_at_once_is_caught() {
     assert_caught(Invariant::KeepsQuorum, |intent, ledger, seen| {
-        with_records(plan(intent, ledger, seen), |_, record| {
-            record.order.process.trust = intent.process.trust.clone()
-        })
+        with_records(plan(intent, ledger, seen), |_, record| record.order.process.trust = intent.process.trust.clone())
     });
 }
 
@@ -92,9 +86,7 @@ fn removing_a_healthy_member_instead_of_the_failed_one_is_caught() {
     assert_caught(Invariant::KeepsQuorum, |intent, ledger, seen| {
         let mut plan = plan(intent, ledger, seen);
         for step in &mut plan.steps {
-            if let (Step::Etcd { operation: Operation::Remove { member }, .. }, Some(view)) =
-                (step, &plan.view)
-            {
+            if let (Step::Etcd { operation: Operation::Remove { member }, .. }, Some(view)) = (step, &plan.view) {
                 *member = view.leader;
             }
         }
@@ -120,12 +112,8 @@ fn founding_again_on_a_wiped_disk_is_caught() {
         with_records(plan(intent, ledger, seen), |name, record| {
             if matches!(seen.agents.get(name), Some(Ok(report)) if report.data == Data::Lost) {
                 let founding_token = Some("again".to_owned());
-                record.order.permit = Some(Permit {
-                    id: u64::MAX,
-                    members: vec![name.into()],
-                    founding_token,
-                    ..Permit::default()
-                });
+                record.order.permit =
+                    Some(Permit { id: u64::MAX, members: vec![name.into()], founding_token, ..Permit::default() });
             }
         })
     });
@@ -136,18 +124,14 @@ fn restarting_a_target_is_caught() {
     assert_caught(Invariant::DrainsFirst, |intent, ledger, seen| {
         let mut seen = seen.clone();
         seen.endpoint.iter_mut().for_each(|endpoint| endpoint.registered.clear());
-        with_records(plan(intent, ledger, &seen), |_, record| {
-            record.serving = record.role.is_voter()
-        })
+        with_records(plan(intent, ledger, &seen), |_, record| record.serving = record.role.is_voter())
     });
 }
 
 #[test]
 fn sending_clients_to_a_learner_is_caught() {
     assert_caught(Invariant::TargetsNoLearner, |intent, ledger, seen| {
-        with_records(plan(intent, ledger, seen), |_, record| {
-            record.serving |= record.role.is_learner()
-        })
+        with_records(plan(intent, ledger, seen), |_, record| record.serving |= record.role.is_learner())
     });
 }
 
@@ -164,8 +148,7 @@ fn two_etcd_steps_in_a_round_are_caught() {
 fn never_removing_a_member_is_caught() {
     assert_caught(Invariant::Converges, |intent, ledger, seen| {
         let mut plan = plan(intent, ledger, seen);
-        plan.steps
-            .retain(|step| !matches!(step, Step::Etcd { operation: Operation::Remove { .. }, .. }));
+        plan.steps.retain(|step| !matches!(step, Step::Etcd { operation: Operation::Remove { .. }, .. }));
         plan
     });
 }

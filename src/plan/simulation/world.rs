@@ -92,8 +92,7 @@ impl World {
             clock.due(host.isolated_until);
             clock.due(host.hidden_until);
             if clock.due(host.off_until)
-                && let Some(machine) =
-                    host.machine.as_mut().filter(|machine| machine.addresses.is_empty())
+                && let Some(machine) = host.machine.as_mut().filter(|machine| machine.addresses.is_empty())
             {
                 machine.addresses = new_address(clock);
                 *news = true;
@@ -119,14 +118,12 @@ impl World {
         for (name, record) in &ledger.machines {
             let reachable = self.can_reach(name, ledger);
             let Some(host) = self.hosts.get_mut(name).filter(|_| reachable) else { continue };
-            let behind =
-                host.agent.order().is_none_or(|order| order.revision < record.order.revision);
+            let behind = host.agent.order().is_none_or(|order| order.revision < record.order.revision);
             if behind && self.clock.soon() {
                 host.agent.pending = Some(record.order.clone());
             }
             if host.moved && self.clock.soon() {
-                (host.moved, host.isolated_until) =
-                    (false, host.isolated_until.max(self.clock.now));
+                (host.moved, host.isolated_until) = (false, host.isolated_until.max(self.clock.now));
             }
         }
     }
@@ -134,13 +131,12 @@ impl World {
     fn balance(&mut self, ledger: &Ledger) {
         let is_ready = |name: &&String| {
             self.hosts.get(*name).is_some_and(|host| {
-                host.serves(&self.stores)
-                    && host.disk.is_some_and(|disk| !self.stores[disk.store].is_corrupt())
+                host.serves(&self.stores) && host.disk.is_some_and(|disk| !self.stores[disk.store].is_corrupt())
             })
         };
         let healthy: Vec<&String> = targets(ledger).filter(is_ready).collect();
-        let current = targets(ledger).eq(&self.endpoint.registered)
-            && healthy.iter().copied().eq(&self.endpoint.healthy);
+        let current =
+            targets(ledger).eq(&self.endpoint.registered) && healthy.iter().copied().eq(&self.endpoint.healthy);
         if current || !self.clock.soon() {
             return;
         }
@@ -154,11 +150,7 @@ impl World {
     /// The first of the writes that make a machine.
     pub fn create_remains(&mut self, name: &str, ledger: &Ledger) {
         let template = ledger.machines[name].template.digest.clone();
-        self.hosts.entry(name.into()).or_insert_with(|| Host {
-            template,
-            peer_url: peer_url(name),
-            ..Host::default()
-        });
+        self.hosts.entry(name.into()).or_insert_with(|| Host { template, peer_url: peer_url(name), ..Host::default() });
     }
 
     /// Whether the step changed anything.
@@ -167,8 +159,7 @@ impl World {
         match step {
             Step::CreateMachine(name) => {
                 self.create_remains(name, ledger);
-                let Some(host) = self.hosts.get_mut(name).filter(|host| host.machine.is_none())
-                else {
+                let Some(host) = self.hosts.get_mut(name).filter(|host| host.machine.is_none()) else {
                     return false;
                 };
                 let failure_domain = ledger.machines[name].failure_domain.clone();
@@ -177,9 +168,7 @@ impl World {
                 true
             }
             Step::DeleteMachine(name) => {
-                let Some(host) =
-                    self.hosts.get_mut(name).filter(|host| host.terminates_at.is_none())
-                else {
+                let Some(host) = self.hosts.get_mut(name).filter(|host| host.terminates_at.is_none()) else {
                     return false;
                 };
                 host.destroy();

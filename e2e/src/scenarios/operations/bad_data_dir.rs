@@ -11,8 +11,7 @@ const ALTERED: &str = "this value is altered";
 
 pub fn run() -> Result<()> {
     let often = json!([{"name": "compact-hash-check-time", "value": "2s"}]);
-    let store =
-        Manifest::standalone("bad-data")?.etcd(json!({"etcd": {"extraArgs": often}})).create()?;
+    let store = Manifest::standalone("bad-data")?.etcd(json!({"etcd": {"extraArgs": often}})).create()?;
     let load = Load::tolerant(store)?;
     silently_altered(store)?;
     wiped(store)?;

@@ -83,9 +83,7 @@ fn expiry_in_use(store: Store) -> Result<Timestamp> {
 }
 
 pub fn expired() -> Result<()> {
-    let store = Manifest::standalone("expired")?
-        .etcd(json!({"certificates": {"validity": "1m"}}))
-        .create()?;
+    let store = Manifest::standalone("expired")?.etcd(json!({"certificates": {"validity": "1m"}})).create()?;
     let (load, ids, machines) = (Load::tolerant(store)?, store.member_ids()?, store.machines()?);
     lab::fault("manager stop")?;
     each(&machines, "power off")?;

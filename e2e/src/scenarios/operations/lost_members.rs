@@ -33,8 +33,7 @@ pub fn member_lost() -> Result<()> {
     ensure!(!store.has_member(&lost)?, "the lost member was not removed first");
     store.replaces(&[lost])?;
 
-    let noticed =
-        history.first(|v| v.condition(condition::PROGRESSING)["reason"] == "MemberUnhealthy")?;
+    let noticed = history.first(|v| v.condition(condition::PROGRESSING)["reason"] == "MemberUnhealthy")?;
     let replacement = Timestamp::now().duration_since(noticed + SHORT_GRACE).as_secs_f64();
     let boot = lab::started(&heir, "capi-etcd-agent.service")?.duration_since(made).as_secs_f64();
     say(format!("figure: replaced {replacement:.1} s after the grace; booting took {boot:.1} s"));
@@ -50,8 +49,7 @@ pub fn replacement_stops() -> Result<()> {
     store.change(json!({"remediation": {"joinTimeout": "10s", "maxAttempts": 2}}))?;
     lab::fault(format!("power off {lost}"))?;
     store.comes_to_say(condition::PROGRESSING, &["=True BackingOff"])?;
-    store
-        .comes_to_say(condition::PROGRESSING, &["=False ReplacementStopped", annotation::RETRY])?;
+    store.comes_to_say(condition::PROGRESSING, &["=False ReplacementStopped", annotation::RETRY])?;
     let machines = store.machines()?;
     // Longer than the next pause would have been.
     stays(25, "no more machines are made", || store.keeps(&machines))?;
@@ -66,8 +64,7 @@ pub fn replacement_stops() -> Result<()> {
 pub fn machine_deleted() -> Result<()> {
     let store = Manifest::standalone("deleted")?.create()?;
     let (load, leader) = (Load::planned(store)?, store.leader()?);
-    let is_running =
-        || anyhow::Ok(Kind::LAB_MACHINE.find(&leader)?.is_some_and(|m| !m.is_deleting()));
+    let is_running = || anyhow::Ok(Kind::LAB_MACHINE.find(&leader)?.is_some_and(|m| !m.is_deleting()));
 
     lab::fault("manager stop")?;
     Kind::MACHINE.delete(&leader)?;
@@ -102,9 +99,7 @@ pub fn no_quorum() -> Result<()> {
 
     store.change(short_grace())?;
     store.change(json!({"replicas": 1}))?;
-    stays(10, "nothing is deleted, past the grace and even when asked to shrink", || {
-        store.keeps(&machines)
-    })?;
+    stays(10, "nothing is deleted, past the grace and even when asked to shrink", || store.keeps(&machines))?;
     store.change(json!({"replicas": 3, "remediation": null}))?;
     each(down, "power on")?;
     load.finish()?;

@@ -19,21 +19,14 @@ pub fn readdress_all() -> Result<()> {
     })
 }
 
-fn survives_moving(
-    store: Store,
-    moved: &[String],
-    fault: impl FnOnce() -> Result<()>,
-) -> Result<()> {
+fn survives_moving(store: Store, moved: &[String], fault: impl FnOnce() -> Result<()>) -> Result<()> {
     let (load, ids, machines) = (Load::tolerant(store)?, store.member_ids()?, store.machines()?);
     let old = moved.iter().map(|machine| Store::address(machine)).collect::<Result<Vec<_>>>()?;
     let site = aws::Site::of(store)?;
     fault()?;
     store.converges_with("the endpoint is repointed, and every member serves", || {
         let targets = site.targets()?;
-        ensure!(
-            !old.iter().any(|address| targets.contains(address)),
-            "the targets are {targets:?}"
-        );
+        ensure!(!old.iter().any(|address| targets.contains(address)), "the targets are {targets:?}");
         site.leads_to(&machines)?;
         store.every_member_serves()
     })?;
@@ -71,9 +64,7 @@ pub fn partition() -> Result<()> {
 
 pub fn ipv6() -> Result<()> {
     lab::fault(format!("manager start --mirror={}", lab::setting("LAB_MIRROR_URL_IPV6")?))?;
-    for (name, machines, balancer) in
-        [("ipv6", "IPv6", "IPv6"), ("dual-stack", "DualStack", "IPv4")]
-    {
+    for (name, machines, balancer) in [("ipv6", "IPv6", "IPv6"), ("dual-stack", "DualStack", "IPv4")] {
         let store = Manifest::standalone(name)?
             .machines(json!({"ipFamily": machines}))
             .etcd(json!({"endpoint": {"loadBalancer": {"aws": {"ipFamily": balancer}}}}))

@@ -41,9 +41,7 @@ pub fn power_cut() -> Result<()> {
 
     let (machine, peer) = (&machines[0], peer_name(&machines[1]));
     lab::on(machine, &format!("grep -qF {peer} /etc/hosts; sed -i /{peer}/d /etc/hosts"))?;
-    until("a peer's name is back in the hosts file", || {
-        lab::on(machine, &format!("grep -F {peer} /etc/hosts"))
-    })?;
+    until("a peer's name is back in the hosts file", || lab::on(machine, &format!("grep -F {peer} /etc/hosts")))?;
 
     lab::fault("service start dns")?;
     load.gets_through()?;

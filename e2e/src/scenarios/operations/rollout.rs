@@ -54,10 +54,7 @@ fn new_before_old(store: Store) -> Result<()> {
     store.change(Manifest::template(TEMPLATE, "rollout-new", json!({}))?)?;
     store.replaces(&old)?;
     for count in history.counts()? {
-        ensure!(
-            (3..=4).contains(&count.not_deleting),
-            "not one at a time, new before old: {count:?}"
-        );
+        ensure!((3..=4).contains(&count.not_deleting), "not one at a time, new before old: {count:?}");
     }
     ensure!(store.spread()? == [1, 1, 1], "the spread over zones is {:?}", store.spread()?);
     up_to_date(&store.machines()?, "True")
@@ -71,10 +68,7 @@ fn with_no_spare_machine(store: Store) -> Result<()> {
     replace_all_now(store)?;
     store.replaces(&old)?;
     for count in history.counts()? {
-        ensure!(
-            count.existing <= 3 && count.not_deleting >= 2,
-            "not one host at a time: {count:?}"
-        );
+        ensure!(count.existing <= 3 && count.not_deleting >= 2, "not one host at a time: {count:?}");
     }
     Ok(())
 }

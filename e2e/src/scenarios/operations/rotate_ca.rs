@@ -38,8 +38,7 @@ impl Old {
         for machine in store.machines()? {
             let address = Store::address(&machine)?;
             agent::turns_away(address, ports::CLIENT, &self.consumer).context("the old main CA")?;
-            agent::turns_away(address, ports::AGENT, &self.manager)
-                .context("the old control CA")?;
+            agent::turns_away(address, ports::AGENT, &self.manager).context("the old control CA")?;
             self.is_dropped_from(&lab::on(&machine, "cat /etc/capi-etcd/pki/peer-cas.crt")?)?;
         }
         say("the old CAs open nothing");
@@ -48,8 +47,7 @@ impl Old {
 }
 
 pub fn on_request() -> Result<()> {
-    let store =
-        Manifest::control_plane("new-ca")?.etcd(json!({"controlPlaneWiring": "Apply"})).create()?;
+    let store = Manifest::control_plane("new-ca")?.etcd(json!({"controlPlaneWiring": "Apply"})).create()?;
     store.control_plane_comes_up()?;
     let load = Load::planned(store)?.rolling_the_control_plane();
     let (old, ids) = (Old::of(store)?, store.member_ids()?);

@@ -77,9 +77,8 @@ pub fn big_join() -> Result<()> {
     // With a short log, the joiner is sent a snapshot, as in a store that has run for a while.
     let flags = ["snapshot-count", "snapshot-catchup-entries"];
     let flags = flags.map(|name| json!({"name": name, "value": "50"}));
-    let store = Manifest::standalone("big-join")?
-        .etcd(json!({"replicas": 1, "etcd": {"extraArgs": flags}}))
-        .create()?;
+    let store =
+        Manifest::standalone("big-join")?.etcd(json!({"replicas": 1, "etcd": {"extraArgs": flags}})).create()?;
     Etcd::of(store)?.fill("big/", MIB)?;
     say("the store holds 1 GiB");
 

@@ -57,11 +57,7 @@ fn one_at_a_time(machines: &[String], leader: &str) -> Result<()> {
             let search = format!(r#"journalctl -u etcd -o short-unix | grep -F '"msg":"{words}"'"#);
             Ok(lab::on(machine, &search)?.split(' ').next().unwrap_or_default().parse()?)
         };
-        spans.push((
-            logged("defragmenting")?,
-            logged("finished defragmenting directory")?,
-            machine,
-        ));
+        spans.push((logged("defragmenting")?, logged("finished defragmenting directory")?, machine));
     }
     spans.sort_by(|a, b| a.0.total_cmp(&b.0));
     ensure!(spans.is_sorted_by(|a, b| a.1 < b.0), "defragmentations overlap: {spans:?}");
@@ -70,16 +66,13 @@ fn one_at_a_time(machines: &[String], leader: &str) -> Result<()> {
 }
 
 pub fn nospace() -> Result<()> {
-    let store =
-        Manifest::standalone("nospace")?.etcd(json!({"etcd": {"quota": "16Mi"}})).create()?;
+    let store = Manifest::standalone("nospace")?.etcd(json!({"etcd": {"quota": "16Mi"}})).create()?;
     let load = Load::tolerant(store)?;
 
     let mut etcd = Etcd::of(store)?;
     let overwritten = (0..64).try_for_each(|_| etcd.fill("history/", 1));
     refused(overwritten, &["database space exceeded"])?;
-    store.converges_with("a store full of history takes writes again", || {
-        Etcd::of(store)?.fill("history/", 1)
-    })?;
+    store.converges_with("a store full of history takes writes again", || Etcd::of(store)?.fill("history/", 1))?;
     store.announces("Defragmenting")?;
 
     // Each round of reclaiming may free a little, so it takes writing on to make the store truly full.

@@ -78,8 +78,7 @@ pub fn rollback() -> Result<()> {
 fn publish_broken_release(source: &Path, version: &str) -> Result<()> {
     let arch = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
     let number = version.trim_start_matches('v');
-    let etcd =
-        format!("#!/bin/sh\n[ \"$1\" = --version ] || exit 1\necho 'etcd Version: {number}'\n");
+    let etcd = format!("#!/bin/sh\n[ \"$1\" = --version ] || exit 1\necho 'etcd Version: {number}'\n");
     let pack = format!(
         r#"mkdir "$0/{version}"; cd "$0/{version}"
         tee etcd etcdctl etcdutl

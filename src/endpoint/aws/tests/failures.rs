@@ -6,10 +6,9 @@ const LIST_RECORDS: &str = "route53:ListResourceRecordSets";
 async fn throttling_is_retried_a_bounded_number_of_times() {
     let bench = Bench::converged().await;
     let attempts = MAX_ATTEMPTS as usize;
-    for (action, code) in [
-        ("elasticloadbalancing:DescribeTargetHealth", "Throttling"),
-        (LIST_RECORDS, "PriorRequestNotComplete"),
-    ] {
+    for (action, code) in
+        [("elasticloadbalancing:DescribeTargetHealth", "Throttling"), (LIST_RECORDS, "PriorRequestNotComplete")]
+    {
         bench.cloud().refuse = Some((action.into(), code, attempts - 1));
         bench.ensure().await.unwrap();
         bench.cloud().refuse = Some((action.into(), code, attempts));
@@ -39,11 +38,8 @@ async fn a_target_that_cannot_be_registered_leaves_the_old_ones_serving() {
 #[tokio::test]
 async fn bad_credentials_are_named_and_never_quoted() {
     let mut bench = Bench::new().await;
-    for (key, words) in [
-        ("AKIDWRONG", "rejected the credentials"),
-        ("AKID\nFAKE", "AccessKeyID"),
-        ("", "AccessKeyID"),
-    ] {
+    for (key, words) in [("AKIDWRONG", "rejected the credentials"), ("AKID\nFAKE", "AccessKeyID"), ("", "AccessKeyID")]
+    {
         bench.site.credentials.as_mut().unwrap().access_key_id = key.into();
         assert_error(bench.inspect().await, Error::Denied, words);
     }

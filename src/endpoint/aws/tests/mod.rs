@@ -36,9 +36,8 @@ struct Bench {
 impl Bench {
     async fn new() -> Self {
         let cloud = Arc::new(Mutex::new(Cloud::default()));
-        let retries = RetryConfig::standard()
-            .with_max_attempts(MAX_ATTEMPTS)
-            .with_max_backoff(Duration::from_millis(1));
+        let retries =
+            RetryConfig::standard().with_max_attempts(MAX_ATTEMPTS).with_max_backoff(Duration::from_millis(1));
         // Built by hand, so that it has no credential chain and knows no address but the fake's.
         let config = SdkConfig::builder()
             .behavior_version(BehaviorVersion::latest())
@@ -88,11 +87,7 @@ impl Bench {
         self.ensure().await.unwrap();
         self.cloud().settle();
         let writes = self.cloud().writes().len();
-        let ready = Observed {
-            pending: None,
-            registered: self.targets.clone(),
-            healthy: self.targets.clone(),
-        };
+        let ready = Observed { pending: None, registered: self.targets.clone(), healthy: self.targets.clone() };
         assert_eq!(self.ensure().await, Ok(ready));
         assert_eq!(self.cloud().writes().len(), writes, "a converged pass wrote");
     }
@@ -107,9 +102,7 @@ impl Bench {
     fn assert_complete(&self) {
         let cloud = self.cloud();
         let elb = &cloud.elb;
-        let ([balancer], [group], [listener]) =
-            (&elb.balancers[..], &elb.groups[..], &elb.listeners[..])
-        else {
+        let ([balancer], [group], [listener]) = (&elb.balancers[..], &elb.groups[..], &elb.listeners[..]) else {
             panic!("not one of each: {elb:#?}");
         };
         for resource in [balancer, group, listener] {
@@ -166,11 +159,7 @@ impl Bench {
 
 fn site() -> Site {
     Site {
-        owner: Owner {
-            instance: INSTANCE.into(),
-            namespace: "default".into(),
-            name: "prod".into(),
-        },
+        owner: Owner { instance: INSTANCE.into(), namespace: "default".into(), name: "prod".into() },
         region: "eu-west-1".into(),
         dns_name: NAME.into(),
         hosted_zone_id: ZONE_ID.into(),
@@ -188,11 +177,7 @@ fn addresses(all: &[&str]) -> BTreeSet<IpAddr> {
 
 /// Asserts the kind of error, and words that its message holds.
 #[track_caller]
-fn assert_error<T: std::fmt::Debug>(
-    result: Result<T, Error>,
-    kind: fn(String) -> Error,
-    words: &str,
-) {
+fn assert_error<T: std::fmt::Debug>(result: Result<T, Error>, kind: fn(String) -> Error, words: &str) {
     let error = result.unwrap_err();
     let message = error.to_string();
     assert!(message.contains(words), "{message}");

@@ -81,9 +81,7 @@ fn a_learner_that_is_cut_off_after_catching_up_is_not_promoted() {
     let founder = store.leader();
     let learner = |store: &Simulation| {
         let mut others = store.world.hosts.iter().filter(|(name, _)| **name != founder);
-        others
-            .find(|(_, host)| host.disk.is_some_and(|disk| disk.caught_up))
-            .map(|(name, _)| name.clone())
+        others.find(|(_, host)| host.disk.is_some_and(|disk| disk.caught_up)).map(|(name, _)| name.clone())
     };
     store.interrupt(Event::Replicas(3), |store| learner(store).is_some());
     let learner = learner(&store).unwrap();
@@ -103,9 +101,7 @@ fn an_unwanted_learner_is_not_deleted_while_its_promotion_has_yet_to_show() {
 #[test]
 fn a_lone_member_is_rolled_back_however_long_it_was_out_of_sight() {
     let mut store = Simulation::running(1);
-    store.interrupt(Event::BrokenFlag, |store| {
-        store.world.hosts.values().all(|host| host.running.is_none())
-    });
+    store.interrupt(Event::BrokenFlag, |store| store.world.hosts.values().all(|host| host.running.is_none()));
     store.after(&[Event::All(Fault::Hide(10 * GRACE_SECONDS))]);
     assert!(matches!(store.wait, Some(Wait::RolledBack { .. })));
     assert_eq!(store.world.endpoint.healthy.len(), 1);
@@ -115,9 +111,7 @@ fn a_lone_member_is_rolled_back_however_long_it_was_out_of_sight() {
 fn a_member_that_crashes_on_new_settings_is_rolled_back_to_regain_quorum() {
     let mut store = Simulation::running(3);
     let leader = store.leader();
-    store.interrupt(Event::BrokenFlag, |store| {
-        store.world.hosts.values().any(|host| host.running.is_none())
-    });
+    store.interrupt(Event::BrokenFlag, |store| store.world.hosts.values().any(|host| host.running.is_none()));
     store.world.strike(&leader, Fault::Destroy);
     store.after(&[]);
     assert!(matches!(store.wait, Some(Wait::RolledBack { .. })));

@@ -40,27 +40,19 @@ impl Simulation {
 
     fn leader(&self) -> String {
         let leader = self.store().unwrap().leader;
-        self.world
-            .hosts
-            .iter()
-            .find(|(_, host)| host.disk.map(|disk| disk.member) == leader)
-            .unwrap()
-            .0
-            .clone()
+        self.world.hosts.iter().find(|(_, host)| host.disk.map(|disk| disk.member) == leader).unwrap().0.clone()
     }
 
     fn domains(&self) -> String {
         let machines = self.world.hosts.values().filter_map(|host| host.machine.as_ref());
-        let mut domains: Vec<_> =
-            machines.filter_map(|machine| machine.failure_domain.clone()).collect();
+        let mut domains: Vec<_> = machines.filter_map(|machine| machine.failure_domain.clone()).collect();
         domains.sort();
         domains.concat()
     }
 
     /// What follows `prefix` in each line of the trace that starts with it.
     fn traced(&self, prefix: &str) -> Vec<&str> {
-        let lines =
-            self.trace.iter().flatten().filter_map(|line| line.trim_start().split_once(' '));
+        let lines = self.trace.iter().flatten().filter_map(|line| line.trim_start().split_once(' '));
         lines.filter_map(|(_, line)| line.strip_prefix(prefix)).collect()
     }
 

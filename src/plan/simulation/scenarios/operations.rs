@@ -41,10 +41,7 @@ fn a_skipped_minor_is_refused_with_the_path_to_take() {
     store.after(&[Event::Version(5, 33)]);
     store.after(&[Event::Version(7, 4)]);
     let (wanted, running) = (EtcdVersion::new(7, 4), EtcdVersion::new(5, 33));
-    assert_eq!(
-        store.wait,
-        Some(Wait::VersionRefused { wanted, running, path: "a 3.6 release".into() })
-    );
+    assert_eq!(store.wait, Some(Wait::VersionRefused { wanted, running, path: "a 3.6 release".into() }));
     assert!(store.traced("restarting member ").is_empty());
 }
 

@@ -27,10 +27,8 @@ impl Params {
     /// The settings that AWS echoes when it describes the resource.
     fn fields(&self) -> Map {
         let mut fields = self.0.clone();
-        fields
-            .retain(|key, _| !key.contains('.') && !["Action", "Version"].contains(&key.as_str()));
-        let nested =
-            [("Matcher.HttpCode", "Status"), ("DefaultActions.member.1.TargetGroupArn", "Forward")];
+        fields.retain(|key, _| !key.contains('.') && !["Action", "Version"].contains(&key.as_str()));
+        let nested = [("Matcher.HttpCode", "Status"), ("DefaultActions.member.1.TargetGroupArn", "Forward")];
         for (from, to) in nested {
             fields.extend(self.0.get(from).map(|value| (to.to_owned(), value.clone())));
         }
@@ -123,8 +121,7 @@ impl Elb {
             "DescribeTags" => {
                 let arns = p.list("ResourceArns", "");
                 require(arns.len() <= 20, "ValidationError", "at most 20 ARNs")?;
-                let all =
-                    self.balancers.iter().chain(&self.groups).filter(|r| arns.contains(&r.arn));
+                let all = self.balancers.iter().chain(&self.groups).filter(|r| arns.contains(&r.arn));
                 return Ok(members("TagDescriptions", all.map(|r| pairs("Tags", &r.tags))));
             }
             "DescribeLoadBalancerAttributes" | "DescribeTargetGroupAttributes" => {
@@ -132,8 +129,7 @@ impl Elb {
             }
             "DescribeTargetHealth" => {
                 let all = self.subject(p)?.targets.iter().map(|((id, port), state)| {
-                    xml("Target", xml("Id", id) + &xml("Port", port))
-                        + &xml("TargetHealth", xml("State", state))
+                    xml("Target", xml("Id", id) + &xml("Port", port)) + &xml("TargetHealth", xml("State", state))
                 });
                 return Ok(members("TargetHealthDescriptions", all));
             }
@@ -175,8 +171,7 @@ impl Elb {
     fn subject(&mut self, p: &Params) -> Result<&mut Resource, (&'static str, String)> {
         let arns = ["LoadBalancerArn", "TargetGroupArn", "ListenerArn"].map(|key| p.get(key));
         let mut all = self.balancers.iter_mut().chain(&mut self.groups).chain(&mut self.listeners);
-        all.find(|r| arns.contains(&r.arn.as_str()))
-            .ok_or(("ValidationError", "no such ARN".to_owned()))
+        all.find(|r| arns.contains(&r.arn.as_str())).ok_or(("ValidationError", "no such ARN".to_owned()))
     }
 
     fn create(&mut self, action: &str, p: &Params) -> Answer {
@@ -228,17 +223,12 @@ impl Elb {
 
 /// The VPC is 10.0.0.0/16 and all of IPv6.
 fn register(group: &mut Resource, p: &Params) -> Result<(), (&'static str, String)> {
-    let [id, port, zone] =
-        ["Id", "Port", "AvailabilityZone"].map(|f| p.get(&format!("Targets.member.1.{f}")));
+    let [id, port, zone] = ["Id", "Port", "AvailabilityZone"].map(|f| p.get(&format!("Targets.member.1.{f}")));
     let ipv6 = group.get("IpAddressType") == "ipv6";
     require(id.contains(':') == ipv6, "ValidationError", "wrong family")?;
     require(ipv6 || id.starts_with("10."), "InvalidTarget", id)?;
     let inside = ipv6 || id.starts_with("10.0.");
-    require(
-        inside == zone.is_empty(),
-        "ValidationError",
-        "The Availability Zone is required outside the VPC only",
-    )?;
+    require(inside == zone.is_empty(), "ValidationError", "The Availability Zone is required outside the VPC only")?;
     group.targets.insert((id.to_owned(), port.to_owned()), "initial");
     Ok(())
 }

@@ -18,12 +18,7 @@ pub struct Record {
 
 impl Record {
     pub fn plain(name: &str, kind: &str, value: &str) -> Self {
-        Self {
-            name: absolute(name),
-            kind: kind.to_owned(),
-            value: value.to_owned(),
-            ttl: Some("60".to_owned()),
-        }
+        Self { name: absolute(name), kind: kind.to_owned(), value: value.to_owned(), ttl: Some("60".to_owned()) }
     }
 
     fn parse(change: Node) -> Result<Self, (&'static str, String)> {
@@ -39,10 +34,7 @@ impl Record {
 
     fn render(&self) -> String {
         let data = match &self.ttl {
-            Some(ttl) => {
-                xml("TTL", ttl)
-                    + &xml("ResourceRecords", xml("ResourceRecord", xml("Value", &self.value)))
-            }
+            Some(ttl) => xml("TTL", ttl) + &xml("ResourceRecords", xml("ResourceRecord", xml("Value", &self.value))),
             None => {
                 let fixed = xml("HostedZoneId", "ZNLB") + &xml("EvaluateTargetHealth", false);
                 xml("AliasTarget", fixed + &xml("DNSName", &self.value))
@@ -92,13 +84,9 @@ impl Zone {
         let mut rest = self.records.clone();
         rest.retain(|record| order(&record.name, &record.kind) >= start);
         rest.sort_by_key(|record| order(&record.name, &record.kind));
-        let next = rest
-            .get(2)
-            .map(|next| xml("NextRecordName", &next.name) + &xml("NextRecordType", &next.kind));
+        let next = rest.get(2).map(|next| xml("NextRecordName", &next.name) + &xml("NextRecordType", &next.kind));
         let sets: String = rest.iter().take(2).map(Record::render).collect();
-        xml("ResourceRecordSets", sets)
-            + &xml("IsTruncated", next.is_some())
-            + &next.unwrap_or_default()
+        xml("ResourceRecordSets", sets) + &xml("IsTruncated", next.is_some()) + &next.unwrap_or_default()
     }
 
     fn change(&mut self, body: &str) -> Result<(), (&'static str, String)> {
@@ -115,8 +103,7 @@ impl Zone {
                 continue;
             }
             check(action == "UPSERT" || old.is_none(), "it already exists")?;
-            let clash =
-                |old: &Record| old.name == new.name && (old.kind == "CNAME" || new.kind == "CNAME");
+            let clash = |old: &Record| old.name == new.name && (old.kind == "CNAME" || new.kind == "CNAME");
             check(!records.iter().any(clash), "a CNAME must be alone")?;
             records.push(new);
         }
