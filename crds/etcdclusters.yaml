@@ -59,6 +59,78 @@ spec:
           spec:
             description: The etcd cluster that is wanted.
             properties:
+              backup:
+                description: Backups, which the machines take and write straight to an object store.
+                nullable: true
+                properties:
+                  credentialsSecretName:
+                    description: >-
+                      A Secret in this namespace whose keys are the object store's usual variables,
+                      such as AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_REGION and AWS_ENDPOINT_URL.
+                      Without keys in it, each machine uses its own role.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                  encryption:
+                    description: Encrypts backups with age.
+                    nullable: true
+                    properties:
+                      identitySecretName:
+                        description: >-
+                          A Secret in this namespace with an age identity file under the key identity. It
+                          is read only for a restore, and need not exist until then.
+                        maxLength: 253
+                        nullable: true
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                      recipients:
+                        description: The public keys, each of which can open a backup.
+                        items:
+                          pattern: ^age1[02-9ac-hj-np-z]{58}$
+                          type: string
+                        maxItems: 16
+                        minItems: 1
+                        type: array
+                    required:
+                    - recipients
+                    type: object
+                  retention:
+                    default:
+                      count: 48
+                    description: Which backups are deleted. The latest never is.
+                    properties:
+                      count:
+                        default: 48
+                        description: >-
+                          How many scheduled backups are kept. As many again of all other kinds are kept
+                          beside them.
+                        format: int32
+                        maximum: 10000.0
+                        minimum: 1.0
+                        type: integer
+                      maxAge:
+                        description: Backups older than this are deleted, such as 720h.
+                        maxLength: 21
+                        minLength: 2
+                        nullable: true
+                        pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$
+                        type: string
+                    type: object
+                  schedule:
+                    default: 0 * * * *
+                    description: "When to take a backup: a cron expression in UTC, such as \"0 * * * *\" or \"@daily\". With six fields, the first is seconds."
+                    maxLength: 128
+                    pattern: ^\s*(@[a-z]+|\S+(\s+\S+){4,5})\s*$
+                    type: string
+                  url:
+                    description: "The folder: `s3://bucket/path`, `gs://bucket/path` or `az://container/path`."
+                    maxLength: 512
+                    pattern: ^(s3|gs|az)://[-._a-zA-Z0-9]+(/[-._a-zA-Z0-9:=+@]+)*/?$
+                    type: string
+                required:
+                - url
+                type: object
               certificates:
                 default:
                   caValidity: 87600h
@@ -555,6 +627,18 @@ spec:
                 required:
                 - infrastructureRef
                 type: object
+              onQuorumLoss:
+                default: Halt
+                description: >-
+                  What to do without quorum. Halt changes nothing. Recover starts again from the
+                  most advanced surviving member, or else the latest backup. Rebuild starts an
+                  empty store. Those two may delete machines that cannot be reached, and can lose
+                  acknowledged writes.
+                enum:
+                - Halt
+                - Recover
+                - Rebuild
+                type: string
               remediation:
                 default:
                   gracePeriod: 5m
@@ -564,7 +648,9 @@ spec:
                 properties:
                   gracePeriod:
                     default: 5m
-                    description: How long a member may be down before it is removed and replaced.
+                    description: >-
+                      How long a member may be down before it is removed and replaced, and how long
+                      quorum may be lost before spec.onQuorumLoss is acted on.
                     maxLength: 21
                     minLength: 2
                     pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$
@@ -602,6 +688,36 @@ spec:
                 - 7
                 format: int32
                 type: integer
+              restoreFrom:
+                description: >-
+                  A backup to start from, in place of an empty store. Ignored once the store
+                  exists.
+                nullable: true
+                properties:
+                  credentialsSecretName:
+                    description: >-
+                      The Secret with the object store's credentials. The default is that of
+                      spec.backup.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                  identitySecretName:
+                    description: The Secret with the age identity. The default is that of spec.backup.encryption.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                  url:
+                    description: >-
+                      A backup, a plain snapshot, or a folder (ending in a slash) for the latest
+                      backup in it.
+                    maxLength: 512
+                    pattern: ^(s3|gs|az)://[-._a-zA-Z0-9]+(/[-._a-zA-Z0-9:=+@]+)*/?$
+                    type: string
+                required:
+                - url
+                type: object
               role:
                 default: ControlPlane
                 description: >-
@@ -656,6 +772,8 @@ spec:
                 rollout.maxSurge must be 1 with one replica, which holds the only copy of the
                 data
               rule: self.replicas > 1 || self.rollout.maxSurge == 1
+            - message: "onQuorumLoss cannot be Rebuild for role ControlPlane: an empty store would erase the cluster"
+              rule: self.role != 'ControlPlane' || self.onQuorumLoss != 'Rebuild'
           status:
             description: A report. No decision depends on it.
             nullable: true
@@ -727,6 +845,51 @@ spec:
                 items:
                   type: string
                 type: array
+              lastBackup:
+                description: The latest backup.
+                nullable: true
+                properties:
+                  bytes:
+                    description: Its size in the object store.
+                    format: int64
+                    type: integer
+                  revision:
+                    description: It holds at least this revision.
+                    format: int64
+                    type: integer
+                  time:
+                    description: When it was taken.
+                    format: date-time
+                    type: string
+                  url:
+                    description: Where the backup is.
+                    type: string
+                required:
+                - bytes
+                - revision
+                - time
+                - url
+                type: object
+              lastRecovery:
+                description: The last restore, recovery or rebuild.
+                nullable: true
+                properties:
+                  keptRevision:
+                    description: The last revision of the old store that was kept.
+                    format: int64
+                    type: integer
+                  source:
+                    description: What it was made from.
+                    type: string
+                  time:
+                    description: When the store served again.
+                    format: date-time
+                    type: string
+                required:
+                - keptRevision
+                - source
+                - time
+                type: object
               members:
                 description: The members of the store.
                 items:

@@ -2,3 +2,5 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
   - etcdclusters.yaml
+  - etcdrestores.yaml
+  - etcdsnapshots.yaml

@@ -18,10 +18,10 @@ metadata:
 rules:
   # Setting an owner reference takes the right to delete the owned object.
   - apiGroups: [etcd.cluster.x-k8s.io]
-    resources: [etcdclusters]
+    resources: [etcdclusters, etcdsnapshots, etcdrestores]
     verbs: [get, list, watch, patch, delete]
   - apiGroups: [etcd.cluster.x-k8s.io]
-    resources: [etcdclusters/status, etcdclusters/finalizers]
+    resources: [etcdclusters/status, etcdclusters/finalizers, etcdsnapshots/status, etcdrestores/status]
     verbs: [patch, update]
   - apiGroups: [cluster.x-k8s.io]
     resources: [machines]

@@ -57,6 +57,12 @@ pub fn grant(permit: &Permit) -> Result<(), Error> {
     files::write(PERMIT_FILE, &settings, Access::Root).map(drop)
 }
 
+/// Flags that the guard passes to the next start on existing data, and to no other.
+pub fn set_first_start_flags(flags: &str) -> Result<(), Error> {
+    let settings = format!("FIRST_START_FLAGS={flags}\n");
+    files::write(format!("{PERMIT_FILE}.restored"), &settings, Access::Root).map(drop)
+}
+
 pub fn revoke() -> Result<(), Error> {
     files::remove(PERMIT_FILE)
 }
@@ -78,6 +84,19 @@ mod tests {
         fs::write(folder.path().join("permit"), "").unwrap();
         assert!(may_start(folder.path(), "root-disk"));
         assert!(!may_start(folder.path(), "root-disk"));
+    }
+
+    #[test]
+    fn flags_for_restored_data_hold_for_one_start_and_permit_no_empty_one() {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("permit.restored"), "").unwrap();
+        assert!(!may_start(folder.path(), "root-disk"));
+        fs::create_dir_all(folder.path().join("member/wal")).unwrap();
+        fs::write(folder.path().join("member/wal/0-0.wal"), "").unwrap();
+        for is_first in [true, false] {
+            assert!(may_start(folder.path(), "root-disk"));
+            assert_eq!(folder.path().join("permit.used").exists(), is_first);
+        }
     }
 
     #[test]

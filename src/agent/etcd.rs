@@ -11,7 +11,7 @@ use tokio::time::timeout;
 use super::{Error, files, identity::leaf_file};
 use crate::{
     domain::{ClusterId, EtcdVersion, MemberId, Minor, peer_name, peer_url, ports, with_causes},
-    protocol::{Alarm, AlarmKind, Credentials, EtcdStatus, Leaf, Member, View},
+    protocol::{Alarm, AlarmKind, COMPACTION_KEY, Credentials, EtcdStatus, Leaf, Member, View},
 };
 
 /// Longer than an election, so that one does not show as a failure.
@@ -51,18 +51,24 @@ pub async fn connect_locally(credentials: &Credentials) -> Result<Client, Error>
 
 /// A linearizable read, which only a voter in touch with a quorum can serve.
 pub async fn read(client: &mut Client) -> Result<ResponseHeader, Error> {
+    read_compaction_key(client).await.map(|(header, _)| header)
+}
+
+/// Also returns whether the key exists.
+async fn read_compaction_key(client: &mut Client) -> Result<(ResponseHeader, bool), Error> {
     let call = async {
         let options = || Some(GetOptions::new().with_count_only());
-        match client.get("health", options()).await {
+        match client.get(COMPACTION_KEY, options()).await {
             // A change of leader fails the reads in flight, and says nothing about this member.
             Err(etcd_client::Error::GRpcStatus(status)) if status.message().contains("leader changed") => {
-                client.get("health", options()).await
+                client.get(COMPACTION_KEY, options()).await
             }
             result => result,
         }
     };
-    let header = within(READ_TIMEOUT, call).await?.take_header();
-    header.ok_or_else(|| Error::Etcd("an answer has no header".into()))
+    let mut answer = within(READ_TIMEOUT, call).await?;
+    let header = answer.take_header().ok_or_else(|| Error::Etcd("an answer has no header".into()))?;
+    Ok((header, answer.count() > 0))
 }
 
 /// The client's member list is not linearizable by itself: call [`read`] first.
@@ -96,6 +102,8 @@ impl Local {
                 .identity(reqwest::Identity::from_pem(format!("{certificate}{key}").as_bytes())?)
                 .resolve(&peer_name(machine), (Ipv4Addr::LOCALHOST, ports::PEER).into())
                 .no_proxy()
+                // The peer port offers HTTP/2, and then takes it for gRPC.
+                .http1_only()
                 .timeout(READ_TIMEOUT)
                 .build()
         };
@@ -109,11 +117,11 @@ impl Local {
 
     pub async fn status(&mut self) -> Result<EtcdStatus, Error> {
         // The read comes first, so that the rest is no older than the moment of proven quorum.
-        let quorum = read(&mut self.client).await;
+        let quorum = read_compaction_key(&mut self.client).await;
         let status = within(READ_TIMEOUT, self.client.status()).await?;
         let header = status.header().ok_or_else(|| Error::Etcd("its status has no header".into()))?;
         let mut view = None;
-        if let Ok(read) = quorum {
+        if let Ok((read, has_compaction_key)) = quorum {
             let (cluster_version, downgrading) = self.versions().await.unzip();
             let mut alarms: Vec<_> = status.errors().iter().filter_map(|text| parse_alarm(text)).collect();
             alarms.sort();
@@ -125,6 +133,7 @@ impl Local {
                 alarms,
                 cluster_version,
                 downgrading: downgrading.unwrap_or_default(),
+                has_compaction_key,
             });
         }
         Ok(EtcdStatus {

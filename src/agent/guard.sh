@@ -11,6 +11,8 @@ fi
 for log in "$data"/member/wal/*.wal; do
   if [ -e "$log" ]; then
     rm -f "$permit" "$permit.used"
+    # Settings for the first start on restored data. They permit nothing.
+    mv "$permit.restored" "$permit.used" 2>/dev/null || true
     exit 0
   fi
 done

@@ -23,6 +23,11 @@ pub fn update(peers: &BTreeMap<String, IpAddr>) -> Result<(), Error> {
     }
 }
 
+pub fn lists(machine: &str, address: IpAddr) -> bool {
+    let wanted = format!("{address} {}", peer_name(machine));
+    fs::read_to_string(HOSTS).is_ok_and(|hosts| hosts.lines().any(|line| line == wanted))
+}
+
 /// Our lines are known by their names and not by the markers, so a lost marker loses nothing else.
 fn with_peers(hosts: &str, peers: &BTreeMap<String, IpAddr>) -> String {
     let suffix = peer_name("");

@@ -3,24 +3,36 @@
 //! Independent loops share three watched values: the document, how far it has been carried out,
 //! and the report. etcd runs in its own unit, and needs none of them.
 
+mod backup;
 mod converge;
 mod data_dir;
 mod etcd;
+mod failure;
 mod files;
+mod halt;
 mod hosts;
 mod identity;
 mod operations;
 mod probe;
+mod recover;
 mod releases;
+mod seed;
 mod server;
 mod systemd;
 mod unit;
+mod wal;
+
+pub use failure::Failure;
+pub use recover::{Recovery, recover};
 
 use std::{io, path::PathBuf, sync::Arc};
 
 use tokio::sync::{Mutex, watch};
 
-use crate::protocol::{Desired, Report};
+use crate::{
+    domain::Redacted,
+    protocol::{Desired, Report},
+};
 
 const DESIRED_FILE: &str = "/var/lib/capi-etcd/desired.json";
 
@@ -68,7 +80,7 @@ impl Agent {
         let mut result = Ok(());
         self.desired.send_if_modified(|held| {
             result = supersedes(&desired, held.as_deref())
-                .and_then(|()| files::write_json(DESIRED_FILE, &desired).map_err(|error| error.to_string()));
+                .and_then(|()| files::write_json(DESIRED_FILE, &storable(&desired)).map_err(|error| error.to_string()));
             if result.is_ok() {
                 *held = Some(Arc::new(desired));
             }
@@ -78,9 +90,16 @@ impl Agent {
     }
 }
 
+/// An age identity is kept in memory only. An empty one shows that it has to be sent again.
+fn storable(desired: &Desired) -> Desired {
+    let mut stored = desired.clone();
+    stored.seed_access.identities = desired.seed_access.identities.as_ref().map(|_| Redacted::default());
+    stored
+}
+
 fn supersedes(offered: &Desired, held: Option<&Desired>) -> Result<(), String> {
     match held {
-        Some(held) if offered.generation <= held.generation && offered != held => Err(format!(
+        Some(held) if offered.generation <= held.generation && storable(offered) != storable(held) => Err(format!(
             "generation {} is not newer than generation {}, which this agent holds",
             offered.generation, held.generation
         )),
@@ -101,6 +120,8 @@ pub async fn run() -> Result<(), Error> {
     let mut tasks = tokio::task::JoinSet::new();
     tasks.spawn(converge::keep_converging(converge::Converger::new(agent.clone())?));
     tasks.spawn(releases::keep_fetching(agent.clone()));
+    tasks.spawn(backup::keep_backing_up(agent.clone()));
+    tasks.spawn(seed::keep_seeding(agent.clone()));
     tasks.spawn(probe::watch_member(agent.clone()));
     tasks.spawn(probe::watch_peers(agent.clone()));
     tasks.spawn(probe::verify_endpoints(agent.clone()));

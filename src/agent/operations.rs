@@ -3,14 +3,15 @@
 use std::time::Duration;
 
 use etcd_client::{
-    AlarmAction, AlarmOptions, AlarmType, Client, CompactionOptions, DowngradeOptions, MemberAddOptions,
+    AlarmAction, AlarmOptions, AlarmType, Client, CompactionOptions, Compare, CompareOp, DowngradeOptions,
+    MemberAddOptions, Txn, TxnOp,
 };
 
 use super::{
     Error,
     etcd::{self, within},
 };
-use crate::protocol::{AlarmKind, Desired, Member, Operation};
+use crate::protocol::{AlarmKind, COMPACTION_KEY, Desired, Member, Operation};
 
 const OPERATION_TIMEOUT: Duration = Duration::from_secs(10);
 const DEFRAG_TIMEOUT: Duration = Duration::from_secs(30 * 60);
@@ -51,6 +52,11 @@ async fn call(client: &mut Client, operation: Operation) -> Result<(), etcd_clie
             client.maintenance_client().downgrade(options).await.map(drop)
         }
         Operation::CancelDowngrade => client.maintenance_client().downgrade(DowngradeOptions::Cancel).await.map(drop),
+        Operation::SeedCompactionKey => {
+            let absent = Compare::version(COMPACTION_KEY, CompareOp::Equal, 0);
+            let create = TxnOp::put(COMPACTION_KEY, "0", None);
+            client.txn(Txn::new().when([absent]).and_then([create])).await.map(drop)
+        }
         Operation::Unknown => Err(etcd_client::Error::InvalidArgs("this agent is too old for that".into())),
     }
 }

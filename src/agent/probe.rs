@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, net::SocketAddr, sync::Arc, time::Duration};
 use futures::future::join_all;
 use tokio::time::timeout;
 
-use super::{Agent, Error, data_dir, etcd};
+use super::{Agent, Error, data_dir, etcd, hosts};
 use crate::{
     domain::{ClusterId, ports},
     protocol::{Credentials, Desired, EtcdStatus},
@@ -53,6 +53,7 @@ pub async fn refresh(agent: &Agent) {
         (report.problem, report.staging_problem) = (host.problem, host.staging_problem);
         (report.staged, report.data, report.exits) = (host.staged, host.data, host.exits);
         (report.etcd, report.free_bytes) = (status, free_bytes);
+        report.log_end = host.log_end;
     });
 }
 
@@ -71,8 +72,11 @@ pub async fn watch_peers(agent: Arc<Agent>) {
         tokio::time::sleep(INTERVAL).await;
         let Some(desired) = agent.desired() else { continue };
         let cluster = agent.report.borrow().etcd.as_ref().map(|etcd| etcd.cluster);
-        let others =
-            desired.peers.iter().filter(|(name, _)| cluster.is_some() && **name != agent.identity.config.machine);
+        // Until a peer's name resolves, a failed read would say nothing about the peer.
+        let others = desired
+            .peers
+            .iter()
+            .filter(|(name, address)| **name != agent.identity.config.machine && hosts::lists(name, **address));
         let probes = others.map(|(name, address)| {
             let key = (name.clone(), SocketAddr::new(*address, ports::CLIENT));
             let open = connections.remove(&key);
@@ -85,7 +89,8 @@ pub async fn watch_peers(agent: Arc<Agent>) {
     }
 }
 
-/// Returns the connection if the peer served a read from `cluster`.
+/// Returns the connection if the peer served a read from `cluster`, or from any store if that
+/// is not known.
 async fn read_from_peer(
     open: Option<etcd_client::Client>,
     (machine, _): &(String, SocketAddr),
@@ -99,7 +104,7 @@ async fn read_from_peer(
         None => etcd::connect(&url, credentials).await.ok()?,
     };
     let header = etcd::read(&mut client).await.ok()?;
-    (Some(ClusterId(header.cluster_id())) == cluster).then_some(client)
+    cluster.is_none_or(|cluster| cluster == ClusterId(header.cluster_id())).then_some(client)
 }
 
 pub async fn verify_endpoints(agent: Arc<Agent>) {

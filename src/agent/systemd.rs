@@ -68,7 +68,7 @@ pub async fn last_words() -> String {
 }
 
 /// Only the message and the error are taken from a structured line: other fields may hold keys.
-fn cause_of_exit(line: &str) -> Option<String> {
+pub fn cause_of_exit(line: &str) -> Option<String> {
     let text = match serde_json::from_str::<serde_json::Value>(line) {
         Ok(entry) => {
             let message = entry["msg"].as_str()?;

@@ -48,11 +48,11 @@ StartLimitIntervalSec=0
 [Service]
 Type=exec
 User=etcd
-Environment=ETCD_INITIAL_CLUSTER_STATE=existing
+Environment=ETCD_INITIAL_CLUSTER_STATE=existing FIRST_START_FLAGS=
 EnvironmentFile=-{PERMIT_FILE}.used
 ExecStartPre=+{GUARD} {DATA_DIR} {PERMIT_FILE} {disk}
 ExecStart={} \\
-  {}
+  {} $FIRST_START_FLAGS
 Restart=always
 RestartSec=1
 TimeoutStopSec=20
@@ -146,6 +146,15 @@ fn flags(machine: &str, process: &Process) -> Vec<String> {
         flags.push("--feature-gates=InitialCorruptCheck=true,CompactHashCheck=true".into());
     }
     flags
+}
+
+/// Overrides the initial corruption check, which waits for peers that are starting too.
+pub fn without_initial_check(process: &Process) -> &'static str {
+    if process.release.version.minor <= Minor(5) {
+        "--experimental-initial-corrupt-check=false"
+    } else {
+        "--feature-gates=InitialCorruptCheck=false,CompactHashCheck=true"
+    }
 }
 
 /// Puts `etcdctl`, with the admin certificate, and `etcdutl` on root's PATH.

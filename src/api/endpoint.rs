@@ -44,7 +44,7 @@ impl Dns {
 
 #[derive(JsonSchema, Clone, Debug, Serialize, Deserialize)]
 pub struct Route53 {
-    /// The ID of the hosted zone. Immutable once records exist.
+    /// The ID of the hosted zone. Immutable once the store exists.
     #[serde(rename = "hostedZoneID")]
     #[schemars(length(max = 44), pattern("^(/hostedzone/)?[A-Za-z0-9]{1,32}$"))]
     pub hosted_zone_id: String,
@@ -65,7 +65,7 @@ pub struct LoadBalancer {
 #[derive(KubeSchema, Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct AwsBalancer {
-    /// The region. Immutable once the balancer exists.
+    /// The region. It cannot change once the endpoints are published.
     #[schemars(length(max = 32), pattern("^[a-z0-9-]+$"))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub region: Option<String>,

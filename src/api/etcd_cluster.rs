@@ -2,7 +2,10 @@ use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Certificates, Defragmentation, Endpoint, EtcdClusterStatus, MachineTemplate, Remediation, Rollout, Size};
+use super::{
+    Backup, Certificates, Defragmentation, Endpoint, EtcdClusterStatus, MachineTemplate, OnQuorumLoss, Remediation,
+    RestoreFrom, Rollout, Size,
+};
 
 /// The etcd cluster that is wanted.
 #[derive(CustomResource, KubeSchema, Clone, Debug, Serialize, Deserialize)]
@@ -40,6 +43,8 @@ use super::{Certificates, Defragmentation, Endpoint, EtcdClusterStatus, MachineT
 )]
 #[x_kube(validation = Rule::new("self.replicas > 1 || self.rollout.maxSurge == 1")
     .message("rollout.maxSurge must be 1 with one replica, which holds the only copy of the data"))]
+#[x_kube(validation = Rule::new("self.role != 'ControlPlane' || self.onQuorumLoss != 'Rebuild'")
+    .message("onQuorumLoss cannot be Rebuild for role ControlPlane: an empty store would erase the cluster"))]
 #[serde(rename_all = "camelCase")]
 pub struct EtcdClusterSpec {
     /// The Cluster, in this namespace, whose infrastructure hosts the machines. Immutable.
@@ -100,6 +105,20 @@ pub struct EtcdClusterSpec {
     /// When members are defragmented.
     #[serde(default)]
     pub defragmentation: Defragmentation,
+
+    /// Backups, which the machines take and write straight to an object store.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backup: Option<Backup>,
+
+    /// A backup to start from, in place of an empty store. Ignored once the store exists.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restore_from: Option<RestoreFrom>,
+
+    /// What to do without quorum. Halt changes nothing. Recover starts again from the most advanced
+    /// surviving member, or else the latest backup. Rebuild starts an empty store. Those two may
+    /// delete machines that cannot be reached, and can lose acknowledged writes.
+    #[serde(default)]
+    pub on_quorum_loss: OnQuorumLoss,
 }
 
 fn three() -> i32 {

@@ -3,11 +3,11 @@
 use kube::CustomResourceExt;
 use serde_json::Value;
 
-use super::EtcdCluster;
+use super::{EtcdCluster, EtcdRestore, EtcdSnapshot};
 use crate::domain::EtcdVersion;
 
-/// The CRD, with doc comments' line breaks removed so that `kubectl explain` can wrap them.
-fn crd() -> Value {
+/// The CRDs, with doc comments' line breaks removed so that `kubectl explain` can wrap them.
+fn crds() -> [Value; 3] {
     fn unwrap_lines(value: &mut Value) {
         match value {
             Value::Array(items) => items.iter_mut().for_each(unwrap_lines),
@@ -20,25 +20,31 @@ fn crd() -> Value {
             _ => {}
         }
     }
-    let mut crd = serde_json::to_value(EtcdCluster::crd()).unwrap();
-    unwrap_lines(&mut crd);
-    crd
+    [EtcdCluster::crd(), EtcdSnapshot::crd(), EtcdRestore::crd()].map(|crd| {
+        let mut crd = serde_json::to_value(crd).unwrap();
+        unwrap_lines(&mut crd);
+        crd
+    })
 }
 
-fn crd_yaml() -> String {
-    let yaml = serde_saphyr::to_string(&crd()).unwrap();
-    format!("# Generated from src/api by `make generate`.\n{yaml}")
+fn crd_file(crd: Value) -> (String, String) {
+    let yaml = serde_saphyr::to_string(&crd).unwrap();
+    let path = format!("crds/{}.yaml", crd["spec"]["names"]["plural"].as_str().unwrap());
+    (path, format!("# Generated from src/api by `make generate`.\n{yaml}"))
 }
 
 fn reference_markdown() -> String {
-    let crd = crd();
-    let root = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"];
-    let mut page = "# API reference\n\nGenerated from `src/api` by `make generate`.\n\n\
-         `EtcdCluster`, in `etcd.cluster.x-k8s.io/v1alpha1`.\n"
+    let mut page = "# API reference\n\nGenerated from `src/api` by `make generate`. \
+         The API version is `etcd.cluster.x-k8s.io/v1alpha1`.\n"
         .to_owned();
-    for part in ["spec", "status"] {
-        page += &format!("\n## {part}\n\n| Field | Type | Default | Meaning |\n|---|---|---|---|\n");
-        add_rows(&mut page, "", &root[part]);
+    for crd in crds() {
+        let root = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+        let (kind, purpose) = (crd["spec"]["names"]["kind"].as_str(), root["description"].as_str());
+        page += &format!("\n## {}\n\n{}\n", kind.unwrap(), purpose.unwrap());
+        for part in ["spec", "status"] {
+            page += &format!("\n| In `{part}` | Type | Default | Meaning |\n|---|---|---|---|\n");
+            add_rows(&mut page, "", &root["properties"][part]);
+        }
     }
     page
 }
@@ -72,11 +78,11 @@ fn add_rows(page: &mut String, prefix: &str, object: &Value) {
 
 #[test]
 fn generated_files_are_current() {
-    for (path, content) in [("crds/etcdclusters.yaml", crd_yaml()), ("docs/api.md", reference_markdown())] {
+    for (path, content) in crds().map(crd_file).into_iter().chain([("docs/api.md".into(), reference_markdown())]) {
         if std::env::var_os("CAPI_ETCD_GENERATE").is_some() {
-            std::fs::write(path, &content).unwrap();
+            std::fs::write(&path, &content).unwrap();
         }
-        assert!(std::fs::read_to_string(path).unwrap() == content, "{path} is out of date; run `make generate`");
+        assert!(std::fs::read_to_string(&path).unwrap() == content, "{path} is out of date; run `make generate`");
     }
 }
 
@@ -91,10 +97,10 @@ fn every_field_is_described() {
 #[test]
 fn the_crd_has_the_same_version_floors_as_the_code() {
     let floors = EtcdVersion::FLOORS.map(|floor| format!("'{}': {}", floor.minor.0, floor.patch));
-    assert!(crd().to_string().contains(&format!("{{{}}}", floors.join(", "))));
+    assert!(crds()[0].to_string().contains(&format!("{{{}}}", floors.join(", "))));
 }
 
 #[test]
 fn clusterctl_finds_no_variable_in_the_crd() {
-    assert!(!crd_yaml().contains("${"));
+    assert!(crds().iter().all(|crd| !crd.to_string().contains("${")));
 }

@@ -1,7 +1,10 @@
 //! The `etcd.cluster.x-k8s.io/v1alpha1` API. Doc comments here become `kubectl explain` text.
 
+mod backup;
 mod endpoint;
 mod etcd_cluster;
+mod etcd_restore;
+mod etcd_snapshot;
 #[cfg(test)]
 mod generated;
 mod machine_template;
@@ -10,8 +13,13 @@ mod policies;
 mod status;
 mod units;
 
+pub use backup::{
+    Backup, BackupAccess, BackupStatus, Encryption, OnQuorumLoss, RecoveryStatus, RestoreFrom, Retention,
+};
 pub use endpoint::{AwsBalancer, Dns, Endpoint, LoadBalancer, Route53};
 pub use etcd_cluster::{Binaries, Checksums, Etcd, EtcdCluster, EtcdClusterSpec, ExtraArg, Role, Wiring};
+pub use etcd_restore::{EtcdRestore, EtcdRestoreSpec, EtcdRestoreStatus};
+pub use etcd_snapshot::{EtcdSnapshot, EtcdSnapshotSpec, EtcdSnapshotStatus};
 pub use machine_template::{
     DataDisk, Encoding, File, FileSource, Filesystem, MachineTemplate, SecretKey, TemplateMetadata, TemplateRef, User,
 };

@@ -18,6 +18,8 @@ pub mod annotation {
     pub const ROTATE_CA: &str = "etcd.cluster.x-k8s.io/rotate-ca";
     /// Each new value restarts a replacement or an upgrade that has stopped.
     pub const RETRY: &str = "etcd.cluster.x-k8s.io/retry";
+    /// On a finished EtcdSnapshot: its outcome, which must outlive its status.
+    pub const OUTCOME: &str = "etcd.cluster.x-k8s.io/outcome";
     /// On a KubeadmControlPlane, which does not watch Secrets and needs a change to wake it.
     pub const PUBLISHED: &str = "etcd.cluster.x-k8s.io/published";
 }
@@ -34,6 +36,9 @@ pub mod condition {
     pub const SCALING_UP: &str = "ScalingUp";
     pub const SCALING_DOWN: &str = "ScalingDown";
     pub const REMEDIATING: &str = "Remediating";
+    pub const BACKUP_CURRENT: &str = "BackupCurrent";
+    /// On an EtcdSnapshot or an EtcdRestore.
+    pub const COMPLETED: &str = "Completed";
     pub const PAUSED: &str = "Paused";
     pub const DELETING: &str = "Deleting";
 }

@@ -68,7 +68,8 @@ impl Default for Rollout {
 #[derive(JsonSchema, Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Remediation {
-    /// How long a member may be down before it is removed and replaced.
+    /// How long a member may be down before it is removed and replaced, and how long quorum may be
+    /// lost before spec.onQuorumLoss is acted on.
     #[schemars(extend("x-kubernetes-validations" = [{
         "rule": "duration(self) >= duration('5s')",
         "message": "gracePeriod must be at least 5s",

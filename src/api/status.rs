@@ -2,6 +2,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::{BackupStatus, RecoveryStatus};
+
 /// A report. No decision depends on it.
 #[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -47,6 +49,14 @@ pub struct EtcdClusterStatus {
     /// When the oldest client certificate that a control-plane machine holds expires.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub client_certificate_expiry: Option<Time>,
+
+    /// The latest backup.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_backup: Option<BackupStatus>,
+
+    /// The last restore, recovery or rebuild.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_recovery: Option<RecoveryStatus>,
 
     /// The members of the store.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -4,6 +4,7 @@
 //! machine has follows from when it was made.
 
 use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{ResourceExt, api::ListParams};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -79,7 +80,8 @@ pub async fn follow(
     let Some(latest) = state.handouts.last() else { return Ok(None) };
 
     let copy = |machine: &Machine| &state.handouts[held_by(&state.handouts, machine.created())];
-    summary.client_certificate_expiry = Some(machines.iter().map(|machine| copy(machine).lifetime.until).min());
+    summary.status.client_certificate_expiry =
+        machines.iter().map(|machine| copy(machine).lifetime.until).min().map(Time);
     let validity = scope.etcd.spec.certificates.validity.0;
     let is_due = |copy: &Handout| {
         copy != latest && (copy.trust != latest.trust || copy.lifetime.renew_at(validity) <= scope.now)

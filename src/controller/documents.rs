@@ -5,36 +5,30 @@ use std::{
     net::{IpAddr, Ipv4Addr, Ipv6Addr},
 };
 
-use super::{
-    error::{Error, halted},
-    keyring::Keyring,
-    scope::Scope,
-    state::State,
-    status::Summary,
-};
+use super::{error::Error, keyring::Keyring, scope::Scope, state::State, status::Summary};
 use crate::{
     domain::peer_name,
     link::Session,
     pki::{self, Profile, Usage},
     plan::{Record, rotation::Ca},
-    protocol::{Credentials, Desired, Leaf},
+    protocol::{Backups, Credentials, Desired, Leaf, SeedAccess},
 };
 
 pub type Sessions = BTreeMap<String, Result<Session, String>>;
 
-/// Pins the keys of agents that have just enrolled, and refuses a state that agents have outlived.
-pub fn enrol(scope: &Scope<'_>, state: &mut State, sessions: &mut Sessions) -> Result<(), Error> {
+/// What is the same in every agent's document.
+pub struct Shared {
+    pub verify: Vec<String>,
+    pub backups: Option<Backups>,
+    /// Given only to machines that build a seed.
+    pub seed_access: SeedAccess,
+}
+
+/// Pins the keys of agents that have just enrolled.
+pub fn enrol(scope: &Scope<'_>, state: &mut State, sessions: &mut Sessions) {
     state.pins.retain(|name, _| state.ledger.machines.contains_key(name));
     for (name, result) in sessions {
         let Ok(session) = result else { continue };
-        if session.desired.as_ref().is_some_and(|held| held.generation > state.generation) {
-            return Err(halted(
-                "StateStale",
-                format!(
-                    "machine {name} has newer orders than the state Secret knows of, so nothing is changed; restore the newest copy of the Secret, and make sure that no other management cluster runs this store"
-                ),
-            ));
-        }
         let pin = state.pins.entry(name.clone()).or_insert_with(|| {
             scope.note("Enrolled", format!("machine {name} has enrolled"));
             session.key.clone()
@@ -43,7 +37,6 @@ pub fn enrol(scope: &Scope<'_>, state: &mut State, sessions: &mut Sessions) -> R
             *result = Err("its agent's key is not the one pinned at enrolment".into());
         }
     }
-    Ok(())
 }
 
 /// The documents that differ from what their agents hold. Each takes a generation from `state`,
@@ -53,7 +46,7 @@ pub fn changed(
     state: &mut State,
     keyring: &Keyring,
     sessions: &Sessions,
-    verify: &[String],
+    shared: &Shared,
     summary: &mut Summary,
 ) -> Result<BTreeMap<String, Desired>, Error> {
     let live = || state.ledger.machines.iter().filter(|(_, record)| record.role.is_live());
@@ -79,7 +72,11 @@ pub fn changed(
             peers: peers.clone(),
             credentials,
             order: record.order.clone(),
-            verify: verify.to_vec(),
+            verify: shared.verify.clone(),
+            epoch: state.ledger.epoch,
+            pins: state.pins.clone(),
+            backups: shared.backups.clone(),
+            seed_access: record.order.seed.as_ref().map(|_| shared.seed_access.clone()).unwrap_or_default(),
         };
         if held != Some(&desired) {
             documents.insert(name.clone(), Desired { generation, ..desired });

@@ -80,7 +80,7 @@ impl<'a> Handover<'a> {
         let by_connection = self.control_plane.is_none() && state.ledger.published;
         let initialized =
             self.cluster.is_initialized() || self.control_plane.as_ref().is_some_and(ControlPlane::is_initialized);
-        (initialized && !by_connection).then(|| {
+        (initialized && !by_connection && self.scope.etcd.spec.restore_from.is_none()).then(|| {
             ("ControlPlaneInitialized", format!("Cluster {cluster} is already initialized, and an empty store would erase it, so none is made for it"))
         })
     }

@@ -9,14 +9,14 @@ use crate::{
     api::{MachineTemplate, names::annotation},
     capi::Cluster,
     domain::{EtcdVersion, sha256_hex},
-    plan::{Intent, Template, Waste, rotation::Ca},
+    plan::{Intent, Template, Waste, recovery::Wishes, rotation::Ca},
     protocol::{Process, Release, Setting, Source},
 };
 
 /// Leaves room in a DNS label for `-etcd-` and a suffix.
 const MAX_NAME_IN_PREFIX: usize = 48;
 
-pub fn intent(scope: &Scope<'_>, cluster: &Cluster, state: &State) -> Result<Intent, Error> {
+pub fn intent(scope: &Scope<'_>, cluster: &Cluster, state: &State, wishes: Wishes) -> Result<Intent, Error> {
     let spec = &scope.etcd.spec;
     let stem: String = scope.name.replace('.', "-").chars().take(MAX_NAME_IN_PREFIX).collect();
     Ok(Intent {
@@ -36,6 +36,7 @@ pub fn intent(scope: &Scope<'_>, cluster: &Cluster, state: &State) -> Result<Int
         },
         reboot: scope.annotation(annotation::REBOOT),
         retry: scope.annotation(annotation::RETRY),
+        wishes,
     })
 }
 
@@ -61,12 +62,12 @@ fn process(scope: &Scope<'_>, state: &State) -> Result<Process, Error> {
         release: Release { version, source },
         quota_bytes: spec.etcd.quota.0,
         extra_args: flags.map(|flag| Setting { name: flag.name.clone(), value: flag.value.clone() }).collect(),
-        peer_cn: format!("peer-{}", state.ledger.instance),
+        peer_cn: state.ledger.peer_cn.clone().unwrap_or_else(|| format!("peer-{}", state.ledger.instance)),
         trust: sha256_hex(serde_json::json!(trusted).to_string()),
     })
 }
 
-fn template(template: &MachineTemplate) -> Template {
+pub fn template(template: &MachineTemplate) -> Template {
     // These two change without a new machine.
     let fixed = MachineTemplate { metadata: None, version: None, ..template.clone() };
     let reference = &template.infrastructure_ref;

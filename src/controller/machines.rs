@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{
     MANAGER,
-    error::{Error, halted, unless_gone},
+    error::{Error, unless_gone},
     scope::{Scope, merge},
     secrets::Secrets,
     status::{self, Verdict},
@@ -64,21 +64,24 @@ async fn infra_machine(
     Ok(api.get_opt(name).await?.map(|object| (api, object)))
 }
 
+/// Whether the infrastructure provider says that the machine will never run again.
+pub async fn is_terminated(scope: &Scope<'_>, name: &str, made_from: &Template) -> Result<bool, Error> {
+    // With its provider uninstalled, nothing is known of the machine.
+    let Some(resource) = contract_resource(&scope.context.client, &made_from.group, &made_from.kind).await? else {
+        return Ok(false);
+    };
+    scope.context.watches.watch(&resource, Link::Ours);
+    let infra = scope.api(&resource).get_opt(name).await?;
+    Ok(infra.is_none_or(|infra| infra.data["status"]["instanceState"] == "terminated"))
+}
+
 pub async fn observe(
     scope: &Scope<'_>,
     machines: &Machines,
     ledger: &Ledger,
 ) -> Result<BTreeMap<String, plan::Machine>, Error> {
     let mut seen = BTreeMap::new();
-    for (name, machine) in machines {
-        if !ledger.machines.contains_key(name) {
-            return Err(halted(
-                "StateStale",
-                format!(
-                    "the state Secret does not know Machine {name}, so nothing is changed; restore the newest copy of the Secret"
-                ),
-            ));
-        }
+    for (name, machine) in machines.iter().filter(|(name, _)| ledger.machines.contains_key(*name)) {
         let mut addresses = capi::addresses(&machine.0.data);
         // Some providers report a machine provisioned only once it has a Node, which ours never get.
         if let Some(infra) = machine.infrastructure().filter(|_| addresses.is_empty())

@@ -4,6 +4,7 @@
 //! a cached Machine or state Secret that is a moment old can make the same decision twice.
 
 mod agents;
+mod backups;
 mod balancer;
 mod blueprint;
 mod consumers;
@@ -11,17 +12,24 @@ mod documents;
 mod error;
 mod handover;
 mod intent;
+mod keep;
 mod keyring;
+mod last_backup;
 mod machines;
 mod passes;
 mod reconcile;
+mod requests;
 mod rotation;
 mod scope;
 mod secrets;
 mod state;
 mod status;
+#[cfg(test)]
+mod stored_formats;
+mod takeover;
 mod teardown;
 mod watches;
+mod witnesses;
 
 use std::{sync::Arc, time::Duration};
 
@@ -64,6 +72,7 @@ struct Context {
     watches: watches::Watches,
     agents: agents::Agents,
     passes: passes::Passes,
+    witnesses: witnesses::Witnesses,
 }
 
 impl Context {
@@ -71,6 +80,7 @@ impl Context {
     fn forget(&self, key: &Key) {
         self.agents.forget(key);
         self.passes.forget(key);
+        self.witnesses.forget(key);
         self.watches.forget(key);
     }
 }
@@ -90,6 +100,7 @@ pub async fn run(client: Client, settings: Settings) {
     let context = Arc::new(Context {
         events: Recorder::new(client.clone(), reporter),
         agents: agents::Agents::default(),
+        witnesses: witnesses::Witnesses::default(),
         passes: passes::Passes::new().await,
         client,
         settings,
@@ -100,7 +111,9 @@ pub async fn run(client: Client, settings: Settings) {
     results
         .for_each(async |result| match result {
             Err(controller::Error::ObjectNotFound(gone)) => {
-                context.forget(&Key::new(&gone.name).within(gone.namespace.as_deref().unwrap_or_default()));
+                let namespace = gone.namespace.unwrap_or_default();
+                context.forget(&Key::new(&gone.name).within(&namespace));
+                tokio::spawn(requests::report_missing(context.client.clone(), namespace, gone.name));
             }
             Err(controller::Error::QueueError(error)) => {
                 tracing::warn!(%error, "cannot watch EtcdClusters")

@@ -1,4 +1,4 @@
-//! One reconcile: observe, plan, store, act, report.
+//! The frame of a reconcile: pause, deletion, errors and the status write.
 
 use std::{sync::Arc, time::Duration};
 
@@ -8,34 +8,18 @@ use tracing::Instrument;
 
 use super::{
     Context, Key, Watched,
-    agents::Links,
-    balancer::Balancer,
-    blueprint::Blueprint,
-    documents::{self, Sessions},
-    error::{Error, Obstacle, contained, halted},
-    handover::Handover,
-    intent::intent,
-    keyring::Keyring,
-    machines::{self, Machines},
-    rotation,
+    error::{Error, halted},
+    keep::keep,
     scope::Scope,
-    secrets::Secrets,
-    state::State,
     status::Summary,
     teardown::teardown,
 };
 use crate::{
-    api::{
-        EtcdCluster,
-        names::{annotation, condition},
-    },
+    api::{EtcdCluster, names::condition},
     capi::{Cluster, PAUSED, core_resource},
-    plan::{self, Observation, Step, rotation::Ca},
 };
 
 const RECONCILE_TIMEOUT: Duration = Duration::from_secs(90);
-/// etcd refuses some steps for a few seconds, and no report says when it will stop.
-const AFTER_STEP: Duration = Duration::from_millis(300);
 
 pub async fn reconcile(object: Arc<Watched>, context: Arc<Context>) -> Result<Action, Error> {
     let (name, namespace) = (object.name_any(), object.namespace().unwrap_or_default());
@@ -94,111 +78,4 @@ async fn dispatch(scope: &Scope<'_>, summary: &mut Summary) -> Result<(), Error>
     let cluster = cluster.ok_or_else(missing)?;
     scope.adopt(&cluster).await?;
     keep(scope, &cluster, summary).await
-}
-
-async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -> Result<(), Error> {
-    let secrets = &mut Secrets::list(scope).await?;
-    let state = State::load(scope, secrets).await?;
-    let machines = machines::list(scope, state.as_ref().map(|state| &state.ledger)).await?;
-    let mut state = match state {
-        Some(state) => state,
-        None => State::create(scope, secrets, !machines.is_empty()).await?,
-    };
-    let mut keyring = Keyring::load(scope, secrets, &mut state.trust).await?;
-    state.save(scope, secrets).await?;
-    let intent = intent(scope, cluster, &state)?;
-
-    // Observe.
-    let handover = Handover::observe(scope, secrets, cluster, &state).await?;
-    let balancer = Balancer::locate(scope, secrets, cluster, &mut state).await?;
-    let control_cas = keyring.bundle(&state.trust, Ca::Control);
-    let blueprint = contained(Blueprint::load(scope, secrets, cluster, &intent.template, control_cas).await)?;
-    let facts = machines::observe(scope, &machines, &state.ledger).await?;
-    let remains = machines::remains(scope, secrets, &machines, &state.ledger).await?;
-    let links = scope.context.agents.connect(scope, &state, &facts, keyring.signer(&state.trust, Ca::Control)?).await;
-    let mut sessions: Sessions = links.iter().map(|(name, link)| (name.clone(), link.session())).collect();
-    documents::enrol(scope, &mut state, &mut sessions)?;
-    let is_new = state.ledger.cluster.is_none();
-    if is_new && !scope.annotation(annotation::IN_USE).is_empty() {
-        let message =
-            "the state Secret is from before this store existed, so nothing is changed; restore its newest copy";
-        return Err(halted("StateStale", message));
-    }
-    let unwanted = handover.refusal.clone().filter(|_| is_new);
-    let seen = Observation {
-        now: scope.now,
-        machines: facts,
-        remains,
-        agents: sessions.iter().map(|(name, session)| (name.clone(), session.clone().map(|s| s.report))).collect(),
-        endpoint: balancer.observe(&state),
-        cannot_provision: (unwanted.clone())
-            .or(blueprint.as_ref().err().cloned())
-            .or(balancer.cannot_provision(&state).filter(|_| is_new)),
-        cannot_found: unwanted.clone().or(balancer.cannot_found(&state)),
-    };
-
-    // Plan, and store the decision.
-    let plan = plan::plan(&intent, &state.ledger, &seen);
-    state.ledger = plan.ledger.clone();
-    let verify = balancer.urls_to_verify(&state);
-    let changed = documents::changed(scope, &mut state, &keyring, &sessions, &verify, summary)?;
-    let lagging_member = documents::laggard(&state, &intent.process.trust, &sessions, &changed);
-    state.save(scope, secrets).await?;
-
-    // Act.
-    plan.notes.iter().cloned().for_each(|note| scope.tell(note));
-    for (name, desired) in changed {
-        links.get(&name).into_iter().for_each(|link| link.desire(desired.clone()));
-    }
-    if unwanted.is_none() {
-        balancer.drive(&state, summary);
-    }
-    let mut failure = None;
-    for step in &plan.steps {
-        failure = failure.or(perform(scope, secrets, &state, &machines, &blueprint, &links, step).await?);
-        summary.wake_in(if matches!(step, Step::Etcd { .. }) { AFTER_STEP } else { super::RETRY_AFTER_ERROR });
-    }
-    plan.wake_at.into_iter().for_each(|time| summary.wake_at(time, scope.now));
-    summary.describe(scope, &intent, &seen, &plan, failure);
-    let lagging_consumer = handover.publish(secrets, &keyring, &mut state, summary).await?;
-    rotation::rotate(scope, secrets, &mut keyring, &mut state, lagging_member.or(lagging_consumer), summary).await?;
-    state.save(scope, secrets).await?;
-    if let Some(name) = secrets.terminating() {
-        let message = format!(
-            "Secret {name} cannot be made again, and only a finalizer keeps it; save it, pause the EtcdCluster, remove the finalizer and create it again"
-        );
-        summary.blocked("SecretTerminating", message);
-    }
-    summary.converged_unless_said();
-    machines::update(scope, &machines, &intent, &plan).await
-}
-
-/// Returns why the step did not work, if that should not stop the rest of the reconcile.
-async fn perform(
-    scope: &Scope<'_>,
-    secrets: &mut Secrets<'_>,
-    state: &State,
-    machines: &Machines,
-    blueprint: &Result<Blueprint<'_>, Obstacle>,
-    links: &Links,
-    step: &Step,
-) -> Result<Option<String>, Error> {
-    let result = match (step, blueprint) {
-        (Step::CreateMachine(name), Ok(blueprint)) => blueprint.create(secrets, state, name).await,
-        (Step::CreateMachine(_), Err((_, message))) => return Ok(Some(message.clone())),
-        (Step::DeleteMachine(name), _) => {
-            let made_from = state.ledger.machines.get(name).map(|record| &record.template);
-            machines::delete(scope, secrets, machines, name, made_from).await.map(drop)
-        }
-        (Step::Etcd { via, members, operation }, _) => {
-            let Some(link) = links.get(via) else { return Ok(None) };
-            let failure = link.perform(members.clone(), operation.clone()).await.err();
-            tracing::info!(via, ?operation, failure, "asked etcd");
-            return Ok(failure);
-        }
-    };
-    match result {
-        Err(error) if error.is_race() => Err(error),
-        other => Ok(other.err().map(|error| error.to_string())),
-    }
 }

@@ -62,10 +62,14 @@ impl<'a> Secrets<'a> {
         owned.map(ResourceExt::name_any).collect()
     }
 
-    /// One that was deleted, and that our finalizer holds.
-    pub fn terminating(&self) -> Option<String> {
+    /// Says so if one was deleted, and only our finalizer holds it.
+    pub fn endangered(&self) -> Option<Obstacle> {
         let mut deleted = self.known.values().flatten().filter(|s| s.metadata.deletion_timestamp.is_some());
-        deleted.find(|secret| secret.finalizers().iter().any(|f| f == FINALIZER)).map(ResourceExt::name_any)
+        let name = deleted.find(|secret| secret.finalizers().iter().any(|f| f == FINALIZER))?.name_any();
+        let message = format!(
+            "Secret {name} was deleted and cannot be made again; save it, pause the EtcdCluster, remove the finalizer and create it again"
+        );
+        Some(("SecretTerminating", message))
     }
 
     /// Keeps a user's Secret for as long as deleting the EtcdCluster needs it, or lets it go. A

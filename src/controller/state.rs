@@ -40,6 +40,11 @@ pub struct State {
     pub claim: Option<Claim>,
     /// The user's Secret with the cloud's credentials, which a finalizer of ours holds.
     pub held_credentials: Option<String>,
+    /// Whether deletion has taken its last backup, or has found that it cannot.
+    #[serde(default)]
+    pub last_backup_settled: bool,
+    /// Since when deletion has found no member to take it from.
+    pub unserved_since: Option<jiff::Timestamp>,
     /// The client certificates that control-plane machines may hold, oldest first.
     pub handouts: Vec<Handout>,
 }
@@ -105,6 +110,8 @@ impl State {
             trust: Trust { request: scope.annotation(annotation::ROTATE_CA), ..Trust::default() },
             pins: BTreeMap::new(),
             claim: None,
+            last_backup_settled: false,
+            unserved_since: None,
             held_credentials: None,
             handouts: Vec::new(),
         };

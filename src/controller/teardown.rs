@@ -9,7 +9,7 @@ use serde_json::json;
 use super::{
     balancer,
     error::{Error, contained, halted, unless_gone},
-    machines,
+    last_backup, machines,
     passes::{Job, Outcome},
     scope::{Scope, merge},
     secrets::Secrets,
@@ -26,13 +26,13 @@ const POLL: Duration = Duration::from_secs(1);
 
 pub async fn teardown(scope: &Scope<'_>, cluster: Option<&Cluster>, summary: &mut Summary) -> Result<(), Error> {
     let deleting = scope.etcd.metadata.deletion_timestamp.is_some();
-    if scope.etcd.annotations().contains_key(DELETE_FOR_MOVE) {
-        return if deleting { release(scope).await } else { Ok(()) };
-    }
     let mut secrets = Secrets::list(scope).await?;
+    if scope.etcd.annotations().contains_key(DELETE_FOR_MOVE) {
+        return if deleting { release(scope, &mut secrets).await } else { Ok(()) };
+    }
     let cluster_lives = cluster.is_some_and(|cluster| !cluster.is_deleting());
     if !cluster.is_some_and(Cluster::is_deleting) && is_orphaning(scope, &mut secrets).await? {
-        return release(scope).await;
+        return release(scope, &mut secrets).await;
     }
     if cluster_lives
         && !scope.annotation(annotation::IN_USE).is_empty()
@@ -69,7 +69,7 @@ pub async fn teardown(scope: &Scope<'_>, cluster: Option<&Cluster>, summary: &mu
         for name in secrets.owned().iter().filter(|name| **name != state).chain([&state]) {
             secrets.delete(name).await?;
         }
-        release(scope).await?;
+        release(scope, &mut secrets).await?;
     }
     Ok(())
 }
@@ -103,8 +103,13 @@ async fn dismantle(
     secrets: &mut Secrets<'_>,
     summary: &mut Summary,
 ) -> Result<Option<String>, Error> {
-    scope.context.agents.forget(&scope.key);
     let mut state = contained(State::load(scope, secrets).await)?.ok().flatten();
+    if let Some(state) = &mut state
+        && let Some(stage) = last_backup::take(scope, secrets, state).await?
+    {
+        return Ok(Some(stage));
+    }
+    scope.context.agents.forget(&scope.key);
     if let Some(state) = &mut state
         && let Some(claim) = state.claim.clone()
         && scope.annotation(annotation::ABANDON_ENDPOINT) != "true"
@@ -145,7 +150,10 @@ async fn dismantle(
     Ok(remaining)
 }
 
-async fn release(scope: &Scope<'_>) -> Result<(), Error> {
+async fn release(scope: &Scope<'_>, secrets: &mut Secrets<'_>) -> Result<(), Error> {
+    if let Some(name) = &scope.etcd.spec.endpoint.load_balancer.aws.credentials_secret_name {
+        secrets.hold(name, false).await?;
+    }
     let others: Vec<_> = scope.etcd.finalizers().iter().filter(|finalizer| *finalizer != FINALIZER).collect();
     if others.len() != scope.etcd.finalizers().len() {
         let metadata = json!({"resourceVersion": scope.etcd.resource_version(), "finalizers": others});

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
+    fmt::Debug,
     sync::{Arc, Mutex},
 };
 
@@ -11,15 +12,16 @@ use futures::{
 };
 use k8s_openapi::api::core::v1::Secret;
 use kube::{
-    Api, Client, ResourceExt,
+    Api, Client, Resource, ResourceExt,
     api::{ApiResource, DynamicObject},
-    core::PartialObjectMeta,
+    core::{DynamicResourceScope, PartialObjectMeta},
     runtime::{WatchStreamExt, watcher},
 };
+use serde::de::DeserializeOwned;
 
 use super::{Key, lock};
 use crate::{
-    api::names::NAME_LABEL,
+    api::{EtcdRestore, EtcdSnapshot, names::NAME_LABEL},
     capi::{CLUSTER_LABEL, core_resource},
 };
 
@@ -51,6 +53,8 @@ impl Watches {
         watches.watch(&ApiResource::erase::<Secret>(&()), Link::Ours);
         watches.watch(&core_resource("Machine"), Link::Ours);
         watches.watch(&core_resource("Cluster"), Link::OfCluster);
+        watches.watch_requests(&ApiResource::erase::<EtcdSnapshot>(&()));
+        watches.watch_requests(&ApiResource::erase::<EtcdRestore>(&()));
         (watches, receiver)
     }
 
@@ -76,16 +80,37 @@ impl Watches {
             Link::Ours => watcher::Config::default().labels(NAME_LABEL),
             Link::OfCluster => watcher::Config::default(),
         };
-        let api: Api<Metadata> = match &self.namespace {
+        let (watches, kind) = (self.clone(), resource.kind.clone());
+        self.spawn(resource, config, move |object: Metadata| watches.notify(&object, &kind, link));
+    }
+
+    fn watch_requests(&self, resource: &ApiResource) {
+        let triggers = self.triggers.clone();
+        self.spawn(resource, watcher::Config::default(), move |request: DynamicObject| {
+            let name = request.data["spec"]["etcdClusterName"].as_str().unwrap_or_default();
+            let _ = triggers.unbounded_send(Key::new(name).within(&request.namespace().unwrap_or_default()));
+        });
+    }
+
+    fn spawn<K>(&self, resource: &ApiResource, config: watcher::Config, on_change: impl Fn(K) + Send + 'static)
+    where
+        K: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>
+            + Clone
+            + DeserializeOwned
+            + Debug
+            + Send
+            + 'static,
+    {
+        let api: Api<K> = match &self.namespace {
             Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, resource),
             None => Api::all_with(self.client.clone(), resource),
         };
-        let (watches, kind) = (self.clone(), resource.kind.clone());
+        let kind = resource.kind.clone();
         tokio::spawn(async move {
             let mut objects = watcher(api, config).default_backoff().touched_objects().boxed();
             while let Some(object) = objects.next().await {
                 match object {
-                    Ok(object) => watches.notify(&object, &kind, link),
+                    Ok(object) => on_change(object),
                     Err(error) => tracing::warn!(kind, %error, "cannot watch"),
                 }
             }

@@ -2,10 +2,12 @@
 
 mod identity;
 mod redacted;
+mod schedule;
 mod version;
 
 pub use identity::{ClusterId, MemberId, peer_name, peer_url};
 pub use redacted::Redacted;
+pub use schedule::{InvalidSchedule, Schedule};
 pub use version::{EtcdVersion, InvalidVersion, Minor};
 
 use std::net::IpAddr;

@@ -5,7 +5,10 @@ use std::{
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::Template;
+use super::{
+    Template,
+    recovery::{Wishes, Witness},
+};
 use crate::protocol::{Process, Report};
 
 /// What the user wants.
@@ -27,6 +30,7 @@ pub struct Intent {
     /// The values of the annotations that ask for something once.
     pub reboot: String,
     pub retry: String,
+    pub wishes: Wishes,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -50,6 +54,7 @@ pub struct Observation {
     pub cannot_provision: Option<(&'static str, String)>,
     /// Why no new store may be started, such as a name that another store holds.
     pub cannot_found: Option<(&'static str, String)>,
+    pub witness: Witness,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

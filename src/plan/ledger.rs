@@ -5,8 +5,12 @@ use std::{collections::BTreeMap, net::IpAddr};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::{
+    recovery::{Outcome, Recovery},
+    takeover::Takeover,
+};
 use crate::{
-    domain::{ClusterId, MemberId},
+    domain::{ClusterId, EtcdVersion, MemberId},
     protocol::{Order, Process},
 };
 
@@ -17,7 +21,7 @@ pub struct Ledger {
     pub instance: String,
     /// The source of machine names, permit IDs and founding tokens.
     pub counter: u64,
-    /// Set once, before any client can reach the store. From then on nothing is founded again.
+    /// Set before any client can reach the store. From then on only a recovery changes it.
     pub cluster: Option<ClusterId>,
     /// Whether a read has gone through the published endpoints.
     pub published: bool,
@@ -31,6 +35,20 @@ pub struct Ledger {
     pub reclaim: Option<Reclaim>,
     /// The last request for a rolling reboot that was taken up.
     pub reboot: String,
+    /// The release for which the backup before a change of version has been taken.
+    pub backed_up_for: Option<EtcdVersion>,
+    pub epoch: u64,
+    /// Where this epoch's revisions began.
+    pub first_revision: i64,
+    /// The common name of this epoch's peers, unless it is the first.
+    pub peer_cn: Option<String>,
+    pub recovery: Option<Recovery>,
+    /// Since when there has been evidence that the store is down.
+    pub leaderless_since: Option<Timestamp>,
+    /// Every EtcdRestore that has finished, by name, so that none runs twice.
+    pub restores: BTreeMap<String, Outcome>,
+    pub last_recovery: Option<Outcome>,
+    pub takeover: Takeover,
 }
 
 impl Ledger {
@@ -69,6 +87,24 @@ pub struct Record {
 }
 
 impl Record {
+    pub(super) fn new(template: Template, order: Order, now: Timestamp) -> Self {
+        Self {
+            role: Role::Spare,
+            since: now,
+            born: now,
+            template,
+            failure_domain: None,
+            created: false,
+            addresses: Vec::new(),
+            order,
+            fallback: None,
+            serving: false,
+            failing_since: None,
+            reboot_due: false,
+            defragmented: None,
+        }
+    }
+
     /// The one way to change a record, so that a changed order always has a new revision.
     pub(super) fn update(&mut self, change: impl FnOnce(&mut Self)) {
         let before = self.order.clone();

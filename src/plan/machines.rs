@@ -3,10 +3,7 @@
 use jiff::SignedDuration;
 
 use super::{Intent, Planner, Record, Role, Step, Wait, ledger::Failures};
-use crate::{
-    domain::sha256_hex,
-    protocol::{Defrag, Order, Process},
-};
+use crate::{domain::sha256_hex, protocol::Order};
 
 /// The pause after the first machine that fails to join. It doubles with each further one.
 const FIRST_BACKOFF: SignedDuration = SignedDuration::from_secs(10);
@@ -48,7 +45,7 @@ impl Planner<'_> {
                 if !record.created && self.seen.cannot_provision.is_none() {
                     self.plan.steps.push(Step::CreateMachine(machine));
                 }
-            } else if may_delete {
+            } else if may_delete || self.seen.witness.terminated.contains(&machine) {
                 self.plan.steps.push(Step::DeleteMachine(machine.clone()));
                 self.wait(Wait::MachineDeleting { machine });
             }
@@ -165,28 +162,16 @@ impl Planner<'_> {
         live.filter(|(name, r)| r.failure_domain.as_deref() == domain && !self.is_doomed(name, r)).count()
     }
 
-    fn add_record(&mut self) -> String {
+    pub(super) fn add_record(&mut self) -> String {
         let everyone = self.records(Role::is_live);
         let failure_domain = self.intent.failure_domains.iter().min_by_key(|domain| {
             let all = everyone.iter().filter(|(_, r)| r.failure_domain.as_ref() == Some(domain));
             (self.crowding(Some(domain)), all.count())
         });
         let name = self.new_name();
-        let record = Record {
-            role: Role::Spare,
-            since: self.seen.now,
-            born: self.seen.now,
-            template: self.intent.template.clone(),
-            failure_domain: failure_domain.cloned(),
-            created: false,
-            addresses: Vec::new(),
-            order: first_order(self.joining_process()),
-            fallback: None,
-            serving: false,
-            failing_since: None,
-            reboot_due: false,
-            defragmented: None,
-        };
+        let order = Order::first(self.joining_process());
+        let record = Record::new(self.intent.template.clone(), order, self.seen.now);
+        let record = Record { failure_domain: failure_domain.cloned(), ..record };
         self.plan.ledger.machines.insert(name.clone(), record);
         self.note("CreatingMachine", format!("creating machine {name}"));
         name
@@ -203,8 +188,4 @@ impl Planner<'_> {
             }
         }
     }
-}
-
-fn first_order(process: Process) -> Order {
-    Order { revision: 1, process, permit: None, staged: None, reboots: 0, defrag: Defrag::default() }
 }

@@ -11,12 +11,14 @@ mod ledger;
 mod machines;
 mod maintenance;
 mod members;
+pub mod recovery;
 mod repair;
 mod rollback;
 pub mod rotation;
 #[cfg(test)]
 mod simulation;
 mod space;
+mod takeover;
 mod versions;
 mod wait;
 mod work;
@@ -29,7 +31,7 @@ use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::protocol::{Member, Operation, Report, View};
+use crate::protocol::{BackupRequest, Member, Operation, Report, View};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
@@ -38,6 +40,8 @@ pub struct Plan {
     pub steps: Vec<Step>,
     /// Why the store is not yet as wanted. `None` means converged.
     pub wait: Option<Wait>,
+    /// A backup that must exist before the plan goes on.
+    pub backup: Option<BackupRequest>,
     /// Decisions worth an Event.
     pub notes: Vec<Note>,
     /// When time alone would change this plan.
@@ -70,6 +74,7 @@ pub fn plan(intent: &Intent, ledger: &Ledger, seen: &Observation) -> Plan {
         ledger: ledger.clone(),
         steps: Vec::new(),
         wait: None,
+        backup: None,
         notes: Vec::new(),
         wake_at: None,
         view: None,
@@ -77,11 +82,7 @@ pub fn plan(intent: &Intent, ledger: &Ledger, seen: &Observation) -> Plan {
     };
     let mut planner = Planner { intent, seen, plan };
     planner.track_machines();
-    if planner.plan.ledger.cluster.is_none() {
-        planner.found();
-    }
-    // Without quorum, a machine that has left the store may hold the last copy of its data.
-    let may_delete = planner.plan.ledger.cluster.is_none() || planner.operate();
+    let may_delete = planner.decide();
     planner.order_machines(may_delete);
     let mut plan = planner.plan;
     if let Some(view) = plan.view.as_ref().filter(|_| plan.ledger != *ledger) {
@@ -111,17 +112,40 @@ impl Turn {
 }
 
 impl<'a> Planner<'a> {
+    /// Returns whether retired machines may be deleted. Without quorum, or a new copy of the data,
+    /// one of them may hold the last.
+    fn decide(&mut self) -> bool {
+        if self.finish_takeover() == Turn::Taken {
+            return false;
+        }
+        if self.plan.ledger.cluster.is_none() {
+            self.found();
+        }
+        let mut view = self.find_quorum();
+        if let Some(view) = view {
+            self.follow_members(view);
+        }
+        let was_recovering = self.plan.ledger.recovery.is_some();
+        if self.recover(view) == Turn::Taken {
+            let recovery = self.plan.ledger.recovery.as_ref();
+            return self.plan.ledger.cluster.is_none() || recovery.is_some_and(|r| r.kept_revision.is_some());
+        }
+        if was_recovering {
+            view = self.find_quorum();
+        }
+        self.plan.ledger.cluster.is_none() || self.operate(view)
+    }
+
     /// The order of the stages is their priority, for acting and for the reason that is shown.
     /// Returns whether the store has quorum.
-    fn operate(&mut self) -> bool {
-        let Some(view) = self.find_quorum() else {
+    fn operate(&mut self, view: Option<&View>) -> bool {
+        let Some(view) = view else {
             self.watch_restarts(None);
             self.watch_work(None);
-            self.revive();
+            self.revive(Role::is_voter);
             self.wait_for_quorum();
             return false;
         };
-        self.follow_members(view);
         self.watch_restarts(Some(view));
         self.watch_work(Some(view));
         self.publish();
@@ -130,6 +154,7 @@ impl<'a> Planner<'a> {
             .repair(view)
             .or_else(|| self.advance_work(view))
             .or_else(|| self.join(view))
+            .or_else(|| self.doubt_spec())
             .or_else(|| self.shrink(view))
             .or_else(|| self.maintain(view));
         self.provision();

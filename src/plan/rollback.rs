@@ -49,9 +49,9 @@ impl Planner<'_> {
 
     /// Without quorum a member cannot be replaced, so one that keeps exiting gets the spec's
     /// settings. That also undoes a rollback which came after the store's version had risen.
-    pub(super) fn revive(&mut self) {
+    pub(super) fn revive(&mut self, members: impl Fn(Role) -> bool) {
         let wanted = &self.intent.process;
-        for (name, record) in self.records(Role::is_voter) {
+        for (name, record) in self.records(members) {
             let current = &record.order.process;
             let (from, to) = (current.release.version, wanted.release.version);
             let in_reach =

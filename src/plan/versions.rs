@@ -3,7 +3,7 @@
 use super::{Intent, Planner, Record, Role, Turn, Wait, ledger::Task};
 use crate::{
     domain::{EtcdVersion, Minor},
-    protocol::{Operation, Process, View},
+    protocol::{BackupReason, Operation, Process, View},
 };
 
 impl Intent {
@@ -112,6 +112,9 @@ impl Planner<'_> {
         if !self.stage() {
             return Turn::Free;
         }
+        if refusal.is_none() && !self.is_backed_up_for_change() {
+            return Turn::Taken;
+        }
         if refusal.is_none() && !view.downgrading && view.cluster_version.is_some_and(|minor| minor > to) {
             self.wait(Wait::VersionSettling { to });
             return self.ask_etcd(view, None, Operation::EnableDowngrade { to });
@@ -127,6 +130,23 @@ impl Planner<'_> {
             (_, None) => self.wait(Wait::VersionSettling { to }),
         }
         Turn::Free
+    }
+
+    fn is_backed_up_for_change(&mut self) -> bool {
+        let wanted = self.intent.process.release.version;
+        if self.intent.wishes.latest.is_none() || self.running_versions().all(|version| version == wanted) {
+            self.plan.ledger.backed_up_for = None;
+        } else if self.plan.ledger.backed_up_for != Some(wanted) {
+            let id = format!("version/{wanted}/{}", self.plan.ledger.counter);
+            if let Some(stage) = self.back_up(id, BackupReason::BeforeVersionChange) {
+                self.wait(Wait::BackingUp { version: wanted, stage });
+                return false;
+            }
+            // The next change to this version needs a backup of its own.
+            self.plan.ledger.next();
+            self.plan.ledger.backed_up_for = Some(wanted);
+        }
+        true
     }
 
     /// Has voters download the release that they will restart on. True once all have it.

@@ -21,8 +21,8 @@ pub enum Wait {
     #[error("no agent can be reached, so nothing is known and nothing is changed: {detail}")]
     OutOfSight { detail: String },
     #[error(
-        "no quorum can be seen, so nothing is removed or deleted. {detail}. Bring back members with \
-         their data until {needed} of {voters} run"
+        "no quorum can be seen, so no member is removed. {detail}. Bring back members with \
+         their data until {needed} of {voters} run, or make an EtcdRestore from `survivor` or `latest`"
     )]
     NoQuorum { detail: String, needed: usize, voters: usize },
     #[error("member {machine} is unhealthy: {cause}. It is replaced if it is not back by {deadline:.0}")]
@@ -54,6 +54,16 @@ pub enum Wait {
     Working { reason: &'static str, doing: &'static str, machine: String, stage: String },
     #[error("waiting for {version} to be on machine {machine}{detail}")]
     Staging { machine: String, version: EtcdVersion, detail: String },
+    #[error("changing to {version}: {stage}")]
+    BackingUp { version: EtcdVersion, stage: String },
+    #[error("restoring from {from}: {stage}")]
+    Restoring { from: String, stage: String },
+    #[error(
+        "a majority of the old voters must be proved stopped, or two stores could take writes; nothing \
+         is known of {machines}. Bring their agents back, delete their Machines, or stop them and set \
+         spec.confirmUnreachableStopped on an EtcdRestore"
+    )]
+    WaitingForProof { machines: String },
     #[error("waiting for etcd to move the store to {to}")]
     VersionSettling { to: Minor },
     #[error("{wanted} is refused while a member runs {running}; set spec.version to {path} first")]
@@ -98,6 +108,9 @@ impl Wait {
             Self::RemovingFailed { .. } => "RemovingFailedMember",
             Self::UnknownMember { .. } => "UnknownMember",
             Self::Corrupt => "Corrupt",
+            Self::BackingUp { .. } => "BackingUp",
+            Self::Restoring { .. } => "Restoring",
+            Self::WaitingForProof { .. } => "WaitingForProof",
             Self::Joining { .. } => "Joining",
             Self::BackingOff { .. } => "BackingOff",
             Self::ReplacementStopped { .. } => "ReplacementStopped",
@@ -122,6 +135,7 @@ impl Wait {
             | Self::NoQuorum { .. }
             | Self::UnknownMember { .. }
             | Self::Corrupt
+            | Self::WaitingForProof { .. }
             | Self::ReplacementStopped { .. }
             | Self::VersionRefused { .. }
             | Self::RolledBack { .. }

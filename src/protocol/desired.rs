@@ -1,9 +1,10 @@
-//! The desired-state document. It holds nothing secret.
+//! The desired-state document. Its only secrets are those of backups.
 
 use std::{collections::BTreeMap, net::IpAddr};
 
 use serde::{Deserialize, Serialize};
 
+use super::{Backups, Seed, SeedAccess};
 use crate::domain::EtcdVersion;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -18,6 +19,16 @@ pub struct Desired {
     /// Published endpoints to try a linearizable read through.
     #[serde(default)]
     pub verify: Vec<String>,
+    /// Rises with each restore or recovery: the Unix time of the last, or 0.
+    #[serde(default)]
+    pub epoch: u64,
+    /// Each machine's pinned key, which a manager with a stale state learns from those it knows.
+    #[serde(default)]
+    pub pins: BTreeMap<String, String>,
+    #[serde(default)]
+    pub backups: Option<Backups>,
+    #[serde(default)]
+    pub seed_access: SeedAccess,
 }
 
 /// Certificates and CA bundles, in PEM.
@@ -51,7 +62,7 @@ pub struct Order {
     /// Rises with each change, and is reported back once the order has been carried out.
     pub revision: u64,
     pub process: Process,
-    /// etcd runs if and only if there is one.
+    /// etcd runs only if there is one.
     pub permit: Option<Permit>,
     /// A release to download now, for a later restart.
     #[serde(default)]
@@ -61,6 +72,20 @@ pub struct Order {
     pub reboots: u64,
     #[serde(default)]
     pub defrag: Defrag,
+    /// Keeps etcd from running, across reboots too, and leaves its permit and data as they are.
+    #[serde(default)]
+    pub stopped: bool,
+    /// Built in the background. It does not hold up the revision.
+    #[serde(default)]
+    pub seed: Option<Seed>,
+}
+
+impl Order {
+    /// Has the machine get ready for `process`, and start nothing.
+    pub fn first(process: Process) -> Self {
+        let defrag = Defrag::default();
+        Self { revision: 1, process, permit: None, staged: None, reboots: 0, defrag, stopped: false, seed: None }
+    }
 }
 
 /// Everything that etcd reads only at start. A change restarts it.
@@ -107,6 +132,9 @@ pub struct Permit {
     pub members: Vec<String>,
     /// The token of a new store. Without one, the member joins a store that exists.
     pub founding_token: Option<String>,
+    /// The member starts on the seed with this permit's ID, and never without data.
+    #[serde(default)]
+    pub restoring: bool,
     /// The member has had data, so the permit starts nothing even if the agent has forgotten it.
     #[serde(default)]
     pub spent: bool,

@@ -3,22 +3,29 @@
 //! One TLS stream carries length-prefixed JSON messages. The agent speaks first, with [`Hello`].
 //! Both sides ignore fields and messages that they do not know, so a new field needs a default.
 
+mod backup;
 mod desired;
 mod enrolment;
 mod frame;
 mod report;
+mod seed;
 pub mod tls;
 
+pub use backup::{BackupReason, BackupReport, BackupRequest, Backups, Manifest, StoreOptions};
 pub use desired::{Credentials, Defrag, Desired, Leaf, Order, Permit, Process, Release, Setting, Source};
 pub use enrolment::{AgentConfig, prove, verify_proof};
 pub use frame::{Channel, FrameError, MAX_MESSAGE_BYTES};
 pub use report::{Alarm, AlarmKind, Data, EtcdStatus, Member, Report, View};
+pub use seed::{LogEnd, Origin, Seed, SeedAccess, SeedReport, Seeded};
 
 use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
 use crate::domain::{MemberId, Minor};
+
+/// A running API server panics if this key of its compactor vanishes.
+pub const COMPACTION_KEY: &str = "compact_rev_key";
 
 /// Each side sends something at least this often.
 pub const HEARTBEAT: Duration = Duration::from_secs(2);
@@ -95,6 +102,8 @@ pub enum Operation {
         to: Minor,
     },
     CancelDowngrade,
+    /// Writes [`COMPACTION_KEY`] unless it exists.
+    SeedCompactionKey,
     #[serde(other)]
     Unknown,
 }

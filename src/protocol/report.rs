@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::{BackupReport, LogEnd, SeedReport};
 use crate::domain::{ClusterId, EtcdVersion, MemberId, Minor};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -28,6 +29,11 @@ pub struct Report {
     pub peers: BTreeMap<String, bool>,
     /// The store that answered through each endpoint to verify, or the error.
     pub verified: BTreeMap<String, Result<ClusterId, String>>,
+    pub backups: BackupReport,
+    /// The outcome of the order's seed so far.
+    pub seed: Option<SeedReport>,
+    /// Reported with a `stopped` order that is carried out, if the member has a readable log.
+    pub log_end: Option<LogEnd>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,6 +76,8 @@ pub struct View {
     /// Unknown for a moment after first boot.
     pub cluster_version: Option<Minor>,
     pub downgrading: bool,
+    #[serde(default)]
+    pub has_compaction_key: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

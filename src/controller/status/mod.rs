@@ -43,7 +43,7 @@ impl Verdict {
         Self { kind, status: status.into(), reason, message: message.into() }
     }
 
-    fn after(&self, earlier: &[Condition], generation: Option<i64>, now: Timestamp) -> Condition {
+    pub fn after(&self, earlier: &[Condition], generation: Option<i64>, now: Timestamp) -> Condition {
         let status = self.status.map_or("Unknown", |status| if status { "True" } else { "False" });
         let same = earlier.iter().find(|old| old.type_ == self.kind && old.status == status);
         Condition {
@@ -58,18 +58,16 @@ impl Verdict {
 }
 
 pub struct Summary {
-    status: EtcdClusterStatus,
+    pub status: EtcdClusterStatus,
     verdicts: Vec<Verdict>,
     wake: Duration,
-    /// `None` leaves the field as it is.
-    pub client_certificate_expiry: Option<Option<Timestamp>>,
 }
 
 impl Summary {
     /// Whatever a reconcile does not get to keeps its last value.
     pub fn new(etcd: &EtcdCluster) -> Self {
         let status = etcd.status.clone().unwrap_or_default();
-        Self { status, verdicts: Vec::new(), wake: RESYNC, client_certificate_expiry: None }
+        Self { status, verdicts: Vec::new(), wake: RESYNC }
     }
 
     pub fn set(
@@ -81,6 +79,10 @@ impl Summary {
     ) {
         self.verdicts.retain(|verdict| verdict.kind != kind);
         self.verdicts.push(Verdict::new(kind, status, reason, message));
+    }
+
+    pub fn unset(&mut self, kind: &str) {
+        self.status.conditions.retain(|condition| condition.type_ != kind);
     }
 
     pub fn verdict(&self, kind: &str) -> Option<&Verdict> {
@@ -148,9 +150,6 @@ impl Summary {
             self.status.conditions.push(new);
         }
         self.status.conditions.sort_by(|a, b| a.type_.cmp(&b.type_));
-        if let Some(expiry) = self.client_certificate_expiry {
-            self.status.client_certificate_expiry = expiry.map(Time);
-        }
         (self.status.observed_generation, self.status.selector) = (generation, Some(scope.selector()));
         if self.status != before {
             let resource = ApiResource::erase::<EtcdCluster>(&());
@@ -164,6 +163,7 @@ fn is_alarming(verdict: &Verdict) -> bool {
     verdict.status == Some(false)
         && match verdict.kind {
             condition::PROGRESSING => verdict.reason != "Converged",
+            condition::BACKUP_CURRENT => verdict.reason != "Pending",
             condition::CERTIFICATES_AVAILABLE => verdict.reason == "CAExpiring",
             _ => false,
         }

@@ -1,10 +1,13 @@
 //! A plan, as status.
 
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
 use super::Summary;
 use crate::{
-    api::{MemberStatus, names::condition},
+    api::{MemberStatus, RecoveryStatus, names::condition},
     controller::scope::Scope,
-    plan::{Activity, Intent, Observation, Plan, Wait},
+    plan::{Activity, Intent, Observation, Plan, Wait, recovery::Phase},
     protocol::AlarmKind,
 };
 
@@ -25,6 +28,9 @@ impl Summary {
                 Activity::Working | Activity::Repairing => self.working(wait.reason(), message),
             }
         }
+        if let Some(time) = plan.wake_at {
+            self.wake_at(time, scope.now);
+        }
         self.describe_members(scope, seen, plan);
         self.describe_availability(plan);
         self.describe_changes(scope, intent, plan);
@@ -37,7 +43,10 @@ impl Summary {
         let members = ledger.machines.iter().filter_map(|(name, record)| {
             let id = record.role.member()?;
             let reported = seen.agents.get(name).and_then(|report| report.as_ref().ok()?.etcd.as_ref());
-            let version = reported.map_or(record.order.process.release.version, |etcd| etcd.version);
+            // A member that is down keeps the version that it was last seen on.
+            let earlier = self.status.members.iter().find(|member| member.id == id.to_string());
+            let known = reported.map(|etcd| etcd.version).or_else(|| earlier?.version.parse().ok());
+            let version = known.unwrap_or(record.order.process.release.version);
             versions.push(version);
             Some(MemberStatus {
                 machine: name.clone(),
@@ -53,6 +62,11 @@ impl Summary {
         self.status.version = versions.iter().min().map(ToString::to_string);
         self.status.cluster_id = ledger.cluster.map(|id| id.to_string());
         self.status.endpoints = if ledger.published { scope.etcd.spec.endpoint.urls() } else { Vec::new() };
+        self.status.last_recovery = ledger.last_recovery.as_ref().map(|outcome| RecoveryStatus {
+            time: Time(Timestamp::from_second(outcome.time.as_second()).unwrap_or(outcome.time)),
+            source: outcome.source.clone(),
+            kept_revision: outcome.kept_revision.unwrap_or_default(),
+        });
         self.status.replicas = seen.machines.len().try_into().ok();
         self.status.ready_replicas = plan.healthy.len().try_into().ok();
     }
@@ -60,6 +74,7 @@ impl Summary {
     fn describe_availability(&mut self, plan: &Plan) {
         let (reason, message) =
             plan.wait.as_ref().map_or(("NotAvailable", String::new()), |w| (w.reason(), w.to_string()));
+        let switching = plan.ledger.recovery.as_ref().is_some_and(|r| r.phase >= Phase::Starting);
         let unseen = matches!(plan.wait, Some(Wait::OutOfSight { .. }));
         let alarm = plan.view.iter().flat_map(|view| &view.alarms).map(|alarm| alarm.kind).max();
         match alarm {
@@ -75,7 +90,7 @@ impl Summary {
                 "Corrupt",
                 "a corruption alarm is raised, and the store refuses writes",
             ),
-            None if plan.ledger.published && plan.view.is_some() => {
+            None if plan.ledger.published && plan.view.is_some() && !switching => {
                 self.set(condition::AVAILABLE, true, "Available", "")
             }
             None => self.set(condition::AVAILABLE, (!unseen).then_some(false), reason, message),

@@ -105,6 +105,7 @@ impl Store {
             alarms: self.alarms.clone(),
             cluster_version: self.version,
             downgrading: self.downgrade.is_some(),
+            has_compaction_key: true,
         })
     }
 

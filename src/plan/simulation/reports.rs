@@ -30,6 +30,7 @@ impl World {
             cannot_provision: (self.clock.now < self.template_missing_until)
                 .then(|| ("TemplateMissing", "the template is missing".into())),
             cannot_found: None,
+            witness: Default::default(),
         }
     }
 

@@ -39,6 +39,7 @@ pub fn intent(replicas: usize) -> Intent {
         defrag: Waste { percent: 50, min_bytes: 100 << 20 },
         reboot: String::new(),
         retry: String::new(),
+        wishes: Default::default(),
     }
 }
 

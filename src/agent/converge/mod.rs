@@ -1,21 +1,17 @@
 //! The loop that makes the host match the document. Every step can be repeated.
 
-use std::{
-    net::{Ipv4Addr, TcpListener},
-    sync::Arc,
-    time::Duration,
-};
+mod permit;
+mod service;
+
+use std::{sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Agent, Error, data_dir, files, hosts, operations, releases,
-    systemd::{self, UNIT, systemctl},
-    unit,
-};
+use self::service::check_ports;
+use super::{Agent, Error, data_dir, files, hosts, operations, releases, systemd::systemctl, unit};
 use crate::{
-    domain::{EtcdVersion, ports},
-    protocol::{Data, Desired, Order, Permit, Process},
+    domain::EtcdVersion,
+    protocol::{Data, Desired, LogEnd, Order, Process},
 };
 
 const PROGRESS_FILE: &str = "/var/lib/capi-etcd/progress.json";
@@ -33,6 +29,9 @@ pub struct Host {
     pub staging_problem: Option<String>,
     pub data: Data,
     pub exits: u32,
+    pub log_end: Option<LogEnd>,
+    /// The order's permit, once the data on disk belongs to it.
+    pub permit: Option<u64>,
 }
 
 /// What has been done once and must not be done again. A new field needs a default.
@@ -60,6 +59,8 @@ pub struct Converger {
     /// systemd's count of restarts when etcd was first seen not to serve.
     restarts_before: Option<u32>,
     defrag_failure: Option<(u64, String)>,
+    /// Read once for each time that etcd is stopped.
+    log_end: Option<Result<LogEnd, String>>,
 }
 
 pub async fn keep_converging(mut converger: Converger) {
@@ -90,6 +91,7 @@ impl Converger {
             enabled: None,
             restarts_before: None,
             defrag_failure: None,
+            log_end: None,
         })
     }
 
@@ -97,11 +99,12 @@ impl Converger {
         let staged = desired.order.staged.as_ref();
         self.host.staged = staged.filter(|release| releases::is_installed(release)).map(|r| r.version);
         self.host.staging_problem = staged.and_then(|release| self.download_failure(release.version));
-        self.host.problem = None;
+        (self.host.problem, self.host.log_end) = (None, None);
         match self.apply(desired).await {
             Ok(()) => (self.host.generation, self.host.revision) = (desired.generation, desired.order.revision),
             Err(error) => self.host.problem = Some(error.to_string()),
         }
+        self.host.permit = desired.order.permit.as_ref().filter(|p| self.honours(p)).map(|p| p.id);
         if *self.agent.host.borrow() != self.host {
             let Host { generation, problem, data, .. } = &self.host;
             tracing::info!(generation, ?data, problem, "the host has changed");
@@ -123,10 +126,18 @@ impl Converger {
 
     async fn apply(&mut self, desired: &Desired) -> Result<(), Error> {
         let order = &desired.order;
+        if order.stopped {
+            self.halt(&order.process).await?;
+        } else {
+            self.log_end = None;
+        }
         self.agent.identity.install(&desired.credentials)?;
         hosts::update(&desired.peers)?;
         if order.permit.is_none() {
             self.stand_down(&order.process).await?;
+        }
+        if order.stopped {
+            return self.survey(order.permit.as_ref()).await;
         }
         if !releases::has_current(order) {
             let version = order.process.release.version;
@@ -140,6 +151,11 @@ impl Converger {
         }
         let Some(permit) = &order.permit else { return check_ports() };
         self.write_unit(&order.process).await?;
+        if permit.restoring && !self.plant(permit, &order.process).await? {
+            self.host.data = Data::Lost;
+            self.host.problem = Some("it has no restored data, so etcd is not started".into());
+            return Ok(());
+        }
         self.honour(permit).await?;
         if self.host.data == Data::Lost {
             // A process that still runs is left alone: it may hold the last copy of the data.
@@ -149,82 +165,6 @@ impl Converger {
         self.keep_running(&order.process).await?;
         self.reboot(order).await?;
         self.defragment(desired).await
-    }
-
-    async fn write_unit(&mut self, process: &Process) -> Result<(), Error> {
-        self.reloaded &= !unit::write(&self.agent.identity.config, process)?;
-        if !self.reloaded {
-            systemctl(&["daemon-reload"]).await?;
-            self.reloaded = true;
-        }
-        Ok(())
-    }
-
-    async fn set_enabled(&mut self, enabled: bool) -> Result<(), Error> {
-        if self.enabled != Some(enabled) {
-            let verb: &[_] = if enabled { &["enable"] } else { &["disable", "--now"] };
-            systemctl(&[verb, &["--no-reload", UNIT]].concat()).await?;
-            self.enabled = Some(enabled);
-        }
-        Ok(())
-    }
-
-    async fn stand_down(&mut self, process: &Process) -> Result<(), Error> {
-        (self.permit_is_live, self.host.data, self.host.exits) = (false, Data::Unborn, 0);
-        data_dir::revoke()?;
-        self.write_unit(process).await?;
-        self.set_enabled(false).await
-    }
-
-    async fn honour(&mut self, permit: &Permit) -> Result<(), Error> {
-        if permit.spent {
-            self.permit_is_live = false;
-        } else if self.progress.permit != Some(permit.id) {
-            self.set_enabled(false).await?;
-            data_dir::set_aside(self.agent.identity.account)?;
-            self.remember(|progress| (progress.permit, progress.process) = (Some(permit.id), None))?;
-            self.permit_is_live = true;
-        }
-        let has_log = data_dir::has_log()?;
-        self.permit_is_live &= !has_log;
-        if self.permit_is_live {
-            self.host.data = Data::Unborn;
-            return data_dir::grant(permit);
-        }
-        self.host.data = if has_log { Data::Present } else { Data::Lost };
-        data_dir::revoke()
-    }
-
-    async fn keep_running(&mut self, process: &Process) -> Result<(), Error> {
-        if self.progress.process.as_ref() != Some(process) {
-            if self.progress.process.is_some() {
-                systemctl(&["stop", UNIT]).await?;
-            }
-            self.start().await?;
-            self.remember(|progress| progress.process = Some(process.clone()))?;
-        } else if self.agent.report.borrow().view().is_some() {
-            (self.restarts_before, self.host.exits) = (None, 0);
-        } else {
-            let state = systemd::etcd_state().await?;
-            let before = self.restarts_before.get_or_insert(state.restarts);
-            *before = state.restarts.min(*before);
-            self.host.exits = state.restarts - *before;
-            if state.stopped {
-                self.start().await?;
-            } else if self.host.exits > 0 {
-                self.host.problem = Some(systemd::last_words().await);
-            }
-        }
-        self.set_enabled(true).await
-    }
-
-    async fn start(&mut self) -> Result<(), Error> {
-        (self.restarts_before, self.host.exits) = (None, 0);
-        if systemd::etcd_state().await?.stopped {
-            check_ports()?;
-        }
-        // A binary that cannot run shows as exits, like any other failure of etcd.
-        systemctl(&["start", "--no-block", UNIT]).await
     }
 
     async fn reboot(&mut self, order: &Order) -> Result<(), Error> {
@@ -253,13 +193,4 @@ impl Converger {
         }
         Ok(())
     }
-}
-
-fn check_ports() -> Result<(), Error> {
-    let in_use = |port: &u16| {
-        let bound = TcpListener::bind((Ipv4Addr::UNSPECIFIED, *port));
-        bound.is_err_and(|error| error.kind() == std::io::ErrorKind::AddrInUse)
-    };
-    let busy = [ports::CLIENT, ports::PEER, ports::HEALTH].into_iter().find(in_use);
-    busy.map_or(Ok(()), |port| Err(Error::PortInUse(port)))
 }

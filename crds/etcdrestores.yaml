@@ -1,0 +1,176 @@
+# Generated from src/api by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    cluster.x-k8s.io/v1beta2: v1alpha1
+  name: etcdrestores.etcd.cluster.x-k8s.io
+spec:
+  group: etcd.cluster.x-k8s.io
+  names:
+    categories:
+    - cluster-api
+    kind: EtcdRestore
+    plural: etcdrestores
+    singular: etcdrestore
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.etcdClusterName
+      name: EtcdCluster
+      type: string
+    - jsonPath: .spec.source
+      name: Source
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Completed")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Replaces the data of an EtcdCluster, once. A name that has finished never runs
+          again.
+        properties:
+          spec:
+            description: The restore that is wanted.
+            properties:
+              confirmUnreachableStopped:
+                default: false
+                description: >-
+                  Your word that the members which cannot be reached are stopped and will stay
+                  so. It is needed when a majority cannot be proved stopped. If it is wrong, two
+                  stores take writes.
+                type: boolean
+              credentialsSecretName:
+                description: >-
+                  The Secret with the object store's credentials. The default is that of
+                  spec.backup.
+                maxLength: 253
+                nullable: true
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                type: string
+              etcdClusterName:
+                description: The EtcdCluster, in this namespace. Immutable.
+                maxLength: 63
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                type: string
+                x-kubernetes-validations:
+                - message: etcdClusterName is immutable
+                  rule: self == oldSelf
+              identitySecretName:
+                description: The Secret with the age identity. The default is that of spec.backup.encryption.
+                maxLength: 253
+                nullable: true
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                type: string
+              skipBackup:
+                default: false
+                description: >-
+                  Goes on without a backup of the data that is being replaced, for when none can
+                  be written. The data is set aside on the machines in any case.
+                type: boolean
+              source:
+                description: "`latest` for the store's latest backup; `survivor` for the most advanced member of a store without quorum; `snapshot/NAME` for an EtcdSnapshot; or the URL of a backup, of a plain snapshot, or of a folder (ending in a slash) for the latest backup in it. Immutable."
+                maxLength: 512
+                type: string
+                x-kubernetes-validations:
+                - message: source must be latest, survivor, snapshot/NAME, or an s3://, gs:// or az:// URL
+                  rule: >-
+                    self.matches('^(latest|survivor|snapshot/[-a-z0-9.]+|(s3|gs|az)://[-._a-zA-Z0-9]+(/[-._a-zA-Z0-9:=+@]+)*/?)$')
+                - message: source is immutable; make another EtcdRestore
+                  rule: self == oldSelf
+            required:
+            - etcdClusterName
+            - source
+            type: object
+          status:
+            description: How far the restore has come.
+            nullable: true
+            properties:
+              conditions:
+                description: >-
+                  Completed is true once the restored store serves, and says what is happening
+                  until then.
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              keptRevision:
+                description: >-
+                  The last revision that the restored data holds. The store goes on from a far
+                  higher one.
+                format: int64
+                nullable: true
+                type: integer
+              phase:
+                description: >-
+                  Pending, Resolving, Preparing, BackingUp, Stopping, Starting, Finishing,
+                  Succeeded or Failed.
+                nullable: true
+                type: string
+              resolvedSource:
+                description: The backup or the machine that the source was resolved to.
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: EtcdRestore
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

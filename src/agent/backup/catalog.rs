@@ -1,0 +1,171 @@
+//! What a folder holds: the names of backups, which is the latest, and which have expired.
+
+use std::collections::BTreeMap;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use jiff::{SignedDuration, Timestamp};
+use object_store::ObjectMeta;
+
+use super::folder::{CALL_TIMEOUT, Folder};
+use crate::{
+    agent::Failure,
+    domain::sha256_hex,
+    protocol::{BackupReason, BackupRequest, Backups, Manifest},
+};
+
+pub const FORMAT: u32 = 1;
+const MAX_MANIFEST_BYTES: u64 = 64 << 10;
+const PARALLEL_READS: usize = 8;
+/// No upload is this long without its manifest.
+const ORPHAN_AGE: SignedDuration = SignedDuration::from_hours(24);
+
+pub fn name(config: &Backups, epoch: u64, time: Timestamp, request: Option<&BackupRequest>) -> String {
+    let reason = match request.map_or(BackupReason::Scheduled, |request| request.reason) {
+        BackupReason::Scheduled => "scheduled",
+        BackupReason::Requested => "requested",
+        BackupReason::BeforeVersionChange => "before-version-change",
+        BackupReason::BeforeRestore => "before-restore",
+        BackupReason::BeforeDeletion => "before-deletion",
+    };
+    format!(
+        "{epoch:010}-{}-{}-{reason}{}.db.zst{}",
+        time.strftime("%Y%m%dT%H%M%S%.3fZ"),
+        instance_tag(&config.instance),
+        request.map(request_tag).unwrap_or_default(),
+        if config.recipients.is_empty() { "" } else { ".age" }
+    )
+}
+
+pub fn manifest_name(file: &str) -> String {
+    format!("{file}.json")
+}
+
+pub fn parse_manifest(json: &[u8]) -> Option<Manifest> {
+    serde_json::from_slice::<Manifest>(json).ok().filter(|manifest| manifest.format == FORMAT)
+}
+
+fn instance_tag(instance: &str) -> String {
+    instance.chars().filter(char::is_ascii_alphanumeric).take(8).collect()
+}
+
+fn request_tag(request: &BackupRequest) -> String {
+    format!("-{}", &sha256_hex(&request.id)[..16])
+}
+
+fn answers(manifest: &Manifest, request: &BackupRequest) -> bool {
+    stem(&manifest.file).is_some_and(|stem| stem.ends_with(&request_tag(request)))
+}
+
+fn stem(file: &str) -> Option<&str> {
+    file.strip_suffix(".db.zst").or(file.strip_suffix(".db.zst.age"))
+}
+
+/// The epoch in a name, if it is the name of one of this instance's backups.
+fn own_epoch(file: &str, instance: &str) -> Option<u64> {
+    match stem(file)?.splitn(4, '-').collect::<Vec<_>>()[..] {
+        [epoch, time, tag, _] if time.ends_with('Z') && tag == instance_tag(instance) => epoch.parse().ok(),
+        _ => None,
+    }
+}
+
+fn latest<'a>(manifests: impl Iterator<Item = &'a Manifest>) -> Option<&'a Manifest> {
+    manifests.filter(|m| m.reason != BackupReason::BeforeRestore).max_by_key(|m| (m.epoch, m.time))
+}
+
+#[derive(Default)]
+pub struct Catalog {
+    objects: BTreeMap<String, ObjectMeta>,
+    /// By the name of the backup's object. One that we cannot understand is `None`.
+    manifests: BTreeMap<String, Option<Manifest>>,
+}
+
+impl Catalog {
+    /// Lists the folder, and reads only the manifests that are new or have changed.
+    pub async fn refresh(&mut self, folder: &Folder) -> Result<(), Failure> {
+        let list = folder.store.list_with_delimiter(Some(&folder.prefix));
+        let listed = folder.call("list", "", CALL_TIMEOUT, list).await?.objects;
+        let objects: BTreeMap<_, _> =
+            (listed.into_iter()).filter_map(|object| Some((object.location.filename()?.to_owned(), object))).collect();
+        let (mut manifests, mut reads) = (BTreeMap::new(), Vec::new());
+        for (name, object) in &objects {
+            let Some(file) = name.strip_suffix(".json").filter(|file| stem(file).is_some()) else {
+                continue;
+            };
+            let known = self.manifests.get(file).filter(|_| self.objects.get(name) == Some(object));
+            manifests.insert(file.to_owned(), known.cloned().flatten());
+            if known.is_none() && object.size <= MAX_MANIFEST_BYTES {
+                reads.push(read_manifest(folder, file.to_owned()));
+            }
+        }
+        let read: Vec<_> = stream::iter(reads).buffer_unordered(PARALLEL_READS).try_collect().await?;
+        manifests.extend(read);
+        *self = Self { objects, manifests };
+        Ok(())
+    }
+
+    /// What a restore takes. A damaged backup counts, so that nobody gets older data unawares.
+    pub fn latest_to_restore(&self, instance: Option<&str>) -> Option<&Manifest> {
+        let all = || self.manifests.values().flatten();
+        let newest = all().filter(|m| m.reason != BackupReason::BeforeRestore).max_by_key(|m| m.time);
+        let instance = instance.or(newest.map(|manifest| manifest.instance.as_str()))?;
+        latest(all().filter(|manifest| manifest.instance == instance))
+    }
+
+    /// Only backups whose object is there in full can stand in for others.
+    fn whole(&self, instance: &str) -> Vec<&Manifest> {
+        let is_whole = |m: &Manifest| self.objects.get(&m.file).is_some_and(|o| o.size == m.bytes);
+        self.manifests.values().flatten().filter(|m| m.instance == instance && is_whole(m)).collect()
+    }
+
+    pub fn holds(&self, manifest: &Manifest) -> bool {
+        self.whole(&manifest.instance).contains(&manifest)
+    }
+
+    pub fn latest(&self, instance: &str) -> Option<&Manifest> {
+        latest(self.whole(instance).into_iter())
+    }
+
+    pub fn answer(&self, instance: &str, request: &BackupRequest) -> Option<&Manifest> {
+        self.whole(instance).into_iter().find(|manifest| answers(manifest, request))
+    }
+
+    pub fn last_epoch(&self, instance: &str) -> Option<u64> {
+        let epochs = self.manifests.iter().filter_map(|(file, manifest)| match manifest {
+            Some(manifest) => (manifest.instance == instance).then_some(manifest.epoch),
+            None => own_epoch(file, instance),
+        });
+        epochs.max()
+    }
+
+    /// The objects to delete, in order: a backup ceases to exist with its manifest.
+    pub fn expired(&self, config: &Backups, now: Timestamp) -> Vec<String> {
+        let mut own = self.whole(&config.instance);
+        own.sort_by_key(|manifest| std::cmp::Reverse((manifest.epoch, manifest.time)));
+        let latest = self.latest(&config.instance);
+        let (mut scheduled, mut others, mut names) = (0, 0, Vec::new());
+        for manifest in own {
+            let is_scheduled = manifest.reason == BackupReason::Scheduled;
+            let rank = if is_scheduled { &mut scheduled } else { &mut others };
+            *rank += 1;
+            let too_old = config.max_age.is_some_and(|age| now.duration_since(manifest.time) > age);
+            // The answer to an open request would only be taken again.
+            let needed = Some(manifest) == latest || config.requests.iter().any(|request| answers(manifest, request));
+            if (*rank > config.keep || too_old) && !needed {
+                names.extend([manifest_name(&manifest.file), manifest.file.clone()]);
+            }
+        }
+        let orphans = self.objects.iter().filter(|(name, object)| {
+            own_epoch(name, &config.instance).is_some()
+                && !self.manifests.contains_key(*name)
+                && now.as_second() - object.last_modified.timestamp() > ORPHAN_AGE.as_secs()
+        });
+        names.extend(orphans.map(|(name, _)| name.clone()));
+        names
+    }
+}
+
+async fn read_manifest(folder: &Folder, file: String) -> Result<(String, Option<Manifest>), Failure> {
+    let json = folder.read(&manifest_name(&file)).await?;
+    let manifest = json.and_then(|json| parse_manifest(&json)).filter(|m| m.file == file);
+    Ok((file, manifest))
+}

@@ -1,0 +1,211 @@
+//! A folder in an object store.
+
+use std::{str::FromStr, sync::Arc, time::Duration};
+
+use object_store::{
+    BackoffConfig, ClientOptions, ObjectStore, ObjectStoreExt, RetryConfig, aws::AmazonS3Builder,
+    azure::MicrosoftAzureBuilder, gcp::GoogleCloudStorageBuilder, path::Path,
+};
+use tokio::time::timeout;
+
+use crate::{agent::Failure, domain::with_causes, protocol::StoreOptions};
+
+/// For a call that carries little data, with its retries.
+pub const CALL_TIMEOUT: Duration = Duration::from_secs(15);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
+const RETRY_TIMEOUT: Duration = Duration::from_secs(6);
+const MAX_RETRIES: usize = 3;
+const MAX_CAUSE_CHARS: usize = 500;
+
+#[derive(Clone)]
+pub struct Folder {
+    pub store: Arc<dyn ObjectStore>,
+    pub prefix: Path,
+    url: String,
+    /// Stores quote parts of a refused request in their errors.
+    secrets: Vec<String>,
+}
+
+impl Folder {
+    pub fn open(url: &str, options: &StoreOptions) -> Result<Self, Failure> {
+        let invalid = || Failure::permanent(format!("{url} is not a valid s3://, gs:// or az:// URL"));
+        let (scheme, rest) = url.split_once("://").ok_or_else(invalid)?;
+        let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
+        let prefix = Path::parse(prefix).map_err(|_| invalid())?;
+        let settings = settings(options)?;
+        let is_plain = |(name, value): &(String, String)| is_url(name) && value.starts_with("http://");
+        // A download takes as long as it must. Each caller sets its own limit.
+        let client = ClientOptions::new()
+            .with_allow_http(settings.iter().any(is_plain))
+            .with_connect_timeout(CONNECT_TIMEOUT)
+            .with_timeout_disabled();
+        let retry =
+            RetryConfig { backoff: BackoffConfig::default(), max_retries: MAX_RETRIES, retry_timeout: RETRY_TIMEOUT };
+        // The three builders have the same methods, but no trait.
+        macro_rules! build {
+            ($builder:ty) => {{
+                let mut builder = <$builder>::new()
+                    .with_url(format!("{scheme}://{bucket}"))
+                    .with_client_options(client)
+                    .with_retry(retry);
+                for (name, value) in &settings {
+                    builder = builder.with_config(key(name, scheme)?, value);
+                }
+                builder.build().map(|store| Arc::new(store) as Arc<dyn ObjectStore>)
+            }};
+        }
+        let store = match scheme {
+            "s3" => build!(AmazonS3Builder),
+            "gs" => build!(GoogleCloudStorageBuilder),
+            "az" => build!(MicrosoftAzureBuilder),
+            _ => return Err(invalid()),
+        };
+        let secrets: Vec<_> = settings.into_iter().filter(|(name, _)| is_secret(name)).map(|(_, v)| v).collect();
+        let store = store.map_err(|error| {
+            Failure::passing(format!("cannot use {url}: {}", scrub(&with_causes(&error), &secrets)))
+        })?;
+        Ok(Self { store, prefix, url: url.trim_end_matches('/').to_owned(), secrets })
+    }
+
+    /// The folder that an object is in, and its name there.
+    pub fn holding(url: &str, options: &StoreOptions) -> Result<(Self, String), Failure> {
+        match url.rsplit_once('/') {
+            Some((folder, name)) if folder.contains("://") && !name.is_empty() => {
+                Ok((Self::open(folder, options)?, name.to_owned()))
+            }
+            _ => Err(Failure::permanent(format!("{url} names a folder, and not a backup"))),
+        }
+    }
+
+    pub fn url_of(&self, name: &str) -> String {
+        format!("{}/{name}", self.url)
+    }
+
+    pub fn path_of(&self, name: &str) -> Result<Path, Failure> {
+        Path::parse(format!("{}/{name}", self.prefix))
+            .map_err(|_| Failure::permanent(format!("{} is not a valid URL", self.url_of(name))))
+    }
+
+    /// Limits a call about the object `name`, and words its error.
+    pub async fn call<T>(
+        &self,
+        verb: &str,
+        name: &str,
+        limit: Duration,
+        call: impl Future<Output = object_store::Result<T>>,
+    ) -> Result<T, Failure> {
+        let cause = match timeout(limit, call).await {
+            Ok(Ok(value)) => return Ok(value),
+            Ok(Err(error)) => scrub(&with_causes(&error), &self.secrets),
+            Err(_) => format!("no answer in {} s", limit.as_secs()),
+        };
+        Err(Failure::passing(format!("cannot {verb} {}: {cause}", self.url_of(name))))
+    }
+
+    /// A small object, which need not exist.
+    pub async fn read(&self, name: &str) -> Result<Option<Vec<u8>>, Failure> {
+        let path = self.path_of(name)?;
+        let get = async { Ok(self.store.get(&path).await?.bytes().await?.to_vec()) };
+        self.call("read", name, CALL_TIMEOUT, unless_missing(get)).await
+    }
+
+    pub async fn delete(&self, name: &str) -> Result<(), Failure> {
+        let path = self.path_of(name)?;
+        let delete = unless_missing(self.store.delete(&path));
+        self.call("delete", name, CALL_TIMEOUT, delete).await.map(drop)
+    }
+}
+
+pub async fn unless_missing<T>(call: impl Future<Output = object_store::Result<T>>) -> object_store::Result<Option<T>> {
+    match call.await {
+        Err(object_store::Error::NotFound { .. }) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// object_store panics on a value that does not fit in a URL or a header, so those stop here.
+fn settings(options: &StoreOptions) -> Result<Vec<(String, String)>, Failure> {
+    let checked = options.iter().map(|(given, value)| {
+        let (name, value) = (given.to_ascii_lowercase(), value.expose().trim());
+        let is_text = has_any(&name, &["service_account_key", "certificate", "secret"]);
+        let is_web = |url: reqwest::Url| matches!(url.scheme(), "http" | "https");
+        if !is_text && !value.bytes().all(|byte| byte.is_ascii_graphic()) {
+            Err(Failure::passing(format!("{given} holds a space or an unusual character")))
+        } else if is_url(&name) && !value.parse().is_ok_and(is_web) {
+            Err(Failure::passing(format!("{given} is not an http:// or https:// URL")))
+        } else {
+            Ok((name, value.to_owned()))
+        }
+    });
+    checked.collect()
+}
+
+fn key<K: FromStr>(name: &str, scheme: &str) -> Result<K, Failure> {
+    name.parse().map_err(|_| {
+        let name = name.to_ascii_uppercase();
+        Failure::passing(format!("{name} is not a setting for {scheme}://; remove it from the Secret"))
+    })
+}
+
+fn has_any(name: &str, words: &[&str]) -> bool {
+    words.iter().any(|word| name.contains(word))
+}
+
+fn is_url(name: &str) -> bool {
+    has_any(name, &["endpoint", "base_url"]) && !name.contains("use_fabric")
+}
+
+fn is_secret(name: &str) -> bool {
+    has_any(name, &["key", "secret", "token", "proxy_url"]) && !name.ends_with("_enabled")
+}
+
+fn scrub(text: &str, secrets: &[String]) -> String {
+    // What follows the message repeats the signed request.
+    let mut text = text.split("</Message>").next().unwrap_or_default().to_owned();
+    for secret in secrets.iter().filter(|secret| !secret.is_empty()) {
+        text = text.replace(secret, "[redacted]");
+    }
+    // A query may hold a signature, and an authority a password.
+    let words = text.split_whitespace().map(|word| match word.split_once("://") {
+        Some((scheme, rest)) => {
+            let rest = rest.split('?').next().unwrap_or_default();
+            let user = rest.split('/').next().and_then(|authority| authority.rfind('@'));
+            format!("{scheme}://{}", &rest[user.map_or(0, |at| at + 1)..])
+        }
+        None => word.to_owned(),
+    });
+    words.collect::<Vec<_>>().join(" ").chars().take(MAX_CAUSE_CHARS).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::Redacted;
+
+    impl Folder {
+        pub fn in_memory() -> Self {
+            let store = Arc::new(object_store::memory::InMemory::new());
+            Self { store, prefix: "etcd".into(), url: "s3://b/etcd".into(), secrets: vec![] }
+        }
+    }
+
+    fn refusal(name: &str, value: &str) -> String {
+        let options = [(name.to_owned(), Redacted::new(value))].into();
+        Folder::open("s3://bucket/path", &options).err().unwrap().cause
+    }
+
+    #[test]
+    fn a_bad_setting_is_named_and_its_value_is_not_shown() {
+        for name in ["AWS_PASSWORD", "AWS_ENDPOINT_URL"] {
+            let cause = refusal(name, "hunter2");
+            assert!(cause.contains(name) && !cause.contains("hunter2"), "{cause}");
+        }
+        assert!(refusal("aws_access_key_id", "two\nlines").contains("aws_access_key_id"));
+    }
+
+    #[test]
+    fn credentials_are_taken_out_of_errors() {
+        let text = "PUT https://me:pw@host/a?sig=x: <Message>bad hunter2</Message><Token>t</Token>";
+        assert_eq!(scrub(text, &["hunter2".into()]), "PUT https://host/a <Message>bad [redacted]");
+    }
+}

@@ -1,0 +1,57 @@
+//! One backup of this machine's member.
+
+use std::time::Duration;
+
+use futures::stream;
+use jiff::Timestamp;
+
+use super::{catalog, folder::Folder, upload};
+use crate::{
+    agent::{
+        Error, Failure,
+        etcd::{self, READ_TIMEOUT, within},
+    },
+    domain::ClusterId,
+    protocol::{BackupReason, BackupRequest, Backups, Desired, Manifest},
+};
+
+const STALL_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub async fn take(
+    desired: &Desired,
+    config: &Backups,
+    folder: &Folder,
+    request: Option<&BackupRequest>,
+) -> Result<Manifest, Failure> {
+    let mut client = etcd::connect_locally(&desired.credentials).await?;
+    let time = Timestamp::now();
+    // Proves quorum, and that the member has applied every write acknowledged so far.
+    let header = etcd::read(&mut client).await?;
+    let status = within(READ_TIMEOUT, client.status()).await?;
+    if status.leader() != header.member_id() {
+        return Err(Failure::passing("this member no longer leads"));
+    }
+    let manifest = Manifest {
+        format: catalog::FORMAT,
+        file: catalog::name(config, desired.epoch, time, request),
+        reason: request.map_or(BackupReason::Scheduled, |request| request.reason),
+        time,
+        revision: header.revision(),
+        epoch: desired.epoch,
+        etcd_version: status.version().parse().map_err(|error| Error::Etcd(format!("{error}")))?,
+        cluster: config.cluster.clone(),
+        instance: config.instance.clone(),
+        cluster_id: ClusterId(header.cluster_id()),
+        bytes: 0,
+        snapshot_bytes: 0,
+        encrypted: !config.recipients.is_empty(),
+    };
+    let messages = within(STALL_TIMEOUT, client.snapshot()).await?;
+    let snapshot = stream::try_unfold(messages, |mut messages| async move {
+        let message = within(STALL_TIMEOUT, messages.message()).await?;
+        Ok::<_, Error>(message.map(|message| (message.blob().to_vec(), messages)))
+    });
+    let manifest = upload::store(folder, snapshot, &config.recipients, manifest).await?;
+    tracing::info!(file = manifest.file, bytes = manifest.bytes, "took a backup");
+    Ok(manifest)
+}

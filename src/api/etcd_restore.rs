@@ -1,0 +1,82 @@
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{BackupAccess, backup::OBJECT_NAME};
+
+/// The restore that is wanted.
+#[derive(CustomResource, JsonSchema, Clone, Debug, Serialize, Deserialize)]
+#[kube(
+    group = "etcd.cluster.x-k8s.io",
+    version = "v1alpha1",
+    kind = "EtcdRestore",
+    namespaced,
+    doc = "Replaces the data of an EtcdCluster, once. A name that has finished never runs again.",
+    category = "cluster-api",
+    status = "EtcdRestoreStatus",
+    label("cluster.x-k8s.io/v1beta2", "v1alpha1"),
+    printcolumn = r#"{"name":"EtcdCluster","type":"string","jsonPath":".spec.etcdClusterName"}"#,
+    printcolumn = r#"{"name":"Source","type":"string","jsonPath":".spec.source"}"#,
+    printcolumn = r#"{"name":"Phase","type":"string","jsonPath":".status.phase"}"#,
+    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#,
+    printcolumn = r#"{"name":"Message","type":"string","priority":1,"jsonPath":".status.conditions[?(@.type==\"Completed\")].message"}"#
+)]
+#[serde(rename_all = "camelCase")]
+pub struct EtcdRestoreSpec {
+    /// The EtcdCluster, in this namespace. Immutable.
+    #[schemars(length(max = 63), pattern(OBJECT_NAME))]
+    #[schemars(extend("x-kubernetes-validations" = [{
+        "rule": "self == oldSelf",
+        "message": "etcdClusterName is immutable",
+    }]))]
+    pub etcd_cluster_name: String,
+
+    /// `latest` for the store's latest backup; `survivor` for the most advanced member of a store
+    /// without quorum; `snapshot/NAME` for an EtcdSnapshot; or the URL of a backup, of a plain
+    /// snapshot, or of a folder (ending in a slash) for the latest backup in it. Immutable.
+    #[schemars(length(max = 512))]
+    #[schemars(extend("x-kubernetes-validations" = [{
+        "rule": "self.matches('^(latest|survivor|snapshot/[-a-z0-9.]+|(s3|gs|az)://[-._a-zA-Z0-9]+(/[-._a-zA-Z0-9:=+@]+)*/?)$')",
+        "message": "source must be latest, survivor, snapshot/NAME, or an s3://, gs:// or az:// URL",
+    }, {
+        "rule": "self == oldSelf",
+        "message": "source is immutable; make another EtcdRestore",
+    }]))]
+    pub source: String,
+
+    #[serde(flatten)]
+    pub access: BackupAccess,
+
+    /// Your word that the members which cannot be reached are stopped and will stay so. It is needed
+    /// when a majority cannot be proved stopped. If it is wrong, two stores take writes.
+    #[serde(default)]
+    pub confirm_unreachable_stopped: bool,
+
+    /// Goes on without a backup of the data that is being replaced, for when none can be written.
+    /// The data is set aside on the machines in any case.
+    #[serde(default)]
+    pub skip_backup: bool,
+}
+
+/// How far the restore has come.
+#[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct EtcdRestoreStatus {
+    /// Completed is true once the restored store serves, and says what is happening until then.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+
+    /// Pending, Resolving, Preparing, BackingUp, Stopping, Starting, Finishing, Succeeded or Failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub phase: Option<String>,
+
+    /// The backup or the machine that the source was resolved to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resolved_source: Option<String>,
+
+    /// The last revision that the restored data holds. The store goes on from a far higher one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kept_revision: Option<i64>,
+}

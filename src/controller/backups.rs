@@ -1,0 +1,157 @@
+//! What agents are told about backups, and what their reports say of them.
+
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+use super::{
+    documents::Sessions,
+    error::{Error, Obstacle, contained, halted},
+    scope::Scope,
+    secrets::{self, Secrets},
+    state::State,
+    status::Summary,
+};
+use crate::{
+    api::{Backup, BackupAccess, BackupStatus, names::condition::BACKUP_CURRENT},
+    domain::{Redacted, Schedule},
+    protocol::{BackupReport, BackupRequest, Backups, Manifest, SeedAccess, StoreOptions},
+};
+
+/// A backup is overdue once the tick after it has come too, or this long after its own.
+const LONGEST_DELAY: SignedDuration = SignedDuration::from_mins(15);
+
+pub fn folder(backup: &Backup) -> String {
+    backup.url.trim_end_matches('/').to_owned()
+}
+
+pub fn status(backup: &Backup, manifest: &Manifest) -> BackupStatus {
+    BackupStatus {
+        url: format!("{}/{}", folder(backup), manifest.file),
+        time: Time(Timestamp::from_second(manifest.time.as_second()).unwrap_or(manifest.time)),
+        revision: manifest.revision,
+        bytes: manifest.bytes.try_into().unwrap_or(i64::MAX),
+    }
+}
+
+fn reports(sessions: &Sessions) -> impl Iterator<Item = &BackupReport> {
+    sessions.values().flatten().map(|session| &session.report.backups)
+}
+
+/// The outcome of a request so far. One agent's success outweighs another's earlier failure.
+pub fn outcome<'a>(sessions: &'a Sessions, id: &str) -> Option<&'a Result<Manifest, String>> {
+    reports(sessions).filter_map(|report| report.requests.get(id)).max_by_key(|result| result.is_ok())
+}
+
+async fn options(secrets: &mut Secrets<'_>, name: Option<&String>) -> Result<StoreOptions, Error> {
+    let Some(name) = name else { return Ok(StoreOptions::new()) };
+    let missing =
+        || halted("InvalidBackup", format!("Secret {name}, with the object store's credentials, does not exist"));
+    let data = secrets.get(name).await?.ok_or_else(missing)?.data.iter().flatten();
+    Ok(data.map(|(key, value)| (key.clone(), Redacted::new(String::from_utf8_lossy(&value.0)))).collect())
+}
+
+/// What it takes to read a backup. The identity is read only here, for a restore.
+pub async fn access(scope: &Scope<'_>, secrets: &mut Secrets<'_>, own: &BackupAccess) -> Result<SeedAccess, Error> {
+    let backup = scope.etcd.spec.backup.as_ref();
+    let credentials = own.credentials_secret_name.as_ref().or(backup.and_then(|b| b.credentials_secret_name.as_ref()));
+    let default_identity = backup.and_then(|backup| backup.encryption.as_ref()?.identity_secret_name.as_ref());
+    let mut identities = None;
+    if let Some(name) = own.identity_secret_name.as_ref().or(default_identity) {
+        let missing = || halted("InvalidBackup", format!("Secret {name} does not exist or has no key identity"));
+        let identity = secrets.get(name).await?.and_then(|secret| secrets::text(secret, "identity"));
+        identities = Some(Redacted::new(identity.ok_or_else(missing)?));
+    }
+    Ok(SeedAccess { options: options(secrets, credentials).await?, identities })
+}
+
+/// What agents are to hold, and what is wrong with the spec. A mistake there leaves them with the
+/// settings that they have, so that backups go on.
+pub async fn settings(
+    scope: &Scope<'_>,
+    secrets: &mut Secrets<'_>,
+    state: &State,
+    sessions: &Sessions,
+    requests: Vec<BackupRequest>,
+) -> Result<(Option<Backups>, Option<Obstacle>), Error> {
+    let Some(backup) = &scope.etcd.spec.backup else { return Ok((None, None)) };
+    let schedule = backup
+        .schedule
+        .parse::<Schedule>()
+        .map_err(|error| ("InvalidBackup", format!("spec.backup.schedule: {error}")));
+    let options = contained(options(secrets, backup.credentials_secret_name.as_ref()).await)?;
+    let (settings, obstacle) = match schedule.and(options) {
+        Ok(options) => {
+            let settings = Backups {
+                url: folder(backup),
+                options,
+                recipients: backup.encryption.iter().flat_map(|encryption| encryption.recipients.clone()).collect(),
+                schedule: Some(backup.schedule.trim().to_owned()),
+                keep: backup.retention.count.unsigned_abs(),
+                max_age: backup.retention.max_age.map(|age| age.0),
+                cluster: format!("{}/{}", scope.namespace, scope.name),
+                instance: state.ledger.instance.clone(),
+                requests: Vec::new(),
+            };
+            (Some(settings), None)
+        }
+        Err(obstacle) => {
+            let held = sessions.values().flatten().find_map(|session| session.desired.as_ref()?.backups.clone());
+            (held, Some(obstacle))
+        }
+    };
+    let settings = settings.map(|settings| {
+        let schedule = settings.schedule.filter(|_| state.ledger.recovery.is_none());
+        Backups { schedule, requests, ..settings }
+    });
+    Ok((settings, obstacle))
+}
+
+pub fn describe(scope: &Scope<'_>, sessions: &Sessions, obstacle: Option<Obstacle>, summary: &mut Summary) {
+    let Some(backup) = &scope.etcd.spec.backup else {
+        return summary.unset(BACKUP_CURRENT);
+    };
+    let reported = reports(sessions).filter_map(|report| report.latest.as_ref()).max_by_key(|m| (m.epoch, m.time));
+    let reported = reported.map(|manifest| status(backup, manifest));
+    let earlier = summary.status.last_backup.take().filter(|last| last.url.starts_with(&(folder(backup) + "/")));
+    summary.status.last_backup = earlier.into_iter().chain(reported).max_by_key(|last| last.time.0);
+
+    let last = summary.status.last_backup.as_ref().map(|last| last.time.0);
+    let deadline = last.and_then(|last| deadline(&backup.schedule.parse().ok()?, last));
+    let problem = reports(sessions).find_map(|report| report.problem.clone());
+    let verdict = match (obstacle, problem, last.zip(deadline)) {
+        (Some(obstacle), _, _) => Some(obstacle),
+        (_, problem, Some((last, deadline))) if deadline <= scope.now => {
+            let cause = problem.unwrap_or("no member that leads has reported one".into());
+            Some(("Overdue", format!("the last backup is from {last}: {cause}")))
+        }
+        (_, Some(problem), _) => Some(("Failing", problem)),
+        (_, _, None) => Some(("Pending", "no backup has been taken yet".into())),
+        _ => None,
+    };
+    deadline.into_iter().for_each(|deadline| summary.wake_at(deadline, scope.now));
+    match verdict {
+        None => summary.set(BACKUP_CURRENT, true, "Current", ""),
+        Some((reason, message)) => {
+            summary.set(BACKUP_CURRENT, false, reason, message);
+            summary.poll();
+        }
+    }
+}
+
+fn deadline(schedule: &Schedule, last: Timestamp) -> Option<Timestamp> {
+    let due = schedule.next_after(last)?;
+    Some(schedule.next_after(due)?.min(due + LONGEST_DELAY))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_backup_is_overdue_a_tick_late_or_a_quarter_of_an_hour_if_that_is_sooner() {
+        let last = "2026-01-01T10:00:03Z".parse().unwrap();
+        let deadline = |schedule: &str| deadline(&schedule.parse().unwrap(), last).unwrap().to_string();
+        assert_eq!(deadline("*/5 * * * *"), "2026-01-01T10:10:00Z");
+        assert_eq!(deadline("@daily"), "2026-01-02T00:15:00Z");
+    }
+}

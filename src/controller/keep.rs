@@ -1,0 +1,161 @@
+//! One round of keeping a store: observe, plan, store the decision, act, report.
+
+use std::time::Duration;
+
+use super::{
+    RETRY_AFTER_ERROR,
+    agents::Links,
+    backups,
+    balancer::Balancer,
+    blueprint::Blueprint,
+    documents::{self, Sessions, Shared},
+    error::{Error, Obstacle, contained},
+    handover::Handover,
+    intent,
+    keyring::Keyring,
+    machines::{self, Machines},
+    requests::Requests,
+    rotation,
+    scope::Scope,
+    secrets::Secrets,
+    state::State,
+    status::Summary,
+    takeover,
+};
+use crate::{
+    capi::Cluster,
+    plan::{self, Observation, Step, rotation::Ca},
+};
+
+/// etcd refuses some steps for a few seconds, and no report says when it will stop.
+const AFTER_STEP: Duration = Duration::from_millis(300);
+
+pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -> Result<(), Error> {
+    let context = scope.context;
+    let (mut secrets, requests) =
+        futures::try_join!(Secrets::list(scope), Requests::list(&context.client, &scope.namespace, &scope.name))?;
+    let secrets = &mut secrets;
+    let state = State::load(scope, secrets).await?;
+    let machines = machines::list(scope, state.as_ref().map(|state| &state.ledger)).await?;
+    let mut state = match state {
+        Some(state) => state,
+        None => State::create(scope, secrets, !machines.is_empty()).await?,
+    };
+    let mut keyring = Keyring::load(scope, secrets, &mut state.trust).await?;
+    state.save(scope, secrets).await?;
+
+    // Observe.
+    let handover = Handover::observe(scope, secrets, cluster, &state).await?;
+    let balancer = Balancer::locate(scope, secrets, cluster, &mut state).await?;
+    let template = intent::template(&scope.etcd.spec.machine_template);
+    let control_cas = keyring.bundle(&state.trust, Ca::Control);
+    let blueprint = contained(Blueprint::load(scope, secrets, cluster, &template, control_cas).await)?;
+    let facts = machines::observe(scope, &machines, &state.ledger).await?;
+    let remains = machines::remains(scope, secrets, &machines, &state.ledger).await?;
+    let links = context.agents.connect(scope, &state, &facts, keyring.signer(&state.trust, Ca::Control)?).await;
+    let mut sessions: Sessions = links.iter().map(|(name, link)| (name.clone(), link.session())).collect();
+    documents::enrol(scope, &mut state, &mut sessions);
+    if takeover::catch_up(scope, &mut state, &keyring, &template, &sessions)? {
+        requests.refuse_restores(scope, &mut state, "it may be as stale as the state Secret was; make a new one");
+        summary.wake_in(Duration::ZERO);
+        return state.save(scope, secrets).await;
+    }
+    takeover::check_state(scope, secrets, &state, &machines).await?;
+    let is_new = state.ledger.cluster.is_none();
+    if is_new {
+        requests.refuse_restores(
+            scope,
+            &mut state,
+            "the store did not exist yet; spec.restoreFrom starts one from a backup",
+        );
+    }
+    let intent = intent::intent(scope, cluster, &state, requests.wishes(scope, secrets, &state).await?)?;
+    let unwanted = handover.refusal.clone().filter(|_| is_new);
+    let seen = Observation {
+        now: scope.now,
+        machines: facts,
+        remains,
+        agents: sessions.iter().map(|(name, session)| (name.clone(), session.clone().map(|s| s.report))).collect(),
+        endpoint: balancer.observe(&state),
+        cannot_provision: (unwanted.clone())
+            .or(blueprint.as_ref().err().cloned())
+            .or(balancer.cannot_provision(&state).filter(|_| is_new)),
+        cannot_found: unwanted.clone().or(balancer.cannot_found(&state)),
+        witness: context.witnesses.ask(scope, secrets, &state, &sessions).await?,
+    };
+
+    // Plan, and store the decision.
+    let plan = plan::plan(&intent, &state.ledger, &seen);
+    state.ledger = plan.ledger.clone();
+    let wanted_backups = requests.backups().chain(plan.backup.clone()).collect();
+    let (backups, backup_obstacle) = backups::settings(scope, secrets, &state, &sessions, wanted_backups).await?;
+    let seed_access = requests.seed_access(scope, secrets, &state).await?;
+    let shared = Shared { verify: balancer.urls_to_verify(&state), backups, seed_access };
+    // Until a takeover is through, the ledger is no guide to what agents or the endpoint should do.
+    let is_sure = state.ledger.takeover.sources.is_empty();
+    let recipients = if is_sure { &sessions } else { &Sessions::new() };
+    let changed = documents::changed(scope, &mut state, &keyring, recipients, &shared, summary)?;
+    let lagging_member = documents::laggard(&state, &intent.process.trust, &sessions, &changed);
+    state.save(scope, secrets).await?;
+
+    // Act.
+    plan.notes.iter().cloned().for_each(|note| scope.tell(note));
+    for (name, desired) in changed {
+        if let Some(link) = links.get(&name) {
+            link.desire(desired);
+        }
+    }
+    if is_sure && unwanted.is_none() {
+        balancer.drive(&state, summary);
+    }
+    let mut failure = None;
+    for step in &plan.steps {
+        failure = failure.or(perform(scope, secrets, &state, &machines, &blueprint, &links, step).await?);
+        summary.wake_in(if matches!(step, Step::Etcd { .. }) { AFTER_STEP } else { RETRY_AFTER_ERROR });
+    }
+
+    // Report and publish.
+    summary.describe(scope, &intent, &seen, &plan, failure);
+    backups::describe(scope, &sessions, backup_obstacle, summary);
+    let laggard = lagging_member.or(handover.publish(secrets, &keyring, &mut state, summary).await?);
+    rotation::rotate(scope, secrets, &mut keyring, &mut state, laggard, summary).await?;
+    state.save(scope, secrets).await?;
+    if let Some((reason, message)) = secrets.endangered() {
+        summary.blocked(reason, message);
+    }
+    summary.converged_unless_said();
+    if requests.report(scope, secrets, &state, &sessions, &plan).await? {
+        summary.poll();
+    }
+    machines::update(scope, &machines, &intent, &plan).await
+}
+
+/// Returns why the step did not work, if that should not stop the rest of the reconcile.
+async fn perform(
+    scope: &Scope<'_>,
+    secrets: &mut Secrets<'_>,
+    state: &State,
+    machines: &Machines,
+    blueprint: &Result<Blueprint<'_>, Obstacle>,
+    links: &Links,
+    step: &Step,
+) -> Result<Option<String>, Error> {
+    let result = match (step, blueprint) {
+        (Step::CreateMachine(name), Ok(blueprint)) => blueprint.create(secrets, state, name).await,
+        (Step::CreateMachine(_), Err((_, message))) => return Ok(Some(message.clone())),
+        (Step::DeleteMachine(name), _) => {
+            let made_from = state.ledger.machines.get(name).map(|record| &record.template);
+            machines::delete(scope, secrets, machines, name, made_from).await.map(drop)
+        }
+        (Step::Etcd { via, members, operation }, _) => {
+            let Some(link) = links.get(via) else { return Ok(None) };
+            let failure = link.perform(members.clone(), operation.clone()).await.err();
+            tracing::info!(via, ?operation, failure, "asked etcd");
+            return Ok(failure);
+        }
+    };
+    match result {
+        Err(error) if error.is_race() => Err(error),
+        other => Ok(other.err().map(|error| error.to_string())),
+    }
+}

@@ -1,0 +1,54 @@
+use std::str::FromStr;
+
+use jiff::{Timestamp, tz::TimeZone};
+
+/// A cron schedule, in UTC.
+#[derive(Clone, Debug)]
+pub struct Schedule(croner::Cron);
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0:?} is not a cron schedule that ever comes round, such as \"0 * * * *\"")]
+pub struct InvalidSchedule(String);
+
+impl FromStr for Schedule {
+    type Err = InvalidSchedule;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let schedule = text.parse().ok().map(Self);
+        let comes_round = |schedule: &Self| schedule.next_after(Timestamp::UNIX_EPOCH).is_some();
+        schedule.filter(comes_round).ok_or_else(|| InvalidSchedule(text.to_owned()))
+    }
+}
+
+impl Schedule {
+    pub fn next_after(&self, time: Timestamp) -> Option<Timestamp> {
+        let whole_seconds = Timestamp::from_second(time.as_second()).ok()?;
+        let next = self.0.find_next_occurrence(&whole_seconds.to_zoned(TimeZone::UTC), false);
+        next.ok().map(|next| next.timestamp())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn next(schedule: &str) -> Option<String> {
+        let now = "2026-01-01T10:00:00.5Z".parse().unwrap();
+        Some(schedule.parse::<Schedule>().ok()?.next_after(now)?.to_string())
+    }
+
+    #[test]
+    fn five_fields_six_fields_and_nicknames_are_read() {
+        assert_eq!(next("0 * * * *").unwrap(), "2026-01-01T11:00:00Z");
+        assert_eq!(next("*/5 * * * * *").unwrap(), "2026-01-01T10:00:05Z");
+        assert_eq!(next("@daily").unwrap(), "2026-01-02T00:00:00Z");
+        assert_eq!(next("30 2 * * 0").unwrap(), "2026-01-04T02:30:00Z");
+    }
+
+    #[test]
+    fn nonsense_and_days_that_never_come_are_refused() {
+        for text in ["", "hourly", "61 * * * *", "0 0 30 2 *"] {
+            assert_eq!(next(text), None, "{text:?}");
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Starting a new epoch of a store: from a backup, from a survivor, or empty.
+//!
+//! The new data is built beside the old, so a bad backup stops nothing. The new store starts only
+//! once a majority of the old voters is proved stopped, so two stores never take writes.
+
+mod fencing;
+mod phases;
+mod seeding;
+mod state;
+#[cfg(test)]
+mod tests;
+mod trigger;
+
+pub use state::{Cause, Outcome, Phase, Policy, Recovery, Restore, Wishes, Witness};
+
+use super::{Planner, Turn, Wait};
+use crate::protocol::{BackupReason, BackupRequest, View};
+
+impl Planner<'_> {
+    /// Takes the turn for as long as a recovery runs: nothing else changes the store meanwhile.
+    pub(super) fn recover(&mut self, view: Option<&View>) -> Turn {
+        self.review_recovery();
+        if self.plan.ledger.recovery.is_none() {
+            self.plan.ledger.recovery = self.begin_recovery(view);
+        }
+        // A phase that ends leaves the next one to run in the same round.
+        while let Some(mut recovery) = self.plan.ledger.recovery.take() {
+            let phase = recovery.phase;
+            let outcome = self.run_phase(&mut recovery, view);
+            if let Some(outcome) = outcome {
+                self.end_recovery(&recovery, outcome);
+                break;
+            }
+            let moved_on = recovery.phase != phase;
+            if moved_on {
+                recovery.since = self.seen.now;
+            }
+            self.plan.ledger.recovery = Some(recovery);
+            if !moved_on || self.plan.wait.is_some() {
+                return Turn::Taken;
+            }
+        }
+        Turn::Free
+    }
+
+    /// Before the new store has started, this leaves the old one exactly as it was.
+    fn end_recovery(&mut self, recovery: &Recovery, outcome: Outcome) {
+        for (name, _) in self.records(|_| true) {
+            self.update(&name, |record| (record.order.seed, record.order.stopped) = (None, false));
+        }
+        let Outcome { source, kept_revision, failure, .. } = &outcome;
+        match failure {
+            Some(cause) => self.warn("RestoreFailed", format!("restoring from {source} failed: {cause}")),
+            None => {
+                let kept = kept_revision.unwrap_or_default();
+                self.note(
+                    "Restored",
+                    format!("the store was made anew from {source}; revision {kept} is the last that was kept"),
+                );
+                self.plan.ledger.last_recovery = Some(outcome.clone());
+            }
+        }
+        self.plan.ledger.leaderless_since = None;
+        if let Cause::Restore(name) = &recovery.cause {
+            self.plan.ledger.restores.insert(name.clone(), outcome);
+        }
+    }
+
+    fn restoring(&mut self, recovery: &Recovery, stage: String) {
+        self.wait(Wait::Restoring { from: recovery.source(), stage });
+    }
+
+    /// Asks for a backup in each round until one exists. Returns what it is waiting for.
+    pub(super) fn back_up(&mut self, id: String, reason: BackupReason) -> Option<String> {
+        let results = || self.seen.agents.values().flatten().filter_map(|r| r.backups.requests.get(&id));
+        if results().any(Result::is_ok) {
+            return None;
+        }
+        let failure = results().find_map(|result| result.as_ref().err());
+        let stage = failure
+            .map_or("taking a backup first".into(), |cause| format!("the backup that comes first fails: {cause}"));
+        self.plan.backup = Some(BackupRequest { id, reason });
+        Some(stage)
+    }
+}

@@ -1,0 +1,139 @@
+//! Choosing the machines of the new store, and having them build its data.
+
+use super::{Cause, Phase, Recovery};
+use crate::{
+    plan::{Planner, Role, Wait},
+    protocol::{Data, Origin, Seed, Seeded},
+};
+
+/// Keeps the new revision above an old store's that runs ahead of our clock.
+const REVISION_MARGIN: i64 = 1_000_000_000;
+
+impl Planner<'_> {
+    /// Picks the machines of the new store: those that are there, or else new ones.
+    fn gather(&mut self, recovery: &mut Recovery) -> bool {
+        let is_lost = |planner: &mut Self, name: &String| {
+            let gone = planner.plan.ledger.machines.get(name).is_none_or(|r| planner.is_gone(name, r));
+            gone || (planner.report(name).is_none() && planner.elapsed(recovery.since, planner.intent.grace))
+        };
+        if !recovery.members.is_empty() && !recovery.members.iter().any(|name| is_lost(self, name)) {
+            return true;
+        }
+        let is_busy =
+            |name: &String| self.settled(name).is_none() && self.report(name).is_some_and(|r| r.problem.is_none());
+        let busy = self.each(Role::is_live).map(|(name, _)| name.clone()).find(is_busy);
+        if let Some(name) = busy.filter(|_| !self.elapsed(recovery.since, self.intent.grace)) {
+            self.restoring(recovery, format!("machine {name}: {}", self.trouble(&name)));
+            return false;
+        }
+        let mut usable = self.records(Role::is_live);
+        usable.retain(|(name, record)| {
+            !self.is_gone(name, record) && self.settled(name).is_some_and(|r| r.data != Data::Unmounted)
+        });
+        usable.sort_by_key(|(name, record)| self.is_doomed(name, record));
+        usable.truncate(self.intent.replicas);
+        let members = match recovery.cause {
+            Cause::Creation => self.ready_founders().unwrap_or_default(),
+            _ => usable.into_iter().map(|(name, _)| name).collect(),
+        };
+        if members.is_empty() && recovery.cause != Cause::Creation {
+            self.make_room(recovery);
+        }
+        self.assign(recovery, members);
+        !recovery.members.is_empty()
+    }
+
+    /// The member list is part of the data, so other members mean another seed.
+    pub(super) fn assign(&mut self, recovery: &mut Recovery, members: Vec<String>) {
+        if recovery.members != members {
+            (recovery.members, recovery.id) = (members, self.plan.ledger.next());
+            (recovery.since, recovery.kept_revision) = (self.seen.now, None);
+        }
+    }
+
+    /// New machines come beside the old ones, which may yet turn up with their data.
+    fn make_room(&mut self, recovery: &Recovery) {
+        for (name, record) in self.records(Role::is_live) {
+            if self.seen.witness.terminated.contains(&name)
+                || (record.role.is_spare() && self.is_doomed(&name, &record))
+            {
+                self.retire(&name);
+            }
+        }
+        self.prepare_spares();
+        match (self.records(Role::is_spare).first(), &self.seen.cannot_provision) {
+            (_, Some(obstacle)) => self.wait(Wait::blocked(obstacle)),
+            (Some((name, _)), None) => self.restoring(recovery, format!("machine {name}: {}", self.trouble(name))),
+            (None, None) => {
+                for _ in 0..self.intent.replicas {
+                    self.add_record();
+                }
+                self.restoring(recovery, "no machine is left, so new ones are made".into());
+            }
+        }
+    }
+
+    /// Orders the seed on `machines` and nowhere else. Returns their outcomes once all have one.
+    fn sow(&mut self, recovery: &Recovery, machines: &[String]) -> Result<Option<Vec<Seeded>>, String> {
+        let ordered = self.plan.ledger.machines.values().filter_map(|record| record.order.seed.clone());
+        let seen = self.seen.agents.values().flatten().filter_map(|r| Some(r.view()?.revision));
+        let highest = seen.fold(self.plan.ledger.first_revision, i64::max);
+        // No store takes a write each microsecond, so the clock is past all it ever served.
+        let clock = self.seen.now.as_microsecond();
+        let revision = if highest < clock { clock } else { highest.saturating_add(REVISION_MARGIN) };
+        let seed = ordered.into_iter().find(|seed| seed.id == recovery.id).unwrap_or_else(|| Seed {
+            id: recovery.id,
+            origin: recovery.origin.clone(),
+            members: recovery.members.clone(),
+            token: format!("{}-{}-{}", self.plan.ledger.instance, self.seen.now.as_second(), recovery.id),
+            revision,
+        });
+        for (name, _) in self.records(|_| true) {
+            self.update(&name, |record| record.order.seed = machines.contains(&name).then(|| seed.clone()));
+        }
+        let mut outcomes = Vec::new();
+        let mut pending = None;
+        for name in machines {
+            let report = self.report(name).and_then(|r| r.seed.as_ref()).filter(|r| r.id == seed.id);
+            match report.map(|report| &report.outcome) {
+                Some(Seeded::Failed { cause, permanent: true }) => return Err(format!("on machine {name}, {cause}")),
+                Some(Seeded::Failed { cause, .. }) => pending = Some(format!("on machine {name}, {cause}")),
+                Some(outcome) => outcomes.push(outcome.clone()),
+                None if self.report(name).is_none() => {
+                    pending = Some(format!("machine {name}: {}", self.trouble(name)))
+                }
+                None => pending = pending.or(Some(format!("preparing the data on machine {name}"))),
+            }
+        }
+        let complete = pending.is_none();
+        pending.into_iter().for_each(|stage| self.restoring(recovery, stage));
+        Ok(complete.then_some(outcomes))
+    }
+
+    /// One machine finds the latest backup, once, so that all restore the same.
+    pub(super) fn resolve(&mut self, recovery: &mut Recovery) -> Result<Option<Phase>, String> {
+        if matches!(recovery.origin, Origin::Latest { .. }) {
+            if !self.gather(recovery) {
+                return Ok(None);
+            }
+            let outcomes = self.sow(recovery, &recovery.members[..1])?;
+            let Some([Seeded::Found { url }]) = outcomes.as_deref() else { return Ok(None) };
+            (recovery.origin, recovery.id) = (Origin::Backup { url: url.clone() }, self.plan.ledger.next());
+        }
+        Ok(Some(Phase::Preparing))
+    }
+
+    pub(super) fn prepare(&mut self, recovery: &mut Recovery) -> Result<bool, String> {
+        if recovery.origin != Origin::Survivor && !self.gather(recovery) {
+            return Ok(false);
+        }
+        let Some(outcomes) = self.sow(recovery, &recovery.members)? else { return Ok(false) };
+        match outcomes.first() {
+            Some(first @ Seeded::Ready { revision }) if outcomes.iter().all(|other| other == first) => {
+                recovery.kept_revision = Some(*revision);
+                Ok(true)
+            }
+            _ => Err("the machines did not all read the same data".into()),
+        }
+    }
+}

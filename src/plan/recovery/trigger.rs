@@ -1,0 +1,139 @@
+//! When a recovery begins, and when it is called off.
+
+use super::{Cause, Phase, Policy, Recovery, Restore};
+use crate::{
+    plan::{Planner, Role, majority},
+    protocol::{Data, Origin, SILENCE_TIMEOUT, View},
+};
+
+impl<'a> Planner<'a> {
+    pub(super) fn restore_behind(&self, recovery: &Recovery) -> Option<&'a Restore> {
+        let mut restores = self.intent.wishes.restores.iter();
+        restores.find(|restore| recovery.cause == Cause::Restore(restore.name.clone()))
+    }
+
+    fn next_restore(&self, but: Option<&Cause>) -> Option<&'a Restore> {
+        self.intent.wishes.restores.iter().find(|restore| {
+            !self.plan.ledger.restores.contains_key(&restore.name) && but != Some(&Cause::Restore(restore.name.clone()))
+        })
+    }
+
+    pub(super) fn begin_recovery(&mut self, view: Option<&View>) -> Option<Recovery> {
+        let (cause, origin) = if self.plan.ledger.cluster.is_none() {
+            (Cause::Creation, self.intent.wishes.restore_from.clone()?)
+        } else if let Some(restore) = self.next_restore(None) {
+            // A member that is restarting would be left out of the endpoint.
+            if view.is_some() && self.plan.ledger.work.as_ref().is_some_and(|w| w.started.is_some()) {
+                return None;
+            }
+            (Cause::Restore(restore.name.clone()), restore.origin.clone())
+        } else {
+            (Cause::LostQuorum, self.origin_by_policy()?)
+        };
+        let names = |wanted: fn(Role) -> bool| self.records(wanted).into_iter().map(|(name, _)| name).collect();
+        let recovery = Recovery {
+            old_voters: names(|role| role.is_voter() || role == Role::Founder),
+            old_learners: names(if view.is_some() {
+                Role::is_learner
+            } else {
+                |role| role.is_learner() || role == Role::Retired
+            }),
+            cause,
+            asked: origin.clone(),
+            origin,
+            phase: Phase::Resolving,
+            since: self.seen.now,
+            id: self.plan.ledger.next(),
+            members: Vec::new(),
+            kept_revision: None,
+            missed_since: None,
+        };
+        if recovery.origin == Origin::Survivor && view.is_some() {
+            let failure = "the store has quorum, so there is nothing to recover from".to_owned();
+            self.end_recovery(&recovery, recovery.outcome(self.seen.now, Some(failure)));
+            return None;
+        }
+        self.warn("Restoring", format!("making the store anew from {}", recovery.source()));
+        Some(recovery)
+    }
+
+    fn origin_by_policy(&mut self) -> Option<Origin> {
+        let (wishes, now) = (&self.intent.wishes, self.seen.now);
+        if wishes.policy == Policy::Halt || self.shows_life() || !self.has_evidence() {
+            self.plan.ledger.leaderless_since = None;
+            return None;
+        }
+        let since = *self.plan.ledger.leaderless_since.get_or_insert(now);
+        // The last report of a machine that has gone silent must not be evidence by itself.
+        let grace = self.intent.grace.max(SILENCE_TIMEOUT.try_into().unwrap_or_default());
+        if !self.elapsed(since, grace) || !self.seen.witness.asked {
+            return None;
+        }
+        if wishes.policy == Policy::Rebuild {
+            return Some(Origin::Empty);
+        }
+        let voters = self.records(Role::is_voter);
+        let survives = voters.iter().any(|(name, _)| self.report(name).is_some_and(|r| r.data == Data::Present));
+        if survives { Some(Origin::Survivor) } else { wishes.latest.clone() }
+    }
+
+    /// Whether anyone at all has seen the store serve.
+    fn shows_life(&self) -> bool {
+        let mut reports = self.seen.agents.values().flatten();
+        self.seen.witness.found_healthy
+            || reports.any(|report| report.view().is_some() || report.peers.values().any(|serves| *serves))
+    }
+
+    /// Silence is no evidence: someone must have seen that the store does not serve.
+    pub(super) fn has_evidence(&self) -> bool {
+        let voters = self.records(Role::is_voter);
+        let has_looked = |name: &String| {
+            let others = voters.iter().filter(|(other, record)| other != name && !record.addresses.is_empty());
+            let mut others = others.map(|(other, _)| other);
+            self.settled(name).is_some_and(|report| others.all(|other| report.peers.contains_key(other)))
+        };
+        let lone_restart = voters.len() == 1 && self.is_worked_on(&voters[0].0);
+        let witness = &self.seen.witness;
+        voters.iter().all(|(name, _)| witness.terminated.contains(name))
+            || (!lone_restart && (witness.found_down || voters.iter().any(|(name, _)| has_looked(name))))
+    }
+
+    /// Calls off a recovery that is no longer wanted or no longer needed.
+    pub(super) fn review_recovery(&mut self) {
+        let Some(recovery) = self.plan.ledger.recovery.clone() else { return };
+        let wishes = &self.intent.wishes;
+        let replaced = self.next_restore(Some(&recovery.cause)).is_some();
+        let failure = match &recovery.cause {
+            Cause::Creation
+                if wishes.restore_from.as_ref() != Some(&recovery.asked) && recovery.phase < Phase::Starting =>
+            {
+                "spec.restoreFrom has changed"
+            }
+            // Once the new store has been started there is no way back, only another restore.
+            _ if recovery.phase >= Phase::Starting => {
+                let members = || recovery.members.iter();
+                let serves = members().any(|name| self.report(name).is_some_and(|r| r.view().is_some()));
+                let left = members().filter(|name| !self.seen.witness.terminated.contains(*name)).count();
+                if left < majority(recovery.members.len()) {
+                    "the machines of the new store are gone"
+                } else if !serves && replaced && self.elapsed(recovery.since, self.intent.grace) {
+                    "the new store does not serve, and another restore is asked for"
+                } else {
+                    return;
+                }
+            }
+            Cause::Restore(_) if self.restore_behind(&recovery).is_none() => "its EtcdRestore was deleted",
+            Cause::LostQuorum if self.shows_life() => "the old store serves again",
+            Cause::LostQuorum if replaced => "an EtcdRestore takes its place",
+            Cause::LostQuorum
+                if wishes.policy == Policy::Halt
+                    || (wishes.policy == Policy::Rebuild) != (recovery.asked == Origin::Empty) =>
+            {
+                "spec.onQuorumLoss has changed"
+            }
+            _ => return,
+        };
+        self.plan.ledger.recovery = None;
+        self.end_recovery(&recovery, recovery.outcome(self.seen.now, Some(failure.into())));
+    }
+}

@@ -1,0 +1,121 @@
+//! Catching up with agents that know more than the ledger: after the management cluster was restored
+//! from a stale copy, or the store was recovered by hand.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Ledger, Planner, Record, Role, Template, Turn, Wait};
+use crate::{
+    domain::{peer_url, sha256_hex},
+    protocol::{Desired, Order},
+};
+
+/// Skips the machine names and permit IDs that the lost part of the history has used.
+const COUNTER_JUMP: u64 = 1_000_000;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Takeover {
+    /// Machines whose orders were taken over. Nothing is decided until one of them shows a view.
+    pub sources: BTreeSet<String>,
+    /// A digest of a spec that may be as stale as the ledger was, and disagrees with what runs.
+    pub doubted_spec: Option<String>,
+}
+
+impl Ledger {
+    /// Whether `machine` has carried out decisions that this ledger does not know of.
+    pub fn is_behind(&self, machine: &str, held: &Desired) -> bool {
+        let revision = self.machines.get(machine).map_or(0, |record| record.order.revision);
+        held.epoch > self.epoch || held.order.revision > revision
+    }
+
+    /// Takes the agent's word for its order, and for which machines there are.
+    pub fn take_over(&mut self, machine: &str, held: &Desired, template: &Template, now: Timestamp) {
+        let Some(record) = self.machines.get_mut(machine) else { return };
+        if held.epoch < self.epoch {
+            record.order.revision = record.order.revision.max(held.order.revision + 1);
+            return;
+        }
+        record.order = Order { stopped: false, seed: None, ..held.order.clone() };
+        record.order.revision += u64::from(record.order != held.order);
+        if held.epoch > self.epoch {
+            self.takeover.sources.clear();
+        }
+        self.takeover.sources.insert(machine.to_owned());
+        (self.epoch, self.peer_cn) = (held.epoch, Some(held.order.process.peer_cn.clone()));
+        self.counter = self.counter.max(held.order.permit.as_ref().map_or(0, |permit| permit.id)) + COUNTER_JUMP;
+        (self.work, self.recovery, self.leaderless_since, self.seen_index) = (None, None, None, 0);
+        for (peer, address) in &held.peers {
+            // At revision 0, this order gives way to whichever that machine's agent holds.
+            let order = Order { revision: 0, ..Order::first(held.order.process.clone()) };
+            let found =
+                Record { created: true, addresses: vec![*address], ..Record::new(template.clone(), order, now) };
+            self.machines.entry(peer.clone()).or_insert(found);
+        }
+    }
+}
+
+impl Planner<'_> {
+    /// Sets roles from etcd's own member list, whatever the ledger believed.
+    pub(super) fn finish_takeover(&mut self) -> Turn {
+        let sources = self.plan.ledger.takeover.sources.clone();
+        if sources.is_empty() {
+            return Turn::Free;
+        }
+        let serving = |name: &String| {
+            let etcd = self.report(name)?.etcd.as_ref()?;
+            Some((etcd.cluster, etcd.view.as_ref()?))
+        };
+        let Some((cluster, view)) = sources.iter().filter_map(serving).max_by_key(|(_, view)| view.index) else {
+            let message = "the agents know more than the state Secret, and none of them has quorum, so nothing is changed; \
+                bring the store back by hand";
+            self.wait(Wait::Blocked { reason: "StateStale", message: message.into() });
+            return Turn::Taken;
+        };
+        if let Some(rival) = self.seen.agents.keys().find(|name| serving(name).is_some_and(|(id, _)| id != cluster)) {
+            let message = format!(
+                "machine {rival} still serves an older epoch of the store, so nothing is changed; stop etcd and the agent there"
+            );
+            self.wait(Wait::Blocked { reason: "TwoStores", message });
+            return Turn::Taken;
+        }
+        for (name, _) in self.records(|_| true) {
+            if let Some(member) = view.members.iter().find(|member| member.peer_url == peer_url(&name)) {
+                let role = if member.learner { Role::Learner(member.id) } else { Role::Voter(member.id) };
+                let now = self.seen.now;
+                self.update(&name, |record| (record.role, record.since, record.failing_since) = (role, now, None));
+            }
+        }
+        let mut running = sources.iter().filter_map(|name| self.plan.ledger.machines.get(name));
+        let voters = view.members.iter().filter(|member| !member.learner).count();
+        let disagrees = voters > self.intent.replicas
+            || running.any(|record| record.role.is_voter() && !self.intent.is_met_by(&record.order.process));
+        self.plan.ledger.cluster = Some(cluster);
+        self.plan.ledger.takeover =
+            Takeover { sources: BTreeSet::new(), doubted_spec: disagrees.then(|| self.spec_digest()) };
+        self.warn(
+            "TookOver",
+            format!("the state Secret was behind the agents; took over store {cluster} as they report it"),
+        );
+        Turn::Free
+    }
+
+    fn spec_digest(&self) -> String {
+        sha256_hex(serde_json::json!([self.intent.replicas, self.intent.process, self.intent.retry]).to_string())
+    }
+
+    /// A stale spec must not shrink or downgrade the store until someone has looked at it.
+    pub(super) fn doubt_spec(&mut self) -> Turn {
+        let digest = self.plan.ledger.takeover.doubted_spec.as_ref().map(|_| self.spec_digest());
+        self.plan.ledger.takeover.doubted_spec.take_if(|doubted| Some(&*doubted) != digest.as_ref());
+        if self.plan.ledger.takeover.doubted_spec.is_none() {
+            return Turn::Free;
+        }
+        let message = "the spec's replicas, version or settings differ from what runs, and may be as stale as the state Secret was; \
+            correct the spec, or give the annotation etcd.cluster.x-k8s.io/retry a new value to apply it";
+        self.wait(Wait::Blocked { reason: "TookOver", message: message.into() });
+        Turn::Taken
+    }
+}

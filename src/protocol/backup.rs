@@ -1,0 +1,83 @@
+//! Backups: what agents are told about them, and what they say back.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::domain::{ClusterId, EtcdVersion, Redacted};
+
+/// Every agent holds this. The one whose member leads acts on it, with or without the manager.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Backups {
+    /// The folder.
+    pub url: String,
+    pub options: StoreOptions,
+    /// age public keys. With none, backups are not encrypted.
+    pub recipients: Vec<String>,
+    /// A cron expression, in UTC. Absent during a restore, when nothing is pruned either.
+    pub schedule: Option<String>,
+    pub keep: u32,
+    pub max_age: Option<SignedDuration>,
+    /// The namespace and name of the EtcdCluster, for people.
+    pub cluster: String,
+    /// Only backups of this instance count as the store's own.
+    pub instance: String,
+    /// Backups to take now, each once.
+    pub requests: Vec<BackupRequest>,
+}
+
+/// Settings and credentials of an object store, under the names of its usual variables.
+pub type StoreOptions = BTreeMap<String, Redacted>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BackupRequest {
+    pub id: String,
+    pub reason: BackupReason,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum BackupReason {
+    Scheduled,
+    Requested,
+    BeforeVersionChange,
+    /// Never the latest: it holds the very state that someone chose to leave.
+    BeforeRestore,
+    BeforeDeletion,
+}
+
+/// Lies beside each backup, and is written last: a backup without one does not exist.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Manifest {
+    pub format: u32,
+    /// The name of the backup's object, in the same folder.
+    pub file: String,
+    pub reason: BackupReason,
+    pub time: Timestamp,
+    /// The backup holds at least this revision.
+    pub revision: i64,
+    pub epoch: u64,
+    pub etcd_version: EtcdVersion,
+    pub cluster: String,
+    pub instance: String,
+    #[serde(rename = "clusterID")]
+    pub cluster_id: ClusterId,
+    /// The size of the object, and of the snapshot in it.
+    pub bytes: u64,
+    pub snapshot_bytes: u64,
+    pub encrypted: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct BackupReport {
+    /// The store's latest backup in the current folder, as this agent last saw it while leading.
+    pub latest: Option<Manifest>,
+    /// Why the last attempt at a scheduled backup, or at pruning, failed. Only from the leader.
+    pub problem: Option<String>,
+    /// The outcome of each current request so far. A failed one is tried again.
+    pub requests: BTreeMap<String, Result<Manifest, String>>,
+}
