@@ -1,6 +1,6 @@
 """Usage: aws.py PORT
 
-The lab's AWS: moto, with a log of calls, a key that is always denied, and real traffic behind its
+The lab's AWS: moto, with a log of calls, keys that are denied, and real traffic behind its
 balancers and records. A change holds by the time its call returns.
 """
 
@@ -16,13 +16,14 @@ from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_ba
 from werkzeug import Request, Response
 from werkzeug.serving import make_server
 
-from aws_account import create_network
+from aws_account import create_bucket, create_network
 from aws_balancers import BalancerMirror
-from aws_calls import Call
+from aws_calls import Call, carries_upload_on
 from aws_records import RecordMirror
 from settings import GATEWAY, LAB_DIR, LOG_FORMAT
 
 DENIED_KEY = "DENIED"
+MID_UPLOAD_KEY = "MIDUPLOAD"
 RETRY_SECONDS = 0.2
 
 
@@ -42,6 +43,8 @@ class Aws:
         with self._lock:
             print(json.dumps(asdict(call)), file=self._calls)
             if call.access_key_id == DENIED_KEY:
+                return call.access_denied()
+            if call.access_key_id == MID_UPLOAD_KEY and carries_upload_on(request):
                 return call.access_denied()
             response = Response.from_app(self._moto, {**request.environ, "wsgi.input": io.BytesIO(body)}, buffered=True)
             if call.may_change_traffic():
@@ -73,7 +76,8 @@ def main(port: str) -> None:
     server = make_server(GATEWAY, int(port), Request.application(aws.serve), threaded=True)
     # The file's appearance tells the lab that AWS is ready.
     draft = LAB_DIR / "aws.env.new"
-    draft.write_text("".join(f"{name}={value}\n" for name, value in create_network().items()))
+    settings = create_network() | create_bucket()
+    draft.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
     draft.rename(LAB_DIR / "aws.env")
     threading.Thread(target=aws.catch_up_forever, daemon=True).start()
     server.serve_forever()

@@ -6,10 +6,12 @@ from moto.core.models import DEFAULT_ACCOUNT_ID
 from moto.ec2.models import ec2_backends
 from moto.elbv2.models import ELBv2Backend, elbv2_backends
 from moto.route53.models import Route53Backend, route53_backends
+from moto.s3.models import s3_backends
 
 from settings import DNS_ZONE, GATEWAY
 
 REGION = "us-east-1"
+BUCKET = "lab-backups"
 
 
 def route53() -> Route53Backend:
@@ -42,3 +44,9 @@ def create_network() -> dict[str, str]:
         "LAB_SECURITY_GROUP_ID": group.id,
         "LAB_HOSTED_ZONE_ID": hosted_zone.id.removeprefix("/hostedzone/"),
     }
+
+
+def create_bucket() -> dict[str, str]:
+    """Returns its name, under the name that `lab run` exports."""
+    s3_backends[DEFAULT_ACCOUNT_ID]["aws"].create_bucket(BUCKET, REGION)
+    return {"LAB_BUCKET": BUCKET}

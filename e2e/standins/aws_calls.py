@@ -53,3 +53,10 @@ def action_of(service: str, request: Request) -> str:
             if method == request.method and path.fullmatch(request.path):
                 return str(name)
     return request.values.get("Action", request.method)
+
+
+def carries_upload_on(request: Request) -> bool:
+    """Whether an S3 request stores more than the first part of an object."""
+    if request.method == "PUT":
+        return request.args.get("partNumber") != "1"
+    return request.method == "POST" and "uploadId" in request.args

@@ -2,26 +2,36 @@
 
 pub mod agent;
 pub mod aws;
+mod backups;
 mod blocking;
+mod bucket;
 mod control_plane;
 mod etcd;
 mod history;
+mod informer;
 pub mod lab;
 mod load;
 mod manifest;
 mod members;
 pub mod objects;
+mod recovery;
+mod restore;
+pub mod runbook;
 mod runner;
 mod store;
 mod wait;
 mod writer;
 pub mod x509;
 
+pub use backups::Backups;
+pub use bucket::Folder;
 pub use etcd::{Etcd, Identity};
 pub use history::History;
+pub use informer::Informer;
 pub use load::Load;
 pub use manifest::Manifest;
 pub use objects::{Json, Kind};
+pub use restore::Restore;
 pub use runner::{at_exit, run, say};
 pub use store::Store;
 pub use wait::{refused, stays, until, within};

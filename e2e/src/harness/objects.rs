@@ -53,6 +53,8 @@ pub struct Kind(&'static str, &'static str, &'static str);
 
 impl Kind {
     pub const ETCD_CLUSTER: Self = Self("etcd.cluster.x-k8s.io", "v1alpha1", "EtcdCluster");
+    pub const ETCD_SNAPSHOT: Self = Self("etcd.cluster.x-k8s.io", "v1alpha1", "EtcdSnapshot");
+    pub const ETCD_RESTORE: Self = Self("etcd.cluster.x-k8s.io", "v1alpha1", "EtcdRestore");
     pub const CLUSTER: Self = Self("cluster.x-k8s.io", "v1beta2", "Cluster");
     pub const MACHINE: Self = Self("cluster.x-k8s.io", "v1beta2", "Machine");
     pub const CONTROL_PLANE: Self = Self("controlplane.cluster.x-k8s.io", "v1beta2", "KubeadmControlPlane");

@@ -10,12 +10,13 @@ mod machines;
 mod manager_crash;
 mod never_empty;
 mod operations;
+mod recovery;
 mod standalone;
 
 type Scenario = (&'static str, fn() -> anyhow::Result<()>);
 
 /// The ones that `make test` runs.
-pub const CORE: &[&str] = &["create", "never-empty", "delete", "member-lost"];
+pub const CORE: &[&str] = &["create", "never-empty", "delete", "member-lost", "backup"];
 
 const MAIN_JOB: &[Scenario] = &[
     ("create", create::run),
@@ -31,5 +32,5 @@ const MAIN_JOB: &[Scenario] = &[
 ];
 
 pub fn all() -> impl Iterator<Item = Scenario> {
-    MAIN_JOB.iter().chain(operations::ALL).copied()
+    MAIN_JOB.iter().chain(operations::ALL).chain(recovery::ALL).copied()
 }

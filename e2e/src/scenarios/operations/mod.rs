@@ -41,11 +41,11 @@ pub const ALL: &[Scenario] = &[
 ];
 
 /// Scenarios shorten it only while they need to, since a busy host can stall a member that long.
-fn grace(period: &str) -> Value {
+pub(super) fn grace(period: &str) -> Value {
     json!({"remediation": {"gracePeriod": period}})
 }
 
-fn each(machines: &[String], fault: &str) -> Result<()> {
+pub(super) fn each(machines: &[String], fault: &str) -> Result<()> {
     machines.iter().try_for_each(|machine| lab::fault(format!("{fault} {machine}")))
 }
 
