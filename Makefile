@@ -9,7 +9,7 @@ unit: ## The checks that need no root and no lab
 e2e: ## Every scenario, or those named in S
 	@e2e/test $(S)
 generate: ## Rewrite crds/ and docs/api.md from src/api
-	@CAPI_ETCD_GENERATE=1 hack/cargo test --locked --workspace --lib generated_files
+	@hack/setup-build && CAPI_ETCD_GENERATE=1 hack/cargo test --locked --workspace --lib generated_files
 release: ## Write the release files to dist/
 	@hack/release
 down: ## Remove the lab

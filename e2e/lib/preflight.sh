@@ -2,13 +2,14 @@
 # Finds out, before any long build, whether this host can run the lab.
 
 preflight() {
-  mkdir -p "$CAPI_ETCD_CACHE"
+  mkdir -p "$CAPI_ETCD_CACHE/failures"
   ensure_packages iproute2
   "$LAB" internal check_host
 }
 
 check_host() {
   local missing=() needed_gib=15 list
+  [[ ! -d $CARGO_TARGET_DIR/debug ]] || needed_gib=9
   [[ ! -d $ROOTFS ]] || needed_gib=3
   unshare --mount --net --pid --uts --ipc --cgroup --fork true 2>/dev/null || missing+=("namespaces")
   unshare --net ip link add probe type bridge 2>/dev/null || missing+=("bridge devices")

@@ -18,7 +18,7 @@ build_rootfs() {
   local mirror
   # On a host that has no Debian source, mmdebstrap picks its own default.
   # shellcheck disable=SC2016
-  mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
+  mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -nE '/^https?:/p' | sed -n 1p)
   as_root rm -rf --one-file-system "$ROOTFS"
   # The namespace keeps mmdebstrap's mounts off the host, even if it is interrupted.
   # shellcheck disable=SC2016

@@ -12,7 +12,7 @@ declare -A CAPI_PROVIDERS=(
 
 setup() {
   preflight
-  ensure_packages age ca-certificates curl debian-archive-keyring jq mmdebstrap openssl zstd
+  ensure_packages age ca-certificates curl debian-archive-keyring gpg jq mmdebstrap openssl procps zstd
   "$REPO/hack/setup-build"
   ensure_go
   in_parallel ensure_rootfs ensure_etcd ensure_cluster_api
