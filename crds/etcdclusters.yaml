@@ -242,7 +242,7 @@ spec:
                         description: Keeps the name in Amazon Route 53.
                         properties:
                           hostedZoneID:
-                            description: The ID of the hosted zone. Immutable once records exist.
+                            description: The ID of the hosted zone. Immutable once the store exists.
                             maxLength: 44
                             pattern: ^(/hostedzone/)?[A-Za-z0-9]{1,32}$
                             type: string
@@ -283,7 +283,7 @@ spec:
                             - message: ipFamily is immutable
                               rule: self == oldSelf
                           region:
-                            description: The region. Immutable once the balancer exists.
+                            description: The region. It cannot change once the endpoints are published.
                             maxLength: 32
                             nullable: true
                             pattern: ^[a-z0-9-]+$
