@@ -1,99 +1,60 @@
 use kube::KubeSchema;
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::domain::{IpFamily, ports};
+use super::{Dns, LoadBalancer};
+use crate::domain::ports;
 
-#[derive(JsonSchema, Clone, Debug, Serialize, Deserialize)]
+/// Without a balancer, these go in front of the DNS name, whatever the number of members.
+const MEMBER_LABELS: [&str; 3] = ["a", "b", "c"];
+
+#[derive(KubeSchema, Clone, Debug, Default, Serialize, Deserialize)]
+#[x_kube(validation = Rule::new("has(self.dns) || !has(self.loadBalancer)")
+    .message("loadBalancer needs dns, because a balancer's own address changes when it is made again"))]
+#[x_kube(validation = Rule::new("has(self.dns) == has(oldSelf.dns) && has(self.loadBalancer) == has(oldSelf.loadBalancer)")
+    .message("dns and loadBalancer cannot be added or removed, because the published endpoints would change"))]
 #[serde(rename_all = "camelCase")]
 pub struct Endpoint {
-    /// The name that is published.
-    pub dns: Dns,
+    /// The name that is published. Without loadBalancer, three names are: a., b. and c. in front of
+    /// it, each on a healthy voter.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dns: Option<Dns>,
+
     /// The balancer behind the name. It sends clients to ready voters only.
-    pub load_balancer: LoadBalancer,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub load_balancer: Option<LoadBalancer>,
 }
 
 impl Endpoint {
+    /// Whether clients go through a proxy on their own machine.
+    pub fn is_proxied(&self) -> bool {
+        self.dns.is_none()
+    }
+
+    /// The published DNS names.
+    pub fn names(&self) -> Vec<String> {
+        match (self.dns.as_ref().map(Dns::canonical_name), &self.load_balancer) {
+            (None, _) => Vec::new(),
+            (Some(name), Some(_)) => vec![name],
+            (Some(name), None) => MEMBER_LABELS.map(|label| format!("{label}.{name}")).into(),
+        }
+    }
+
     /// What clients are given. It follows from the spec alone, so it never changes.
     pub fn urls(&self) -> Vec<String> {
-        vec![format!("https://{}:{}", self.dns.canonical_name(), ports::CLIENT)]
+        let hosts = if self.is_proxied() { vec!["127.0.0.1".into()] } else { self.names() };
+        hosts.iter().map(|host| format!("https://{host}:{}", ports::CLIENT)).collect()
     }
 }
 
-#[derive(KubeSchema, Clone, Debug, Serialize, Deserialize)]
-pub struct Dns {
-    /// A fully qualified name in the zone. Capitals and a final dot are ignored. Immutable.
-    #[schemars(length(max = 230))]
-    #[x_kube(validation = Rule::new(
-        "self.matches('^([a-zA-Z0-9]([-a-zA-Z0-9]{0,61}[a-zA-Z0-9])?[.])+[a-zA-Z]([-a-zA-Z0-9]{0,61}[a-zA-Z0-9])?[.]?$')"
-    ).message("name must be a DNS name such as etcd.prod.example.internal"))]
-    #[x_kube(validation = Rule::new(
-        "[self.lowerAscii(), self.lowerAscii() + '.'].exists(n, n == oldSelf.lowerAscii() || n == oldSelf.lowerAscii() + '.')"
-    ).message("name is immutable, because the control plane has it"))]
-    pub name: String,
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-    /// Keeps the name in Amazon Route 53.
-    pub route53: Route53,
-}
-
-impl Dns {
-    pub fn canonical_name(&self) -> String {
-        self.name.trim_end_matches('.').to_ascii_lowercase()
+    #[test]
+    fn each_row_of_the_endpoint_table_has_its_urls() {
+        let urls = |json| serde_json::from_str::<Endpoint>(json).unwrap().urls().join(" ");
+        assert_eq!(urls("{}"), "https://127.0.0.1:2379");
+        assert_eq!(urls(r#"{"dns":{"name":"E.x."},"loadBalancer":{"service":{}}}"#), "https://e.x:2379");
+        assert_eq!(urls(r#"{"dns":{"name":"e.x"}}"#), "https://a.e.x:2379 https://b.e.x:2379 https://c.e.x:2379");
     }
-}
-
-#[derive(JsonSchema, Clone, Debug, Serialize, Deserialize)]
-pub struct Route53 {
-    /// The ID of the hosted zone. Immutable once the store exists.
-    #[serde(rename = "hostedZoneID")]
-    #[schemars(length(max = 44), pattern("^(/hostedzone/)?[A-Za-z0-9]{1,32}$"))]
-    pub hosted_zone_id: String,
-}
-
-impl Route53 {
-    pub fn zone_id(&self) -> &str {
-        self.hosted_zone_id.trim_start_matches("/hostedzone/")
-    }
-}
-
-#[derive(JsonSchema, Clone, Debug, Serialize, Deserialize)]
-pub struct LoadBalancer {
-    /// An internal AWS Network Load Balancer. Unset fields come from the Cluster's AWSCluster.
-    pub aws: AwsBalancer,
-}
-
-#[derive(KubeSchema, Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct AwsBalancer {
-    /// The region. It cannot change once the endpoints are published.
-    #[schemars(length(max = 32), pattern("^[a-z0-9-]+$"))]
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub region: Option<String>,
-
-    /// The VPC of the machines.
-    #[serde(rename = "vpcID", skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 32), pattern("^vpc-[0-9a-z]+$"))]
-    pub vpc_id: Option<String>,
-
-    /// One subnet in each zone that has machines. The default is the AWSCluster's private subnets.
-    #[serde(rename = "subnetIDs", default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 16), inner(length(max = 32), pattern("^subnet-[0-9a-z]+$")))]
-    pub subnet_ids: Vec<String>,
-
-    /// The balancer's security groups. The default is the AWSCluster's controlplane group. With no
-    /// group the provider waits, because AWS cannot add one later.
-    #[serde(rename = "securityGroupIDs", default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 5), inner(length(max = 32), pattern("^sg-[0-9a-z]+$")))]
-    pub security_group_ids: Vec<String>,
-
-    /// The addresses by which the balancer reaches the machines. IPv6 makes it dual-stack. Immutable.
-    #[serde(default)]
-    #[x_kube(validation = Rule::new("self == oldSelf").message("ipFamily is immutable"))]
-    pub ip_family: IpFamily,
-
-    /// A Secret in this namespace with the keys AccessKeyID, SecretAccessKey and optionally
-    /// SessionToken, used for the balancer and for Route 53. The default is the manager's identity.
-    #[schemars(length(max = 253), pattern(r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"))]
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub credentials_secret_name: Option<String>,
 }

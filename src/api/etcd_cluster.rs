@@ -26,7 +26,8 @@ use super::{
     validation = Rule::new("size(self.metadata.name) <= 63")
         .message("metadata.name becomes a label value, so it may have at most 63 characters"),
     validation = Rule::new(
-        "!has(oldSelf.status) || !has(oldSelf.status.clusterID) \
+        "!has(oldSelf.status) || !has(oldSelf.status.clusterID) || !has(oldSelf.spec.endpoint.dns) \
+         || !has(self.spec.endpoint.dns) || !has(oldSelf.spec.endpoint.dns.route53) || !has(self.spec.endpoint.dns.route53) \
          || self.spec.endpoint.dns.route53.hostedZoneID == oldSelf.spec.endpoint.dns.route53.hostedZoneID"
     ).message("spec.endpoint.dns.route53.hostedZoneID is immutable once the store exists"),
     printcolumn = r#"{"name":"Cluster","type":"string","jsonPath":".spec.clusterName"}"#,
@@ -45,6 +46,8 @@ use super::{
     .message("rollout.maxSurge must be 1 with one replica, which holds the only copy of the data"))]
 #[x_kube(validation = Rule::new("self.role != 'ControlPlane' || self.onQuorumLoss != 'Rebuild'")
     .message("onQuorumLoss cannot be Rebuild for role ControlPlane: an empty store would erase the cluster"))]
+#[x_kube(validation = Rule::new("self.role == 'ControlPlane' || has(self.endpoint.dns)")
+    .message("endpoint.dns is required, since only role ControlPlane can be reached through the proxy"))]
 #[serde(rename_all = "camelCase")]
 pub struct EtcdClusterSpec {
     /// The Cluster, in this namespace, whose infrastructure hosts the machines. Immutable.
@@ -78,7 +81,9 @@ pub struct EtcdClusterSpec {
     /// What each machine is made from.
     pub machine_template: MachineTemplate,
 
-    /// How clients reach the store.
+    /// How clients reach the store. By default, through a proxy on each control-plane machine, at
+    /// `https://127.0.0.1:2379`.
+    #[serde(default)]
     pub endpoint: Endpoint,
 
     /// What to do when the KubeadmControlPlane lists other endpoints than ours. Verify waits and

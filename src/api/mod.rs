@@ -1,12 +1,14 @@
 //! The `etcd.cluster.x-k8s.io/v1alpha1` API. Doc comments here become `kubectl explain` text.
 
 mod backup;
+mod dns;
 mod endpoint;
 mod etcd_cluster;
 mod etcd_restore;
 mod etcd_snapshot;
 #[cfg(test)]
 mod generated;
+mod load_balancer;
 mod machine_template;
 pub mod names;
 mod policies;
@@ -16,10 +18,12 @@ mod units;
 pub use backup::{
     Backup, BackupAccess, BackupStatus, Encryption, OnQuorumLoss, RecoveryStatus, RestoreFrom, Retention,
 };
-pub use endpoint::{AwsBalancer, Dns, Endpoint, LoadBalancer, Route53};
+pub use dns::{Dns, ExternalDns, Rfc2136, Route53};
+pub use endpoint::Endpoint;
 pub use etcd_cluster::{Binaries, Checksums, Etcd, EtcdCluster, EtcdClusterSpec, ExtraArg, Role, Wiring};
 pub use etcd_restore::{EtcdRestore, EtcdRestoreSpec, EtcdRestoreStatus};
 pub use etcd_snapshot::{EtcdSnapshot, EtcdSnapshotSpec, EtcdSnapshotStatus};
+pub use load_balancer::{AwsBalancer, AwsIdentityKind, AwsIdentityRef, LoadBalancer, ServiceBalancer};
 pub use machine_template::{
     DataDisk, Encoding, File, FileSource, Filesystem, MachineTemplate, SecretKey, TemplateMetadata, TemplateRef, User,
 };

@@ -2,6 +2,8 @@
 
 /// On Machines, InfraMachines and Secrets: the name of their EtcdCluster.
 pub const NAME_LABEL: &str = "etcd.cluster.x-k8s.io/name";
+/// With any value, on a worker Machine that runs the proxy.
+pub const PROXY_LABEL: &str = "etcd.cluster.x-k8s.io/proxy";
 pub const FINALIZER: &str = "etcd.cluster.x-k8s.io/protect";
 pub const PRE_TERMINATE_HOOK: &str = "pre-terminate.delete.hook.machine.cluster.x-k8s.io/etcd";
 
@@ -55,6 +57,13 @@ pub mod secret {
 
     pub fn connection(etcd_cluster: &str) -> String {
         format!("{etcd_cluster}-etcd-connection")
+    }
+
+    /// The key of the script in the [`proxy`] Secret.
+    pub const PROXY_KEY: &str = "install.sh";
+
+    pub fn proxy(etcd_cluster: &str) -> String {
+        format!("{etcd_cluster}-etcd-proxy")
     }
 
     pub fn control_plane_ca(cluster: &str) -> String {

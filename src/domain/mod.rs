@@ -39,6 +39,11 @@ impl IpFamily {
     }
 }
 
+/// A DNS name in lower case, with no final dot.
+pub fn canonical_name(name: &str) -> String {
+    name.trim_end_matches('.').to_ascii_lowercase()
+}
+
 pub fn sha256_hex(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, bytes.as_ref()))
 }

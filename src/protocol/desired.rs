@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, net::IpAddr};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Backups, Seed, SeedAccess};
+use super::{Backups, CallOut, Seed, SeedAccess};
 use crate::domain::EtcdVersion;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,6 +29,9 @@ pub struct Desired {
     pub backups: Option<Backups>,
     #[serde(default)]
     pub seed_access: SeedAccess,
+    /// Takes the place of the one in the bootstrap data.
+    #[serde(default)]
+    pub call_out: Option<CallOut>,
 }
 
 /// Certificates and CA bundles, in PEM.

@@ -3,6 +3,7 @@
 use aws_lc_rs::hmac;
 use serde::{Deserialize, Serialize};
 
+use super::CallOut;
 use crate::domain::Redacted;
 
 /// What bootstrap data tells the agent.
@@ -15,6 +16,8 @@ pub struct AgentConfig {
     /// Whether the data directory must be a mount point.
     #[serde(default)]
     pub data_disk: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub call_out: Option<CallOut>,
 }
 
 impl AgentConfig {

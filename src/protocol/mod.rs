@@ -4,18 +4,22 @@
 //! Both sides ignore fields and messages that they do not know, so a new field needs a default.
 
 mod backup;
+mod call;
 mod desired;
 mod enrolment;
 mod frame;
 mod report;
+mod roster;
 mod seed;
 pub mod tls;
 
 pub use backup::{BackupReason, BackupReport, BackupRequest, Backups, Manifest, StoreOptions};
+pub use call::{Call, CallOut, Caller, MAX_CALL_BYTES};
 pub use desired::{Credentials, Defrag, Desired, Leaf, Order, Permit, Process, Release, Setting, Source};
 pub use enrolment::{AgentConfig, prove, verify_proof};
 pub use frame::{Channel, FrameError, MAX_MESSAGE_BYTES};
 pub use report::{Alarm, AlarmKind, Data, EtcdStatus, Member, Report, View};
+pub use roster::{ProxyConfig, ProxyReport, Roster};
 pub use seed::{LogEnd, Origin, Seed, SeedAccess, SeedReport, Seeded};
 
 use std::{collections::BTreeMap, time::Duration};
@@ -43,6 +47,10 @@ pub enum ToAgent {
         id: u64,
         members: Vec<Member>,
         operation: Operation,
+    },
+    /// For a proxy, which answers in its report.
+    Roster {
+        roster: Roster,
     },
     Ping,
     #[serde(other)]
