@@ -4,12 +4,14 @@
 //! object must not stop us.
 
 mod aws_cluster;
+mod aws_identity;
 mod cluster;
 mod contract;
 mod control_plane;
 mod machine;
 
 pub use aws_cluster::AwsCluster;
+pub use aws_identity::{AwsChain, AwsIdentityError, AwsRole, aws_identity_ref};
 pub use cluster::Cluster;
 pub use contract::{clone_template, contract_resource};
 pub use control_plane::ControlPlane;

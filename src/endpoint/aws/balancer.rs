@@ -8,37 +8,42 @@ use aws_sdk_elasticloadbalancingv2::types::{
 };
 use tracing::info;
 
-use super::Network;
+use super::caller::{all_pages, elb};
 use super::errors::required;
-use super::ownership::Found;
-use super::session::{Session, all_pages, elb};
-use crate::domain::IpFamily;
-use crate::endpoint::Error;
+use super::{Network, Nlb};
+use crate::domain::{IpFamily, canonical_name};
+use crate::endpoint::ownership::Found;
+use crate::endpoint::{Alias, Destination, Error};
 
 const CROSS_ZONE: &str = "load_balancing.cross_zone.enabled";
 
 pub(super) struct Balancer {
     pub arn: String,
-    pub dns_name: String,
+    dns_name: String,
     /// The hosted zone of `dns_name`, which an alias must give.
-    pub zone_id: String,
+    zone_id: String,
     described: LoadBalancer,
 }
 
 impl Balancer {
+    pub(super) fn destination(&self, family: IpFamily) -> Destination {
+        let alias = Alias { zone_id: self.zone_id.clone(), dual_stack: family == IpFamily::IPv6 };
+        Destination::Host { name: canonical_name(&self.dns_name), alias: Some(alias) }
+    }
+
     fn state(&self) -> Option<&LoadBalancerStateEnum> {
         self.described.state()?.code()
     }
 }
 
-impl Session<'_> {
+impl Nlb<'_> {
     pub(super) fn check_network(&self, network: &Network) -> Result<(), Error> {
         // A balancer made without a security group can never be given one.
         if network.subnet_ids.is_empty() || network.security_group_ids.is_empty() {
             return Err(Error::Invalid(format!(
                 "load balancer {} needs a subnet and a security group; \
                  set them in spec.endpoint.loadBalancer.aws",
-                self.elb_object()
+                self.caller.object
             )));
         }
         Ok(())
@@ -46,7 +51,7 @@ impl Session<'_> {
 
     pub(super) async fn find_balancer(&self) -> Result<Found<Balancer>, Error> {
         let listing = all_pages(|marker| async move {
-            let request = self.aws.elb.describe_load_balancers().names(&self.name);
+            let request = self.caller.aws.elb.describe_load_balancers().names(&self.name);
             elb!(self, "DescribeLoadBalancers", request.set_marker(marker))
                 .map(|page| (page.load_balancers, page.next_marker))
         });
@@ -72,6 +77,7 @@ impl Session<'_> {
 
     pub(super) async fn create_balancer(&self, network: &Network) -> Result<Balancer, Error> {
         let request = self
+            .caller
             .aws
             .elb
             .create_load_balancer()
@@ -94,7 +100,7 @@ impl Session<'_> {
 
     /// Why the balancer carries no traffic yet, if it does not.
     pub(super) fn provisioning(&self, balancer: &Balancer) -> Result<Option<String>, Error> {
-        let object = self.elb_object();
+        let object = self.caller.object;
         match balancer.state() {
             Some(LoadBalancerStateEnum::Active | LoadBalancerStateEnum::ActiveImpaired) => Ok(None),
             Some(LoadBalancerStateEnum::Failed) => {
@@ -119,7 +125,7 @@ impl Session<'_> {
     }
 
     async fn ensure_cross_zone(&self, balancer: &Balancer) -> Result<(), Error> {
-        let (client, arn) = (&self.aws.elb, &balancer.arn);
+        let (client, arn) = (&self.caller.aws.elb, &balancer.arn);
         let wanted = LoadBalancerAttribute::builder().key(CROSS_ZONE).value("true").build();
         let request = client.describe_load_balancer_attributes().load_balancer_arn(arn);
         let current = elb!(self, "DescribeLoadBalancerAttributes", request)?;
@@ -136,6 +142,7 @@ impl Session<'_> {
         let wanted: BTreeSet<_> = network.security_group_ids.iter().collect();
         if current != wanted {
             let request = self
+                .caller
                 .aws
                 .elb
                 .set_security_groups()
@@ -155,6 +162,7 @@ impl Session<'_> {
         subnets.extend(network.subnet_ids.iter().cloned());
         if subnets.len() > before {
             let request = self
+                .caller
                 .aws
                 .elb
                 .set_subnets()
@@ -168,7 +176,7 @@ impl Session<'_> {
 
     /// Its listeners go with it.
     pub(super) async fn delete_balancer(&self, balancer: &Balancer) -> Result<(), Error> {
-        let request = self.aws.elb.delete_load_balancer().load_balancer_arn(&balancer.arn);
+        let request = self.caller.aws.elb.delete_load_balancer().load_balancer_arn(&balancer.arn);
         elb!(self, "DeleteLoadBalancer", request)?;
         info!(balancer = %self.name, "deleted the load balancer");
         Ok(())

@@ -2,6 +2,7 @@
 
 use aws_sdk_route53::error::{BuildError, ProvideErrorMetadata, SdkError};
 
+use super::identity::ASSUME_ROLE;
 use crate::endpoint::Error;
 
 /// A failed call. It keeps AWS's code, for the callers to whom some codes are ordinary answers.
@@ -33,8 +34,18 @@ impl Failure {
         self.code.as_deref() == Some(code)
     }
 
+    pub(super) fn is_denial(&self) -> bool {
+        matches!(self.error, Error::Denied(_))
+    }
+
     pub(super) fn mentions(&self, words: &str) -> bool {
         self.error.to_string().contains(words)
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self { code: None, error }
     }
 }
 
@@ -53,6 +64,12 @@ fn refusal(action: &str, failed: &str, code: &str, message: Option<&str>, status
     let bad_credentials =
         || Error::Denied(format!("{failed}: AWS rejected the credentials ({code}); correct or renew them"));
     match code {
+        "AccessDenied" if action == ASSUME_ROLE => Error::Denied(format!(
+            "{said}; allow {action} for the source identity, and check the role's trust policy and the externalID"
+        )),
+        "MalformedPolicyDocument" | "PackedPolicyTooLarge" | "ValidationError" if action == ASSUME_ROLE => {
+            Error::Invalid(format!("{said}; correct the AWSClusterRoleIdentity"))
+        }
         "AccessDenied" | "AccessDeniedException" | "UnauthorizedOperation" => {
             Error::Denied(format!("{said}; allow {action} with the provider's IAM policy, iam-policy.json"))
         }
@@ -73,6 +90,12 @@ fn refusal(action: &str, failed: &str, code: &str, message: Option<&str>, status
         | "InvalidTarget"
         | "SubnetNotFound"
         | "ValidationError" => Error::Invalid(format!("{said}; check spec.endpoint.loadBalancer.aws")),
+        "ConflictingDomainExists" => {
+            Error::Invalid(format!("{said}; use the zone of that name that the VPC has already"))
+        }
+        "InvalidVPCId" | "NotAuthorizedException" => Error::Invalid(format!(
+            "{said}; check that the VPC exists, and that the cluster's identity is in its account"
+        )),
         "OperationNotPermitted" => {
             Error::Invalid(format!("{said}; lift the restriction in AWS, such as deletion protection"))
         }
@@ -93,7 +116,7 @@ fn no_answer(failed: &str, error: &(dyn std::error::Error + 'static)) -> Error {
     if causes.contains("credential") || causes.contains("identity") {
         Error::Denied(format!(
             "{failed}: no AWS credentials ({causes}); give the manager a role, \
-             or set spec.endpoint.loadBalancer.aws.credentialsSecretName"
+             or set identityRef or credentialsSecretName in spec.endpoint"
         ))
     } else {
         Error::Unavailable(format!("{failed}: {causes}; check the region, and that the manager can reach AWS"))

@@ -3,15 +3,16 @@
 use aws_sdk_elasticloadbalancingv2::types::{Action, ActionTypeEnum, Listener, ProtocolEnum};
 use tracing::info;
 
+use super::Nlb;
 use super::balancer::Balancer;
-use super::session::{Session, all_pages, elb};
+use super::caller::{all_pages, elb};
 use super::target_group::Group;
 use crate::domain::ports;
 use crate::endpoint::Error;
 
-impl Session<'_> {
+impl Nlb<'_> {
     pub(super) async fn ensure_listener(&self, balancer: &Balancer, group: &Group) -> Result<(), Error> {
-        let client = &self.aws.elb;
+        let client = &self.caller.aws.elb;
         let listeners = all_pages(|marker| async move {
             let request = client.describe_listeners().load_balancer_arn(&balancer.arn);
             elb!(self, "DescribeListeners", request.set_marker(marker)).map(|page| (page.listeners, page.next_marker))

@@ -1,162 +1,120 @@
-//! The alias, and the TXT record that says whose it is.
-//!
-//! Every batch deletes the ownership record exactly as it was read, or creates it where there was
-//! none. Route 53 therefore refuses the whole batch if the name has changed hands in between.
+//! Between destinations and Route 53's record sets.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
 
 use aws_sdk_route53::error::BuildError;
 use aws_sdk_route53::types::{AliasTarget, ChangeAction, ResourceRecord, ResourceRecordSet, RrType};
-use jiff::Timestamp;
-use tracing::info;
 
-use super::balancer::Balancer;
-use super::errors::{Failure, malformed};
-use super::names::{self, canonical};
-use super::ownership::Found;
-use super::session::Session;
-use crate::domain::IpFamily;
-use crate::endpoint::{Error, Owner};
+use crate::domain::canonical_name;
+use crate::endpoint::{Destination, Names, Records, ownership};
 
-const OWNERSHIP_TTL_SECONDS: i64 = 300;
-/// Keeps the ownership record within the 255 characters of one TXT string.
-const MAX_OWNER_TEXT: usize = 120;
+/// How Route 53 lists a `*`.
+pub(super) const ESCAPED_STAR: &str = r"\052";
 
-#[derive(Default)]
-pub(super) struct Records {
-    ownership: Option<ResourceRecordSet>,
-    /// The A, AAAA and CNAME sets at the name. No other type is ever changed.
-    addresses: Vec<ResourceRecordSet>,
+pub(super) type Changes = Vec<(ChangeAction, ResourceRecordSet)>;
+
+pub(super) fn unescaped(name: &str) -> String {
+    canonical_name(name).replace(ESCAPED_STAR, "*")
 }
 
-impl Session<'_> {
-    /// `balancer` is ours, if there is one.
-    pub(super) async fn find_records(&self, balancer: Option<&Balancer>) -> Result<Found<Records>, Failure> {
-        let ownership_name = names::ownership_record(self.site);
-        let is_ownership =
-            |set: &ResourceRecordSet| set.r#type == RrType::Txt && canonical(&set.name) == ownership_name;
+pub(super) fn name_of(set: &ResourceRecordSet) -> String {
+    unescaped(&set.name)
+}
 
-        // The ownership record sorts just after the name, so one call usually finds both.
-        let mut sets = self.list_from(&self.site.dns_name).await?;
-        let mut ownership = sets.iter().find(|set| is_ownership(set)).cloned();
-        if ownership.is_none() {
-            ownership = self.list_from(&ownership_name).await?.into_iter().find(is_ownership);
-        }
+pub(super) fn is_address(set: &ResourceRecordSet) -> bool {
+    matches!(set.r#type, RrType::A | RrType::Aaaa | RrType::Cname)
+}
 
-        sets.retain(|set| canonical(&set.name) == self.site.dns_name);
-        if sets.iter().any(|set| set.r#type == RrType::Soa) {
-            // The name is the zone's apex, where these two always exist.
-            sets.retain(|set| !matches!(set.r#type, RrType::Soa | RrType::Ns));
-        }
-        if ownership.is_none() && sets.is_empty() {
-            return Ok(Found::Nothing);
-        }
-        sets.retain(|set| matches!(set.r#type, RrType::A | RrType::Aaaa | RrType::Cname));
-
-        let instance = ownership.as_ref().and_then(instance_in);
-        let ours = match (&ownership, balancer) {
-            (Some(_), _) => instance == Some(self.site.owner.instance.as_str()),
-            (None, Some(balancer)) => !sets.is_empty() && sets.iter().all(|set| points_at(set, balancer)),
-            (None, None) => false,
-        };
-        if !ours {
-            let object = format!("DNS name {}", self.route53_object());
-            return Ok(Found::foreign(&object, instance));
-        }
-        Ok(Found::Ours(Records { ownership, addresses: sets }))
-    }
-
-    /// Returns why the name may not resolve yet, if so.
-    pub(super) async fn ensure_records(&self, balancer: &Balancer, family: IpFamily) -> Result<Option<String>, Error> {
-        let found = self.find_records(Some(balancer)).await?.free_or_ours()?;
-        if found.is_none() {
-            self.check_zone().await?;
-        }
-        let Records { ownership, addresses } = found.unwrap_or_default();
-        let kinds: &[RrType] = match family {
-            IpFamily::IPv4 => &[RrType::A],
-            IpFamily::IPv6 => &[RrType::A, RrType::Aaaa],
-        };
-
+/// What makes the names in `records` lead where they should, given the address sets that exist.
+pub(super) fn changes(existing: &[ResourceRecordSet], records: &Records, ttl: u32) -> Result<Changes, BuildError> {
+    let mut changes = Changes::new();
+    for (name, destination) in records {
+        let wanted = sets(name, destination, ttl)?;
         // An upsert replaces only a plain set of its own type. The rest must be deleted first.
-        let (plain, strays): (Vec<_>, Vec<_>) =
-            addresses.into_iter().partition(|set| kinds.contains(&set.r#type) && set.set_identifier.is_none());
-        let mut changes: Vec<_> = strays.into_iter().map(|set| (ChangeAction::Delete, set)).collect();
-        for kind in kinds {
-            if !plain.iter().any(|set| set.r#type == *kind && is_alias_for(set, balancer)) {
-                let set = alias(&self.site.dns_name, kind, balancer).map_err(malformed)?;
-                changes.push((ChangeAction::Upsert, set));
+        let (plain, strays): (Vec<_>, Vec<_>) = existing
+            .iter()
+            .filter(|old| name_of(old) == *name)
+            .partition(|old| old.set_identifier.is_none() && wanted.iter().any(|new| new.r#type == old.r#type));
+        changes.extend(strays.into_iter().map(|old| (ChangeAction::Delete, old.clone())));
+        for new in wanted {
+            match plain.iter().find(|old| old.r#type == new.r#type) {
+                Some(old) if answers_alike(old, &new) => {}
+                Some(_) => changes.push((ChangeAction::Upsert, new)),
+                // Unlike an upsert, this fails if someone has just taken the name.
+                None => changes.push((ChangeAction::Create, new)),
             }
         }
-
-        if !changes.is_empty() || ownership.is_none() {
-            let name = names::ownership_record(self.site);
-            let claim = ownership_record(&name, &self.site.owner).map_err(malformed)?;
-            changes.extend(ownership.map(|set| (ChangeAction::Delete, set)));
-            changes.push((ChangeAction::Create, claim));
-            self.submit(changes).await?;
-            info!(name = %self.site.dns_name, to = %balancer.dns_name, "wrote the DNS records");
-        }
-        self.propagating().await
     }
+    Ok(changes)
+}
 
-    pub(super) async fn remove_records(&self, balancer: Option<&Balancer>) -> Result<(), Error> {
-        if self.site.dns_name.len() > names::MAX_SITE_NAME {
-            // It can never have been claimed, and Route 53 would refuse the look-up.
-            return Ok(());
+fn sets(name: &str, destination: &Destination, ttl: u32) -> Result<Vec<ResourceRecordSet>, BuildError> {
+    match destination {
+        Destination::Addresses(addresses) => {
+            let (v4, v6): (Vec<&IpAddr>, Vec<&IpAddr>) = addresses.iter().partition(|address| address.is_ipv4());
+            let families = [(RrType::A, v4), (RrType::Aaaa, v6)].into_iter().filter(|(_, all)| !all.is_empty());
+            families.map(|(kind, all)| plain(name, kind, ttl, &all)).collect()
         }
-        let found = match self.find_records(balancer).await {
-            Err(failure) if failure.is("NoSuchHostedZone") => Found::Nothing,
-            found => found?,
-        };
-        if let Some(Records { ownership, addresses }) = found.ours() {
-            let sets = addresses.into_iter().chain(ownership);
-            let changes = sets.map(|set| (ChangeAction::Delete, set)).collect();
-            self.submit(changes).await?;
-            info!(name = %self.site.dns_name, "deleted the DNS records");
+        Destination::Host { name: host, alias: None } => Ok(vec![plain(name, RrType::Cname, ttl, &[host])?]),
+        Destination::Host { name: host, alias: Some(alias) } => {
+            let target = AliasTarget::builder().dns_name(host).hosted_zone_id(&alias.zone_id);
+            let set =
+                ResourceRecordSet::builder().name(name).alias_target(target.evaluate_target_health(false).build()?);
+            let kinds = [RrType::A].into_iter().chain(alias.dual_stack.then_some(RrType::Aaaa));
+            kinds.map(|kind| set.clone().r#type(kind).build()).collect()
         }
-        self.forget_change().await;
-        Ok(())
     }
 }
 
-fn alias(name: &str, kind: &RrType, balancer: &Balancer) -> Result<ResourceRecordSet, BuildError> {
-    let target = AliasTarget::builder()
-        .dns_name(&balancer.dns_name)
-        .hosted_zone_id(&balancer.zone_id)
-        .evaluate_target_health(false)
-        .build()?;
-    ResourceRecordSet::builder().name(name).r#type(kind.clone()).alias_target(target).build()
+fn plain(name: &str, kind: RrType, ttl: u32, values: &[impl ToString]) -> Result<ResourceRecordSet, BuildError> {
+    let mut set = ResourceRecordSet::builder().name(name).r#type(kind).ttl(ttl.into());
+    for value in values {
+        set = set.resource_records(ResourceRecord::builder().value(value.to_string()).build()?);
+    }
+    set.build()
 }
 
-fn points_at(set: &ResourceRecordSet, balancer: &Balancer) -> bool {
-    set.alias_target().is_some_and(|target| {
+/// The addresses or the host that a set leads to, each in one spelling.
+fn values(set: &ResourceRecordSet) -> BTreeSet<String> {
+    let plain = set.resource_records().iter().map(ResourceRecord::value);
+    plain.chain(set.alias_target().map(AliasTarget::dns_name)).map(spelling).collect()
+}
+
+fn spelling(value: &str) -> String {
+    match value.parse::<IpAddr>() {
+        Ok(address) => address.to_string(),
         // The AWS console adds this prefix.
-        canonical(&target.dns_name).trim_start_matches("dualstack.") == canonical(&balancer.dns_name)
-    })
+        Err(_) => canonical_name(value).trim_start_matches("dualstack.").to_owned(),
+    }
 }
 
-fn is_alias_for(set: &ResourceRecordSet, balancer: &Balancer) -> bool {
-    points_at(set, balancer)
-        && set
-            .alias_target()
-            .is_some_and(|target| target.hosted_zone_id == balancer.zone_id && !target.evaluate_target_health)
+fn answers_alike(old: &ResourceRecordSet, new: &ResourceRecordSet) -> bool {
+    let [old, new] = [old, new].map(|set| {
+        let alias = set.alias_target().map(|alias| (alias.hosted_zone_id(), alias.evaluate_target_health));
+        (values(set), alias, set.ttl.filter(|_| alias.is_none()))
+    });
+    old == new
 }
 
-/// The time makes each version unique, so a batch built on an older reading cannot apply.
-fn ownership_record(name: &str, owner: &Owner) -> Result<ResourceRecordSet, BuildError> {
-    let cluster = format!("{}/{}", owner.namespace, owner.name);
-    let text = format!("\"instance={},owner={cluster:.MAX_OWNER_TEXT$},written={}\"", owner.instance, Timestamp::now());
-    ResourceRecordSet::builder()
-        .name(name)
-        .r#type(RrType::Txt)
-        .ttl(OWNERSHIP_TTL_SECONDS)
-        .resource_records(ResourceRecord::builder().value(text).build()?)
-        .build()
+pub(super) fn leads_to(set: &ResourceRecordSet, destinations: &[&Destination]) -> bool {
+    let is_among = |value: &String| {
+        destinations.iter().any(|destination| match destination {
+            Destination::Addresses(all) => value.parse::<IpAddr>().is_ok_and(|address| all.contains(&address)),
+            Destination::Host { name, .. } => spelling(name) == *value,
+        })
+    };
+    let values = values(set);
+    !values.is_empty() && values.iter().all(is_among)
 }
 
-fn instance_in(ownership: &ResourceRecordSet) -> Option<&str> {
+pub(super) fn ownership(names: &Names) -> Result<ResourceRecordSet, BuildError> {
+    plain(&names.ownership_name(), RrType::Txt, ownership::RECORD_TTL, &[format!("\"{}\"", names.ownership_text())])
+}
+
+pub(super) fn instance_in(ownership: &ResourceRecordSet) -> Option<&str> {
     let [record] = ownership.resource_records() else {
         return None;
     };
-    let mut fields = record.value().trim_matches('"').split(',');
-    fields.find_map(|field| field.strip_prefix("instance="))
+    ownership::instance_in(record.value().trim_matches('"'))
 }

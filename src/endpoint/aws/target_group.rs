@@ -5,12 +5,12 @@ use aws_sdk_elasticloadbalancingv2::types::{
 };
 use tracing::info;
 
-use super::Network;
+use super::caller::{all_pages, elb};
 use super::errors::required;
-use super::ownership::Found;
-use super::session::{Session, all_pages, elb};
+use super::{Network, Nlb};
 use crate::domain::{IpFamily, ports};
 use crate::endpoint::Error;
+use crate::endpoint::ownership::Found;
 
 // A TCP check would pass on a frozen etcd. Interval and threshold are the least that AWS allows.
 const CHECK_PATH: &str = "/readyz";
@@ -35,10 +35,10 @@ pub(super) struct Group {
     described: TargetGroup,
 }
 
-impl Session<'_> {
+impl Nlb<'_> {
     pub(super) async fn find_group(&self) -> Result<Found<Group>, Error> {
         let listing = all_pages(|marker| async move {
-            let request = self.aws.elb.describe_target_groups().names(&self.name);
+            let request = self.caller.aws.elb.describe_target_groups().names(&self.name);
             elb!(self, "DescribeTargetGroups", request.set_marker(marker))
                 .map(|page| (page.target_groups, page.next_marker))
         });
@@ -69,7 +69,7 @@ impl Session<'_> {
             return Err(Error::Invalid(format!(
                 "target group {} was not made for {} addresses in {}, and AWS cannot change that; \
                  undo the change, or delete the load balancer and the group to have them made again",
-                self.elb_object(),
+                self.caller.object,
                 family.as_str(),
                 network.vpc_id
             )));
@@ -81,6 +81,7 @@ impl Session<'_> {
 
     async fn create_group(&self, network: &Network) -> Result<Group, Error> {
         let request = self
+            .caller
             .aws
             .elb
             .create_target_group()
@@ -111,6 +112,7 @@ impl Session<'_> {
             return Ok(());
         }
         let request = self
+            .caller
             .aws
             .elb
             .modify_target_group()
@@ -129,7 +131,7 @@ impl Session<'_> {
     }
 
     async fn ensure_group_attributes(&self, group: &Group) -> Result<(), Error> {
-        let client = &self.aws.elb;
+        let client = &self.caller.aws.elb;
         let request = client.describe_target_group_attributes().target_group_arn(&group.arn);
         let current = elb!(self, "DescribeTargetGroupAttributes", request)?;
         let wanted = ATTRIBUTES.map(|(key, value)| TargetGroupAttribute::builder().key(key).value(value).build());
@@ -149,7 +151,7 @@ impl Session<'_> {
         let own_balancer = format!("/{}/", self.name);
         let users = group.described.load_balancer_arns();
         let stranger = users.iter().find(|arn| !arn.contains(&own_balancer));
-        let request = self.aws.elb.delete_target_group().target_group_arn(&group.arn);
+        let request = self.caller.aws.elb.delete_target_group().target_group_arn(&group.arn);
         match (elb!(self, "DeleteTargetGroup", request), stranger) {
             (Ok(_), _) => {
                 info!(group = %self.name, "deleted the target group");
@@ -159,7 +161,7 @@ impl Session<'_> {
             (Err(_), None) => Ok(false),
             (Err(_), Some(stranger)) => Err(Error::Unavailable(format!(
                 "target group {} cannot be deleted while {stranger} uses it; remove that listener",
-                self.elb_object()
+                self.caller.object
             ))),
         }
     }

@@ -8,10 +8,10 @@ use aws_sdk_elasticloadbalancingv2::types::{
 };
 use tracing::info;
 
-use super::Network;
+use super::caller::elb;
 use super::errors::Failure;
-use super::session::{Session, elb};
 use super::target_group::Group;
+use super::{Network, Nlb};
 use crate::domain::{IpFamily, ports};
 use crate::endpoint::{Error, Observed};
 
@@ -45,7 +45,7 @@ impl Target {
     }
 }
 
-impl Session<'_> {
+impl Nlb<'_> {
     /// Registers before it deregisters, so that a replacement never empties the group.
     pub(super) async fn ensure_targets(
         &self,
@@ -58,7 +58,7 @@ impl Session<'_> {
             return Err(Error::Invalid(format!(
                 "{address} is not of the IP family of target group {}; \
                  give the machines addresses of that family",
-                self.elb_object()
+                self.caller.object
             )));
         }
 
@@ -80,7 +80,7 @@ impl Session<'_> {
             .collect();
         if !strays.is_empty() {
             let count = strays.len();
-            let request = self.aws.elb.deregister_targets().target_group_arn(&group.arn);
+            let request = self.caller.aws.elb.deregister_targets().target_group_arn(&group.arn);
             elb!(self, "DeregisterTargets", request.set_targets(Some(strays)))?;
             info!(group = %self.name, count, "deregistered targets");
             current = self.list_targets(group).await?;
@@ -93,14 +93,14 @@ impl Session<'_> {
             .filter(|target| target.state == Some(State::Healthy) && target.on_client_port())
             .map(|target| target.address);
         Ok(Observed {
-            pending: None,
             registered: listed.chain(missing).collect(),
             healthy: healthy.filter(|address| wanted.contains(address)).collect(),
+            ..Observed::default()
         })
     }
 
     async fn list_targets(&self, group: &Group) -> Result<Vec<Target>, Failure> {
-        let request = self.aws.elb.describe_target_health().target_group_arn(&group.arn);
+        let request = self.caller.aws.elb.describe_target_health().target_group_arn(&group.arn);
         let entries = elb!(self, "DescribeTargetHealth", request)?.target_health_descriptions;
         Ok(entries.into_iter().flatten().filter_map(Target::parse).collect())
     }
@@ -122,7 +122,7 @@ impl Session<'_> {
             .port(ports::CLIENT.into())
             .set_availability_zone(zone.map(str::to_owned))
             .build();
-        let request = self.aws.elb.register_targets().target_group_arn(&group.arn);
+        let request = self.caller.aws.elb.register_targets().target_group_arn(&group.arn);
         elb!(self, "RegisterTargets", request.targets(target))?;
         info!(group = %self.name, %address, "registered a target");
         Ok(())

@@ -22,11 +22,15 @@ pub const DRIFTS: &[(&str, Edit)] = &[
     ("deleted alias", |c| c.zone.records.retain(|r| r.kind != "A")),
     ("deleted ownership record", |c| c.zone.records.retain(|r| r.kind != "TXT")),
     ("deleted records", |c| c.zone.records.clear()),
-    ("edited alias", |c| c.zone.records[0].value = "elsewhere.example.".into()),
-    ("address for alias", |c| c.zone.records[0] = Record::plain(NAME, "A", "10.0.9.9")),
-    ("CNAME for alias", |c| c.zone.records[0] = Record::plain(NAME, "CNAME", "x.example")),
+    ("edited alias", |c| alias(c).value = "elsewhere.example.".into()),
+    ("address for alias", |c| *alias(c) = Record::plain(NAME, "A", "10.0.9.9")),
+    ("CNAME for alias", |c| *alias(c) = Record::plain(NAME, "CNAME", "x.example")),
     ("stray AAAA", |c| c.zone.records.push(Record::plain(NAME, "AAAA", "2001:db8::9"))),
 ];
+
+fn alias(cloud: &mut Cloud) -> &mut Record {
+    cloud.zone.records.iter_mut().find(|record| record.kind != "TXT").unwrap()
+}
 
 fn add_target(cloud: &mut Cloud, address: &str, port: &str) {
     cloud.elb.groups[0].targets.insert((address.into(), port.into()), "healthy");
@@ -59,7 +63,7 @@ async fn a_draining_target_that_is_still_wanted_is_registered_again() {
 #[tokio::test]
 async fn subnets_are_added_and_never_taken_away() {
     let mut bench = Bench::converged().await;
-    bench.network.subnet_ids = vec!["subnet-c".into()];
+    bench.nlb.network.subnet_ids = vec!["subnet-c".into()];
     bench.converge().await;
     assert_eq!(bench.cloud().elb.balancers[0].subnets, ["subnet-a", "subnet-b", "subnet-c"]);
 }

@@ -40,48 +40,59 @@ async fn bad_credentials_are_named_and_never_quoted() {
     let mut bench = Bench::new().await;
     for (key, words) in [("AKIDWRONG", "rejected the credentials"), ("AKID\nFAKE", "AccessKeyID"), ("", "AccessKeyID")]
     {
-        bench.site.credentials.as_mut().unwrap().access_key_id = key.into();
+        bench.nlb.identity.source.as_mut().unwrap().access_key_id = key.into();
         assert_error(bench.inspect().await, Error::Denied, words);
     }
-    bench.site.credentials.as_mut().unwrap().access_key_id = format!("{ACCESS_KEY_ID}\n");
+    bench.nlb.identity.source.as_mut().unwrap().access_key_id = format!("{ACCESS_KEY_ID}\n");
     bench.inspect().await.unwrap();
 }
 
 #[tokio::test]
 async fn mistakes_in_the_site_are_named_and_never_block_removal() {
     let mut bench = Bench::new().await;
-    let long = format!("{}example.internal", "abcdefghi.".repeat(23));
-    for (zone, name, words) in [
-        ("ZNONE", NAME, "hostedZoneID"),
-        (ZONE_ID, "etcd.notexample.internal", "outside hosted zone ZFAKE"),
-        (ZONE_ID, long.as_str(), "at most 236"),
-    ] {
-        bench.site.hosted_zone_id = zone.into();
-        bench.site.dns_name = name.into();
+    for (zone, name, words) in
+        [("ZNONE", NAME, "hostedZoneID"), (ZONE_ID, "etcd.notexample.internal", "outside hosted zone ZFAKE")]
+    {
+        bench.zone.hosted_zone_id = zone.into();
+        bench.rename(name);
         assert_error(bench.inspect().await, Error::Invalid, words);
         assert_error(bench.ensure().await, Error::Invalid, words);
         bench.remove_all().await;
         bench.assert_empty();
     }
-    bench.site.region = "eu west".into();
+    bench.nlb.region = "eu west".into();
     assert_error(bench.inspect().await, Error::Invalid, "not an AWS region");
 }
 
 #[tokio::test]
 async fn mistakes_in_the_network_are_named() {
     let mut bench = Bench::new().await;
-    bench.network.subnet_ids = vec!["typo".into()];
+    bench.nlb.network.subnet_ids = vec!["typo".into()];
     assert_error(bench.ensure().await, Error::Invalid, "SubnetNotFound: typo");
-    bench.network.vpc_id = "vpc-2".into();
+    bench.nlb.network.vpc_id = "vpc-2".into();
     assert_error(bench.ensure().await, Error::Invalid, "vpc-2");
-    bench.network.security_group_ids.clear();
+    bench.nlb.network.security_group_ids.clear();
     assert_error(bench.ensure().await, Error::Invalid, "security group");
     assert!(bench.cloud().elb.balancers.is_empty());
 }
 
 #[tokio::test]
-async fn a_failed_balancer_is_reported() {
+async fn a_failed_balancer_is_reported_as_unusable() {
     let bench = Bench::converged().await;
     bench.cloud().elb.balancers[0].state = "failed";
     assert_error(bench.ensure().await, Error::Unavailable, "delete it");
+    assert!(bench.observe().await.unwrap().pending.is_some());
+}
+
+#[tokio::test]
+async fn a_later_failure_keeps_the_reading_of_the_targets_and_the_repair_of_the_alias() {
+    let bench = Bench::converged().await;
+    for action in ["DescribeListeners", "DescribeLoadBalancerAttributes"] {
+        bench.cloud().refuse = Some((format!("elasticloadbalancing:{action}"), "Throttling", usize::MAX));
+        bench.cloud().zone.records.clear();
+        let observed = bench.observe().await.unwrap();
+        assert_eq!(observed.healthy, bench.targets);
+        assert_error(Err::<(), _>(observed.trouble.unwrap()), Error::Throttled, action);
+        bench.assert_complete();
+    }
 }

@@ -51,7 +51,7 @@ async fn a_target_outside_the_vpc_is_registered_in_all_zones() {
 #[tokio::test]
 async fn ipv6_gets_a_dualstack_balancer_and_both_aliases() {
     let mut bench = Bench::new().await;
-    bench.network.ip_family = IpFamily::IPv6;
+    bench.nlb.network.ip_family = IpFamily::IPv6;
     bench.targets = addresses(&["2001:db8::1", "2001:db8::2"]);
     bench.converge().await;
     bench.assert_complete();
@@ -62,7 +62,7 @@ async fn ipv6_gets_a_dualstack_balancer_and_both_aliases() {
 #[tokio::test]
 async fn the_name_may_be_the_apex_of_its_zone() {
     let mut bench = Bench::new().await;
-    bench.site.dns_name = "example.internal".into();
+    bench.rename("example.internal");
     let apex = ["NS", "SOA"].map(|kind| Record::plain("example.internal", kind, "ns"));
     bench.cloud().zone.records.extend(apex.clone());
     bench.converge().await;
@@ -73,9 +73,9 @@ async fn the_name_may_be_the_apex_of_its_zone() {
 #[tokio::test]
 async fn awkward_names_are_made_legal() {
     let mut bench = Bench::new().await;
-    bench.site.owner.name = "n".repeat(253);
+    bench.names.owner.name = "n".repeat(253);
     for start in ["internal", "xn--a--b", "thirteenchars.x", "etcd", &"a".repeat(63)] {
-        bench.site.dns_name = format!("{start}.example.internal");
+        bench.rename(&format!("{start}.example.internal"));
         bench.ensure().await.unwrap();
     }
     assert_eq!(bench.cloud().elb.balancers.len(), 5);
@@ -84,13 +84,9 @@ async fn awkward_names_are_made_legal() {
 #[test]
 fn names_follow_from_the_zone_and_dns_name_alone() {
     // A different formula would orphan every existing balancer.
-    assert_eq!(names::resource(&site()), "etcd-prod-example-i-1d07f6f747cf");
-    let mut other = site();
-    other.owner.instance = "ffff".into();
-    other.hosted_zone_id = format!("/hostedzone/{ZONE_ID}");
-    assert_eq!(names::resource(&other), names::resource(&site()));
-    other.hosted_zone_id = "ZOTHER".into();
-    assert_ne!(names::resource(&other), names::resource(&site()));
+    assert_eq!(names::resource(ZONE_ID, NAME), "etcd-prod-example-i-1d07f6f747cf");
+    assert_eq!(names::resource(&format!("/hostedzone/{ZONE_ID}"), NAME), names::resource(ZONE_ID, NAME));
+    assert_ne!(names::resource("ZOTHER", NAME), names::resource(ZONE_ID, NAME));
 }
 
 #[tokio::test]
@@ -119,7 +115,7 @@ async fn a_crash_after_any_write_ends_in_one_of_everything_and_then_in_nothing()
     for write in 1..=creating {
         *bench.cloud() = Cloud { lose_write: Some(write), ..Cloud::default() };
         assert_error(bench.ensure().await, Error::Unavailable, "AnswerLost");
-        bench.aws.pending_changes.lock().await.clear();
+        bench.dns().forget_change();
         bench.converge().await;
         bench.assert_complete();
         assert_eq!(bench.cloud().writes().len(), creating, "write {write} was repeated");

@@ -1,9 +1,12 @@
+mod association;
 mod drift;
 mod failures;
 mod fake;
+mod identities;
 mod lifecycle;
 mod ownership;
 mod permissions;
+mod records;
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -12,24 +15,30 @@ use std::time::Duration;
 
 use aws_config::retry::RetryConfig;
 use aws_config::{BehaviorVersion, Region, SdkConfig};
+use aws_sdk_sts::config::SharedCredentialsProvider;
 
-use self::fake::{ACCESS_KEY_ID, Cloud, ZONE_ID};
-use super::ownership::INSTANCE_TAG;
+use self::fake::{ACCESS_KEY_ID, Cloud, MANAGER_KEY_ID, ZONE_ID};
+use super::identity::Keys;
 use super::rate_limit::RateLimit;
-use super::{Aws, Credentials, MAX_ATTEMPTS, Network, Site};
+use super::{Aws, BalancerSite, Credentials, Identity, MAX_ATTEMPTS, Network, Nlb, Vpc, Zone, ZoneSite};
+use crate::capi::AwsRole;
 use crate::domain::{IpFamily, Redacted};
-use crate::endpoint::{Error, Observed, Owner};
+use crate::endpoint::ownership::INSTANCE_KEY;
+use crate::endpoint::pass::Pass;
+use crate::endpoint::{Error, Names, Observed, Owner, Targets};
 
 const NAME: &str = "etcd.prod.example.internal";
 const OWNERSHIP_NAME: &str = "_capi-etcd-owner.etcd.prod.example.internal";
+const REGION: &str = "eu-west-1";
 const INSTANCE: &str = "0123abcd";
 
 /// The back end, an empty fake AWS, and the inputs of the next pass.
 struct Bench {
     aws: Aws,
     cloud: Arc<Mutex<Cloud>>,
-    site: Site,
-    network: Network,
+    names: Names,
+    zone: ZoneSite,
+    nlb: BalancerSite,
     targets: BTreeSet<IpAddr>,
 }
 
@@ -43,17 +52,35 @@ impl Bench {
             .behavior_version(BehaviorVersion::latest())
             .region(Region::from_static("us-east-1"))
             .endpoint_url(fake::serve(cloud.clone()).await)
+            .credentials_provider(SharedCredentialsProvider::new(Keys::new(MANAGER_KEY_ID, "hush", None, None, "test")))
             .retry_config(retries)
             .build();
         Self {
             aws: Aws::with_config(&config, RateLimit::new(usize::MAX, Duration::ZERO)),
             cloud,
-            site: site(),
-            network: Network {
-                vpc_id: "vpc-1".into(),
-                subnet_ids: vec!["subnet-a".into(), "subnet-b".into()],
-                security_group_ids: vec!["sg-1".into()],
-                ip_family: IpFamily::IPv4,
+            names: Names {
+                owner: Owner { instance: INSTANCE.into(), namespace: "default".into(), name: "prod".into() },
+                base: NAME.into(),
+                all: [NAME.to_owned()].into(),
+                ttl: 5,
+            },
+            zone: ZoneSite {
+                hosted_zone_id: ZONE_ID.into(),
+                region: Some(REGION.into()),
+                identity: identity(&[]),
+                vpc: Some(Vpc { id: "vpc-1".into(), region: REGION.into() }),
+                associate_as: None,
+            },
+            nlb: BalancerSite {
+                region: REGION.into(),
+                hosted_zone_id: ZONE_ID.into(),
+                identity: identity(&[]),
+                network: Network {
+                    vpc_id: "vpc-1".into(),
+                    subnet_ids: vec!["subnet-a".into(), "subnet-b".into()],
+                    security_group_ids: vec!["sg-1".into()],
+                    ip_family: IpFamily::IPv4,
+                },
             },
             targets: addresses(&["10.0.1.1", "10.0.2.1"]),
         }
@@ -62,7 +89,7 @@ impl Bench {
     async fn converged() -> Self {
         let bench = Self::new().await;
         bench.converge().await;
-        bench.cloud().calls.clear();
+        bench.cloud().take_calls();
         bench
     }
 
@@ -70,16 +97,39 @@ impl Bench {
         self.cloud.lock().unwrap()
     }
 
-    async fn inspect(&self) -> Result<(), Error> {
-        self.aws.inspect(&self.site).await
+    fn rename(&mut self, name: &str) {
+        (self.names.base, self.names.all) = (name.to_owned(), [name.to_owned()].into());
     }
 
+    fn act_as(&mut self, identity: Identity) {
+        (self.nlb.identity, self.zone.identity) = (identity.clone(), identity);
+    }
+
+    fn dns(&self) -> Zone<'_> {
+        Zone::new(&self.aws, &self.names, &self.zone)
+    }
+
+    fn pass(&self) -> Pass<'_> {
+        let nlb = Nlb::new(&self.aws, &self.names, &self.nlb);
+        Pass { names: &self.names, dns: Box::new(self.dns()), balancer: Some(Box::new(nlb)) }
+    }
+
+    async fn inspect(&self) -> Result<(), Error> {
+        self.pass().inspect().await
+    }
+
+    async fn observe(&self) -> Result<Observed, Error> {
+        self.pass().ensure(&Targets { addresses: self.targets.clone(), ..Targets::default() }).await
+    }
+
+    /// Counts trouble as a failure.
     async fn ensure(&self) -> Result<Observed, Error> {
-        self.aws.ensure(&self.site, &self.network, &self.targets).await
+        let observed = self.observe().await?;
+        observed.trouble.clone().map_or(Ok(observed), Err)
     }
 
     async fn remove(&self) -> Result<bool, Error> {
-        self.aws.remove(&self.site).await
+        self.pass().remove().await
     }
 
     /// One pass must do all the writing, and the next must find everything in order.
@@ -87,7 +137,7 @@ impl Bench {
         self.ensure().await.unwrap();
         self.cloud().settle();
         let writes = self.cloud().writes().len();
-        let ready = Observed { pending: None, registered: self.targets.clone(), healthy: self.targets.clone() };
+        let ready = Observed { registered: self.targets.clone(), healthy: self.targets.clone(), ..Observed::default() };
         assert_eq!(self.ensure().await, Ok(ready));
         assert_eq!(self.cloud().writes().len(), writes, "a converged pass wrote");
     }
@@ -106,7 +156,7 @@ impl Bench {
             panic!("not one of each: {elb:#?}");
         };
         for resource in [balancer, group, listener] {
-            assert_eq!(resource.tags[INSTANCE_TAG], INSTANCE);
+            assert_eq!(resource.tags[INSTANCE_KEY], INSTANCE);
         }
         for (resource, field, value) in [
             (balancer, "Type", "network"),
@@ -126,8 +176,8 @@ impl Bench {
         ] {
             assert_eq!(resource.get(field), value, "{field}");
         }
-        assert_eq!(balancer.subnets, self.network.subnet_ids);
-        assert_eq!(balancer.security_groups, self.network.security_group_ids);
+        assert_eq!(balancer.subnets, self.nlb.network.subnet_ids);
+        assert_eq!(balancer.security_groups, self.nlb.network.security_group_ids);
         assert_eq!(balancer.attributes["load_balancing.cross_zone.enabled"], "true");
         assert_eq!(group.attributes["deregistration_delay.connection_termination.enabled"], "true");
         assert_eq!(group.attributes["deregistration_delay.timeout_seconds"], "10");
@@ -140,7 +190,7 @@ impl Bench {
         assert_eq!(ownership.name, format!("{OWNERSHIP_NAME}."));
         assert!(ownership.value.contains(&format!("instance={INSTANCE},")));
         let kinds: Vec<_> = records.iter().map(|record| record.kind.as_str()).collect();
-        match self.network.ip_family {
+        match self.nlb.network.ip_family {
             IpFamily::IPv4 => assert_eq!(kinds, ["A"]),
             IpFamily::IPv6 => assert_eq!(kinds, ["A", "AAAA"]),
         }
@@ -157,18 +207,15 @@ impl Bench {
     }
 }
 
-fn site() -> Site {
-    Site {
-        owner: Owner { instance: INSTANCE.into(), namespace: "default".into(), name: "prod".into() },
-        region: "eu-west-1".into(),
-        dns_name: NAME.into(),
-        hosted_zone_id: ZONE_ID.into(),
-        credentials: Some(Credentials {
-            access_key_id: ACCESS_KEY_ID.into(),
-            secret_access_key: Redacted::new("hush-key"),
-            session_token: Some(Redacted::new("hush-token")),
-        }),
-    }
+/// Keys from a Secret, and then these roles.
+fn identity(roles: &[&str]) -> Identity {
+    let source = Some(Credentials {
+        access_key_id: ACCESS_KEY_ID.into(),
+        secret_access_key: Redacted::new("hush-key"),
+        session_token: Some(Redacted::new("hush-token")),
+    });
+    let roles = roles.iter().map(|name| AwsRole { arn: format!("arn:role/{name}"), ..AwsRole::default() });
+    Identity { source, roles: roles.collect() }
 }
 
 fn addresses(all: &[&str]) -> BTreeSet<IpAddr> {

@@ -9,11 +9,21 @@ fn claim_for_another(cloud: &mut Cloud) {
 #[tokio::test]
 async fn a_second_management_cluster_halts_and_touches_nothing() {
     let mut bench = Bench::converged().await;
-    bench.site.owner.instance = "ffff".into();
+    bench.names.owner.instance = "ffff".into();
     bench.targets.clear();
     assert_error(bench.inspect().await, Error::Foreign, INSTANCE);
     assert_error(bench.ensure().await, Error::Foreign, INSTANCE);
     assert_eq!(bench.remove().await, Ok(true));
+    assert!(bench.cloud().writes().is_empty());
+}
+
+#[tokio::test]
+async fn an_ownership_record_of_the_first_release_is_recognised() {
+    let bench = Bench::converged().await;
+    let text = format!("\"instance={INSTANCE},owner=default/prod,written=2026-01-01T00:00:00Z\"");
+    bench.cloud().zone.records.retain(|record| record.kind != "TXT");
+    bench.cloud().zone.records.push(Record::plain(OWNERSHIP_NAME, "TXT", &text));
+    bench.converge().await;
     assert!(bench.cloud().writes().is_empty());
 }
 
@@ -86,8 +96,8 @@ async fn an_identical_group_that_another_has_just_made_is_not_adopted() {
     let bench = Bench::converged().await;
     let theirs: Edit = |c| {
         let group = &mut c.elb.groups[0];
-        group.set("Name", &crate::endpoint::aws::names::resource(&site()));
-        group.tags.insert(INSTANCE_TAG.into(), "ffff".into());
+        group.set("Name", &crate::endpoint::aws::names::resource(ZONE_ID, NAME));
+        group.tags.insert(INSTANCE_KEY.into(), "ffff".into());
     };
     bench.cloud().elb.groups[0].set("Name", "not-there-yet");
     bench.cloud().race = Some(("CreateTargetGroup", theirs));

@@ -4,6 +4,7 @@ use super::{Answer, require, xml};
 
 type Map = BTreeMap<String, String>;
 
+#[derive(Clone)]
 pub struct Params(Map);
 
 impl Params {

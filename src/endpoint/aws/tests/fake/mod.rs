@@ -3,6 +3,7 @@
 
 mod elb;
 mod route53;
+mod sts;
 
 use std::sync::{Arc, Mutex};
 
@@ -13,8 +14,11 @@ use tokio::net::TcpListener;
 
 pub use self::elb::Elb;
 pub use self::route53::{Record, ZONE_ID, Zone};
+pub use self::sts::{EXTERNAL_ID, Sts};
 
 pub const ACCESS_KEY_ID: &str = "AKIDFAKE";
+/// What the default chain gives.
+pub const MANAGER_KEY_ID: &str = "AKIDMANAGER";
 
 /// The body of an answer, or an error's code and message.
 type Answer = Result<String, (&'static str, String)>;
@@ -24,8 +28,11 @@ pub type Edit = fn(&mut Cloud);
 pub struct Cloud {
     pub elb: Elb,
     pub zone: Zone,
+    pub sts: Sts,
     /// The IAM action of every request.
     pub calls: Vec<String>,
+    /// The access key ID of every request.
+    pub signers: Vec<String>,
     /// Refuses this action with this code, so many times.
     pub refuse: Option<(String, &'static str, usize)>,
     /// Applies the write with this number, from 1, and then reports a failure.
@@ -46,17 +53,27 @@ impl Cloud {
         names.map(|action| action.split_once(':').unwrap().1).collect()
     }
 
+    /// Each request since the last look, as "action by key".
+    pub fn take_calls(&mut self) -> Vec<String> {
+        let calls = self.calls.drain(..).zip(self.signers.drain(..));
+        calls.map(|(action, key)| format!("{} by {key}", action.split_once(':').unwrap().1)).collect()
+    }
+
     fn answer(&mut self, uri: &Uri, headers: &HeaderMap, body: &str) -> Answer {
         let params = elb::Params::parse(uri.query().unwrap_or(body));
         let action = match route53::action(uri.path(), body) {
             Some(name) => format!("route53:{name}"),
+            None if params.get("Action") == "AssumeRole" => "sts:AssumeRole".to_owned(),
             None => format!("elasticloadbalancing:{}", params.get("Action")),
         };
         let (service, name) = action.split_once(':').unwrap();
         self.calls.push(action.clone());
 
         let signature = headers["authorization"].to_str().unwrap();
-        let signed = signature.contains(&format!("Credential={ACCESS_KEY_ID}/"));
+        let key = signature.split(['=', '/']).nth(1).unwrap();
+        self.signers.push(key.to_owned());
+        let token = headers.get("x-amz-security-token").map(|token| token.to_str().unwrap());
+        let signed = [ACCESS_KEY_ID, MANAGER_KEY_ID].contains(&key) || self.sts.knows(key, token);
         // Like AWS, this quotes the request.
         require(signed, "SignatureDoesNotMatch", &format!("{headers:?}"))?;
         if let Some((refused, code, times @ 1..)) = &mut self.refuse
@@ -70,7 +87,9 @@ impl Cloud {
         }
 
         let answer = if service == "route53" {
-            self.zone.handle(name, uri.path(), &params, body)?
+            self.zone.handle(name, key, uri.path(), &params, body)?
+        } else if service == "sts" {
+            xml("AssumeRoleResult", self.sts.assume(key, &params)?)
         } else {
             assert!(signature.contains("/eu-west-1/"), "{signature}");
             xml(&format!("{name}Result"), self.elb.handle(name, &params)?)
@@ -107,7 +126,7 @@ async fn respond(
 }
 
 pub fn is_write(action: &str) -> bool {
-    ![":Describe", ":Get", ":List"].iter().any(|verb| action.contains(verb))
+    ![":Assume", ":Describe", ":Get", ":List"].iter().any(|verb| action.contains(verb))
 }
 
 fn require(holds: bool, code: &'static str, message: &str) -> Result<(), (&'static str, String)> {
