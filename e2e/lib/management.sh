@@ -43,7 +43,7 @@ start_management_cluster() {
     --listen-client-urls "$store" --advertise-client-urls "$store" --listen-peer-urls http://127.0.0.1:12380
 
   start_in_network kube-apiserver "$KUBERNETES_BIN/kube-apiserver" --etcd-servers "$store" \
-    --bind-address "$LAB_IPV4" --advertise-address "$LAB_IPV4" --service-cluster-ip-range 10.96.0.0/16 \
+    --bind-address "$LAB_IPV4" --advertise-address "$LAB_IPV4" --service-cluster-ip-range 10.96.0.0/16,fd96::/112 \
     --tls-cert-file "$PKI/tls.crt" --tls-private-key-file "$PKI/tls.key" --token-auth-file "$PKI/tokens.csv" \
     --service-account-issuer "$API_SERVER" --service-account-key-file "$PKI/service-accounts.key" \
     --service-account-signing-key-file "$PKI/service-accounts.key" \

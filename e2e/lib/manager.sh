@@ -58,3 +58,23 @@ cut_manager() {
 }
 
 mend_manager() { firewall "$(process_id manager-network)" agents; }
+
+# The manager's end of a connection that it opened has an ephemeral port. Unlike connection
+# tracking, that also tells the direction of those that are open already.
+unroute_manager() {
+  local pid ports
+  pid=$(process_id manager-network)
+  ports=$(in_network_of "$pid" cat /proc/sys/net/ipv4/ip_local_port_range | tr '\t' -)
+  firewall "$pid" route "$(
+    drop_opened ip "$MANAGER_IPV4" "$LAB_IPV4" "$ports"
+    drop_opened ip6 "$MANAGER_IPV6" "$LAB_IPV6" "$ports"
+  )"
+}
+
+# drop_opened FAMILY MANAGER GATEWAY PORTS
+drop_opened() {
+  echo "$1 saddr $2 tcp sport $4 $1 daddr != { $2, $3 } drop"
+  echo "$1 daddr $2 tcp dport $4 $1 saddr != { $2, $3 } drop"
+}
+
+route_manager() { firewall "$(process_id manager-network)" route; }

@@ -9,7 +9,7 @@ manifest() {
   kustomize --load-restrictor LoadRestrictionsNone "$overlay" |
     run env ETCD_DNS_NAME="etcd.$name.$LAB_DNS_ZONE" LAB_SUBNET_LIST="[$subnets]" \
       clusterctl generate cluster "$name" --from - --target-namespace default \
-      --kubernetes-version "v$KUBERNETES_RELEASE" \
+      --kubernetes-version "$LAB_KUBERNETES_VERSION" \
       --control-plane-machine-count "${CONTROL_PLANE_MACHINE_COUNT:-1}" \
       --worker-machine-count "${WORKER_MACHINE_COUNT:-0}"
 }

@@ -70,7 +70,7 @@ set_addresses() {
   } | in_network_of "$1" ip -batch -
 }
 
-# firewall PID TABLE [RULE]: makes RULE the table's only rule, for packets both in and out.
+# firewall PID TABLE [RULES]: makes RULES the table's only ones, for packets both in and out.
 firewall() {
   in_network_of "$1" "$LAB_DIR/bin/nft" -f - <<RULES
 table inet $2
@@ -102,6 +102,8 @@ run() {
   # shellcheck source=/dev/null
   source "$LAB_DIR/aws.env"
   set +a
+  LAB_TSIG_SECRET=$(<"$TSIG_SECRET_FILE")
+  export LAB_TSIG_SECRET
   export PATH=$LAB_DIR/bin:$PATH KUBECONFIG=$LAB_DIR/kubeconfig KUBECACHEDIR=$LAB_DIR/kubectl-cache
   export XDG_CONFIG_HOME=$LAB_DIR/config CLUSTERCTL_DISABLE_VERSIONCHECK=true NO_PROXY='*' no_proxy='*'
   enter_network network "$@"

@@ -5,17 +5,24 @@
 REPOSITORY=$LAB_DIR/repository
 
 # The health port of each is 100 higher.
-declare -A WEBHOOK_PORTS=([cluster-api]=9501 [bootstrap-kubeadm]=9502 [control-plane-kubeadm]=9503)
+declare -A WEBHOOK_PORTS=(
+  [cluster-api]=9501 [bootstrap-kubeadm]=9502 [control-plane-kubeadm]=9503 [infrastructure-aws]=9504
+)
+
+# write_local_repository PROVIDER BUILD_FOLDER VERSION
+write_local_repository() {
+  local folder=$REPOSITORY/$1/$3
+  mkdir -p "$folder"
+  cp "$2/metadata.yaml" "$folder"
+  "$VENV/bin/python" "$REPO/e2e/standins/local_webhooks.py" "https://127.0.0.1:${WEBHOOK_PORTS[$1]}" \
+    "$PKI/ca.crt" <"$2/components.yaml" >"$folder/components.yaml"
+}
 
 write_repositories() {
-  local provider folder version
+  local provider version
   version=$(capi_version)
-  for provider in "${!WEBHOOK_PORTS[@]}"; do
-    folder=$REPOSITORY/$provider/$version
-    mkdir -p "$folder"
-    cp "$TOOLS/cluster-api/$provider/metadata.yaml" "$folder"
-    "$VENV/bin/python" "$REPO/e2e/standins/local_webhooks.py" "https://127.0.0.1:${WEBHOOK_PORTS[$provider]}" \
-      "$PKI/ca.crt" <"$TOOLS/cluster-api/$provider/components.yaml" >"$folder/components.yaml"
+  for provider in "${CAPI_PROVIDERS[@]}"; do
+    write_local_repository "$provider" "$TOOLS/cluster-api/$provider" "$version"
   done
   write_repository "$REPOSITORY"
 
@@ -26,6 +33,7 @@ providers:
   - {name: cluster-api, type: CoreProvider, url: "$REPOSITORY/cluster-api/$version/components.yaml"}
   - {name: kubeadm, type: BootstrapProvider, url: "$REPOSITORY/bootstrap-kubeadm/$version/components.yaml"}
   - {name: kubeadm, type: ControlPlaneProvider, url: "$REPOSITORY/control-plane-kubeadm/$version/components.yaml"}
+  - {name: aws, type: InfrastructureProvider, url: "$REPOSITORY/$CAPA/$(capa_version)/components.yaml"}
   - {name: etcd, type: AddonProvider, url: "$REPOSITORY/addon-etcd/$(provider_version)/addon-components.yaml"}
 YAML
 }
@@ -35,9 +43,12 @@ install_providers() {
   version=$(capi_version)
   kube apply --server-side -f "$LAB_CONFIG/cert-manager.yaml" >/dev/null
   kube wait --for condition=Established -f "$LAB_CONFIG/cert-manager.yaml" >/dev/null
-  (run clusterctl init --core "cluster-api:$version" --bootstrap "kubeadm:$version" \
-    --control-plane "kubeadm:$version" --addon "etcd:$(provider_version)") &>"$LOGS/clusterctl.log" ||
-    die "clusterctl init failed: $(tail -n 5 "$LOGS/clusterctl.log")"
+  clusterctl_quietly init --core "cluster-api:$version" --bootstrap "kubeadm:$version" \
+    --control-plane "kubeadm:$version" --addon "etcd:$(provider_version)"
+}
+
+clusterctl_quietly() {
+  (run clusterctl "$@") &>>"$LOGS/clusterctl.log" || die "clusterctl $1 failed: $(tail -n 5 "$LOGS/clusterctl.log")"
 }
 
 # adopt_deployment NAME KUBECTL_SELECTION...
@@ -54,18 +65,27 @@ adopt_deployment() {
 }
 
 start_cluster_api() {
-  local provider arguments
-  for provider in "${!WEBHOOK_PORTS[@]}"; do
-    adopt_deployment "$provider" --all-namespaces --selector "cluster.x-k8s.io/provider=$provider"
-    mapfile -t arguments <"$LAB_DIR/run/$provider.args"
-    start_process "$provider" KUBECONFIG="$LAB_DIR/run/$provider.kubeconfig" \
-      "$LAB" internal enter_network network "$TOOLS/cluster-api/$provider/manager" "${arguments[@]}" \
-      --leader-elect=false --diagnostics-address=0 --webhook-cert-dir="$PKI" \
-      --webhook-port="${WEBHOOK_PORTS[$provider]}" --health-addr="$(health_address "$provider")"
-  done
-  for provider in "${!WEBHOOK_PORTS[@]}"; do
-    await_process "$provider" answers "http://$(health_address "$provider")/readyz"
-  done
+  local provider
+  for provider in "${CAPI_PROVIDERS[@]}"; do start_provider "$provider" "$TOOLS/cluster-api/$provider"; done
+  for provider in "${CAPI_PROVIDERS[@]}"; do await_provider "$provider"; done
 }
+
+# start_provider PROVIDER BUILD_FOLDER
+start_provider() {
+  local arguments
+  adopt_deployment "$1" --all-namespaces --selector "cluster.x-k8s.io/provider=$1"
+  mapfile -t arguments <"$LAB_DIR/run/$1.args"
+  start_process "$1" KUBECONFIG="$LAB_DIR/run/$1.kubeconfig" \
+    "$LAB" internal exec_provider "$2/manager" "${arguments[@]}" \
+    --leader-elect=false --diagnostics-address=0 --webhook-cert-dir="$PKI" \
+    --webhook-port="${WEBHOOK_PORTS[$1]}" --health-addr="$(health_address "$1")"
+}
+
+exec_provider() {
+  export_aws_environment
+  enter_network network "$@"
+}
+
+await_provider() { await_process "$1" answers "http://$(health_address "$1")/readyz"; }
 
 health_address() { echo "127.0.0.1:$((WEBHOOK_PORTS[$1] + 100))"; }

@@ -16,16 +16,19 @@ switch_service() {
 configure_dns() {
   local folder=$LAB_DIR/dns zone
   mkdir "$folder"
-  openssl rand -base64 32 >"$folder/tsig-secret"
-  echo "key lab { algorithm hmac-sha256; secret \"$(<"$folder/tsig-secret")\"; };" >"$folder/key.conf"
+  openssl rand -base64 32 >"$TSIG_SECRET_FILE"
+  echo "key $LAB_TSIG_NAME { algorithm hmac-sha256; secret \"$(<"$TSIG_SECRET_FILE")\"; };" >"$folder/key.conf"
   cp "$LAB_CONFIG/dns/named.conf" "$folder"
   for zone in root lab; do cp "$LAB_CONFIG/dns/empty.zone" "$folder/$zone.zone"; done
 }
 
 start_dns() {
   start_in_network dns --chdir="$LAB_DIR/dns" named -g -n 1 -c named.conf
-  await_process dns in_network bash -c ": </dev/tcp/$LAB_IPV4/53"
+  await_process dns serves_zone
 }
+
+# BIND listens before it has loaded its zones.
+serves_zone() { in_network dig +tcp +short +tries=1 +time=1 "@$LAB_IPV4" "$LAB_DNS_ZONE" SOA | grep hostmaster; }
 
 fill_mirror() {
   local minor
@@ -45,11 +48,14 @@ start_standin() {
 }
 
 start_aws() {
-  start_standin aws "$AWS_PORT"
+  printf '#!/bin/bash\nexec %q -B %q "$@"\n' "$VENV/bin/python" "$REPO/e2e/standins/call_aws.py" >"$LAB_DIR/bin/call-aws"
+  chmod +x "$LAB_DIR/bin/call-aws"
+  start_standin aws "$AWS_PORT" "$LAB_KUBERNETES_VERSION"
   await_process aws test -f "$LAB_DIR/aws.env"
 }
 
 start_lab_provider() {
   kustomize "$LAB_CONFIG/crds" | kube apply --server-side -f - >/dev/null
   start_standin infrastructure "$LAB" "$API_SERVER"
+  start_standin service_balancers "$API_SERVER"
 }

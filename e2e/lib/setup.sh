@@ -12,7 +12,7 @@ declare -A CAPI_PROVIDERS=(
 
 setup() {
   preflight
-  ensure_packages age ca-certificates curl debian-archive-keyring gpg jq mmdebstrap openssl procps zstd
+  ensure_packages age bind9-dnsutils ca-certificates curl debian-archive-keyring gpg jq mmdebstrap openssl procps zstd
   "$REPO/hack/setup-build"
   ensure_go
   in_parallel ensure_rootfs ensure_etcd ensure_cluster_api
@@ -48,6 +48,9 @@ tool_go() {
 build_tool() {
   tool_go "$1" build -trimpath -ldflags='-s -w' -o "$2" "$3" 2>&1 | sed '/^go: downloading/d' >&2
 }
+
+# module_folder TOOL MODULE
+module_folder() { tool_go "$1" list -m -f '{{.Dir}}' "$2"; }
 
 # pinned_version TOOL MODULE
 pinned_version() { awk -v module="$2" '$1 == module && $2 ~ /^v/ { print $2 }' "$REPO/e2e/tools/$1/go.mod"; }
@@ -91,7 +94,7 @@ build_cluster_api() {
   local module=sigs.k8s.io/cluster-api source folder out
   rm -rf "$TOOLS/cluster-api"
   build_tool cluster-api "$TOOLS/cluster-api/clusterctl" "$module/cmd/clusterctl"
-  source=$(tool_go cluster-api list -m -f '{{.Dir}}' "$module")
+  source=$(module_folder cluster-api "$module")
   for folder in "${!CAPI_PROVIDERS[@]}"; do
     out=$TOOLS/cluster-api/${CAPI_PROVIDERS[$folder]}
     build_tool cluster-api "$out/manager" "$module/$folder"

@@ -1,6 +1,6 @@
-"""Usage: aws.py PORT
+"""Usage: aws.py PORT KUBERNETES_VERSION
 
-The lab's AWS: moto, with a log of calls, keys that are denied, and real traffic behind its
+The lab's AWS: moto, with a log of calls, keys that are refused, and real traffic behind its
 balancers and records. A change holds by the time its call returns.
 """
 
@@ -16,19 +16,39 @@ from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_ba
 from werkzeug import Request, Response
 from werkzeug.serving import make_server
 
-from aws_account import create_bucket, create_network
+from aws_account import create_bucket, create_network, prepare_for_capa
 from aws_balancers import BalancerMirror
-from aws_calls import Call, carries_upload_on
+from aws_calls import Call, Refusal, carries_upload_on
+from aws_corrections import correct_moto
+from aws_identities import Caller
+from aws_private_zones import PrivateZones
 from aws_records import RecordMirror
 from settings import GATEWAY, LAB_DIR, LOG_FORMAT
 
 DENIED_KEY = "DENIED"
 MID_UPLOAD_KEY = "MIDUPLOAD"
+THROTTLED_KEY = "THROTTLED"
 RETRY_SECONDS = 0.2
 
 
+def admit(request: Request, call: Call) -> None:
+    if call.access_key_id == THROTTLED_KEY:
+        raise Refusal(400, "Throttling", "Rate exceeded")
+    if call.access_key_id == DENIED_KEY or (call.access_key_id == MID_UPLOAD_KEY and carries_upload_on(request)):
+        raise call.access_denied()
+    caller = Caller.of(call.access_key_id)
+    if caller.session_token and caller.session_token != request.headers.get("X-Amz-Security-Token"):
+        raise Refusal(403, "InvalidClientTokenId", "The security token included in the request is invalid.")
+    if call.action == "AssumeRole":
+        role = request.values.get("RoleArn", "")
+        if not caller.may_assume(role, request.values.get("ExternalId")):
+            raise call.access_denied(role)
+
+
 class Aws:
-    def __init__(self) -> None:
+    def __init__(self, kubernetes_version: str) -> None:
+        self._kubernetes_version = kubernetes_version
+        self._private_zones = PrivateZones()
         self._moto = DomainDispatcherApplication(create_backend_app)
         self._balancers = BalancerMirror()
         self._records = RecordMirror()
@@ -39,17 +59,24 @@ class Aws:
 
     def serve(self, request: Request) -> Response:
         body = request.get_data()
-        call = Call.of(request)
         with self._lock:
-            print(json.dumps(asdict(call)), file=self._calls)
-            if call.access_key_id == DENIED_KEY:
-                return call.access_denied()
-            if call.access_key_id == MID_UPLOAD_KEY and carries_upload_on(request):
-                return call.access_denied()
-            response = Response.from_app(self._moto, {**request.environ, "wsgi.input": io.BytesIO(body)}, buffered=True)
-            if call.may_change_traffic():
-                self._sync()
+            call = Call.of(request)
+            try:
+                admit(request, call)
+                response = self._private_zones.serve(request, call) or self._ask_moto(request, call, body)
+            except Refusal as refusal:
+                response = refusal.as_response(call.service)
+            print(json.dumps(asdict(call) | {"status": response.status_code}), file=self._calls)
             return response
+
+    def _ask_moto(self, request: Request, call: Call, body: bytes) -> Response:
+        if call.service == "ec2":
+            prepare_for_capa(call.account, self._kubernetes_version)
+        environ = {**request.environ, "wsgi.input": io.BytesIO(body), "HTTP_X_MOTO_ACCOUNT_ID": call.account}
+        response = Response.from_app(self._moto, environ, buffered=True)
+        if call.may_change_traffic():
+            self._sync()
+        return response
 
     def catch_up_forever(self) -> None:
         """Delivers the changes that were made while DNS was stopped."""
@@ -70,9 +97,10 @@ class Aws:
             self._behind = False
 
 
-def main(port: str) -> None:
+def main(port: str, kubernetes_version: str) -> None:
     logging.basicConfig(level=logging.INFO, format=LOG_FORMAT)
-    aws = Aws()
+    correct_moto()
+    aws = Aws(kubernetes_version)
     server = make_server(GATEWAY, int(port), Request.application(aws.serve), threaded=True)
     # The file's appearance tells the lab that AWS is ready.
     draft = LAB_DIR / "aws.env.new"

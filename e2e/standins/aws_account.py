@@ -1,27 +1,50 @@
-"""The lab's AWS account in moto: where its state is, and what it starts with."""
+"""The lab's AWS accounts in moto: where their state is, and what they start with."""
 
+from functools import cache
 from ipaddress import ip_network
 
 from moto.core.models import DEFAULT_ACCOUNT_ID
 from moto.ec2.models import ec2_backends
+from moto.ec2.models.amis import Ami
 from moto.elbv2.models import ELBv2Backend, elbv2_backends
-from moto.route53.models import Route53Backend, route53_backends
+from moto.iam.models import iam_backends
+from moto.route53.models import FakeZone, route53_backends
 from moto.s3.models import s3_backends
 
 from settings import DNS_ZONE, GATEWAY
 
 REGION = "us-east-1"
 BUCKET = "lab-backups"
+CAPA_IMAGE_ID = "ami-0ca9a000000000001"
+CAPA_IMAGE_OWNER = "819546954734"
 
 
-def route53() -> Route53Backend:
-    backend: Route53Backend = route53_backends[DEFAULT_ACCOUNT_ID]["aws"]
-    return backend
+def hosted_zones() -> list[tuple[str, FakeZone]]:
+    """Those of all accounts, each after its account."""
+    return [(account, zone) for account, each in route53_backends.items() for zone in each["aws"].zones.values()]
 
 
 def load_balancing() -> list[ELBv2Backend]:
-    """One backend for each region in use."""
-    return list(elbv2_backends[DEFAULT_ACCOUNT_ID].values())
+    """One backend for each account and region in use."""
+    return [backend for account in elbv2_backends.values() for backend in account.values()]
+
+
+@cache
+def prepare_for_capa(account: str, kubernetes_version: str) -> None:
+    """Adds what the AWS provider expects to find: its public image, and the profiles that clusterawsadm makes."""
+    ec2 = ec2_backends[account][REGION]
+    name = f"capa-ami-ubuntu-24.04-{kubernetes_version}-1"
+    ec2.amis[CAPA_IMAGE_ID] = Ami(
+        ec2,
+        CAPA_IMAGE_ID,
+        name=name,
+        owner_id=CAPA_IMAGE_OWNER,
+        public=True,
+        architecture="x86_64",
+        virtualization_type="hvm",
+    )
+    for profile in ("control-plane", "nodes"):
+        iam_backends[account]["aws"].create_instance_profile(f"{profile}.cluster-api-provider-aws.sigs.k8s.io", "/", [])
 
 
 def create_network() -> dict[str, str]:
@@ -37,8 +60,10 @@ def create_network() -> dict[str, str]:
         )
     ]
     group = ec2.create_security_group("lab", "The lab's machines and balancers", vpc.id)
-    hosted_zone = route53().create_hosted_zone(f"{DNS_ZONE}.", private_zone=True, vpcid=vpc.id, vpcregion=REGION)
+    route53 = route53_backends[DEFAULT_ACCOUNT_ID]["aws"]
+    hosted_zone = route53.create_hosted_zone(f"{DNS_ZONE}.", private_zone=True, vpcid=vpc.id, vpcregion=REGION)
     return {
+        "LAB_ACCOUNT_ID": DEFAULT_ACCOUNT_ID,
         "LAB_VPC_ID": vpc.id,
         "LAB_SUBNET_IDS": ",".join(subnet.id for subnet in subnets),
         "LAB_SECURITY_GROUP_ID": group.id,

@@ -2,9 +2,12 @@
 
 import re
 from dataclasses import dataclass
+from xml.sax.saxutils import escape
 
 import botocore.session
 from werkzeug import Request, Response
+
+from aws_identities import Caller
 
 CREDENTIAL = re.compile(r"Credential=([^/]+)/[^/]+/[^/]+/([^/]+)/")
 
@@ -23,28 +26,41 @@ ERROR_ENVELOPES = {
 }
 
 
+@dataclass
+class Refusal(Exception):
+    status: int
+    code: str
+    message: str
+
+    def as_response(self, service: str) -> Response:
+        error = f"<Code>{self.code}</Code><Message>{escape(self.message)}</Message>"
+        return Response(ERROR_ENVELOPES.get(service, DEFAULT_ENVELOPE).format(error), self.status, mimetype="text/xml")
+
+
 @dataclass(frozen=True)
 class Call:
     service: str
     action: str
     access_key_id: str
+    account: str
+    role: str
+    source: str
 
     @classmethod
     def of(cls, request: Request) -> "Call":
         credential = CREDENTIAL.search(request.headers.get("Authorization", ""))
         access_key_id, service = credential.groups() if credential else ("", "")
-        return cls(service, action_of(service, request), access_key_id)
+        caller = Caller.of(access_key_id)
+        source = request.remote_addr or ""
+        return cls(service, action_of(service, request), access_key_id, caller.account, caller.role, source)
 
     def may_change_traffic(self) -> bool:
         reads = self.action.startswith(("Describe", "Get", "List"))
         return self.service in ("elasticloadbalancing", "route53") and not reads
 
-    def access_denied(self) -> Response:
-        message = f"User: {self.access_key_id} is not authorized to perform: {self.service}:{self.action}"
-        envelope = ERROR_ENVELOPES.get(self.service, DEFAULT_ENVELOPE)
-        return Response(
-            envelope.format(f"<Code>AccessDenied</Code><Message>{message}</Message>"), 403, mimetype="text/xml"
-        )
+    def access_denied(self, resource: str = "") -> Refusal:
+        message = f"User: {self.role or self.access_key_id} is not authorized to perform: {self.service}:{self.action}"
+        return Refusal(403, "AccessDenied", f"{message} on resource: {resource}" if resource else message)
 
 
 def action_of(service: str, request: Request) -> str:
@@ -52,7 +68,8 @@ def action_of(service: str, request: Request) -> str:
         for method, path, name in ROUTE53_ACTIONS:
             if method == request.method and path.fullmatch(request.path):
                 return str(name)
-    return request.values.get("Action", request.method)
+    target = request.headers.get("X-Amz-Target", request.method)
+    return request.values.get("Action", target.rpartition(".")[2])
 
 
 def carries_upload_on(request: Request) -> bool:

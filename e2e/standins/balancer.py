@@ -1,4 +1,4 @@
-"""A TCP load balancer that behaves like an NLB: one HAProxy for each port, changed while it runs."""
+"""A TCP load balancer like an NLB or kube-proxy: one HAProxy for each port, changed while it runs."""
 
 import itertools
 import socket
@@ -10,7 +10,7 @@ from settings import LAB_DIR
 
 COMMAND_TIMEOUT_SECONDS = 30
 
-# Each target is a server in both backends. "all" has no checks, and is how the balancer fails open.
+# A checked target is a server in both backends. "all" has no checks, and is how the balancer fails open.
 CONFIG = """
 global
     nbthread 1
@@ -19,7 +19,7 @@ global
 defaults
     mode tcp
     balance roundrobin
-    option redispatch 1
+    {retries}
     timeout connect 2s
     timeout check 2s
     timeout client 1h
@@ -50,17 +50,21 @@ class Target:
 
 @dataclass(frozen=True)
 class Pool:
-    """What is behind one port."""
+    """What is behind one port.
+
+    With no check protocol it is like kube-proxy, which tries one target for each connection, and
+    leaves the connections of a target that is removed.
+    """
 
     targets: frozenset[Target] = frozenset()
-    check_protocol: str = "TCP"
+    check_protocol: str | None = "TCP"
     check_path: str = "/"
 
 
 class Listener:
     """One HAProxy. It is never reloaded, so a change touches only the targets that it names."""
 
-    def __init__(self, addresses: list[str], port: int, check_protocol: str) -> None:
+    def __init__(self, addresses: list[str], port: int, check_protocol: str | None) -> None:
         self.check_protocol = check_protocol
         self._servers: dict[tuple[str, int], str] = {}
         self._names = (f"target{number}" for number in itertools.count())
@@ -72,7 +76,8 @@ class Listener:
                 CONFIG.format(
                     control=control.fileno(),
                     binds="\n    ".join(f"bind {address}:{port}" for address in addresses),
-                    check="" if check_protocol == "TCP" else HTTP_CHECK,
+                    retries="option redispatch 1" if check_protocol else "retries 0",
+                    check="" if check_protocol in ("TCP", None) else HTTP_CHECK,
                 )
             )
             self._process = subprocess.Popen(["haproxy", "-db", "-f", config], pass_fds=[control.fileno()])
@@ -81,10 +86,10 @@ class Listener:
         self._send(f"experimental-mode on; set var proc.check_path str({pool.check_path})")
         wanted = {(target.address, target.port): target for target in pool.targets}
         for key, target in wanted.items():
-            if key in self._servers:
-                self._send(f"set server healthy/{self._servers[key]} check-port {target.check_port}")
-            else:
+            if key not in self._servers:
                 self._servers[key] = self._add(target)
+            elif self.check_protocol:
+                self._send(f"set server healthy/{self._servers[key]} check-port {target.check_port}")
         for key in self._servers.keys() - wanted.keys():
             self._remove(self._servers.pop(key))
 
@@ -97,15 +102,20 @@ class Listener:
         check = f"check port {target.check_port} inter 500ms fall 2 rise 1 on-marked-down shutdown-sessions"
         if self.check_protocol == "HTTPS":
             check += " check-ssl verify none"
-        for backend, options in (("all", ""), ("healthy", check)):
+        for backend, options in ({"all": "", "healthy": check} if self.check_protocol else {"all": ""}).items():
             answer = self._send(f"add server {backend}/{name} {target} {options}")
             if "New server registered" not in answer:
                 raise RuntimeError(f"HAProxy refused the target {target}: {answer}")
-        self._send(f"enable server all/{name}; enable server healthy/{name}; enable health healthy/{name}")
+        self._send(f"enable server all/{name}")
+        if self.check_protocol:
+            self._send(f"enable server healthy/{name}; enable health healthy/{name}")
         return name
 
     def _remove(self, name: str) -> None:
         # A server whose sessions are still closing is not deleted. It stays disabled, and names are not reused.
+        if not self.check_protocol:
+            self._send(f"disable server all/{name}; del server all/{name}")
+            return
         for action in ("disable server", "shutdown sessions server", "del server"):
             self._send(f"{action} healthy/{name}; {action} all/{name}")
 

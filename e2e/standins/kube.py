@@ -1,4 +1,4 @@
-"""As much of a Kubernetes client as the lab's provider needs."""
+"""As much of a Kubernetes client as the stand-ins need."""
 
 import json
 import logging
