@@ -100,7 +100,7 @@ impl Nlb<'_> {
 
     /// Why the balancer carries no traffic yet, if it does not.
     pub(super) fn provisioning(&self, balancer: &Balancer) -> Result<Option<String>, Error> {
-        let object = self.caller.object;
+        let object = &self.caller.object;
         match balancer.state() {
             Some(LoadBalancerStateEnum::Active | LoadBalancerStateEnum::ActiveImpaired) => Ok(None),
             Some(LoadBalancerStateEnum::Failed) => {
