@@ -3,6 +3,8 @@
 //! ```sh
 //! e2e/lab run target/debug/scenarios [--list] [--core] [NAME...]
 //! ```
+//!
+//! With no name it runs all but the measurements.
 
 mod harness;
 mod scenarios;
@@ -18,15 +20,19 @@ fn main() -> Result<ExitCode> {
     for argument in std::env::args().skip(1) {
         match argument.as_str() {
             "--list" => arguments.list = true,
+            harness::Traffic::FLAG => return harness::Traffic::serve().map(|()| ExitCode::SUCCESS),
             "--core" => wanted.extend(scenarios::CORE.iter().map(ToString::to_string)),
             _ => wanted.push(argument),
         }
     }
-    let known: Vec<_> = scenarios::all().map(|(name, _)| name).collect();
+    let named_only = if wanted.is_empty() && !arguments.list { &[] } else { scenarios::MEASUREMENTS };
+    let offered: Vec<_> = scenarios::all().chain(named_only.iter().copied()).collect();
+    let known: Vec<_> = offered.iter().map(|(name, _)| *name).collect();
     for name in &wanted {
         ensure!(known.contains(&name.as_str()), "no scenario {name}; there are: {}", known.join(" "));
     }
-    let trials = scenarios::all()
+    let trials = offered
+        .into_iter()
         .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name))
         .map(|(name, steps)| Trial::test(name, move || harness::run(name, steps).map_err(|e| format!("{e:#}").into())));
     Ok(libtest_mimic::run(&arguments, trials.collect()).exit_code())

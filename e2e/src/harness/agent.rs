@@ -9,7 +9,7 @@ use anyhow::{Result, bail};
 use capi_etcd::{
     api::names::secret,
     domain::ports,
-    protocol::{Channel, FrameError, Hello, ToManager, tls},
+    protocol::{Channel, FrameError, Hello, ToAgent, ToManager, tls},
 };
 use rcgen::{CertificateParams, ExtendedKeyUsagePurpose, Issuer, KeyPair};
 use serde_json::Value;
@@ -65,6 +65,19 @@ pub fn hello(address: IpAddr, identity: &Identity) -> Result<Box<Hello>> {
             ToManager::Hello(hello) => Ok(hello),
             other => bail!("the agent began with {other:?}"),
         }
+    })
+}
+
+/// Sends a message that has no answer. The other side hangs up only once it has dealt with it.
+pub fn tell(address: IpAddr, identity: &Identity, message: &ToAgent) -> Result<()> {
+    call(async {
+        let mut stream = dial((address, ports::AGENT).into(), identity).await?;
+        let mut channel = Channel::new(&mut stream);
+        channel.receive::<ToManager>().await?;
+        channel.send(message).await?;
+        stream.shutdown().await?;
+        while stream.read(&mut [0; 4096]).await.is_ok_and(|count| count > 0) {}
+        anyhow::Ok(())
     })
 }
 

@@ -2,15 +2,16 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    net::{IpAddr, SocketAddr},
     time::Duration,
 };
 
 use anyhow::{Context, Result};
-use capi_etcd::api::names::secret;
+use capi_etcd::{api::names::secret, domain::ports};
 use etcd_client::{Certificate, Client, CompactionOptions, ConnectOptions, DeleteOptions, GetOptions, TlsOptions};
 
 use super::{
-    Store,
+    Proxy, Store,
     blocking::{call, call_within},
     objects::read_secret_data,
 };
@@ -43,11 +44,27 @@ pub struct Etcd {
 }
 
 impl Etcd {
-    /// Connects with what the connection Secret holds now.
+    /// Connects with what the connection Secret holds now. No proxy runs beside the scenarios, so a
+    /// store that is published through one is reached at its healthy members.
     pub fn of(store: Store) -> Result<Self> {
         let data = read_secret_data(&secret::connection(store.name))?;
-        let identity = Identity::from_data(&data)?;
-        Self::connect(&field(&data, "endpoints")?, &field(&data, "ca.crt")?, &identity)
+        let mut endpoints = field(&data, "endpoints")?;
+        if endpoints == Proxy::URL {
+            let addresses = store.members()?.into_iter().filter(|m| m.healthy && !m.learner).filter_map(|m| m.address);
+            let urls = addresses.map(|address| Ok(Self::url(address.parse()?))).collect::<Result<Vec<_>>>()?;
+            endpoints = urls.join(",");
+        }
+        Self::connect(&endpoints, &field(&data, "ca.crt")?, &Identity::from_data(&data)?)
+    }
+
+    /// As [`Self::of`], but to these endpoints.
+    pub fn through(store: Store, endpoints: &str) -> Result<Self> {
+        let data = read_secret_data(&secret::connection(store.name))?;
+        Self::connect(endpoints, &field(&data, "ca.crt")?, &Identity::from_data(&data)?)
+    }
+
+    pub fn url(member: IpAddr) -> String {
+        format!("https://{}", SocketAddr::new(member, ports::CLIENT))
     }
 
     pub fn connect(endpoints: &str, cas: &str, identity: &Identity) -> Result<Self> {

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Json, say};
+use super::{Json, after_deletion, say};
 
 const COMMAND_TIMEOUT: &str = "180s";
 
@@ -68,9 +68,16 @@ pub(super) fn restore() -> Result<()> {
             command(&["service", "start", service])?;
         }
         command(&["manager", "mend"])?;
+        command(&["manager", "route"])?;
         command(&["manager", "start"])?;
     }
     Ok(())
+}
+
+/// Installs an add-on, which stays until the scenario's Clusters are gone.
+pub fn install(addon: &'static str) -> Result<()> {
+    after_deletion(move || command(&["addon", "remove", addon]).map(drop));
+    fault(format!("addon install {addon}"))
 }
 
 /// Runs a shell script as root on a machine.
@@ -82,6 +89,22 @@ pub fn on(machine: &str, script: &str) -> Result<String> {
 pub fn started(machine: &str, unit: &str) -> Result<Timestamp> {
     let shown = format!("systemctl show --timestamp=us -P ExecMainStartTimestamp {unit}");
     Ok(on(machine, &format!(r#"date -u -d "$({shown})" +%FT%T.%NZ"#))?.parse()?)
+}
+
+pub fn unit_resident_mib(machine: &str, unit: &str) -> Result<f64> {
+    resident_mib(&on(machine, &format!("cat /proc/$(systemctl show -P MainPID {unit})/status"))?)
+}
+
+/// From the text of /proc/PID/status.
+pub fn resident_mib(process_status: &str) -> Result<f64> {
+    let line = process_status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
+    let kib: f64 = line.context("there is no VmRSS")?.trim_end_matches("kB").trim().parse()?;
+    Ok(kib / 1024.0)
+}
+
+/// How many of a machine's open TCP connections pass a filter of `ss`.
+pub fn connections(machine: &str, filter: &str) -> Result<usize> {
+    Ok(on(machine, &format!("ss -Htn state established '( {filter} )'"))?.lines().count())
 }
 
 /// The host's path for a file that a machine wrote.

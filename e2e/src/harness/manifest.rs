@@ -39,6 +39,12 @@ impl Manifest {
         self
     }
 
+    /// The spec of the first object of that kind.
+    pub fn spec(&self, kind: &str) -> Value {
+        let object = self.objects.iter().find(|object| object["kind"] == kind);
+        object.expect("the flavor has that object")["spec"].clone()
+    }
+
     pub fn etcd(self, spec: Value) -> Self {
         self.merge("EtcdCluster", "", spec)
     }

@@ -1,11 +1,14 @@
 //! What scenarios are written with. Everything here blocks, and everything has a time limit.
 
+pub mod account;
 pub mod agent;
 pub mod aws;
 mod backups;
 mod blocking;
 mod bucket;
+pub mod capa;
 mod control_plane;
+pub mod dns;
 mod etcd;
 mod history;
 mod informer;
@@ -14,11 +17,14 @@ mod load;
 mod manifest;
 mod members;
 pub mod objects;
+mod prober;
+mod proxy;
 mod recovery;
 mod restore;
 pub mod runbook;
 mod runner;
 mod store;
+mod traffic;
 mod wait;
 mod writer;
 pub mod x509;
@@ -31,9 +37,12 @@ pub use informer::Informer;
 pub use load::Load;
 pub use manifest::Manifest;
 pub use objects::{Json, Kind};
+pub use prober::Prober;
+pub use proxy::Proxy;
 pub use restore::Restore;
-pub use runner::{at_exit, run, say};
+pub use runner::{after_deletion, at_exit, run, say};
 pub use store::Store;
+pub use traffic::Traffic;
 pub use wait::{refused, stays, until, within};
 
 /// The imports that nearly every scenario needs.

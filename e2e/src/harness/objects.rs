@@ -61,6 +61,9 @@ impl Kind {
     pub const LAB_MACHINE: Self = Self(INFRASTRUCTURE, "v1alpha1", "LabMachine");
     pub const LEGACY_LAB_MACHINE: Self = Self(INFRASTRUCTURE, "v1alpha1", "LegacyLabMachine");
     pub const SECRET: Self = Self("", "v1", "Secret");
+    pub const SERVICE: Self = Self("", "v1", "Service");
+    pub const ENDPOINT_SLICE: Self = Self("discovery.k8s.io", "v1", "EndpointSlice");
+    pub const DNS_ENDPOINT: Self = Self("externaldns.k8s.io", "v1alpha1", "DNSEndpoint");
     pub const EVENT: Self = Self("", "v1", "Event");
 
     pub(super) fn api(self) -> Result<Api<DynamicObject>> {

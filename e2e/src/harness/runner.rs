@@ -16,6 +16,7 @@ type Undo = Box<dyn FnOnce() -> Result<()> + Send>;
 
 static STARTED: LazyLock<Mutex<Instant>> = LazyLock::new(|| Mutex::new(Instant::now()));
 static UNDO: Mutex<Vec<Undo>> = Mutex::new(Vec::new());
+static LATE_UNDO: Mutex<Vec<Undo>> = Mutex::new(Vec::new());
 
 /// A scenario that has panicked must still be cleaned up after.
 pub(super) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -29,6 +30,11 @@ pub fn say(line: impl Display) {
 /// Runs `undo` however the scenario ends, before its Clusters are deleted.
 pub fn at_exit(undo: impl FnOnce() -> Result<()> + Send + 'static) {
     locked(&UNDO).push(Box::new(undo));
+}
+
+/// Runs `undo` however the scenario ends, once its faults are over and its Clusters are deleted.
+pub fn after_deletion(undo: impl FnOnce() -> Result<()> + Send + 'static) {
+    locked(&LATE_UNDO).push(Box::new(undo));
 }
 
 pub fn run(name: &str, steps: fn() -> Result<()>) -> Result<()> {
@@ -87,6 +93,8 @@ fn clean_up() -> Result<()> {
     let mut results: Vec<_> = undo.into_iter().rev().map(|undo| undo()).collect();
     results.push(lab::restore());
     results.push(delete_applied());
+    let late = std::mem::take(&mut *locked(&LATE_UNDO));
+    results.extend(late.into_iter().rev().map(|undo| undo()));
     results.into_iter().collect()
 }
 

@@ -104,6 +104,12 @@ impl Store {
         status["addresses"][0]["address"].text().parse().context("it has no address")
     }
 
+    /// Of both families.
+    pub fn addresses(machine: &str) -> Result<BTreeSet<IpAddr>> {
+        let status = &Kind::MACHINE.get(machine)?["status"];
+        status["addresses"].items().iter().map(|entry| Ok(entry["address"].text().parse()?)).collect()
+    }
+
     /// How many Machines each failure domain holds, from few to many.
     pub fn spread(self) -> Result<[usize; 3]> {
         let machines = Kind::MACHINE.list(&self.selector())?;

@@ -10,9 +10,8 @@ use std::{
 use anyhow::Result;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{
-    Api, Client, Config,
+    Api,
     api::{ListParams, ObjectMeta, PostParams},
-    config::{KubeConfigOptions, Kubeconfig},
 };
 
 use super::{
@@ -118,15 +117,7 @@ impl Route {
         if store.object()?["spec"]["role"] == "Standalone" {
             return Ok(Self::Endpoint(Box::new(Etcd::of(store)?)));
         }
-        let kubeconfig = Kubeconfig::from_yaml(&store.kubeconfig()?)?;
-        let client = call(async {
-            let options = KubeConfigOptions::default();
-            let mut config = Config::from_custom_kubeconfig(kubeconfig, &options).await?;
-            // The client's own retries would hide errors from the tally.
-            config.default_retry = false;
-            anyhow::Ok(Client::try_from(config)?)
-        })?;
-        Ok(Self::ApiServer(Box::new(Api::namespaced(client, "default"))))
+        Ok(Self::ApiServer(Box::new(Api::namespaced(store.workload_client()?, "default"))))
     }
 
     fn write(&mut self, key: &str) -> Result<()> {

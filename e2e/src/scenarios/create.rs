@@ -119,21 +119,14 @@ fn print_figures(history: &History, machines: &[String]) -> Result<()> {
     let mut last_start = Timestamp::MIN;
     for machine in machines {
         last_start = last_start.max(lab::started(machine, unit)?);
-        let status = lab::on(machine, &format!("cat /proc/$(systemctl show -P MainPID {unit})/status"))?;
-        say(format!("figure: the agent on {machine} has {:.1} MiB resident", resident_mib(&status)?));
+        say(format!("figure: the agent on {machine} has {:.1} MiB resident", lab::unit_resident_mib(machine, unit)?));
     }
     let manager = fs::read_to_string(lab::folder()?.join("run/capi-etcd-manager.pid"))?;
     let status = fs::read_to_string(format!("/proc/{}/status", manager.trim()))?;
-    say(format!("figure: the manager has {:.1} MiB resident", resident_mib(&status)?));
+    say(format!("figure: the manager has {:.1} MiB resident", lab::resident_mib(&status)?));
 
     let published = history.first(|version| version["status"]["endpoints"].is_array())?;
     let seconds = published.duration_since(last_start).as_secs_f64();
     say(format!("figure: {seconds:.1} s from the last agent's start to published endpoints"));
     Ok(())
-}
-
-fn resident_mib(process_status: &str) -> Result<f64> {
-    let line = process_status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
-    let kib: f64 = line.context("there is no VmRSS")?.trim_end_matches("kB").trim().parse()?;
-    Ok(kib / 1024.0)
 }

@@ -11,6 +11,8 @@ mod scale;
 mod space;
 mod versions;
 
+pub(super) use rollout::replace_all_now;
+
 use super::Scenario;
 use crate::harness::prelude::*;
 
