@@ -13,7 +13,9 @@ mod halt;
 mod hosts;
 mod identity;
 mod operations;
+mod port;
 mod probe;
+pub mod proxy;
 mod recover;
 mod releases;
 mod seed;
@@ -125,6 +127,6 @@ pub async fn run() -> Result<(), Error> {
     tasks.spawn(probe::watch_member(agent.clone()));
     tasks.spawn(probe::watch_peers(agent.clone()));
     tasks.spawn(probe::verify_endpoints(agent.clone()));
-    tasks.spawn(server::serve(agent));
+    tasks.spawn(port::serve(agent));
     Ok(tasks.join_next().await.transpose().map(drop)?)
 }

@@ -1,79 +1,46 @@
-//! The control port.
+//! What the agent says on the control stream.
 
-use std::{
-    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
-    sync::Arc,
-    time::Duration,
-};
+use std::{convert::Infallible, net::IpAddr, sync::Arc};
 
 use tokio::{
-    net::{TcpListener, TcpStream},
-    sync::{Semaphore, mpsc},
-    time::{Instant, sleep, sleep_until, timeout},
-};
-use tokio_rustls::{TlsAcceptor, server::TlsStream};
-
-use super::{Agent, operations, probe};
-use crate::{
-    domain::ports,
-    protocol::{Channel, FrameError, HEARTBEAT, Hello, ToAgent, ToManager},
+    sync::mpsc,
+    time::{Instant, sleep_until},
 };
 
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
-/// Bounds the memory that callers without a certificate can take.
-const MAX_HANDSHAKES: usize = 32;
-const RETRY: Duration = Duration::from_secs(1);
+use super::{
+    Agent, Error, operations,
+    port::{Party, Stream},
+    probe,
+};
+use crate::protocol::{CallOut, Caller, FrameError, HEARTBEAT, Hello, ToAgent, ToManager};
 
-pub async fn serve(agent: Arc<Agent>) {
-    let listener = listen().await;
-    let handshakes = Arc::new(Semaphore::new(MAX_HANDSHAKES));
-    while let Ok(turn) = handshakes.clone().acquire_owned().await {
-        let Ok((stream, from)) = listener.accept().await else {
-            sleep(RETRY).await;
-            continue;
-        };
-        let agent = agent.clone();
-        tokio::spawn(async move {
-            let stream = handshake(&agent, stream).await;
-            drop(turn);
-            match stream {
-                Ok(stream) => {
-                    let Err(error) = converse(&agent, Channel::new(stream)).await;
-                    tracing::info!(%from, %error, "the manager's stream has ended");
-                }
-                Err(error) => tracing::warn!(%from, %error, "refused a connection"),
-            }
-        });
+impl Party for Agent {
+    fn tls(&self) -> Result<rustls::ServerConfig, Error> {
+        self.identity.tls(self.desired().as_ref().map(|desired| &desired.credentials))
     }
-}
 
-async fn listen() -> TcpListener {
-    let both_families = SocketAddr::from((Ipv6Addr::UNSPECIFIED, ports::AGENT));
-    let ipv4_only = SocketAddr::from((Ipv4Addr::UNSPECIFIED, ports::AGENT));
-    loop {
-        match TcpListener::bind(&[both_families, ipv4_only][..]).await {
-            Ok(listener) => {
-                tracing::info!(port = ports::AGENT, "listening");
-                return listener;
+    fn caller(&self, _: IpAddr) -> Caller {
+        Caller::Agent(self.identity.config.machine.clone())
+    }
+
+    async fn next_call_out(&self, known: Option<&CallOut>) -> Option<CallOut> {
+        let mut documents = self.desired.subscribe();
+        loop {
+            let desired = documents.borrow_and_update().clone();
+            let call_out = desired.as_ref().map_or(&self.identity.config.call_out, |desired| &desired.call_out);
+            if call_out.as_ref() != known {
+                return call_out.clone();
             }
-            Err(error) => tracing::warn!(port = ports::AGENT, %error, "waiting for the port"),
+            let _ = documents.changed().await;
         }
-        sleep(RETRY).await;
+    }
+
+    async fn converse(self: Arc<Self>, stream: Stream) -> Result<Infallible, FrameError> {
+        converse(&self, stream).await
     }
 }
 
-async fn handshake(agent: &Agent, stream: TcpStream) -> std::io::Result<TlsStream<TcpStream>> {
-    stream.set_nodelay(true)?;
-    let desired = agent.desired();
-    let config = agent.identity.tls(desired.as_ref().map(|desired| &desired.credentials));
-    let acceptor = TlsAcceptor::from(Arc::new(config.map_err(std::io::Error::other)?));
-    timeout(HANDSHAKE_TIMEOUT, acceptor.accept(stream)).await?
-}
-
-async fn converse(
-    agent: &Arc<Agent>,
-    mut channel: Channel<TlsStream<TcpStream>>,
-) -> Result<std::convert::Infallible, FrameError> {
+async fn converse(agent: &Arc<Agent>, mut channel: Stream) -> Result<Infallible, FrameError> {
     let held = || agent.desired().map(Arc::unwrap_or_clone);
     let mut reports = agent.report.subscribe();
     let mut sent = reports.borrow_and_update().clone();
@@ -111,7 +78,7 @@ async fn converse(
                         let _ = finish.send(ToManager::Performed { id, error }).await;
                     });
                 }
-                ToAgent::Ping | ToAgent::Unknown => {}
+                ToAgent::Roster { .. } | ToAgent::Ping | ToAgent::Unknown => {}
             },
             // The report goes first, so the manager never plans on what an operation has outdated.
             performed = finished.recv() => (reply, due) = (performed, true),

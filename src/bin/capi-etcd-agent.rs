@@ -1,6 +1,7 @@
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use tokio::runtime::Builder;
 
 /// Keeps etcd running on a machine of cluster-api-provider-etcd.
 #[derive(Parser)]
@@ -16,13 +17,29 @@ enum Command {
     Run,
     /// Make this machine a one-member store, when quorum and the management cluster are both lost
     Recover(capi_etcd::agent::Recovery),
+    /// Forward 127.0.0.1:2379 to the members that are ready, on a machine that uses etcd
+    Proxy(capi_etcd::agent::proxy::Options),
 }
 
-#[tokio::main(worker_threads = 2)]
-async fn main() -> ExitCode {
+fn main() -> ExitCode {
     let command = Cli::parse().command;
     // The journal adds the time.
     tracing_subscriber::fmt().without_time().with_writer(std::io::stderr).init();
+    let runtime = match command {
+        // One thread keeps the proxy small, and hands no connection from core to core.
+        Command::Proxy(_) => Builder::new_current_thread().enable_all().build(),
+        _ => Builder::new_multi_thread().worker_threads(2).enable_all().build(),
+    };
+    match runtime {
+        Ok(runtime) => runtime.block_on(run(command)),
+        Err(error) => {
+            eprintln!("error: cannot start: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(command: Command) -> ExitCode {
     match command {
         Command::Run => {
             if let Err(error) = capi_etcd::agent::run().await {
@@ -30,6 +47,10 @@ async fn main() -> ExitCode {
             }
         }
         Command::Recover(recovery) => match capi_etcd::agent::recover(recovery).await {
+            Ok(()) => return ExitCode::SUCCESS,
+            Err(failure) => eprintln!("error: {failure}"),
+        },
+        Command::Proxy(options) => match capi_etcd::agent::proxy::run(options).await {
             Ok(()) => return ExitCode::SUCCESS,
             Err(failure) => eprintln!("error: {failure}"),
         },

@@ -1,0 +1,97 @@
+//! What the proxy says on the control stream.
+
+use std::{collections::BTreeMap, convert::Infallible, net::IpAddr, sync::Arc};
+
+use rcgen::{CertificateParams, KeyPair, PublicKeyData};
+use tokio::{
+    sync::mpsc,
+    time::{Instant, sleep_until},
+};
+
+use super::pool::{Pool, State};
+use crate::{
+    agent::{
+        Error,
+        port::{Party, Stream},
+    },
+    domain::{Redacted, sha256_hex},
+    protocol::{CallOut, Caller, FrameError, HEARTBEAT, Hello, Report, Roster, ToAgent, ToManager, prove, tls},
+};
+
+pub struct Control {
+    pool: Pool,
+    offers: mpsc::Sender<Roster>,
+    /// Made at each start and never pinned: the proof is what the manager knows a proxy by.
+    key: Redacted,
+    certificate: String,
+    proof: String,
+}
+
+impl Control {
+    pub fn new(token: &Redacted, pool: Pool, offers: mpsc::Sender<Roster>) -> Result<Self, Error> {
+        let key = KeyPair::generate()?;
+        let certificate = CertificateParams::default().self_signed(&key)?.pem();
+        let proof = prove(token, &sha256_hex(key.subject_public_key_info()));
+        Ok(Self { pool, offers, key: Redacted::new(key.serialize_pem()), certificate, proof })
+    }
+
+    fn tls_for(&self, roster: &Roster) -> Result<rustls::ServerConfig, Error> {
+        Ok(tls::agent_config(&self.certificate, self.key.expose(), &roster.control_cas)?)
+    }
+
+    async fn offer(&self, roster: Roster) {
+        match self.tls_for(&roster) {
+            Ok(_) => drop(self.offers.send(roster).await),
+            // Nobody could send the roster that puts it right.
+            Err(error) => self.pool.set_problem(Some(format!("roster {} has no usable CA: {error}", roster.number))),
+        }
+    }
+}
+
+fn report(state: &State) -> Report {
+    Report { proxy: Some(state.report()), problem: state.problem.clone(), ..Report::default() }
+}
+
+impl Party for Control {
+    fn tls(&self) -> Result<rustls::ServerConfig, Error> {
+        self.tls_for(&self.pool.subscribe().borrow().roster)
+    }
+
+    fn caller(&self, local: IpAddr) -> Caller {
+        Caller::Proxy(local)
+    }
+
+    async fn next_call_out(&self, known: Option<&CallOut>) -> Option<CallOut> {
+        let mut changes = self.pool.subscribe();
+        let state = changes.wait_for(|state| state.roster.call_out.as_ref() != known).await;
+        state.ok()?.roster.call_out.clone()
+    }
+
+    async fn converse(self: Arc<Self>, mut stream: Stream) -> Result<Infallible, FrameError> {
+        let mut changes = self.pool.subscribe();
+        let hello = Hello {
+            agent_version: env!("CARGO_PKG_VERSION").into(),
+            proof: Some(self.proof.clone()),
+            requests: BTreeMap::new(),
+            desired: None,
+            report: report(&changes.borrow_and_update()),
+        };
+        stream.send(&ToManager::Hello(Box::new(hello))).await?;
+        let mut heartbeat = Instant::now() + HEARTBEAT;
+        loop {
+            tokio::select! {
+                message = stream.receive() => {
+                    if let ToAgent::Roster { roster } = message? {
+                        self.offer(roster).await;
+                    }
+                    continue;
+                }
+                _ = changes.changed() => {}
+                () = sleep_until(heartbeat) => {}
+            }
+            let report = report(&changes.borrow_and_update());
+            stream.send(&ToManager::Report(Box::new(report))).await?;
+            heartbeat = Instant::now() + HEARTBEAT;
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! Which member gets a new connection, and what becomes of the open ones. It does no I/O.
+
+use std::{collections::BTreeMap, net::IpAddr, time::Duration};
+
+use tokio::{sync::watch, time::Instant};
+
+use crate::protocol::{ProxyReport, Roster};
+
+/// After an election, members pass their probes again within this time of each other.
+pub const CUT_GRACE: Duration = Duration::from_millis(300);
+pub const DRAIN_TIMEOUT: Duration = Duration::from_secs(3);
+/// Less than the way to another zone, and more than the noise within one.
+const NEARNESS_SLACK: Duration = Duration::from_micros(250);
+
+/// What becomes of the connections to one address.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fate {
+    Serve,
+    CutAt(Instant),
+    /// Each at a quiet moment.
+    DrainBy(Instant),
+}
+
+/// One address of a member.
+struct Route {
+    ready: bool,
+    connect_time: Option<Duration>,
+    /// Each connection holds a receiver, so their count is the load.
+    fate: watch::Sender<Fate>,
+}
+
+#[derive(Default)]
+pub struct State {
+    pub roster: Roster,
+    /// Why the last roster that was offered is not in force.
+    pub problem: Option<String>,
+    routes: BTreeMap<IpAddr, Route>,
+    /// Of addresses that have left the roster, while they have connections.
+    leaving: Vec<watch::Sender<Fate>>,
+}
+
+impl State {
+    pub fn addresses(&self) -> Vec<IpAddr> {
+        self.routes.keys().copied().collect()
+    }
+
+    pub fn report(&self) -> ProxyReport {
+        let is_ready = |address| self.routes.get(address).is_some_and(|route| route.ready);
+        let ready = self.roster.members.iter().filter(|(_, addresses)| addresses.iter().any(is_ready));
+        let ready = ready.map(|(name, _)| name.clone()).collect();
+        ProxyReport { roster: self.roster.clone(), draining: !self.leaving.is_empty(), ready }
+    }
+
+    /// Returns whether that ends the draining.
+    fn forget_drained(&mut self) -> bool {
+        let was_draining = !self.leaving.is_empty();
+        self.leaving.retain(|fate| fate.receiver_count() > 0);
+        was_draining && self.leaving.is_empty()
+    }
+}
+
+/// A connection's claim on an address. It is dropped after the sockets are closed.
+pub struct Lease {
+    pub address: IpAddr,
+    pub fate: watch::Receiver<Fate>,
+    /// Last, so that `fate` no longer counts when this is dropped.
+    _release: Release,
+}
+
+struct Release(Pool);
+
+impl Drop for Release {
+    fn drop(&mut self) {
+        self.0.0.send_if_modified(State::forget_drained);
+    }
+}
+
+#[derive(Clone)]
+pub struct Pool(watch::Sender<State>);
+
+impl Pool {
+    pub fn new(roster: Roster) -> Self {
+        let pool = Self(watch::Sender::default());
+        pool.follow(roster);
+        pool
+    }
+
+    /// Wakes for whatever changes a report.
+    pub fn subscribe(&self) -> watch::Receiver<State> {
+        self.0.subscribe()
+    }
+
+    pub fn set_problem(&self, problem: Option<String>) {
+        self.0.send_if_modified(|state| {
+            let changed = state.problem != problem;
+            if changed && let Some(problem) = &problem {
+                tracing::warn!("{problem}");
+            }
+            state.problem = problem;
+            changed
+        });
+    }
+
+    pub fn follow(&self, roster: Roster) {
+        if self.0.borrow().roster == roster {
+            return;
+        }
+        tracing::info!(number = roster.number, members = ?roster.members, "following a roster");
+        let now = Instant::now();
+        self.0.send_modify(|state| {
+            let mut old = std::mem::take(&mut state.routes);
+            for address in roster.members.values().flatten() {
+                let new = || Route { ready: false, connect_time: None, fate: watch::Sender::new(Fate::Serve) };
+                state.routes.entry(*address).or_insert_with(|| old.remove(address).unwrap_or_else(new));
+            }
+            for Route { fate, .. } in old.into_values() {
+                replace_serve(&fate, Fate::DrainBy(now + DRAIN_TIMEOUT));
+                state.leaving.push(fate);
+            }
+            // A restore is under way, and no client may carry on as if it were the same store.
+            if roster.members.is_empty() {
+                for fate in &state.leaving {
+                    fate.send_replace(Fate::CutAt(now));
+                }
+            }
+            state.forget_drained();
+            state.roster = roster;
+        });
+    }
+
+    /// Only a pass condemns the addresses that fail. While every probe fails, as in an election,
+    /// a client has nowhere better to go, and what it has sent may yet be answered.
+    pub fn passed(&self, address: IpAddr, connect_time: Duration) {
+        self.0.send_if_modified(|state| {
+            let Some(route) = state.routes.get_mut(&address) else { return false };
+            route.connect_time = Some(route.connect_time.map_or(connect_time, |old| smoothed(old, connect_time)));
+            let news = !std::mem::replace(&mut route.ready, true);
+            if news {
+                route.fate.send_replace(Fate::Serve);
+            }
+            for failing in state.routes.values().filter(|route| !route.ready) {
+                replace_serve(&failing.fate, Fate::CutAt(Instant::now() + CUT_GRACE));
+            }
+            news
+        });
+    }
+
+    pub fn failed(&self, address: IpAddr) {
+        self.0.send_if_modified(|state| {
+            state.routes.get_mut(&address).is_some_and(|route| std::mem::replace(&mut route.ready, false))
+        });
+    }
+
+    /// Of the ready members that are about as near as the nearest, the least loaded.
+    pub fn lease(&self, except: &[IpAddr]) -> Option<Lease> {
+        let state = self.0.borrow();
+        let offer = |addresses: &Vec<IpAddr>| {
+            let mut routes = addresses.iter().filter_map(|address| state.routes.get_key_value(address));
+            let load: usize = routes.clone().map(|(_, route)| route.fate.receiver_count()).sum();
+            let (address, route) = routes.find(|(address, route)| route.ready && !except.contains(address))?;
+            Some((load, route.connect_time?, *address, &route.fate))
+        };
+        let offers: Vec<_> = state.roster.members.values().filter_map(offer).collect();
+        let nearest = offers.iter().map(|(_, time, ..)| *time).min()?;
+        let near = offers.into_iter().filter(|(_, time, ..)| *time <= nearest * 3 / 2 + NEARNESS_SLACK);
+        let (_, _, address, fate) = near.min_by_key(|(load, time, ..)| (*load, *time))?;
+        Some(Lease { address, fate: fate.subscribe(), _release: Release(self.clone()) })
+    }
+}
+
+/// A deadline that is set already stands.
+fn replace_serve(fate: &watch::Sender<Fate>, end: Fate) {
+    if *fate.borrow() == Fate::Serve {
+        fate.send_replace(end);
+    }
+}
+
+/// A busy host only ever adds to a sample, so the estimate falls at once and rises slowly.
+fn smoothed(old: Duration, sample: Duration) -> Duration {
+    sample.min(old + old / 8)
+}

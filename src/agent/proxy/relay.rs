@@ -1,0 +1,114 @@
+//! Carrying the bytes of one connection, until it ends or has to.
+
+use std::{
+    cell::RefCell,
+    future::{pending, poll_fn},
+    io,
+    pin::Pin,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    task::{Context, Poll, ready},
+    time::Duration,
+};
+
+use tokio::{
+    io::{AsyncRead, AsyncWriteExt, ReadBuf},
+    net::{
+        TcpStream,
+        tcp::{ReadHalf, WriteHalf},
+    },
+    sync::watch,
+    time::{sleep, sleep_until, timeout_at},
+};
+
+use super::pool::Fate;
+
+/// TLS hides whether a request is open, but few take this long to be answered.
+pub const QUIET: Duration = Duration::from_millis(250);
+const BUFFER_BYTES: usize = 64 * 1024;
+
+thread_local! {
+    /// All connections share it, and one keeps bytes only while their receiver is behind.
+    static BUFFER: RefCell<Vec<u8>> = RefCell::new(vec![0; BUFFER_BYTES]);
+}
+
+/// What goes on in one direction.
+#[derive(Default)]
+pub struct Flow {
+    pub moved: AtomicBool,
+    pub stalled: AtomicBool,
+}
+
+pub async fn relay(mut client: TcpStream, mut member: TcpStream, fate: &mut watch::Receiver<Fate>) {
+    let flows = [Flow::default(), Flow::default()];
+    let ((from_client, to_client), (from_member, to_member)) = (client.split(), member.split());
+    let both =
+        async { tokio::try_join!(pump(from_client, to_member, &flows[0]), pump(from_member, to_client, &flows[1])) };
+    let finished = tokio::select! {
+        biased;
+        () = end(fate, &flows) => false,
+        result = both => result.is_ok(),
+    };
+    if !finished {
+        // The kernel must not deliver a request long after its client was told that it failed.
+        let _ = member.set_zero_linger();
+    }
+}
+
+/// Returns when the connection has to be closed.
+pub async fn end(fate: &mut watch::Receiver<Fate>, flows: &[Flow]) {
+    loop {
+        let current = *fate.borrow_and_update();
+        let due = async {
+            match current {
+                Fate::Serve => pending().await,
+                Fate::CutAt(time) => sleep_until(time).await,
+                Fate::DrainBy(time) => timeout_at(time, quiet(flows)).await.unwrap_or(()),
+            }
+        };
+        tokio::select! {
+            biased;
+            Ok(()) = fate.changed() => {}
+            () = due => return,
+        }
+    }
+}
+
+async fn quiet(flows: &[Flow]) {
+    loop {
+        flows.iter().for_each(|flow| flow.moved.store(false, Relaxed));
+        sleep(QUIET).await;
+        if !flows.iter().any(|flow| flow.moved.load(Relaxed) || flow.stalled.load(Relaxed)) {
+            return;
+        }
+    }
+}
+
+/// Passes the end of the stream on too, and leaves the other direction open.
+async fn pump(mut from: ReadHalf<'_>, mut to: WriteHalf<'_>, flow: &Flow) -> io::Result<()> {
+    while let Some(rest) = poll_fn(|context| pass_on(context, &mut from, &to)).await? {
+        if !rest.is_empty() {
+            flow.stalled.store(true, Relaxed);
+            to.write_all(&rest).await?;
+            flow.stalled.store(false, Relaxed);
+        }
+        flow.moved.store(true, Relaxed);
+    }
+    to.shutdown().await
+}
+
+/// Reads once. Returns what `to` did not take at once, or nothing at the end of the stream.
+fn pass_on(context: &mut Context, from: &mut ReadHalf, to: &WriteHalf) -> Poll<io::Result<Option<Vec<u8>>>> {
+    BUFFER.with_borrow_mut(|buffer| {
+        let mut buffer = ReadBuf::new(buffer);
+        ready!(Pin::new(from).poll_read(context, &mut buffer))?;
+        let bytes = buffer.filled();
+        if bytes.is_empty() {
+            return Poll::Ready(Ok(None));
+        }
+        let written = match to.try_write(bytes) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => 0,
+            other => other?,
+        };
+        Poll::Ready(Ok(Some(bytes[written..].to_vec())))
+    })
+}
