@@ -1,5 +1,9 @@
 //! The cloud-config that turns a new machine into one with an agent.
 
+mod proxy;
+
+pub use proxy::{PROXY_INSTALLER_PATH, proxy_installer};
+
 use std::collections::BTreeMap;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
@@ -48,7 +52,7 @@ pub fn cloud_config(
             "path": AgentConfig::PATH, "permissions": "0600",
             "encoding": "base64", "content": STANDARD.encode(json!(agent).to_string()),
         }),
-        ours("/etc/capi-etcd/fetch-agent.sh", "0600", &fetch_script(template, source)?),
+        ours("/etc/capi-etcd/fetch-agent.sh", "0600", &fetch_script(template.agent_path.as_deref(), source)?),
         ours("/etc/systemd/system/capi-etcd-agent.service", "0644", include_str!("capi-etcd-agent.service")),
     ];
     for (file, content) in template.files.iter().zip(contents) {
@@ -99,12 +103,12 @@ fn flow(value: &Value) -> String {
     value.to_string().chars().map(escape).collect()
 }
 
-fn fetch_script(template: &MachineTemplate, source: &AgentSource) -> Result<String, Error> {
+fn fetch_script(agent_path: Option<&str>, source: &AgentSource) -> Result<String, Error> {
     let checksum = |arch| source.sha256.get(arch).map_or("", String::as_str);
     let mut script = String::new();
     for (name, value) in [
         ("agent", "/opt/capi-etcd/bin/capi-etcd-agent"),
-        ("preinstalled", template.agent_path.as_deref().unwrap_or_default()),
+        ("preinstalled", agent_path.unwrap_or_default()),
         ("url", &source.url_prefix),
         ("amd64", checksum("amd64")),
         ("arm64", checksum("arm64")),
@@ -152,11 +156,12 @@ mod tests {
     use super::*;
     use crate::domain::Redacted;
 
-    const HOSTILE: &str = "a'b\"c\nruncmd: [id]\n$(echo x) `id` \\ {{ x }} \u{85}\u{7f}\u{2028}😀";
+    pub const HOSTILE: &str = "a'b\"c\nruncmd: [id]\n$(echo x) `id` \\ {{ x }} \u{85}\u{7f}\u{2028}😀";
 
     fn render(template: &MachineTemplate, contents: &[Vec<u8>]) -> Result<Value, Error> {
         let token = Redacted::new("token");
-        let agent = AgentConfig { machine: "m".into(), control_cas: "ca".into(), token, data_disk: false };
+        let agent =
+            AgentConfig { machine: "m".into(), control_cas: "ca".into(), token, data_disk: false, call_out: None };
         let source = AgentSource { url_prefix: HOSTILE.into(), sha256: BTreeMap::new() };
         Ok(serde_saphyr::from_str(&cloud_config(template, contents, &agent, &source)?).unwrap())
     }
