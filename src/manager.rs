@@ -1,8 +1,8 @@
 //! The manager process: flags, probes and leader election around the controller.
 
-use std::{net::SocketAddr, path::PathBuf, time::Duration};
+use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
-use axum::{Router, routing::get};
+use axum::{Router, http::uri::Authority, routing::get};
 use clap::Args;
 use kube::Client;
 use kube_lease_manager::LeaseManagerBuilder;
@@ -12,6 +12,7 @@ use crate::{
     bootstrap::AgentSource,
     controller::{self, Settings},
     domain::listed_checksum,
+    link::Switchboard,
 };
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -54,6 +55,18 @@ pub struct Flags {
     #[arg(long, default_value = "30s", value_parser = interval)]
     endpoint_resync: Duration,
 
+    /// HOST:PORT, at which agents and proxies call the manager, for machines that it has no route to
+    #[arg(long, env = "CAPI_ETCD_MANAGER_ADDRESS", value_parser = host_and_port)]
+    manager_address: Option<String>,
+
+    /// Where those calls are taken
+    #[arg(long, default_value = ":2382", value_parser = listen_address)]
+    listen_addr: ListenAddress,
+
+    /// The AWS provider's namespace, which holds the Secrets of its static identities
+    #[arg(long, env = "CAPI_ETCD_AWS_IDENTITY_NAMESPACE", default_value = "capa-system")]
+    aws_identity_namespace: String,
+
     /// This replica's name in the Lease and in Events
     #[arg(long, env = "POD_NAME")]
     pod_name: Option<String>,
@@ -70,6 +83,15 @@ struct ListenAddress(Vec<SocketAddr>);
 fn listen_address(text: &str) -> Result<ListenAddress, std::net::AddrParseError> {
     let hosts: &[_] = if text.starts_with(':') { &["[::]", "0.0.0.0"] } else { &[""] };
     hosts.iter().map(|host| format!("{host}{text}").parse()).collect::<Result<_, _>>().map(ListenAddress)
+}
+
+fn host_and_port(text: &str) -> Result<String, &'static str> {
+    let authority = text.trim().parse::<Authority>().ok();
+    let whole = |found: &Authority| found.port_u16() > Some(0) && !found.host().is_empty() && !text.contains('@');
+    authority
+        .filter(whole)
+        .map(|found| found.to_string())
+        .ok_or("it must be HOST:PORT, with an IPv6 address in brackets")
 }
 
 fn http_url(text: &str) -> Result<String, &'static str> {
@@ -89,6 +111,8 @@ pub enum Error {
     Checksums { path: PathBuf, source: std::io::Error },
     #[error("cannot serve --health-addr: {0}")]
     Health(std::io::Error),
+    #[error("cannot serve --listen-addr: {0}")]
+    Listen(std::io::Error),
     #[error("cannot listen for signals: {0}")]
     Signals(std::io::Error),
     #[error("cannot use the management cluster: {0}")]
@@ -121,8 +145,20 @@ impl Flags {
             etcd_url: format!("{}/{{version}}/etcd-{{version}}-linux-{{arch}}.tar.gz", base("etcd", ETCD_RELEASES)),
             endpoint_resync: self.endpoint_resync,
             instance: self.pod_name.clone(),
+            aws_identity_namespace: self.aws_identity_namespace.clone(),
+            switchboard: self.manager_address.clone().map(|address| Arc::new(Switchboard::new(address))),
         })
     }
+}
+
+/// Only the leader listens, so a machine that reaches another replica is refused at once and tries again.
+async fn work(client: Client, settings: Settings, address: ListenAddress) -> Result<(), Error> {
+    if let Some(switchboard) = settings.switchboard.clone() {
+        let listener = tokio::net::TcpListener::bind(&address.0[..]).await.map_err(Error::Listen)?;
+        tokio::spawn(switchboard.serve(listener));
+    }
+    controller::run(client, settings).await;
+    Ok(())
 }
 
 /// Returns on SIGTERM. Nothing needs to finish first: the manager may die after any write.
@@ -136,8 +172,7 @@ pub async fn run(flags: Flags) -> Result<(), Error> {
     tracing::info!(version = VERSION, "started");
 
     let Some(identity) = flags.pod_name.filter(|_| flags.leader_elect) else {
-        tokio::select! { () = controller::run(client, settings) => {}, _ = terminate.recv() => {} }
-        return Ok(());
+        return tokio::select! { result = work(client, settings, flags.listen_addr) => result, _ = terminate.recv() => Ok(()) };
     };
     let lease = LeaseManagerBuilder::new(client.clone(), LEASE)
         .with_namespace(flags.pod_namespace.unwrap_or_else(|| client.default_namespace().into()))
@@ -150,9 +185,12 @@ pub async fn run(flags: Flags) -> Result<(), Error> {
     let lead = async move {
         let _ = leading.wait_for(|leading| *leading).await;
         tracing::info!("leading");
-        tokio::select! { () = controller::run(client, settings) => {}, _ = leading.wait_for(|leading| !leading) => {} }
+        tokio::select! {
+            result = work(client, settings, flags.listen_addr) => result,
+            _ = leading.wait_for(|leading| !leading) => Err(Error::LeaseLost),
+        }
     };
-    let result = tokio::select! { () = lead => Err(Error::LeaseLost), _ = terminate.recv() => Ok(()) };
+    let result = tokio::select! { result = lead => result, _ = terminate.recv() => Ok(()) };
     // With its channel closed, the elector gives the lease up.
     let _ = tokio::time::timeout(RELEASE_TIMEOUT, elector).await;
     result

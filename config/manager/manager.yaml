@@ -59,6 +59,9 @@ spec:
           ports:
             - name: health
               containerPort: 9440
+            # Open only with --manager-address.
+            - name: calls
+              containerPort: 2382
           livenessProbe:
             httpGet:
               path: /healthz

@@ -25,6 +25,35 @@ impl ControlPlane {
         json!({"spec": {"kubeadmConfigSpec": {"clusterConfiguration": {"etcd": {"external": {"endpoints": endpoints}}}}}})
     }
 
+    /// The JSON patch that has each machine run a script from a Secret before kubeadm. It is empty
+    /// if they do already.
+    pub fn script_patch(&self, secret: &str, key: &str, default_path: &str) -> Vec<Value> {
+        let config = &self.0.data["spec"]["kubeadmConfigSpec"];
+        let source = json!({"secret": {"name": secret, "key": key}});
+        let path = items(&config["files"]).find(|file| file["contentFrom"] == source).and_then(|f| f["path"].as_str());
+        let file = json!({"path": default_path, "permissions": "0600", "contentFrom": source});
+        let mut patch = Vec::from_iter(path.is_none().then(|| self.append("/spec/kubeadmConfigSpec/files", file)));
+        let path = path.unwrap_or(default_path);
+        if !items(&config["preKubeadmCommands"]).filter_map(Value::as_str).any(|command| command.contains(path)) {
+            let command = format!("sh {}", shlex::try_quote(path).unwrap_or_default());
+            patch.push(self.append("/spec/kubeadmConfigSpec/preKubeadmCommands", command.into()));
+        }
+        patch
+    }
+
+    /// An operation that adds to a list, and makes it and its parents if need be. Unlike a merge
+    /// patch, it repeats nothing of the user's, which may be secret.
+    fn append(&self, list: &str, item: Value) -> Value {
+        let (mut path, mut value) = (format!("{list}/-"), item);
+        while let Some((parent, field)) =
+            path.rsplit_once('/').filter(|(parent, _)| self.0.data.pointer(parent).is_none())
+        {
+            value = if field == "-" { json!([value]) } else { json!({field: value}) };
+            path = parent.to_owned();
+        }
+        json!({"op": "add", "path": path, "value": value})
+    }
+
     pub fn is_initialized(&self) -> bool {
         self.0.data["status"]["initialization"]["controlPlaneInitialized"] == true
     }
@@ -41,5 +70,32 @@ impl ControlPlane {
 
     pub fn rollout_after(&self) -> Option<Timestamp> {
         self.0.data["spec"]["rollout"]["after"].as_str()?.parse().ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with_config(config: Value) -> ControlPlane {
+        ControlPlane(
+            DynamicObject::new("cp", &ControlPlane::resource()).data(json!({"spec": {"kubeadmConfigSpec": config}})),
+        )
+    }
+
+    #[test]
+    fn a_script_is_added_beside_what_the_user_has() {
+        let source = json!({"secret": {"name": "s", "key": "k"}});
+        let patch = with_config(json!({"preKubeadmCommands": ["login hush"]})).script_patch("s", "k", "/run.sh");
+        let file = json!({"path": "/run.sh", "permissions": "0600", "contentFrom": source});
+        let expected = json!([
+            {"op": "add", "path": "/spec/kubeadmConfigSpec/files", "value": [file]},
+            {"op": "add", "path": "/spec/kubeadmConfigSpec/preKubeadmCommands/-", "value": "sh /run.sh"},
+        ]);
+        assert_eq!(json!(patch), expected);
+
+        let own =
+            json!({"files": [{"path": "/own.sh", "contentFrom": source}], "preKubeadmCommands": ["bash /own.sh"]});
+        assert_eq!(json!(with_config(own).script_patch("s", "k", "/run.sh")), json!([]));
     }
 }

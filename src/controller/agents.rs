@@ -1,4 +1,4 @@
-//! The links of every EtcdCluster.
+//! The links of every EtcdCluster, to its agents or to its proxies.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -13,6 +13,7 @@ use crate::{
     link::{Expect, Link, Target},
     pki::Authority,
     plan,
+    protocol::Caller,
 };
 
 /// Lets a manager that has just started hear its agents before it judges them.
@@ -36,24 +37,34 @@ impl Agents {
         machines: &BTreeMap<String, plan::Machine>,
         control_ca: &Arc<Authority>,
     ) -> Links {
+        let live = state.ledger.machines.iter().filter(|(_, record)| record.role.is_live());
+        let targets = live.map(|(name, record)| {
+            let current = machines.get(name).map(|machine| &machine.addresses).filter(|found| !found.is_empty());
+            let target = Target {
+                program: "agent",
+                addresses: current.unwrap_or(&record.addresses).clone(),
+                calls: scope.calls(state, [Caller::Agent(name.clone())]),
+                expect: state.pins.get(name).cloned().map_or_else(|| Expect::Token(state.token(name)), Expect::Key),
+                control_ca: control_ca.clone(),
+            };
+            (name.clone(), target)
+        });
+        self.keep(scope, targets.collect()).await
+    }
+
+    /// Closes every other link of this EtcdCluster.
+    pub async fn keep(&self, scope: &Scope<'_>, targets: BTreeMap<String, Target>) -> Links {
         let before = lock(&self.0).get(&scope.key).cloned();
         let mut links = Links::new();
-        for (name, record) in state.ledger.machines.iter().filter(|(_, record)| record.role.is_live()) {
-            let current = machines.get(name).map(|machine| &machine.addresses).filter(|found| !found.is_empty());
-            let addresses = current.unwrap_or(&record.addresses).clone();
-            if addresses.is_empty() {
-                continue;
-            }
-            let expect = state.pins.get(name).cloned().map_or_else(|| Expect::Token(state.token(name)), Expect::Key);
-            let target = Target { addresses, expect, control_ca: control_ca.clone() };
-            let link = match before.as_ref().and_then(|links| links.get(name)) {
+        for (name, target) in targets.into_iter().filter(|(_, target)| !target.addresses.is_empty()) {
+            let link = match before.as_ref().and_then(|links| links.get(&name)) {
                 Some(link) => {
                     link.retarget(target);
                     link.clone()
                 }
                 None => Link::open(target, scope.context.watches.trigger(&scope.key)),
             };
-            links.insert(name.clone(), link);
+            links.insert(name, link);
         }
         lock(&self.0).insert(scope.key.clone(), links.clone());
         if before.is_none() {

@@ -17,7 +17,7 @@ use crate::{
     bootstrap,
     capi::{Cluster, clone_template, contract_resource},
     plan::Template,
-    protocol::AgentConfig,
+    protocol::{AgentConfig, CallOut},
 };
 
 /// Everything that a new machine is made from, read and checked before one is planned.
@@ -27,6 +27,7 @@ pub struct Blueprint<'a> {
     infra: ApiResource,
     contents: Vec<Vec<u8>>,
     control_cas: String,
+    call_out: Option<CallOut>,
 }
 
 impl<'a> Blueprint<'a> {
@@ -34,6 +35,7 @@ impl<'a> Blueprint<'a> {
         scope: &'a Scope<'a>,
         secrets: &mut Secrets<'_>,
         cluster: &Cluster,
+        state: &State,
         made_from: &Template,
         control_cas: String,
     ) -> Result<Self, Error> {
@@ -64,7 +66,7 @@ impl<'a> Blueprint<'a> {
             merge(&templates, name, json!({"metadata": metadata})).await?;
         }
         let contents = contents(scope, secrets).await?;
-        let blueprint = Self { scope, template, infra, contents, control_cas };
+        let blueprint = Self { scope, template, infra, contents, control_cas, call_out: scope.call_out(state) };
         // With the longest name and token there can be.
         blueprint.cloud_config(&"m".repeat(63), crate::domain::Redacted::new("t".repeat(64)))?;
         if !cluster.is_provisioned() {
@@ -78,8 +80,8 @@ impl<'a> Blueprint<'a> {
 
     fn cloud_config(&self, machine: &str, token: crate::domain::Redacted) -> Result<String, Error> {
         let template = &self.scope.etcd.spec.machine_template;
-        let (machine, control_cas) = (machine.to_owned(), self.control_cas.clone());
-        let agent = AgentConfig { machine, control_cas, token, data_disk: template.data_disk.is_some() };
+        let (machine, control_cas, call_out) = (machine.to_owned(), self.control_cas.clone(), self.call_out.clone());
+        let agent = AgentConfig { machine, control_cas, token, data_disk: template.data_disk.is_some(), call_out };
         bootstrap::cloud_config(template, &self.contents, &agent, &self.scope.context.settings.agent)
             .map_err(|error| halted("BootstrapDataInvalid", error.to_string()))
     }

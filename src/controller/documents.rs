@@ -75,6 +75,7 @@ pub fn changed(
             verify: shared.verify.clone(),
             epoch: state.ledger.epoch,
             pins: state.pins.clone(),
+            call_out: scope.call_out(state),
             backups: shared.backups.clone(),
             seed_access: record.order.seed.as_ref().map(|_| shared.seed_access.clone()).unwrap_or_default(),
         };
@@ -108,7 +109,7 @@ fn credentials(
     for (leaf, request) in session.requests.iter() {
         let (ca, profile) = match leaf {
             Leaf::Server => {
-                let names = [spec.endpoint.dns.canonical_name(), peer_name(machine), "localhost".into()];
+                let names = [spec.endpoint.names(), vec![peer_name(machine), "localhost".into()]].concat();
                 let loopback = [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()];
                 (Ca::Main, server(machine, &names, record.addresses.iter().copied().chain(loopback).collect()))
             }

@@ -12,12 +12,14 @@ use super::{
     state::State,
     status::{self, Summary, Verdict},
     watches::Link,
+    wiring,
 };
 use crate::{
     api::{
-        Role, Wiring,
+        Role,
         names::{annotation, condition, secret},
     },
+    bootstrap::PROXY_INSTALLER_PATH,
     capi::{Cluster, ControlPlane},
     domain::{Redacted, sha256_hex},
     pki::{self, KeyedCertificate, Profile},
@@ -43,6 +45,7 @@ impl<'a> Handover<'a> {
         let mut names = Vec::new();
         if !state.ledger.published {
             names.push(secret::connection(&scope.name));
+            names.extend(scope.etcd.spec.endpoint.is_proxied().then(|| secret::proxy(&scope.name)));
         }
         if scope.etcd.spec.role == Role::ControlPlane {
             if let Some(reference) = cluster.control_plane().filter(|r| r.kind == ControlPlane::KIND) {
@@ -199,23 +202,23 @@ impl<'a> Handover<'a> {
                 ),
             )));
         };
-        let (name, urls) = (control_plane.0.name_any(), scope.etcd.spec.endpoint.urls());
-        if control_plane.endpoints().as_ref() != Some(&urls) {
-            let patch = ControlPlane::endpoints_patch(&urls);
-            if scope.etcd.spec.control_plane_wiring == Wiring::Verify {
-                let command = format!(
-                    "kubectl patch kubeadmcontrolplane -n {} {name} --type merge -p '{patch}'",
-                    scope.namespace
-                );
-                return Ok(Some((
-                    "EndpointsDiffer",
-                    format!(
-                        "KubeadmControlPlane {name} lists other etcd endpoints; change its source to match, or run: {command}"
-                    ),
-                )));
+        let (name, endpoint) = (control_plane.0.name_any(), &scope.etcd.spec.endpoint);
+        let script = control_plane.script_patch(&secret::proxy(&scope.name), secret::PROXY_KEY, PROXY_INSTALLER_PATH);
+        let mut changes = Vec::new();
+        // The proxy comes first: a machine made in between must be able to use the endpoints.
+        if endpoint.is_proxied() && !script.is_empty() {
+            changes.push(("ProxyMissing", "does not install the proxy", "added the proxy to", script.into()));
+        }
+        if control_plane.endpoints() != Some(endpoint.urls()) {
+            let patch = ControlPlane::endpoints_patch(&endpoint.urls());
+            changes.push(("EndpointsDiffer", "lists other etcd endpoints", "set the etcd endpoints of", patch));
+        }
+        for (reason, complaint, done, patch) in changes {
+            let wiring = scope.etcd.spec.control_plane_wiring;
+            if let Some(message) = wiring::wire(&scope.context.client, control_plane, wiring, complaint, patch).await? {
+                return Ok(Some((reason, message)));
             }
-            merge(&scope.api(&ControlPlane::resource()), &name, patch).await?;
-            scope.note("ControlPlaneWired", format!("set the etcd endpoints of KubeadmControlPlane {name}"));
+            scope.note("ControlPlaneWired", format!("{done} KubeadmControlPlane {name}"));
         }
         Ok((!state.ledger.published).then(|| {
             ("WaitingForStore", "the control plane is held until a read has gone through the endpoint".into())

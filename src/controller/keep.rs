@@ -6,10 +6,10 @@ use super::{
     RETRY_AFTER_ERROR,
     agents::Links,
     backups,
-    balancer::Balancer,
     blueprint::Blueprint,
     documents::{self, Sessions, Shared},
     error::{Error, Obstacle, contained},
+    front::Front,
     handover::Handover,
     intent,
     keyring::Keyring,
@@ -46,10 +46,10 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
 
     // Observe.
     let handover = Handover::observe(scope, secrets, cluster, &state).await?;
-    let balancer = Balancer::locate(scope, secrets, cluster, &mut state).await?;
+    let front = Front::locate(scope, secrets, cluster, &keyring, &mut state).await?;
     let template = intent::template(&scope.etcd.spec.machine_template);
     let control_cas = keyring.bundle(&state.trust, Ca::Control);
-    let blueprint = contained(Blueprint::load(scope, secrets, cluster, &template, control_cas).await)?;
+    let blueprint = contained(Blueprint::load(scope, secrets, cluster, &state, &template, control_cas).await)?;
     let facts = machines::observe(scope, &machines, &state.ledger).await?;
     let remains = machines::remains(scope, secrets, &machines, &state.ledger).await?;
     let links = context.agents.connect(scope, &state, &facts, keyring.signer(&state.trust, Ca::Control)?).await;
@@ -76,11 +76,11 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
         machines: facts,
         remains,
         agents: sessions.iter().map(|(name, session)| (name.clone(), session.clone().map(|s| s.report))).collect(),
-        endpoint: balancer.observe(&state),
+        endpoint: front.observe(&state),
         cannot_provision: (unwanted.clone())
             .or(blueprint.as_ref().err().cloned())
-            .or(balancer.cannot_provision(&state).filter(|_| is_new)),
-        cannot_found: unwanted.clone().or(balancer.cannot_found(&state)),
+            .or(front.cannot_provision(&state).filter(|_| is_new)),
+        cannot_found: unwanted.clone().or(front.cannot_found(&state)),
         witness: context.witnesses.ask(scope, secrets, &state, &sessions).await?,
     };
 
@@ -90,10 +90,15 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
     let wanted_backups = requests.backups().chain(plan.backup.clone()).collect();
     let (backups, backup_obstacle) = backups::settings(scope, secrets, &state, &sessions, wanted_backups).await?;
     let seed_access = requests.seed_access(scope, secrets, &state).await?;
-    let shared = Shared { verify: balancer.urls_to_verify(&state), backups, seed_access };
+    let verifying = !state.ledger.published && front.can_be_verified(&state);
+    let shared =
+        Shared { verify: if verifying { scope.etcd.spec.endpoint.urls() } else { Vec::new() }, backups, seed_access };
     // Until a takeover is through, the ledger is no guide to what agents or the endpoint should do.
     let is_sure = state.ledger.takeover.sources.is_empty();
     let recipients = if is_sure { &sessions } else { &Sessions::new() };
+    if is_sure {
+        front.aim(&mut state, plan.view.is_some());
+    }
     let changed = documents::changed(scope, &mut state, &keyring, recipients, &shared, summary)?;
     let lagging_member = documents::laggard(&state, &intent.process.trust, &sessions, &changed);
     state.save(scope, secrets).await?;
@@ -106,7 +111,7 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
         }
     }
     if is_sure && unwanted.is_none() {
-        balancer.drive(&state, summary);
+        front.drive(secrets, &state, summary).await?;
     }
     let mut failure = None;
     for step in &plan.steps {
@@ -117,7 +122,8 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
     // Report and publish.
     summary.describe(scope, &intent, &seen, &plan, failure);
     backups::describe(scope, &sessions, backup_obstacle, summary);
-    let laggard = lagging_member.or(handover.publish(secrets, &keyring, &mut state, summary).await?);
+    let laggard =
+        lagging_member.or(handover.publish(secrets, &keyring, &mut state, summary).await?).or(front.laggard(&state));
     rotation::rotate(scope, secrets, &mut keyring, &mut state, laggard, summary).await?;
     state.save(scope, secrets).await?;
     if let Some((reason, message)) = secrets.endangered() {

@@ -4,19 +4,19 @@
 //! a cached Machine or state Secret that is a moment old can make the same decision twice.
 
 mod agents;
+mod aws_site;
 mod backups;
-mod balancer;
 mod blueprint;
 mod consumers;
 mod documents;
 mod error;
+mod front;
 mod handover;
 mod intent;
 mod keep;
 mod keyring;
 mod last_backup;
 mod machines;
-mod passes;
 mod reconcile;
 mod requests;
 mod rotation;
@@ -29,6 +29,7 @@ mod stored_formats;
 mod takeover;
 mod teardown;
 mod watches;
+mod wiring;
 mod witnesses;
 
 use std::{sync::Arc, time::Duration};
@@ -46,7 +47,7 @@ use kube::{
     },
 };
 
-use crate::{api::EtcdCluster, bootstrap::AgentSource, capi::WATCH_LABEL};
+use crate::{api::EtcdCluster, bootstrap::AgentSource, capi::WATCH_LABEL, link::Switchboard};
 
 const MANAGER: &str = "capi-etcd-manager";
 const RETRY_AFTER_ERROR: Duration = Duration::from_secs(3);
@@ -63,6 +64,10 @@ pub struct Settings {
     pub etcd_url: String,
     pub endpoint_resync: Duration,
     pub instance: Option<String>,
+    /// Where the Secrets of the AWS provider's static identities are.
+    pub aws_identity_namespace: String,
+    /// Takes the calls of machines, if the manager has an address.
+    pub switchboard: Option<Arc<Switchboard>>,
 }
 
 struct Context {
@@ -71,7 +76,8 @@ struct Context {
     events: Recorder,
     watches: watches::Watches,
     agents: agents::Agents,
-    passes: passes::Passes,
+    proxies: agents::Agents,
+    passes: front::Passes,
     witnesses: witnesses::Witnesses,
 }
 
@@ -79,6 +85,7 @@ impl Context {
     /// Lets go of everything that is held in memory for one EtcdCluster.
     fn forget(&self, key: &Key) {
         self.agents.forget(key);
+        self.proxies.forget(key);
         self.passes.forget(key);
         self.witnesses.forget(key);
         self.watches.forget(key);
@@ -101,7 +108,8 @@ pub async fn run(client: Client, settings: Settings) {
         events: Recorder::new(client.clone(), reporter),
         agents: agents::Agents::default(),
         witnesses: witnesses::Witnesses::default(),
-        passes: passes::Passes::new().await,
+        proxies: agents::Agents::default(),
+        passes: front::Passes::new(client.clone()).await,
         client,
         settings,
         watches,

@@ -60,6 +60,7 @@ async fn dispatch(scope: &Scope<'_>, summary: &mut Summary) -> Result<(), Error>
     let cluster = scope.api(&core_resource("Cluster")).get_opt(name).await?.map(Cluster);
     if scope.etcd.annotations().contains_key(PAUSED) || cluster.as_ref().is_some_and(Cluster::is_paused) {
         scope.context.agents.forget(&scope.key);
+        scope.context.proxies.forget(&scope.key);
         scope.context.passes.forget(&scope.key);
         summary.set(condition::PAUSED, true, "Paused", "the EtcdCluster or its Cluster is paused");
         return Ok(());

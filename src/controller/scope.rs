@@ -12,11 +12,13 @@ use kube::{
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Context, Key, MANAGER, error::Error};
+use super::{Context, Key, MANAGER, error::Error, state::State};
 use crate::{
     api::{EtcdCluster, names},
     capi::{self, CLUSTER_LABEL, Cluster, WATCH_LABEL},
+    link::Calls,
     plan::Note,
+    protocol::{Call, CallOut, Caller},
 };
 
 /// The API server's limit on an Event's note.
@@ -62,6 +64,18 @@ impl Scope<'_> {
             owner_references: self.etcd.controller_owner_ref(&()).map(|owner| vec![owner]),
             ..ObjectMeta::default()
         }
+    }
+
+    /// Where the store's agents and proxies call, if the manager has an address.
+    pub fn call_out(&self, state: &State) -> Option<CallOut> {
+        let switchboard = self.context.settings.switchboard.as_ref()?;
+        Some(CallOut { manager: switchboard.address.clone(), store: state.ledger.instance.clone() })
+    }
+
+    pub fn calls(&self, state: &State, callers: impl IntoIterator<Item = Caller>) -> Option<Calls> {
+        let switchboard = self.context.settings.switchboard.clone()?;
+        let call = |caller| Call { store: state.ledger.instance.clone(), caller };
+        Some(Calls { switchboard, expected: callers.into_iter().map(call).collect() })
     }
 
     /// By name, since a move or a restore changes UIDs.

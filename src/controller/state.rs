@@ -12,13 +12,17 @@ use super::{
     secrets::{self, Kind, Secrets},
 };
 use crate::{
-    api::names::{annotation, secret},
+    api::{
+        AwsIdentityRef,
+        names::{annotation, secret},
+    },
     domain::Redacted,
     pki,
     plan::{
         Ledger,
         rotation::{Ca, Trust},
     },
+    protocol::Roster,
 };
 
 const KEY: &str = "state.json";
@@ -36,10 +40,18 @@ pub struct State {
     pub trust: Trust,
     /// The fingerprint of each enrolled machine's key. Having one spends the machine's token.
     pub pins: BTreeMap<String, String>,
-    /// Set before anything is made in the cloud, and cleared once all of it is gone.
+    /// Set before any record or balancer is made, and cleared once all of it is gone.
     pub claim: Option<Claim>,
     /// The user's Secret with the cloud's credentials, which a finalizer of ours holds.
     pub held_credentials: Option<String>,
+    /// The same for DNS, where that has a Secret of its own.
+    pub held_dns_credentials: Option<String>,
+    /// Without a balancer, the machine that each published name points at.
+    #[serde(default)]
+    pub pointers: BTreeMap<String, String>,
+    /// What proxies are told.
+    #[serde(default)]
+    pub roster: Roster,
     /// Whether deletion has taken its last backup, or has found that it cannot.
     #[serde(default)]
     pub last_backup_settled: bool,
@@ -49,11 +61,18 @@ pub struct State {
     pub handouts: Vec<Handout>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Claim {
+    /// Empty without an NLB.
     pub region: String,
+    /// Empty without Route 53.
     pub hosted_zone_id: String,
+    /// The AWSCluster's identity, which removal needs even if the AWSCluster is gone.
+    pub cluster_identity: Option<AwsIdentityRef>,
+    /// False for an endpoint that was made as the manager, which therefore keeps acting for it.
+    #[serde(default)]
+    pub follows_cluster: bool,
 }
 
 fn random_hex<const BYTES: usize>() -> Result<String, Error> {
@@ -113,6 +132,9 @@ impl State {
             last_backup_settled: false,
             unserved_since: None,
             held_credentials: None,
+            held_dns_credentials: None,
+            pointers: BTreeMap::new(),
+            roster: Roster::default(),
             handouts: Vec::new(),
         };
         state.save(scope, secrets).await?;

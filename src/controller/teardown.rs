@@ -7,10 +7,8 @@ use kube::{ResourceExt, api::ListParams};
 use serde_json::json;
 
 use super::{
-    balancer,
     error::{Error, contained, halted, unless_gone},
-    last_backup, machines,
-    passes::{Job, Outcome},
+    front, last_backup, machines,
     scope::{Scope, merge},
     secrets::Secrets,
     state::State,
@@ -110,28 +108,22 @@ async fn dismantle(
         return Ok(Some(stage));
     }
     scope.context.agents.forget(&scope.key);
+    scope.context.proxies.forget(&scope.key);
     if let Some(state) = &mut state
-        && let Some(claim) = state.claim.clone()
         && scope.annotation(annotation::ABANDON_ENDPOINT) != "true"
+        && let Some(stage) = front::remove(scope, secrets, state).await?
     {
-        let job = Job::Remove(balancer::site(scope, secrets, state, claim).await?);
-        let result = scope.context.passes.result(&scope.key, &job);
-        if result != Some(Ok(Outcome::Removed)) {
-            scope.context.passes.drive(scope, job);
-            let cause = result.and_then(Result::err).map(|error| format!(": {error}")).unwrap_or_default();
-            return Ok(Some(format!("removing the balancer and its DNS name{cause}")));
-        }
-        state.claim = None;
-        state.save(scope, secrets).await?;
+        return Ok(Some(stage));
     }
-    if let Some(state) = &mut state {
-        balancer::hold_credentials(scope, secrets, state, None).await?;
-    }
+    front::release_secrets(scope, secrets, state.as_mut()).await?;
     summary.set(condition::ENDPOINT_READY, false, "Deleting", "");
 
     let ledger = state.as_ref().map(|state| &state.ledger);
     let machines = machines::list(scope, ledger).await?;
-    if ledger.is_none() && machines.values().any(|machine| !machine.is_deleting()) {
+    if ledger.is_none()
+        && !scope.etcd.spec.endpoint.is_proxied()
+        && machines.values().any(|machine| !machine.is_deleting())
+    {
         scope.warn(
             "EndpointLeftBehind",
             "without the state Secret the balancer and DNS name cannot be proved ours, and are left".into(),
@@ -151,9 +143,7 @@ async fn dismantle(
 }
 
 async fn release(scope: &Scope<'_>, secrets: &mut Secrets<'_>) -> Result<(), Error> {
-    if let Some(name) = &scope.etcd.spec.endpoint.load_balancer.aws.credentials_secret_name {
-        secrets.hold(name, false).await?;
-    }
+    front::release_secrets(scope, secrets, None).await?;
     let others: Vec<_> = scope.etcd.finalizers().iter().filter(|finalizer| *finalizer != FINALIZER).collect();
     if others.len() != scope.etcd.finalizers().len() {
         let metadata = json!({"resourceVersion": scope.etcd.resource_version(), "finalizers": others});

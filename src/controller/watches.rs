@@ -43,7 +43,7 @@ pub struct Watches {
     triggers: UnboundedSender<Key>,
     /// The Cluster of each EtcdCluster that has been reconciled.
     clusters: Arc<Mutex<HashMap<Key, String>>>,
-    started: Arc<Mutex<HashSet<(String, String)>>>,
+    started: Arc<Mutex<HashSet<(String, &'static str)>>>,
 }
 
 impl Watches {
@@ -73,13 +73,23 @@ impl Watches {
 
     /// Starts once for each kind, since most are known only when an EtcdCluster names them.
     pub fn watch(&self, resource: &ApiResource, link: Link) {
-        if !lock(&self.started).insert((resource.api_version.clone(), resource.kind.clone())) {
+        let selector = match link {
+            Link::Ours => NAME_LABEL,
+            Link::OfCluster => "",
+        };
+        self.watch_selected(resource, selector, link);
+    }
+
+    /// Those of a Cluster's other Machines that have `label`.
+    pub fn watch_cluster_machines(&self, label: &'static str) {
+        self.watch_selected(&core_resource("Machine"), label, Link::OfCluster);
+    }
+
+    fn watch_selected(&self, resource: &ApiResource, selector: &'static str, link: Link) {
+        if !lock(&self.started).insert((format!("{}/{}", resource.api_version, resource.kind), selector)) {
             return;
         }
-        let config = match link {
-            Link::Ours => watcher::Config::default().labels(NAME_LABEL),
-            Link::OfCluster => watcher::Config::default(),
-        };
+        let config = watcher::Config::default().labels(selector);
         let (watches, kind) = (self.clone(), resource.kind.clone());
         self.spawn(resource, config, move |object: Metadata| watches.notify(&object, &kind, link));
     }

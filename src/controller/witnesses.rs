@@ -110,7 +110,10 @@ fn inquire(probes: Vec<Probe>, notify: impl Fn() + Send + 'static) -> Inquiry {
 
 async fn probes(scope: &Scope<'_>, secrets: &mut Secrets<'_>, state: &State) -> Result<Vec<Probe>, Error> {
     let mut probes = Vec::new();
-    if let Some(connection) = secrets.get(&secret::connection(&scope.name)).await? {
+    // The proxy's address means nothing in the management cluster.
+    if !scope.etcd.spec.endpoint.is_proxied()
+        && let Some(connection) = secrets.get(&secret::connection(&scope.name)).await?
+    {
         let part = |key| secrets::text(connection, key).unwrap_or_default().to_owned();
         probes.extend(scope.etcd.spec.endpoint.urls().into_iter().map(|server| Probe {
             server,

@@ -19,7 +19,7 @@ pub enum DnsSite {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum BalancerSite {
-    Aws(aws::BalancerSite),
+    Aws(Box<aws::BalancerSite>),
     Service(Box<service::Site>),
 }
 

@@ -6,8 +6,11 @@
 pub mod aws;
 mod backends;
 pub mod external_dns;
+mod name_server;
+mod object;
 mod ownership;
 mod pass;
+mod resolver;
 pub mod rfc2136;
 pub mod service;
 
@@ -68,6 +71,11 @@ trait Dns: Send + Sync {
     /// why clients may not see that yet, if so.
     async fn ensure(&self, records: &Records) -> Result<Option<String>, Error>;
 
+    /// A doubt about records that are in place, which holds nothing up.
+    async fn advice(&self) -> Option<String> {
+        None
+    }
+
     /// True once no record of ours is left. Foreign ones are left alone.
     async fn remove(&self, balancer: Option<&Destination>) -> Result<bool, Error>;
 }
@@ -92,6 +100,7 @@ pub struct Observed {
     pub pending: Option<String>,
     /// A failure that leaves the two sets below true, such as of the DNS in front of a balancer.
     pub trouble: Option<Error>,
+    pub advice: Option<String>,
     /// Targets that may still hold connections, draining ones included.
     pub registered: BTreeSet<IpAddr>,
     pub healthy: BTreeSet<IpAddr>,

@@ -33,13 +33,21 @@ impl Pass<'_> {
     }
 
     pub async fn ensure(&self, targets: &Targets) -> Result<Observed, Error> {
-        let Some(balancer) = &self.balancer else {
-            let pending = if targets.records.is_empty() { None } else { self.dns.ensure(&targets.records).await? };
-            let (registered, healthy) = (targets.addresses.clone(), targets.addresses.clone());
-            return Ok(Observed { pending, trouble: None, registered, healthy });
+        let observed = match &self.balancer {
+            Some(balancer) => self.ensure_balanced(balancer.as_ref(), &targets.addresses).await?,
+            None => Observed {
+                pending: if targets.records.is_empty() { None } else { self.dns.ensure(&targets.records).await? },
+                registered: targets.addresses.clone(),
+                healthy: targets.addresses.clone(),
+                ..Observed::default()
+            },
         };
-        // Targets come first, so that trouble with DNS never holds up a membership change.
-        let (mut observed, destination) = balancer.ensure(&targets.addresses).await?;
+        Ok(Observed { advice: self.dns.advice().await, ..observed })
+    }
+
+    /// Targets come first, so that trouble with DNS never holds up a membership change.
+    async fn ensure_balanced(&self, balancer: &dyn Balancer, targets: &BTreeSet<IpAddr>) -> Result<Observed, Error> {
+        let (mut observed, destination) = balancer.ensure(targets).await?;
         if let Some(destination) = destination {
             let records = self.names.all.iter().map(|name| (name.clone(), destination.clone())).collect();
             match self.dns.ensure(&records).await {

@@ -1,6 +1,11 @@
 //! Reaching an agent, and enrolment.
 
-use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    io,
+    net::{IpAddr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
 
 use futures::{StreamExt, stream::FuturesUnordered};
 use jiff::{SignedDuration, Timestamp};
@@ -11,24 +16,27 @@ use super::{Expect, Session, Target};
 use crate::{
     domain::{ports, with_causes},
     pki::Profile,
-    protocol::{Channel, ToManager, tls, verify_proof},
+    protocol::{Channel, MAX_MESSAGE_BYTES, ToManager, tls, verify_proof},
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 /// A certificate is made for each connection. It lasts this long for the sake of wrong clocks.
 const CERTIFICATE_VALIDITY: SignedDuration = SignedDuration::from_hours(24);
+/// Room for the greeting of an agent that has no document yet, or of a proxy.
+const MAX_UNPROVED_BYTES: usize = 32 * 1024;
 
 pub type Stream = Channel<TlsStream<TcpStream>>;
+pub type Greeted = (Stream, Session);
 
 /// Tries every address at once. The error is the most telling one.
-pub async fn dial(target: &Target) -> Result<(Stream, Session), String> {
+pub async fn dial(target: &Target) -> Result<Greeted, String> {
+    let program = target.program;
     let attempts = target.addresses.iter().enumerate().map(|(rank, address)| async move {
         let address = SocketAddr::new(*address, ports::AGENT);
-        let stream = connect(address).await.map_err(|message| (true, rank, message))?;
-        let greeting = timeout(HANDSHAKE_TIMEOUT, greet(target, address, stream)).await;
-        let greeting = greeting.unwrap_or_else(|_| Err("it does not answer".into()));
-        greeting.map_err(|cause| (false, rank, format!("its agent at {address} is refused: {cause}")))
+        let stream = connect(program, address).await.map_err(|message| (true, rank, message))?;
+        let greeting = greet(target, address.ip(), stream).await;
+        greeting.map_err(|cause| (false, rank, format!("its {program} at {address} is refused: {cause}")))
     });
     let mut attempts: FuturesUnordered<_> = attempts.collect();
     let mut failures = Vec::new();
@@ -41,25 +49,31 @@ pub async fn dial(target: &Target) -> Result<(Stream, Session), String> {
     Err(failures.into_iter().min().map_or("it has no address".into(), |(_, _, message)| message))
 }
 
-async fn connect(address: SocketAddr) -> Result<TcpStream, String> {
+async fn connect(program: &str, address: SocketAddr) -> Result<TcpStream, String> {
     let advice = match timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await {
         Ok(Ok(stream)) => return Ok(stream),
         Ok(Err(error)) if error.kind() == io::ErrorKind::ConnectionRefused => {
-            "nothing listens there; if that lasts, see `journalctl -u capi-etcd-agent` on the machine"
+            &format!("nothing listens there; if that lasts, see `journalctl -u capi-etcd-{program}` on the machine")
         }
         _ => "if the machine is up, open that port to the management cluster",
     };
-    Err(format!("its agent is unreachable at {address}; {advice}"))
+    Err(format!("its {program} is unreachable at {address}; {advice}"))
 }
 
-async fn greet(target: &Target, address: SocketAddr, stream: TcpStream) -> Result<(Stream, Session), String> {
+/// The same whichever side has opened the connection.
+pub async fn greet(target: &Target, address: IpAddr, stream: TcpStream) -> Result<Greeted, String> {
+    let greeting = timeout(HANDSHAKE_TIMEOUT, handshake(target, address, stream)).await;
+    greeting.unwrap_or_else(|_| Err("it does not answer".into()))
+}
+
+async fn handshake(target: &Target, address: IpAddr, stream: TcpStream) -> Result<Greeted, String> {
     let text = |error: &dyn std::error::Error| with_causes(error);
     stream.set_nodelay(true).map_err(|e| text(&e))?;
     let profile = Profile::client("capi-etcd-manager", CERTIFICATE_VALIDITY);
     let pair = target.control_ca.issue(&profile, Timestamp::now()).map_err(|e| text(&e))?;
     let config = tls::manager_config(&pair.certificate, pair.key.expose()).map_err(|e| text(&e))?;
     let connector = TlsConnector::from(Arc::new(config));
-    let stream = connector.connect(address.ip().into(), stream).await.map_err(|e| text(&e))?;
+    let stream = connector.connect(address.into(), stream).await.map_err(|e| text(&e))?;
     let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
     let key = tls::key_fingerprint(certificate.ok_or("it shows no certificate")?).map_err(|e| text(&e))?;
     if matches!(&target.expect, Expect::Key(pinned) if *pinned != key) {
@@ -67,6 +81,9 @@ async fn greet(target: &Target, address: SocketAddr, stream: TcpStream) -> Resul
     }
 
     let mut channel = Channel::new(stream);
+    if matches!(target.expect, Expect::Token(_)) {
+        channel.limit_messages(MAX_UNPROVED_BYTES);
+    }
     let ToManager::Hello(hello) = channel.receive().await.map_err(|e| text(&e))? else {
         return Err("it did not greet".into());
     };
@@ -75,6 +92,7 @@ async fn greet(target: &Target, address: SocketAddr, stream: TcpStream) -> Resul
     {
         return Err("it did not prove this machine's enrolment token".into());
     }
+    channel.limit_messages(MAX_MESSAGE_BYTES);
     let (requests, desired) = (Arc::new(hello.requests), hello.desired.map(Arc::new));
     Ok((channel, Session { key, requests, desired, report: hello.report, refusal: None }))
 }

@@ -1,8 +1,11 @@
-//! The manager's streams to agents: one task for each machine, which dials, checks who answers and
-//! keeps the latest report.
+//! The manager's streams to agents and proxies: one task for each machine, which dials or takes a
+//! call, checks who is there and keeps the latest report.
 
 mod dial;
 mod stream;
+mod switchboard;
+
+pub use switchboard::{Calls, Switchboard};
 
 use std::{collections::BTreeMap, net::IpAddr, sync::Arc, time::Duration};
 
@@ -12,10 +15,11 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
+use self::switchboard::Line;
 use crate::{
     domain::Redacted,
     pki::Authority,
-    protocol::{Desired, Leaf, Member, Operation, Report},
+    protocol::{Desired, Leaf, Member, Operation, Report, Roster},
 };
 
 /// Above the agent's own limits for the read, the operation and the report that follows.
@@ -24,7 +28,10 @@ const OPERATION_TIMEOUT: Duration = Duration::from_secs(25);
 /// Whom to dial, and how to know them.
 #[derive(Clone)]
 pub struct Target {
+    /// `agent` or `proxy`, for messages.
+    pub program: &'static str,
     pub addresses: Vec<IpAddr>,
+    pub calls: Option<Calls>,
     pub expect: Expect,
     pub control_ca: Arc<Authority>,
 }
@@ -54,6 +61,7 @@ type Status = Option<Result<Session, String>>;
 
 enum Command {
     Desire(Arc<Desired>),
+    Offer(Roster),
     Perform { members: Vec<Member>, operation: Operation, done: oneshot::Sender<Option<String>> },
 }
 
@@ -61,6 +69,7 @@ enum Command {
 #[derive(Clone)]
 pub struct Link {
     target: watch::Sender<Target>,
+    line: Line,
     status: watch::Sender<Status>,
     commands: mpsc::UnboundedSender<Command>,
     _task: Arc<AbortOnDropHandle<()>>,
@@ -72,12 +81,15 @@ impl Link {
         let (target, targets) = watch::channel(target);
         let (commands, inbox) = mpsc::unbounded_channel();
         let status = watch::Sender::new(None);
-        let task = stream::Task { targets, status: status.clone(), inbox, notify: Box::new(notify) };
-        Self { target, status, commands, _task: Arc::new(AbortOnDropHandle::new(tokio::spawn(task.run()))) }
+        let (greeted, calls) = mpsc::channel(1);
+        let line = Line { target: targets.clone(), greeted };
+        line.plug_in();
+        let task = stream::Task { targets, status: status.clone(), inbox, calls, notify: Box::new(notify) };
+        Self { target, line, status, commands, _task: Arc::new(AbortOnDropHandle::new(tokio::spawn(task.run()))) }
     }
 
     pub fn retarget(&self, new: Target) {
-        self.target.send_if_modified(|old| {
+        let changed = self.target.send_if_modified(|old| {
             let changed = (&old.addresses, &old.expect, &old.control_ca.fingerprint)
                 != (&new.addresses, &new.expect, &new.control_ca.fingerprint);
             if changed {
@@ -85,6 +97,9 @@ impl Link {
             }
             changed
         });
+        if changed {
+            self.line.plug_in();
+        }
     }
 
     pub async fn first_attempt(&self) {
@@ -93,7 +108,8 @@ impl Link {
 
     pub fn session(&self) -> Result<Session, String> {
         let status = self.status.borrow().clone();
-        let mut session = status.unwrap_or_else(|| Err("its agent is being dialled".into()))?;
+        let mut session =
+            status.unwrap_or_else(|| Err(format!("its {} is being dialled", self.target.borrow().program)))?;
         if let Some(refusal) = session.refusal.take() {
             session.report.problem = Some(format!("its agent refuses the desired state: {refusal}"));
         }
@@ -109,6 +125,14 @@ impl Link {
                 let _ = self.commands.send(Command::Desire(desired));
             }
         });
+    }
+
+    /// Sends a proxy a roster, unless it has that one or a later.
+    pub fn offer(&self, roster: &Roster) {
+        let held = self.session().ok().and_then(|session| session.report.proxy);
+        if held.is_some_and(|held| held.roster.number < roster.number) {
+            let _ = self.commands.send(Command::Offer(roster.clone()));
+        }
     }
 
     pub async fn perform(&self, members: Vec<Member>, operation: Operation) -> Result<(), String> {

@@ -4,21 +4,37 @@ use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
 
 use tokio::{
     sync::{mpsc, watch},
-    time::{Instant, interval, timeout},
+    time::{Instant, interval, sleep, timeout},
 };
 
-use super::{Command, Session, Status, Target, dial};
+use super::{
+    Command, Session, Status, Target,
+    dial::{self, Greeted},
+};
 use crate::protocol::{FrameError, HEARTBEAT, ToAgent, ToManager};
 
 /// Redials start this fast, so that a booting machine is found at once, and slow down with time.
 const FASTEST_REDIAL: Duration = Duration::from_millis(50);
 const SLOWEST_REDIAL: Duration = Duration::from_secs(2);
+/// Longer than a machine's pause between calls.
+const CALL_PATIENCE: Duration = Duration::from_secs(3);
 
 pub struct Task {
     pub targets: watch::Receiver<Target>,
     pub status: watch::Sender<Status>,
     pub inbox: mpsc::UnboundedReceiver<Command>,
+    pub calls: mpsc::Receiver<Greeted>,
     pub notify: Box<dyn Fn() + Send + Sync>,
+}
+
+/// A machine that should call and does not is dialled after all: it may not know the address yet.
+async fn reach(target: &Target) -> Result<Greeted, String> {
+    let Some(calls) = &target.calls else { return dial::dial(target).await };
+    sleep(CALL_PATIENCE).await;
+    let (program, address) = (target.program, &calls.switchboard.address);
+    let silent =
+        format!("its {program} has not called {address}; see `journalctl -u capi-etcd-{program}` on the machine");
+    dial::dial(target).await.map_err(|cause| format!("{silent}. When dialled, {cause}"))
 }
 
 impl Task {
@@ -27,18 +43,15 @@ impl Task {
         loop {
             let target = self.targets.borrow_and_update().clone();
             let attempt = tokio::select! {
-                attempt = dial::dial(&target) => attempt,
+                Some(greeted) = self.calls.recv() => Ok(greeted),
+                attempt = reach(&target) => attempt,
                 Ok(()) = self.targets.changed() => continue,
             };
-            // What was meant for an earlier stream was planned on an earlier state.
-            while self.inbox.try_recv().is_ok() {}
             let cause = match attempt {
-                Ok((stream, session)) => {
-                    self.status.send_replace(Some(Ok(session)));
-                    (self.notify)();
-                    let Err(error) = self.converse(stream).await;
+                Ok(greeted) => {
+                    let Err(error) = self.follow(greeted).await;
                     down_since = Instant::now();
-                    format!("the stream to its agent broke: {error}")
+                    format!("the stream to its {} broke: {error}", target.program)
                 }
                 Err(cause) => cause,
             };
@@ -46,23 +59,41 @@ impl Task {
             if !matches!(previous, Some(Err(same)) if same == cause) {
                 (self.notify)();
             }
-            let pause = (down_since.elapsed() / 50).clamp(FASTEST_REDIAL, SLOWEST_REDIAL);
-            let _ = timeout(pause, self.targets.changed()).await;
+            if target.calls.is_none() {
+                let pause = (down_since.elapsed() / 50).clamp(FASTEST_REDIAL, SLOWEST_REDIAL);
+                let _ = timeout(pause, self.targets.changed()).await;
+            }
         }
     }
 
-    async fn converse(&mut self, mut stream: dial::Stream) -> Result<Infallible, FrameError> {
+    async fn follow(&mut self, mut greeted: Greeted) -> Result<Infallible, FrameError> {
+        loop {
+            let (stream, session) = greeted;
+            // What was meant for an earlier stream was planned on an earlier state.
+            self.status.send_modify(|status| {
+                while self.inbox.try_recv().is_ok() {}
+                *status = Some(Ok(session));
+            });
+            (self.notify)();
+            greeted = self.converse(stream).await?;
+        }
+    }
+
+    /// Returns a call that takes this stream's place.
+    async fn converse(&mut self, mut stream: dial::Stream) -> Result<Greeted, FrameError> {
         let mut heartbeat = interval(HEARTBEAT);
         let mut waiting = HashMap::new();
         let mut last_id = 0;
         loop {
             tokio::select! {
+                Some(greeted) = self.calls.recv() => return Ok(greeted),
                 _ = heartbeat.tick() => stream.send(&self.refused().unwrap_or(ToAgent::Ping)).await?,
                 Some(command) = self.inbox.recv() => match command {
                     Command::Desire(desired) => {
                         let desired = Box::new(Arc::unwrap_or_clone(desired));
                         stream.send(&ToAgent::Desire { desired }).await?;
                     }
+                    Command::Offer(roster) => stream.send(&ToAgent::Roster { roster }).await?,
                     Command::Perform { members, operation, done } => {
                         last_id += 1;
                         waiting.insert(last_id, done);

@@ -48,7 +48,7 @@ pub struct Observation {
     pub remains: BTreeSet<String>,
     /// Each agent's last report, or why there is none.
     pub agents: BTreeMap<String, Result<Report, String>>,
-    /// The balancer with the ledger's targets applied, or why that is not known to be so.
+    /// The endpoint with the ledger's targets applied, or why that is not known to be so.
     pub endpoint: Result<Endpoint, String>,
     /// Why no machine can be made now, such as a missing template.
     pub cannot_provision: Option<(&'static str, String)>,
@@ -74,4 +74,6 @@ pub struct Machine {
 pub struct Endpoint {
     pub registered: BTreeSet<String>,
     pub healthy: BTreeSet<String>,
+    /// A client that would not learn of new members, and so needs the old ones.
+    pub uninformed: Option<String>,
 }

@@ -56,6 +56,11 @@ impl Ledger {
         Self { instance, ..Self::default() }
     }
 
+    /// The machines that clients are sent to.
+    pub fn serving(&self) -> impl Iterator<Item = (&String, &Record)> {
+        self.machines.iter().filter(|(_, record)| record.serving)
+    }
+
     pub(super) fn next(&mut self) -> u64 {
         self.counter += 1;
         self.counter

@@ -2,7 +2,7 @@
 //! only then is removed, restarted, rebooted or defragmented.
 
 use super::{
-    Planner, Role, Step, Turn, Wait,
+    Endpoint, Planner, Role, Step, Turn, Wait,
     ledger::{Task, Work},
 };
 use crate::protocol::{Operation, Process, View};
@@ -13,7 +13,10 @@ impl Planner<'_> {
     }
 
     /// Why the store could not do without `machine` now.
-    pub(super) fn objection(&self, machine: &str) -> Option<Wait> {
+    pub(super) fn objection(&self, machine: &str, task: Task) -> Option<Wait> {
+        if let (Task::Remove, Ok(Endpoint { uninformed: Some(cause), .. })) = (task, &self.seen.endpoint) {
+            return Some(Wait::EndpointNotReady { cause: cause.clone() });
+        }
         for (name, _) in self.each(Role::is_voter).filter(|(name, _)| *name != machine) {
             if !self.plan.healthy.contains(name) || self.settled(name).is_none() {
                 return Some(Wait::AgentOutOfStep { cause: self.trouble(name), machine: name.clone() });
@@ -21,7 +24,7 @@ impl Planner<'_> {
             match &self.seen.endpoint {
                 Ok(endpoint) if endpoint.healthy.contains(name) => {}
                 Ok(_) => {
-                    let cause = format!("the balancer does not yet find {name} healthy");
+                    let cause = format!("it does not yet find {name} healthy");
                     return Some(Wait::EndpointNotReady { cause });
                 }
                 Err(cause) => return Some(Wait::EndpointNotReady { cause: cause.clone() }),
@@ -31,7 +34,7 @@ impl Planner<'_> {
     }
 
     pub(super) fn begin(&mut self, machine: &str, task: Task) -> Turn {
-        if let Some(wait) = self.objection(machine) {
+        if let Some(wait) = self.objection(machine, task) {
             self.wait(wait);
         } else {
             let work = Work { machine: machine.into(), task, started: None };
@@ -86,7 +89,7 @@ impl Planner<'_> {
         let member = self.plan.ledger.machines.get(name).and_then(|record| record.role.member());
         if work.started.is_some() {
             self.say(&work, self.trouble(name));
-        } else if let Some(wait) = self.objection(name) {
+        } else if let Some(wait) = self.objection(name, work.task) {
             self.wait(wait);
         } else if voters.len() > 1 && self.seen.endpoint.iter().any(|e| e.registered.contains(name)) {
             self.say(&work, "it is leaving the endpoint".into());

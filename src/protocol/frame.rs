@@ -20,7 +20,7 @@ pub enum FrameError {
     Closed,
     #[error("the other side has been silent for {} s", SILENCE_TIMEOUT.as_secs())]
     Silent,
-    #[error("a message is larger than the limit of {MAX_MESSAGE_BYTES} bytes")]
+    #[error("a message is larger than its limit, which is at most {MAX_MESSAGE_BYTES} bytes")]
     Oversized,
     #[error("a message cannot be read: {0}")]
     Malformed(#[from] serde_json::Error),
@@ -47,6 +47,11 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Channel<S> {
     pub fn new(stream: S) -> Self {
         let frames = LengthDelimitedCodec::builder().max_frame_length(MAX_MESSAGE_BYTES).new_framed(stream);
         Self { frames, heard: Instant::now() }
+    }
+
+    /// For a side that has yet to show who it is.
+    pub fn limit_messages(&mut self, bytes: usize) {
+        self.frames.codec_mut().set_max_frame_length(bytes);
     }
 
     pub async fn send(&mut self, message: &impl Serialize) -> Result<(), FrameError> {

@@ -388,6 +388,7 @@ fn a_takeover_adopts_orders_and_roles_and_doubts_a_stale_spec() {
     let mut process = Process { peer_cn: "peer-later".into(), ..world.intent.process.clone() };
     process.release.version = EtcdVersion::new(6, 17);
     let held = Desired {
+        call_out: None,
         generation: 99,
         peers: BTreeMap::new(),
         credentials: Default::default(),

@@ -1,8 +1,8 @@
-//! Calls to the cloud run beside the reconciles, so a slow or throttled one never holds up a repair.
+//! Calls to DNS and balancers run beside the reconciles, so a slow or throttled one never holds up
+//! a repair.
 
 use std::{
-    collections::{BTreeSet, HashMap},
-    net::IpAddr,
+    collections::HashMap,
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -10,20 +10,19 @@ use std::{
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Key, lock, scope::Scope};
-use crate::endpoint::{
-    Error, Observed,
-    aws::{Aws, Network, Site},
+use crate::{
+    controller::{Key, lock, scope::Scope},
+    endpoint::{Backends, Error, Observed, Site, Targets},
 };
 
-/// While the cloud is still changing or failing, passes repeat at a growing interval.
+/// While a back end is still changing or failing, passes repeat at a growing interval.
 const FASTEST_REPEAT: Duration = Duration::from_millis(500);
 const SLOWEST_REPEAT: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Job {
     Inspect(Site),
-    Ensure(Site, Network, BTreeSet<IpAddr>),
+    Ensure(Site, Targets),
     Remove(Site),
 }
 
@@ -45,16 +44,18 @@ struct Slot {
     result: Option<(Result<Outcome, Error>, bool)>,
     due: Option<Instant>,
     repeats: u32,
+    /// When `job` was first found to be carried out.
+    settled: Option<Instant>,
 }
 
 pub struct Passes {
-    aws: Arc<Aws>,
+    backends: Arc<Backends>,
     slots: Arc<Mutex<HashMap<Key, Slot>>>,
 }
 
 impl Passes {
-    pub async fn new() -> Self {
-        Self { aws: Arc::new(Aws::new().await), slots: Arc::default() }
+    pub async fn new(client: kube::Client) -> Self {
+        Self { backends: Arc::new(Backends::new(client).await), slots: Arc::default() }
     }
 
     pub fn forget(&self, key: &Key) {
@@ -73,6 +74,11 @@ impl Passes {
         lock(&self.slots).get(key)?.result.clone().map(|(result, _)| result)
     }
 
+    /// For how long the last job has been carried out.
+    pub fn settled_for(&self, key: &Key) -> Duration {
+        lock(&self.slots).get(key).and_then(|slot| slot.settled).map_or(Duration::ZERO, |since| since.elapsed())
+    }
+
     /// Starts a pass if the job is new or due. Returns when to call again; a pass that ends
     /// triggers a reconcile by itself.
     pub fn drive(&self, scope: &Scope<'_>, job: Job) -> Option<Duration> {
@@ -82,18 +88,19 @@ impl Passes {
             return None;
         }
         if slot.job.as_ref() != Some(&job) {
-            (slot.job, slot.repeats) = (Some(job.clone()), 0);
+            (slot.job, slot.repeats, slot.settled) = (Some(job.clone()), 0, None);
             slot.result.iter_mut().for_each(|(_, current)| *current = false);
         } else if let Some(due) = slot.due.filter(|due| *due > Instant::now()) {
             return Some(due - Instant::now());
         }
-        let (aws, slots, key) = (self.aws.clone(), self.slots.clone(), scope.key.clone());
+        let (backends, slots, key) = (self.backends.clone(), self.slots.clone(), scope.key.clone());
         let (resync, trigger) = (scope.context.settings.endpoint_resync, scope.context.watches.trigger(&key));
         slot.running = Some(AbortOnDropHandle::new(tokio::spawn(async move {
-            let result = perform(&aws, &job).await;
+            let result = perform(&backends, &job).await;
             if let Some(slot) = lock(&slots).get_mut(&key) {
                 let settled = is_settled(&job, &result);
                 slot.repeats = if settled { 0 } else { slot.repeats.saturating_add(1) };
+                slot.settled = slot.settled.or(settled.then(Instant::now));
                 let repeat = FASTEST_REPEAT.saturating_mul(slot.repeats).min(SLOWEST_REPEAT);
                 slot.due = Some(Instant::now() + if settled { resync } else { repeat.min(resync) });
                 (slot.result, slot.running) = (Some((result, true)), None);
@@ -104,11 +111,11 @@ impl Passes {
     }
 }
 
-async fn perform(aws: &Aws, job: &Job) -> Result<Outcome, Error> {
+async fn perform(backends: &Backends, job: &Job) -> Result<Outcome, Error> {
     Ok(match job {
-        Job::Inspect(site) => aws.inspect(site).await.map(|()| Outcome::Free)?,
-        Job::Ensure(site, network, targets) => Outcome::Ensured(aws.ensure(site, network, targets).await?),
-        Job::Remove(site) if aws.remove(site).await? => Outcome::Removed,
+        Job::Inspect(site) => backends.open(site).inspect().await.map(|()| Outcome::Free)?,
+        Job::Ensure(site, targets) => Outcome::Ensured(backends.open(site).ensure(targets).await?),
+        Job::Remove(site) if backends.open(site).remove().await? => Outcome::Removed,
         Job::Remove(_) => Outcome::Removing,
     })
 }
@@ -116,7 +123,7 @@ async fn perform(aws: &Aws, job: &Job) -> Result<Outcome, Error> {
 fn is_settled(job: &Job, result: &Result<Outcome, Error>) -> bool {
     matches!(
         (job, result),
-        (Job::Ensure(_, _, targets), Ok(Outcome::Ensured(seen)))
-            if seen.pending.is_none() && seen.registered == *targets && seen.healthy == *targets
+        (Job::Ensure(_, Targets { addresses, .. }), Ok(Outcome::Ensured(seen)))
+            if seen.pending.is_none() && seen.trouble.is_none() && seen.registered == *addresses && seen.healthy == *addresses
     )
 }

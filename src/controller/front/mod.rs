@@ -1,0 +1,95 @@
+//! What stands between clients and the members: DNS names with or without a balancer, or a proxy
+//! on each client's machine.
+
+mod named;
+mod passes;
+mod pointers;
+mod proxies;
+mod site;
+
+pub use named::remove;
+pub use passes::Passes;
+pub use site::release_secrets;
+
+use self::{named::Named, proxies::Proxies};
+use super::{
+    error::{Error, Obstacle},
+    keyring::Keyring,
+    scope::Scope,
+    secrets::Secrets,
+    state::State,
+    status::Summary,
+};
+use crate::{capi::Cluster, plan};
+
+pub enum Front<'a> {
+    Named(Box<Named<'a>>),
+    Proxies(Proxies<'a>),
+}
+
+impl<'a> Front<'a> {
+    pub async fn locate(
+        scope: &'a Scope<'a>,
+        secrets: &mut Secrets<'_>,
+        cluster: &Cluster,
+        keyring: &Keyring,
+        state: &mut State,
+    ) -> Result<Self, Error> {
+        Ok(match &scope.etcd.spec.endpoint.dns {
+            Some(dns) => Self::Named(Box::new(Named::locate(scope, secrets, dns, cluster, state).await?)),
+            None => Self::Proxies(Proxies::connect(scope, keyring, state).await?),
+        })
+    }
+
+    pub fn observe(&self, state: &State) -> Result<plan::Endpoint, String> {
+        match self {
+            Self::Named(named) => named.observe(state),
+            Self::Proxies(proxies) => Ok(proxies.observe(state)),
+        }
+    }
+
+    fn named(&self) -> Option<&Named<'a>> {
+        match self {
+            Self::Named(named) => Some(named),
+            Self::Proxies(_) => None,
+        }
+    }
+
+    pub fn cannot_found(&self, state: &State) -> Option<Obstacle> {
+        self.named()?.cannot_found(state)
+    }
+
+    pub fn cannot_provision(&self, state: &State) -> Option<Obstacle> {
+        self.named()?.cannot_provision(state)
+    }
+
+    /// Whether agents may try the endpoints. On their machines, the proxy's address is the member's.
+    pub fn can_be_verified(&self, state: &State) -> bool {
+        self.named().map_or_else(|| state.ledger.serving().next().is_some(), |named| named.resolves(state))
+    }
+
+    /// Decides, from a new ledger, where clients are sent. The caller stores the state.
+    pub fn aim(&self, state: &mut State, has_quorum: bool) {
+        match self {
+            Self::Named(named) => named.aim(state),
+            Self::Proxies(proxies) => proxies.aim(state, has_quorum),
+        }
+    }
+
+    /// Carries out a state that has been stored.
+    pub async fn drive(&self, secrets: &mut Secrets<'_>, state: &State, summary: &mut Summary) -> Result<(), Error> {
+        match self {
+            Self::Named(named) => named.drive(state, summary),
+            Self::Proxies(proxies) => proxies.drive(secrets, state, summary).await?,
+        }
+        Ok(())
+    }
+
+    /// A proxy that does not trust the control CAs of the stored state yet.
+    pub fn laggard(&self, state: &State) -> Option<String> {
+        match self {
+            Self::Named(_) => None,
+            Self::Proxies(proxies) => proxies.laggard(state),
+        }
+    }
+}

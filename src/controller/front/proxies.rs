@@ -1,0 +1,179 @@
+//! The proxies on the Cluster's machines, and the roster that they follow.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use kube::{ResourceExt, api::ListParams};
+
+use crate::{
+    api::names::{PROXY_LABEL, condition::ENDPOINT_READY, secret},
+    bootstrap,
+    capi::{self, CLUSTER_LABEL, CONTROL_PLANE_LABEL, Machine, core_resource},
+    controller::{
+        agents::Links,
+        error::{Error, halted},
+        keyring::Keyring,
+        scope::Scope,
+        secrets::{Kind, Secrets},
+        state::State,
+        status::Summary,
+    },
+    link::{Expect, Target},
+    plan::{self, rotation::Ca},
+    protocol::{Caller, ProxyConfig, ProxyReport, Roster},
+};
+
+/// No machine can have this name, so the token enrols no agent.
+const TOKEN_NAME: &str = "/proxy";
+
+struct Proxy {
+    machine: String,
+    /// Only these hold up planned work. A fleet of workers is never all there.
+    on_control_plane: bool,
+    report: Result<ProxyReport, String>,
+}
+
+pub struct Proxies<'a> {
+    scope: &'a Scope<'a>,
+    control_cas: String,
+    links: Links,
+    /// Those of the control plane first.
+    all: Vec<Proxy>,
+}
+
+impl<'a> Proxies<'a> {
+    pub async fn connect(scope: &'a Scope<'a>, keyring: &Keyring, state: &State) -> Result<Self, Error> {
+        let mut machines = BTreeMap::new();
+        let labels: &[_] = if state.ledger.published { &[CONTROL_PLANE_LABEL, PROXY_LABEL] } else { &[] };
+        for label in labels {
+            scope.context.watches.watch_cluster_machines(label);
+            let selector = format!("{CLUSTER_LABEL}={},{label}", scope.etcd.spec.cluster_name);
+            let found = scope.api(&core_resource("Machine")).list(&ListParams::default().labels(&selector)).await?;
+            machines.extend(found.into_iter().map(|machine| (machine.name_any(), Machine(machine))));
+        }
+        let control_ca = keyring.signer(&state.trust, Ca::Control)?;
+        let targets = machines.iter().map(|(name, machine)| {
+            let addresses = capi::addresses(&machine.0.data);
+            let calls = scope.calls(state, addresses.iter().copied().map(Caller::Proxy));
+            let expect = Expect::Token(state.token(TOKEN_NAME));
+            (name.clone(), Target { program: "proxy", addresses, calls, expect, control_ca: control_ca.clone() })
+        });
+        let links = scope.context.proxies.keep(scope, targets.collect()).await;
+
+        // A machine that is being deleted still gets rosters, but is not waited for.
+        let staying = machines.iter().filter(|(_, machine)| !machine.is_deleting());
+        let proxies = staying.map(|(name, machine)| {
+            let session = links.get(name).map_or(Err("it has no address yet".into()), |link| link.session());
+            Proxy {
+                machine: name.clone(),
+                on_control_plane: machine.0.labels().contains_key(CONTROL_PLANE_LABEL),
+                report: session.and_then(|session| session.report.proxy.ok_or("what answers is no proxy".into())),
+            }
+        });
+        let mut all: Vec<_> = proxies.collect();
+        all.sort_by_key(|proxy| !proxy.on_control_plane);
+        Ok(Self { scope, control_cas: keyring.bundle(&state.trust, Ca::Control), links, all })
+    }
+
+    pub fn observe(&self, state: &State) -> plan::Endpoint {
+        let essential = || self.all.iter().filter(|proxy| proxy.on_control_plane);
+        let reports = || essential().flat_map(|proxy| &proxy.report);
+        let listed = || state.roster.members.keys().cloned();
+        let all_follow = reports().all(|report| report.roster == state.roster && !report.draining);
+        plan::Endpoint {
+            registered: if all_follow { listed().collect() } else { state.ledger.machines.keys().cloned().collect() },
+            healthy: listed().filter(|name| reports().all(|report| report.ready.contains(name))).collect(),
+            uninformed: essential().find_map(Proxy::absence),
+        }
+    }
+
+    pub fn aim(&self, state: &mut State, has_quorum: bool) {
+        let members = state.ledger.serving().map(|(name, record)| (name.clone(), record.addresses.clone()));
+        let wanted = Roster {
+            number: 0,
+            members: members.collect(),
+            control_cas: self.control_cas.clone(),
+            call_out: self.scope.call_out(state),
+        };
+        let held = self.all.iter().flat_map(|proxy| &proxy.report).map(|report| &report.roster);
+        // Only a store that is seen to serve shows that we know better than such a proxy.
+        if has_quorum || held.clone().all(|other| other.number < state.roster.number || *other == state.roster) {
+            state.roster = numbered(wanted, &state.roster, held, self.scope.now);
+        }
+    }
+
+    pub async fn drive(&self, secrets: &mut Secrets<'_>, state: &State, summary: &mut Summary) -> Result<(), Error> {
+        self.links.values().for_each(|link| link.offer(&state.roster));
+        let blind = self.all.iter().find(|proxy| proxy.report.as_ref().is_ok_and(|report| report.ready.is_empty()));
+        if state.roster.members.is_empty() {
+            summary.set(ENDPOINT_READY, false, "NoHealthyTarget", "no member serves");
+        } else if let Some(message) = self.all.iter().find_map(Proxy::absence) {
+            summary.set(ENDPOINT_READY, false, "ProxyUnreachable", message);
+        } else if let Some(Proxy { machine, .. }) = blind {
+            let message =
+                format!("the proxy on machine {machine} finds no ready member; it needs their ports 2379 and 2381");
+            summary.set(ENDPOINT_READY, false, "NoHealthyTarget", message);
+        } else {
+            summary.set(ENDPOINT_READY, true, "Ready", "");
+        }
+        if !state.ledger.published {
+            return Ok(());
+        }
+        let config = ProxyConfig { token: state.token(TOKEN_NAME), roster: state.roster.clone() };
+        let agent_path = self.scope.etcd.spec.machine_template.agent_path.as_deref();
+        let script = bootstrap::proxy_installer(&config, agent_path, &self.scope.context.settings.agent)
+            .map_err(|error| halted("BootstrapDataInvalid", error.to_string()))?;
+        secrets.put(&secret::proxy(&self.scope.name), &[(secret::PROXY_KEY, &script)], Kind::Derived).await
+    }
+
+    pub fn laggard(&self, state: &State) -> Option<String> {
+        state.trust.rotation.as_ref()?.next.get(&Ca::Control)?;
+        let trusts = |proxy: &&Proxy| proxy.report.as_ref().is_ok_and(|r| r.roster.control_cas == self.control_cas);
+        self.all.iter().find(|proxy| !trusts(proxy)).map(|proxy| format!("the proxy on machine {}", proxy.machine))
+    }
+}
+
+impl Proxy {
+    fn absence(&self) -> Option<String> {
+        let cause = self.report.as_ref().err()?;
+        Some(format!("machine {} cannot be told of changes to the members: {cause}", self.machine))
+    }
+}
+
+/// Numbers follow the clock, so that a state restored from an old copy still gets past any roster
+/// that a proxy holds. So does one that was changed by hand.
+fn numbered<'a>(wanted: Roster, last: &Roster, mut held: impl Iterator<Item = &'a Roster>, now: Timestamp) -> Roster {
+    let same = Roster { number: last.number, ..wanted };
+    let next = now.as_millisecond().unsigned_abs().max(last.number + 1);
+    let contested = held.any(|other| other != last && (last.number..next).contains(&other.number));
+    if same == *last && !contested { same } else { Roster { number: next, ..same } }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn roster(number: u64, member: &str) -> Roster {
+        Roster { number, members: [(member.into(), Vec::new())].into(), ..Roster::default() }
+    }
+
+    fn number(wanted: &str, held: Roster, now: i64) -> u64 {
+        let now = Timestamp::from_millisecond(now).unwrap();
+        numbered(roster(0, wanted), &roster(100, "a"), [&held].into_iter(), now).number
+    }
+
+    #[test]
+    fn a_roster_keeps_its_number_until_it_changes() {
+        assert_eq!(number("a", roster(100, "a"), 500), 100);
+        assert_eq!(number("a", roster(99, "old"), 500), 100);
+        assert_eq!(number("b", roster(100, "a"), 500), 500);
+        assert_eq!(number("b", roster(100, "a"), 50), 101);
+    }
+
+    #[test]
+    fn a_roster_overtakes_one_set_by_hand_or_by_a_later_state_but_not_one_from_the_future() {
+        assert_eq!(number("a", roster(100, "by hand"), 500), 500);
+        assert_eq!(number("a", roster(300, "later"), 500), 500);
+        assert_eq!(number("a", roster(u64::MAX, "future"), 500), 100);
+    }
+}
