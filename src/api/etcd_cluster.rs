@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Backup, Certificates, Defragmentation, Endpoint, EtcdClusterStatus, MachineTemplate, OnQuorumLoss, Remediation,
-    RestoreFrom, Rollout, Size,
+    RestoreFrom, Rollout, Sharing, Size,
 };
 
 /// The etcd cluster that is wanted.
@@ -43,6 +43,12 @@ use super::{
 )]
 #[x_kube(validation = Rule::new("self.replicas > 1 || self.rollout.maxSurge == 1")
     .message("rollout.maxSurge must be 1 with one replica, which holds the only copy of the data"))]
+#[x_kube(validation = Rule::new("self.role == 'Standalone' || !has(self.sharing)")
+    .message("sharing needs role Standalone"))]
+#[x_kube(validation = Rule::new("has(self.sharing) || !has(oldSelf.sharing)")
+    .message("sharing cannot be removed; empty its allowedNamespaces instead"))]
+#[x_kube(validation = Rule::new("self.role != 'Shard' || !has(self.certificates.caSecretName)")
+    .message("certificates.caSecretName cannot be set for role Shard, which uses its Cluster's etcd CA"))]
 #[x_kube(validation = Rule::new("self.role != 'ControlPlane' || self.onQuorumLoss != 'Rebuild'")
     .message("onQuorumLoss cannot be Rebuild for role ControlPlane: an empty store would erase the cluster"))]
 #[serde(rename_all = "camelCase")]
@@ -52,8 +58,8 @@ pub struct EtcdClusterSpec {
     #[x_kube(validation = Rule::new("self == oldSelf").message("clusterName is immutable"))]
     pub cluster_name: String,
 
-    /// ControlPlane is the main store of the Cluster's API servers. Standalone is for applications.
-    /// Immutable.
+    /// ControlPlane is the main store of the Cluster's API servers. Shard holds some of that
+    /// Cluster's resources. Standalone is for applications, or other Clusters' shards. Immutable.
     #[serde(default)]
     #[x_kube(validation = Rule::new("self == oldSelf").message("role is immutable"))]
     pub role: Role,
@@ -119,6 +125,11 @@ pub struct EtcdClusterSpec {
     /// delete machines that cannot be reached, and can lose acknowledged writes.
     #[serde(default)]
     pub on_quorum_loss: OnQuorumLoss,
+
+    /// Lets other Clusters keep shards in a Standalone store, each confined by a gateway. Adding it
+    /// restarts the members one at a time, and it cannot be removed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sharing: Option<Sharing>,
 }
 
 fn three() -> i32 {
@@ -129,6 +140,7 @@ fn three() -> i32 {
 pub enum Role {
     #[default]
     ControlPlane,
+    Shard,
     Standalone,
 }
 

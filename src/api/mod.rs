@@ -4,6 +4,7 @@ mod backup;
 mod endpoint;
 mod etcd_cluster;
 mod etcd_restore;
+mod etcd_shard;
 mod etcd_snapshot;
 #[cfg(test)]
 mod generated;
@@ -19,6 +20,7 @@ pub use backup::{
 pub use endpoint::{AwsBalancer, Dns, Endpoint, LoadBalancer, Route53};
 pub use etcd_cluster::{Binaries, Checksums, Etcd, EtcdCluster, EtcdClusterSpec, ExtraArg, Role, Wiring};
 pub use etcd_restore::{EtcdRestore, EtcdRestoreSpec, EtcdRestoreStatus};
+pub use etcd_shard::{EtcdShard, EtcdShardSpec, EtcdShardStatus, Sharing, StoreRef};
 pub use etcd_snapshot::{EtcdSnapshot, EtcdSnapshotSpec, EtcdSnapshotStatus};
 pub use machine_template::{
     DataDisk, Encoding, File, FileSource, Filesystem, MachineTemplate, SecretKey, TemplateMetadata, TemplateRef, User,

@@ -39,6 +39,8 @@ pub mod condition {
     pub const BACKUP_CURRENT: &str = "BackupCurrent";
     /// On an EtcdSnapshot or an EtcdRestore.
     pub const COMPLETED: &str = "Completed";
+    /// On an EtcdShard.
+    pub const READY: &str = "Ready";
     pub const PAUSED: &str = "Paused";
     pub const DELETING: &str = "Deleting";
 }

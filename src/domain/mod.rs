@@ -20,6 +20,9 @@ pub mod ports {
     pub const PEER: u16 = 2380;
     pub const HEALTH: u16 = 2381;
     pub const AGENT: u16 = 2382;
+    /// Where etcd listens, on loopback, while the gateway has the client and health ports.
+    pub const INNER_CLIENT: u16 = 2383;
+    pub const INNER_HEALTH: u16 = 2384;
 }
 
 /// Where etcd keeps its data on a machine, and where a data disk is mounted.

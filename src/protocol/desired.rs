@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, net::IpAddr};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Backups, Seed, SeedAccess};
+use super::{Backups, Seed, SeedAccess, Shards};
 use crate::domain::EtcdVersion;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,6 +27,8 @@ pub struct Desired {
     pub pins: BTreeMap<String, String>,
     #[serde(default)]
     pub backups: Option<Backups>,
+    #[serde(default)]
+    pub shards: Shards,
     #[serde(default)]
     pub seed_access: SeedAccess,
 }
@@ -99,6 +101,9 @@ pub struct Process {
     pub peer_cn: String,
     /// Changes when the set of trusted CAs does.
     pub trust: String,
+    /// Whether the gateway takes the client and health ports, with etcd behind it on loopback.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub gateway: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -9,6 +9,7 @@ mod enrolment;
 mod frame;
 mod report;
 mod seed;
+mod shards;
 pub mod tls;
 
 pub use backup::{BackupReason, BackupReport, BackupRequest, Backups, Manifest, StoreOptions};
@@ -17,6 +18,7 @@ pub use enrolment::{AgentConfig, prove, verify_proof};
 pub use frame::{Channel, FrameError, MAX_MESSAGE_BYTES};
 pub use report::{Alarm, AlarmKind, Data, EtcdStatus, Member, Report, View};
 pub use seed::{LogEnd, Origin, Seed, SeedAccess, SeedReport, Seeded};
+pub use shards::{Route, Shards, ShardsReport, Tenant};
 
 use std::{collections::BTreeMap, time::Duration};
 

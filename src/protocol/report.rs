@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BackupReport, LogEnd, SeedReport};
+use super::{BackupReport, LogEnd, SeedReport, ShardsReport};
 use crate::domain::{ClusterId, EtcdVersion, MemberId, Minor};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -30,6 +30,8 @@ pub struct Report {
     /// The store that answered through each endpoint to verify, or the error.
     pub verified: BTreeMap<String, Result<ClusterId, String>>,
     pub backups: BackupReport,
+    /// Absent if the agent is too old for shards.
+    pub shards: Option<ShardsReport>,
     /// The outcome of the order's seed so far.
     pub seed: Option<SeedReport>,
     /// Reported with a `stopped` order that is carried out, if the member has a readable log.
