@@ -3,4 +3,5 @@ kind: Kustomization
 resources:
   - etcdclusters.yaml
   - etcdrestores.yaml
+  - etcdshards.yaml
   - etcdsnapshots.yaml

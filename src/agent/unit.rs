@@ -199,6 +199,7 @@ mod tests {
             extra_args: vec![Setting { name: name.into(), value: "1s".into() }],
             peer_cn: "peer".into(),
             trust: String::new(),
+            gateway: false,
         };
         flags("m", &process)
     }

@@ -3,11 +3,11 @@
 use kube::CustomResourceExt;
 use serde_json::Value;
 
-use super::{EtcdCluster, EtcdRestore, EtcdSnapshot};
+use super::{EtcdCluster, EtcdRestore, EtcdShard, EtcdSnapshot};
 use crate::domain::EtcdVersion;
 
 /// The CRDs, with doc comments' line breaks removed so that `kubectl explain` can wrap them.
-fn crds() -> [Value; 3] {
+fn crds() -> [Value; 4] {
     fn unwrap_lines(value: &mut Value) {
         match value {
             Value::Array(items) => items.iter_mut().for_each(unwrap_lines),
@@ -20,7 +20,7 @@ fn crds() -> [Value; 3] {
             _ => {}
         }
     }
-    [EtcdCluster::crd(), EtcdSnapshot::crd(), EtcdRestore::crd()].map(|crd| {
+    [EtcdCluster::crd(), EtcdSnapshot::crd(), EtcdRestore::crd(), EtcdShard::crd()].map(|crd| {
         let mut crd = serde_json::to_value(crd).unwrap();
         unwrap_lines(&mut crd);
         crd

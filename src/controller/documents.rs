@@ -11,7 +11,7 @@ use crate::{
     link::Session,
     pki::{self, Profile, Usage},
     plan::{Record, rotation::Ca},
-    protocol::{Backups, Credentials, Desired, Leaf, SeedAccess},
+    protocol::{Backups, Credentials, Desired, Leaf, SeedAccess, Shards},
 };
 
 pub type Sessions = BTreeMap<String, Result<Session, String>>;
@@ -76,6 +76,7 @@ pub fn changed(
             epoch: state.ledger.epoch,
             pins: state.pins.clone(),
             backups: shared.backups.clone(),
+            shards: Shards::default(),
             seed_access: record.order.seed.as_ref().map(|_| shared.seed_access.clone()).unwrap_or_default(),
         };
         if held != Some(&desired) {

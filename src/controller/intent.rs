@@ -64,6 +64,7 @@ fn process(scope: &Scope<'_>, state: &State) -> Result<Process, Error> {
         extra_args: flags.map(|flag| Setting { name: flag.name.clone(), value: flag.value.clone() }).collect(),
         peer_cn: state.ledger.peer_cn.clone().unwrap_or_else(|| format!("peer-{}", state.ledger.instance)),
         trust: sha256_hex(serde_json::json!(trusted).to_string()),
+        gateway: spec.sharing.is_some(),
     })
 }
 

@@ -72,6 +72,7 @@ impl World {
             extra_args: Vec::new(),
             peer_cn: "peer".into(),
             trust: String::new(),
+            gateway: false,
         };
         let records = MACHINES.map(|name| {
             let order = Order { permit: Some(permit(1)), ..Order::first(process.clone()) };

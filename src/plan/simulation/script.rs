@@ -28,6 +28,7 @@ pub fn intent(replicas: usize) -> Intent {
             extra_args: Vec::new(),
             peer_cn: String::new(),
             trust: String::new(),
+            gateway: false,
         },
         template: Template::default(),
         failure_domains: ["a", "b", "c"].map(String::from).into(),
