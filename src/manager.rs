@@ -17,6 +17,7 @@ use crate::{
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const AGENT_RELEASES: &str = "https://github.com/cluster-api-provider-etcd/cluster-api-provider-etcd/releases/download";
 const ETCD_RELEASES: &str = "https://github.com/etcd-io/etcd/releases/download";
+const KINE_RELEASES: &str = "https://github.com/k3s-io/kine/releases/download";
 const AGENT_FILE: &str = "capi-etcd-agent-linux-";
 
 const LEASE: &str = "capi-etcd-manager";
@@ -42,7 +43,7 @@ pub struct Flags {
     #[arg(long, default_value = ":9440", value_parser = listen_address)]
     health_addr: ListenAddress,
 
-    /// A server from which machines download etcd and the agent, in place of their releases
+    /// A server from which machines download etcd, kine and the agent, in place of their releases
     #[arg(long, env = "CAPI_ETCD_MIRROR", hide_env_values = true, value_parser = http_url)]
     mirror: Option<String>,
 
@@ -119,6 +120,7 @@ impl Flags {
                 sha256,
             },
             etcd_url: format!("{}/{{version}}/etcd-{{version}}-linux-{{arch}}.tar.gz", base("etcd", ETCD_RELEASES)),
+            kine_url: format!("{}/{{version}}/kine-{{arch}}", base("kine", KINE_RELEASES)),
             endpoint_resync: self.endpoint_resync,
             instance: self.pod_name.clone(),
         })

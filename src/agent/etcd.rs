@@ -115,6 +115,10 @@ impl Local {
         })
     }
 
+    pub async fn read(&mut self) -> Result<ResponseHeader, Error> {
+        read(&mut self.client).await
+    }
+
     pub async fn status(&mut self) -> Result<EtcdStatus, Error> {
         // The read comes first, so that the rest is no older than the moment of proven quorum.
         let quorum = read_compaction_key(&mut self.client).await;

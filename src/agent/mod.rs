@@ -9,20 +9,24 @@ mod data_dir;
 mod etcd;
 mod failure;
 mod files;
+mod gateway;
 mod halt;
 mod hosts;
 mod identity;
+mod kine;
 mod operations;
 mod probe;
 mod recover;
 mod releases;
 mod seed;
 mod server;
+mod shards;
 mod systemd;
 mod unit;
 mod wal;
 
 pub use failure::Failure;
+pub use gateway::run_gateway;
 pub use recover::{Recovery, recover};
 
 use std::{io, path::PathBuf, sync::Arc};
@@ -31,7 +35,7 @@ use tokio::sync::{Mutex, watch};
 
 use crate::{
     domain::Redacted,
-    protocol::{Desired, Report},
+    protocol::{Desired, Report, ShardsReport},
 };
 
 const DESIRED_FILE: &str = "/var/lib/capi-etcd/desired.json";
@@ -51,6 +55,10 @@ pub enum Error {
     Release(String),
     #[error("etcd: {0}")]
     Etcd(String),
+    #[error("it has not been sent the settings of its database")]
+    NoDatabase,
+    #[error(transparent)]
+    Gateway(#[from] crate::gateway::Error),
     #[error("cannot use a key: {0}")]
     Key(#[from] rcgen::Error),
     #[error("cannot set up TLS: {0}")]
@@ -114,7 +122,7 @@ pub async fn run() -> Result<(), Error> {
         desired: watch::Sender::new(files::read_json(DESIRED_FILE)?.map(Arc::new)),
         host: watch::Sender::default(),
         downloads: watch::Sender::default(),
-        report: watch::Sender::default(),
+        report: watch::Sender::new(Report { shards: Some(ShardsReport::default()), ..Report::default() }),
         local: Mutex::new(None),
     });
     let mut tasks = tokio::task::JoinSet::new();
@@ -122,6 +130,7 @@ pub async fn run() -> Result<(), Error> {
     tasks.spawn(releases::keep_fetching(agent.clone()));
     tasks.spawn(backup::keep_backing_up(agent.clone()));
     tasks.spawn(seed::keep_seeding(agent.clone()));
+    tasks.spawn(shards::keep_reporting(agent.clone()));
     tasks.spawn(probe::watch_member(agent.clone()));
     tasks.spawn(probe::watch_peers(agent.clone()));
     tasks.spawn(probe::verify_endpoints(agent.clone()));

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, net::SocketAddr, sync::Arc, time::Duration};
 use futures::future::join_all;
 use tokio::time::timeout;
 
-use super::{Agent, Error, data_dir, etcd, hosts};
+use super::{Agent, Error, data_dir, etcd, hosts, kine};
 use crate::{
     domain::{ClusterId, ports},
     protocol::{Credentials, Desired, EtcdStatus},
@@ -62,7 +62,12 @@ async fn status(agent: &Agent, local: &mut Option<etcd::Local>, desired: &Desire
         Some(connection) => connection,
         None => etcd::Local::connect(&agent.identity.config.machine, &desired.credentials).await?,
     };
-    local.insert(connection).status().await
+    let local = local.insert(connection);
+    if desired.order.process.release.version.is_kine() {
+        kine::status(local, &desired.order).await
+    } else {
+        local.status().await
+    }
 }
 
 /// Lets the manager tell a member that has failed from one that it merely cannot reach.
@@ -117,7 +122,8 @@ pub async fn verify_endpoints(agent: Arc<Agent>) {
             for url in &desired.verify {
                 let read = async { etcd::read(&mut etcd::connect(url, &desired.credentials).await?).await };
                 let result = read.await.map(|header| ClusterId(header.cluster_id()));
-                verified.insert(url.clone(), result.map_err(|error| error.to_string()));
+                let shown = if desired.order.process.release.version.is_kine() { kine::scrub } else { str::to_owned };
+                verified.insert(url.clone(), result.map_err(|error| shown(&error.to_string())));
             }
         }
         failures = if verified.values().any(Result::is_err) { failures.saturating_add(1) } else { 0 };

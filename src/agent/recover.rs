@@ -53,6 +53,9 @@ pub async fn recover(recovery: Recovery) -> Result<(), Failure> {
         return Err(Failure::permanent("run this as root"));
     }
     let (held, identity) = (held()?, Identity::load().await?);
+    if held.order.process.release.version.is_kine() {
+        return Err(Failure::permanent("this machine runs kine, whose data is in its database; recover that instead"));
+    }
     let machine = &identity.config.machine;
     if identity.config.data_disk && !data_dir::is_mounted()? {
         return Err(Error::Unmounted.into());
@@ -119,7 +122,10 @@ fn interruption() -> Result<impl Future<Output = ()>, Failure> {
 async fn refuse_if_serving(held: &Desired, machine: &str) -> Result<(), Failure> {
     let others = held.peers.keys().map(String::as_str).filter(|name| *name != machine);
     let probes = others.chain([machine]).map(|name| async move {
-        let client = if name == machine {
+        let client = if name == machine && held.order.process.gateway {
+            // A store with quorum must be found even if its gateways are broken.
+            etcd::connect(&format!("https://127.0.0.1:{}", ports::INNER_CLIENT), &held.credentials).await
+        } else if name == machine {
             etcd::connect_locally(&held.credentials).await
         } else {
             let url = format!("https://{}:{}", peer_name(name), ports::CLIENT);

@@ -1,4 +1,4 @@
-//! Getting etcd's binaries onto the machine.
+//! Getting etcd's binaries, or kine's, onto the machine.
 
 use std::{
     collections::BTreeMap,
@@ -44,7 +44,7 @@ pub fn is_installed(release: &Release) -> bool {
 }
 
 fn is_present(version: EtcdVersion) -> bool {
-    folder(version).join("etcd").exists()
+    folder(version).join(version.program()).exists()
 }
 
 /// A member keeps the binaries that it has, so it never depends on their source again.
@@ -90,7 +90,7 @@ pub async fn keep_fetching(agent: Arc<Agent>) {
 
 /// Fills a draft folder, tries the binary, and only then moves the folder into place.
 async fn install(release: &Release, in_use: EtcdVersion) -> Result<(), Error> {
-    let version = release.version;
+    let (version, name) = (release.version, release.version.program());
     for stale in files::list(RELEASES)?.iter().filter(|name| **name != in_use.to_string()) {
         files::remove_folder(Path::new(RELEASES).join(stale))?;
     }
@@ -99,7 +99,7 @@ async fn install(release: &Release, in_use: EtcdVersion) -> Result<(), Error> {
     let fill = |text: &str| text.replace("{version}", &version.to_string()).replace("{arch}", ARCH);
     match &release.source {
         Source::Preinstalled { directory } => {
-            for program in PROGRAMS {
+            for program in if version.is_kine() { &["kine"][..] } else { &PROGRAMS } {
                 let original = Path::new(&fill(directory)).join(program);
                 fs::metadata(&original).map_err(files::at(&original))?;
                 symlink(original, draft.join(program)).map_err(files::at(&draft))?;
@@ -107,20 +107,25 @@ async fn install(release: &Release, in_use: EtcdVersion) -> Result<(), Error> {
         }
         Source::Download { url, sha256 } => {
             let url = Url::parse(&fill(url))
-                .map_err(|error| Error::Release(format!("the URL of etcd {version} is not valid: {error}")))?;
-            let archive = draft.join("archive");
-            download(&url, sha256.get(ARCH).cloned(), &archive).await?;
-            let (from, to) = (archive.clone(), draft.clone());
-            tokio::task::spawn_blocking(move || unpack(&from, &to))
+                .map_err(|error| Error::Release(format!("the URL of {name} {version} is not valid: {error}")))?;
+            let file = draft.join(if version.is_kine() { name } else { "archive" });
+            let sums = if version.is_kine() { format!("sha256sum-{ARCH}.txt") } else { "SHA256SUMS".into() };
+            download(&url, sha256.get(ARCH).cloned(), &sums, &file).await?;
+            let to = draft.clone();
+            let prepare = move || match version.is_kine() {
+                true => make_runnable(&File::open(file)?),
+                false => unpack(&file, &to).and_then(|()| fs::remove_file(file)),
+            };
+            tokio::task::spawn_blocking(prepare)
                 .await?
                 .map_err(|error| Error::Release(format!("cannot unpack {}: {error}", shown(&url))))?;
-            files::remove(archive)?;
         }
     }
-    let banner = systemd::run(draft.join("etcd"), &["--version"]).await?;
-    let found = banner.lines().next().and_then(|line| line.rsplit(' ').next()).unwrap_or_default();
-    if found.parse() != Ok(version) {
-        return Err(Error::Release(format!("the etcd binary for {version} says that it is {found:?}")));
+    let banner = systemd::run(draft.join(name), &["--version"]).await?;
+    let found = banner.split_whitespace().nth(2).unwrap_or_default();
+    // kine knows its version only if its own release script has built it.
+    if found.parse() != Ok(version) && !(version.is_kine() && found == "dev") {
+        return Err(Error::Release(format!("the {name} binary for {version} says that it is {found:?}")));
     }
     files::write_json(draft.join(ORIGIN_FILE), release)?;
     files::remove_folder(folder(version))?;
@@ -132,13 +137,14 @@ fn shown(url: &Url) -> String {
     format!("{}{}", url.origin().ascii_serialization(), url.path())
 }
 
-async fn download(url: &Url, checksum: Option<String>, to: &Path) -> Result<(), Error> {
+/// `list` is the file beside it that has the checksum, if none is given.
+async fn download(url: &Url, checksum: Option<String>, list: &str, to: &Path) -> Result<(), Error> {
     let expected = match checksum {
         Some(checksum) => checksum.to_ascii_lowercase(),
         None => {
             let name = url.path().rsplit('/').next().unwrap_or_default();
             let mut sums_url = url.clone();
-            sums_url.set_path(&format!("{}SHA256SUMS", url.path().trim_end_matches(name)));
+            sums_url.set_path(&format!("{}{list}", url.path().trim_end_matches(name)));
             let mut sums = Vec::new();
             fetch(&sums_url, MAX_SUMS_BYTES, &mut sums).await?;
             listed_checksum(&String::from_utf8_lossy(&sums), name)
@@ -189,10 +195,12 @@ fn unpack(archive: &Path, folder: &Path) -> io::Result<()> {
     if let Some(program) = missing.first() {
         return Err(io::Error::other(format!("it holds no {program}")));
     }
-    written.iter().try_for_each(|file| {
-        file.set_permissions(Permissions::from_mode(0o755))?;
-        file.sync_all()
-    })
+    written.iter().try_for_each(make_runnable)
+}
+
+fn make_runnable(file: &File) -> io::Result<()> {
+    file.set_permissions(Permissions::from_mode(0o755))?;
+    file.sync_all()
 }
 
 #[cfg(test)]

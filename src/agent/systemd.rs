@@ -52,7 +52,11 @@ pub struct UnitState {
 }
 
 pub async fn etcd_state() -> Result<UnitState, Error> {
-    let output = run("systemctl", &["show", "--property=ActiveState,NRestarts", UNIT]).await?;
+    state(UNIT).await
+}
+
+pub async fn state(unit: &str) -> Result<UnitState, Error> {
+    let output = run("systemctl", &["show", "--property=ActiveState,NRestarts", unit]).await?;
     let property = |name| output.lines().find_map(|line| line.strip_prefix(name));
     Ok(UnitState {
         stopped: matches!(property("ActiveState="), Some("inactive" | "failed")),
@@ -60,11 +64,12 @@ pub async fn etcd_state() -> Result<UnitState, Error> {
     })
 }
 
-/// Why etcd keeps exiting, as far as its log says.
-pub async fn last_words() -> String {
-    let log = run("journalctl", &["--unit", UNIT, "--lines=400", "--output=cat", "--no-pager"]).await;
+/// Why a unit's program keeps exiting, as far as its log says.
+pub async fn last_words(unit: &str, program: &str) -> String {
+    let log = run("journalctl", &["--unit", unit, "--lines=400", "--output=cat", "--no-pager"]).await;
     let cause = log.unwrap_or_default().lines().rev().find_map(cause_of_exit);
-    format!("etcd keeps exiting: {}", cause.unwrap_or("see `journalctl -u etcd`".into()))
+    let hint = format!("see `journalctl -u {}`", unit.trim_end_matches(".service"));
+    format!("{program} keeps exiting: {}", cause.unwrap_or(hint))
 }
 
 /// Only the message and the error are taken from a structured line: other fields may hold keys.

@@ -56,12 +56,22 @@ ExecStart={} \\
 Restart=always
 RestartSec=1
 TimeoutStopSec=20
-LimitNOFILE=65536
+{}",
+        etcd.display(),
+        flags.join(" \\\n  "),
+        confinement(DATA_DIR)
+    )
+}
+
+/// How each of our units ends. `writable` may be empty.
+pub fn confinement(writable: &str) -> String {
+    format!(
+        "LimitNOFILE=65536
 UMask=0077
 NoNewPrivileges=yes
 CapabilityBoundingSet=
 ProtectSystem=strict
-ReadWritePaths={DATA_DIR}
+ReadWritePaths={writable}
 ProtectHome=yes
 PrivateTmp=yes
 PrivateDevices=yes
@@ -80,9 +90,7 @@ SystemCallErrorNumber=EPERM
 
 [Install]
 WantedBy=multi-user.target
-",
-        etcd.display(),
-        flags.join(" \\\n  ")
+"
     )
 }
 
@@ -114,16 +122,20 @@ fn flags(machine: &str, process: &Process) -> Vec<String> {
             (false, _) => format!("--{}={}", flag.name, flag.value),
         }
     });
+    // To Go, 0.0.0.0 means every address of both families.
+    let (host, client, health) = match process.gateway {
+        true => ("127.0.0.1", ports::INNER_CLIENT, ports::INNER_HEALTH),
+        false => ("0.0.0.0", ports::CLIENT, ports::HEALTH),
+    };
     // Ours come last, and so win.
     let mut flags: Vec<_> = extra.collect();
     flags.extend([
         format!("--name={machine}"),
         format!("--data-dir={DATA_DIR}"),
         format!("--quota-backend-bytes={}", process.quota_bytes),
-        // To Go, 0.0.0.0 means every address of both families.
-        format!("--listen-client-urls=https://0.0.0.0:{}", ports::CLIENT),
+        format!("--listen-client-urls=https://{host}:{client}"),
         format!("--listen-peer-urls=https://0.0.0.0:{}", ports::PEER),
-        format!("--listen-metrics-urls=http://0.0.0.0:{}", ports::HEALTH),
+        format!("--listen-metrics-urls=http://{host}:{health}"),
         format!("--advertise-client-urls=https://{}:{}", peer_name(machine), ports::CLIENT),
         format!("--initial-advertise-peer-urls={}", peer_url(machine)),
         "--client-cert-auth=true".into(),
@@ -191,17 +203,33 @@ mod tests {
     use super::*;
     use crate::protocol::{Release, Setting, Source};
 
-    fn flags_for(version: &str, name: &str) -> Vec<String> {
+    fn process(version: &str, name: &str) -> Process {
         let source = Source::Preinstalled { directory: "/opt".into() };
-        let process = Process {
+        Process {
             release: Release { version: version.parse().unwrap(), source },
             quota_bytes: 1,
             extra_args: vec![Setting { name: name.into(), value: "1s".into() }],
             peer_cn: "peer".into(),
             trust: String::new(),
             gateway: false,
-        };
-        flags("m", &process)
+            database: None,
+        }
+    }
+
+    fn flags_for(version: &str, name: &str) -> Vec<String> {
+        flags("m", &process(version, name))
+    }
+
+    #[test]
+    fn the_gateway_moves_the_client_and_health_ports_to_loopback_and_nothing_else() {
+        let plain = flags_for("3.6.17", "x");
+        let mut behind = flags("m", &Process { gateway: true, ..process("3.6.17", "x") });
+        behind.retain(|flag| !plain.contains(flag));
+        assert_eq!(
+            behind,
+            ["--listen-client-urls=https://127.0.0.1:2383", "--listen-metrics-urls=http://127.0.0.1:2384"]
+        );
+        assert!(plain.contains(&"--listen-client-urls=https://0.0.0.0:2379".into()));
     }
 
     #[test]

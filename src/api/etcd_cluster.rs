@@ -3,8 +3,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Backup, Certificates, Defragmentation, Endpoint, EtcdClusterStatus, MachineTemplate, OnQuorumLoss, Remediation,
-    RestoreFrom, Rollout, Sharing, Size,
+    Backup, Certificates, Defragmentation, Endpoint, EtcdClusterStatus, Kine, MachineTemplate, OnQuorumLoss,
+    Remediation, RestoreFrom, Rollout, Sharing, Size,
 };
 
 /// The etcd cluster that is wanted.
@@ -43,6 +43,29 @@ use super::{
 )]
 #[x_kube(validation = Rule::new("self.replicas > 1 || self.rollout.maxSurge == 1")
     .message("rollout.maxSurge must be 1 with one replica, which holds the only copy of the data"))]
+#[x_kube(validation = Rule::new("has(self.kine) || has(self.version)")
+    .message("version is required, unless kine is set"))]
+#[x_kube(validation = Rule::new("!has(self.kine) || !has(self.version)")
+    .message("version is etcd's and cannot be set with kine; use kine.version"))]
+#[x_kube(validation = Rule::new("has(self.kine) == has(oldSelf.kine)")
+    .message("kine cannot be added or removed, because no data is moved; make another EtcdCluster"))]
+#[x_kube(validation = Rule::new("!has(self.kine) || self.role != 'ControlPlane'")
+    .message("role must be Shard or Standalone with kine, which cannot be a Cluster's main store"))]
+#[x_kube(validation = Rule::new("!has(self.kine) || !has(self.backup)")
+    .message("backup cannot be set with kine; back up its database instead"))]
+#[x_kube(validation = Rule::new("!has(self.kine) || !has(self.restoreFrom)")
+    .message("restoreFrom cannot be set with kine; restore its database instead"))]
+#[x_kube(validation = Rule::new("!has(self.kine) || !has(self.sharing)")
+    .message("sharing cannot be set with kine, which cannot keep tenants apart"))]
+#[x_kube(validation = Rule::new("!has(self.kine) || self.onQuorumLoss == 'Halt'")
+    .message("onQuorumLoss must be Halt with kine, which has no quorum"))]
+#[x_kube(validation = Rule::new(
+    "!has(self.kine) || (self.etcd.quota == '2Gi' && !has(self.etcd.binaries) \
+     && (!has(self.etcd.extraArgs) || size(self.etcd.extraArgs) == 0))"
+).message("etcd cannot be set with kine, which takes none of its settings"))]
+#[x_kube(validation = Rule::new(
+    "!has(self.kine) || (self.defragmentation.wastePercent == 50 && self.defragmentation.minWaste == '256Mi')"
+).message("defragmentation cannot be set with kine; its database reclaims space"))]
 #[x_kube(validation = Rule::new("self.role == 'Standalone' || !has(self.sharing)")
     .message("sharing needs role Standalone"))]
 #[x_kube(validation = Rule::new("has(self.sharing) || !has(oldSelf.sharing)")
@@ -71,6 +94,8 @@ pub struct EtcdClusterSpec {
     pub replicas: i32,
 
     /// The etcd release, such as v3.6.17. A change is applied in place, one minor at a time.
+    /// Required, unless kine is set.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(length(max = 16))]
     #[x_kube(validation = Rule::new(
         r"self.matches('^v?3[.][567][.][0-9]{1,4}$') && int(self.split('.')[2]) >= {'5': 26, '6': 6, '7': 0}[self.split('.')[1]]"
@@ -130,6 +155,11 @@ pub struct EtcdClusterSpec {
     /// restarts the members one at a time, and it cannot be removed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sharing: Option<Sharing>,
+
+    /// Runs kine in place of etcd, so that the data lives in a SQL database. It cannot be added or
+    /// removed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kine: Option<Kine>,
 }
 
 fn three() -> i32 {
@@ -199,18 +229,19 @@ pub struct ExtraArg {
 #[x_kube(validation = Rule::new("!has(self.directory) || !(has(self.url) || has(self.sha256))")
     .message("directory cannot be combined with url or sha256"))]
 pub struct Binaries {
-    /// The address of the release archive. {version} and {arch} are replaced, as in
-    /// `https://example.com/{version}/etcd-{version}-linux-{arch}.tar.gz`.
+    /// The address of etcd's release archive, or of kine's binary. {version} and {arch} are
+    /// replaced, as in `https://example.com/{version}/etcd-{version}-linux-{arch}.tar.gz`.
     #[schemars(length(max = 1024), pattern(r"^https?://\S+$"))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
 
-    /// The archive's checksums. Without one, the file SHA256SUMS beside the archive is used.
+    /// That file's checksums. Without one, the list beside it is used: SHA256SUMS for etcd, and
+    /// sha256sum-{arch}.txt for kine.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sha256: Option<Checksums>,
 
-    /// A folder of the machine image that holds etcd, etcdctl and etcdutl, in place of a download.
-    /// {version} is replaced.
+    /// A folder of the machine image that holds etcd, etcdctl and etcdutl, or kine, in place of a
+    /// download. {version} is replaced.
     #[schemars(length(max = 256), pattern(r"^/[^\x00]*$"))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub directory: Option<String>,
@@ -218,12 +249,12 @@ pub struct Binaries {
 
 #[derive(JsonSchema, Clone, Debug, Serialize, Deserialize)]
 pub struct Checksums {
-    /// The SHA-256 of the archive for amd64, in hex.
+    /// The SHA-256 of the file for amd64, in hex.
     #[schemars(pattern("^[0-9a-fA-F]{64}$"))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub amd64: Option<String>,
 
-    /// The SHA-256 of the archive for arm64, in hex.
+    /// The SHA-256 of the file for arm64, in hex.
     #[schemars(pattern("^[0-9a-fA-F]{64}$"))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arm64: Option<String>,

@@ -101,6 +101,18 @@ fn the_crd_has_the_same_version_floors_as_the_code() {
 }
 
 #[test]
+fn the_rules_for_kine_name_the_defaults_that_the_crd_has() {
+    let crd = &crds()[0];
+    let spec = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"];
+    let rules = spec["x-kubernetes-validations"].to_string();
+    for (part, field) in [("etcd", "quota"), ("defragmentation", "wastePercent"), ("defragmentation", "minWaste")] {
+        let default = spec["properties"][part]["default"][field].to_string().replace('"', "'");
+        assert!(rules.contains(&format!("self.{part}.{field} == {default}")), "{part}.{field}");
+    }
+    assert_eq!(spec["properties"]["version"].get("default"), None);
+}
+
+#[test]
 fn clusterctl_finds_no_variable_in_the_crd() {
     assert!(crds().iter().all(|crd| !crd.to_string().contains("${")));
 }

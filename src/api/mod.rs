@@ -8,6 +8,7 @@ mod etcd_shard;
 mod etcd_snapshot;
 #[cfg(test)]
 mod generated;
+mod kine;
 mod machine_template;
 pub mod names;
 mod policies;
@@ -22,6 +23,7 @@ pub use etcd_cluster::{Binaries, Checksums, Etcd, EtcdCluster, EtcdClusterSpec, 
 pub use etcd_restore::{EtcdRestore, EtcdRestoreSpec, EtcdRestoreStatus};
 pub use etcd_shard::{EtcdShard, EtcdShardSpec, EtcdShardStatus, Sharing, StoreRef};
 pub use etcd_snapshot::{EtcdSnapshot, EtcdSnapshotSpec, EtcdSnapshotStatus};
+pub use kine::Kine;
 pub use machine_template::{
     DataDisk, Encoding, File, FileSource, Filesystem, MachineTemplate, SecretKey, TemplateMetadata, TemplateRef, User,
 };

@@ -1,4 +1,4 @@
-use std::process::ExitCode;
+use std::{path::PathBuf, process::ExitCode};
 
 use clap::{Parser, Subcommand};
 
@@ -16,11 +16,25 @@ enum Command {
     Run,
     /// Make this machine a one-member store, when quorum and the management cluster are both lost
     Recover(capi_etcd::agent::Recovery),
+    /// Serve etcd's clients, confining tenants and routing custom resources
+    Gateway {
+        /// The file that the agent writes for it
+        #[arg(long, value_name = "FILE")]
+        settings: PathBuf,
+    },
 }
 
-#[tokio::main(worker_threads = 2)]
-async fn main() -> ExitCode {
+fn main() -> std::io::Result<ExitCode> {
     let command = Cli::parse().command;
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    // The gateway carries all of a store's traffic, and gets a thread for each core.
+    if !matches!(command, Command::Gateway { .. }) {
+        runtime.worker_threads(2);
+    }
+    Ok(runtime.enable_all().build()?.block_on(run(command)))
+}
+
+async fn run(command: Command) -> ExitCode {
     // The journal adds the time.
     tracing_subscriber::fmt().without_time().with_writer(std::io::stderr).init();
     match command {
@@ -29,6 +43,11 @@ async fn main() -> ExitCode {
                 tracing::error!("{error}");
             }
         }
+        Command::Gateway { settings } => match capi_etcd::agent::run_gateway(&settings).await {
+            Ok(()) => return ExitCode::SUCCESS,
+            // The agent finds the cause in the journal by this prefix.
+            Err(error) => eprintln!("capi-etcd: {error}"),
+        },
         Command::Recover(recovery) => match capi_etcd::agent::recover(recovery).await {
             Ok(()) => return ExitCode::SUCCESS,
             Err(failure) => eprintln!("error: {failure}"),

@@ -5,13 +5,13 @@ use std::{
     net::{IpAddr, Ipv4Addr, Ipv6Addr},
 };
 
-use super::{error::Error, keyring::Keyring, scope::Scope, state::State, status::Summary};
+use super::{database, error::Error, keyring::Keyring, scope::Scope, state::State, status::Summary};
 use crate::{
     domain::peer_name,
     link::Session,
     pki::{self, Profile, Usage},
     plan::{Record, rotation::Ca},
-    protocol::{Backups, Credentials, Desired, Leaf, SeedAccess, Shards},
+    protocol::{Backups, Credentials, Databases, Desired, Leaf, SeedAccess, Shards},
 };
 
 pub type Sessions = BTreeMap<String, Result<Session, String>>;
@@ -20,6 +20,8 @@ pub type Sessions = BTreeMap<String, Result<Session, String>>;
 pub struct Shared {
     pub verify: Vec<String>,
     pub backups: Option<Backups>,
+    /// Each machine is given only those that it needs.
+    pub databases: Databases,
     /// Given only to machines that build a seed.
     pub seed_access: SeedAccess,
 }
@@ -77,6 +79,7 @@ pub fn changed(
             pins: state.pins.clone(),
             backups: shared.backups.clone(),
             shards: Shards::default(),
+            databases: database::needed_by(record, &shared.databases),
             seed_access: record.order.seed.as_ref().map(|_| shared.seed_access.clone()).unwrap_or_default(),
         };
         if held != Some(&desired) {

@@ -1,12 +1,13 @@
 //! The spec, in the planner's terms.
 
 use super::{
+    database,
     error::{Error, halted},
     scope::Scope,
     state::State,
 };
 use crate::{
-    api::{MachineTemplate, names::annotation},
+    api::{EtcdClusterSpec, MachineTemplate, Role, names::annotation},
     capi::Cluster,
     domain::{EtcdVersion, sha256_hex},
     plan::{Intent, Template, Waste, recovery::Wishes, rotation::Ca},
@@ -15,14 +16,22 @@ use crate::{
 
 /// Leaves room in a DNS label for `-etcd-` and a suffix.
 const MAX_NAME_IN_PREFIX: usize = 48;
+/// For a store that no API server compacts. Five minutes of history is what one expects.
+const SELF_COMPACTION: [(&str, &str); 2] = [("auto-compaction-mode", "periodic"), ("auto-compaction-retention", "10m")];
 
-pub fn intent(scope: &Scope<'_>, cluster: &Cluster, state: &State, wishes: Wishes) -> Result<Intent, Error> {
+pub fn intent(
+    scope: &Scope<'_>,
+    cluster: &Cluster,
+    state: &State,
+    database: &database::Wanted,
+    wishes: Wishes,
+) -> Result<Intent, Error> {
     let spec = &scope.etcd.spec;
     let stem: String = scope.name.replace('.', "-").chars().take(MAX_NAME_IN_PREFIX).collect();
     Ok(Intent {
         machine_prefix: format!("{}-etcd", stem.trim_end_matches('-')),
         replicas: spec.replicas.unsigned_abs() as usize,
-        process: process(scope, state)?,
+        process: process(scope, state, database.id(state))?,
         template: template(&spec.machine_template),
         failure_domains: cluster.failure_domains(),
         rollout_after: spec.rollout.after.as_ref().map(|time| time.0),
@@ -37,34 +46,52 @@ pub fn intent(scope: &Scope<'_>, cluster: &Cluster, state: &State, wishes: Wishe
         reboot: scope.annotation(annotation::REBOOT),
         retry: scope.annotation(annotation::RETRY),
         wishes,
+        no_database: database.obstacle(),
     })
 }
 
-fn process(scope: &Scope<'_>, state: &State) -> Result<Process, Error> {
-    let spec = &scope.etcd.spec;
-    let version = spec.version.parse().ok().filter(|version: &EtcdVersion| version.is_supported());
-    let version =
-        version.ok_or_else(|| halted("InvalidSpec", format!("spec.version {:?} is not supported", spec.version)))?;
-    let binaries = spec.etcd.binaries.clone().unwrap_or_default();
+fn release(scope: &Scope<'_>) -> Result<Release, Error> {
+    let (spec, settings) = (&scope.etcd.spec, &scope.context.settings);
+    let (field, text, binaries, default_url) = match &spec.kine {
+        Some(kine) => ("kine.version", &kine.version, &kine.binaries, &settings.kine_url),
+        None => ("version", &spec.version, &spec.etcd.binaries, &settings.etcd_url),
+    };
+    let fits = |version: &EtcdVersion| if spec.kine.is_some() { version.is_kine() } else { version.is_supported() };
+    let version = text.parse().ok().filter(fits);
+    let version = version.ok_or_else(|| halted("InvalidSpec", format!("spec.{field} {text:?} is not supported")))?;
+    let binaries = binaries.clone().unwrap_or_default();
     let source = match binaries.directory {
         Some(directory) => Source::Preinstalled { directory },
         None => {
             let sums = binaries.sha256.into_iter().flat_map(|sums| [("amd64", sums.amd64), ("arm64", sums.arm64)]);
             Source::Download {
-                url: binaries.url.unwrap_or_else(|| scope.context.settings.etcd_url.clone()),
+                url: binaries.url.unwrap_or_else(|| default_url.clone()),
                 sha256: sums.filter_map(|(arch, sum)| Some((arch.to_owned(), sum?))).collect(),
             }
         }
     };
-    let flags = spec.etcd.extra_args.iter();
+    Ok(Release { version, source })
+}
+
+/// The user's come last, and so win.
+fn flags(spec: &EtcdClusterSpec) -> Vec<Setting> {
+    let compacts_itself = spec.kine.is_none() && (spec.role == Role::Shard || spec.sharing.is_some());
+    let ours = SELF_COMPACTION.into_iter().filter(|_| compacts_itself);
+    let users = spec.etcd.extra_args.iter().map(|flag| (flag.name.as_str(), flag.value.as_str()));
+    ours.chain(users).map(|(name, value)| Setting { name: name.into(), value: value.into() }).collect()
+}
+
+fn process(scope: &Scope<'_>, state: &State, database: Option<String>) -> Result<Process, Error> {
+    let spec = &scope.etcd.spec;
     let trusted = [Ca::Main, Ca::Peer].map(|ca| state.trust.trusted(ca));
     Ok(Process {
-        release: Release { version, source },
+        release: release(scope)?,
         quota_bytes: spec.etcd.quota.0,
-        extra_args: flags.map(|flag| Setting { name: flag.name.clone(), value: flag.value.clone() }).collect(),
+        extra_args: flags(spec),
         peer_cn: state.ledger.peer_cn.clone().unwrap_or_else(|| format!("peer-{}", state.ledger.instance)),
         trust: sha256_hex(serde_json::json!(trusted).to_string()),
         gateway: spec.sharing.is_some(),
+        database,
     })
 }
 

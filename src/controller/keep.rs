@@ -8,6 +8,7 @@ use super::{
     backups,
     balancer::Balancer,
     blueprint::Blueprint,
+    database,
     documents::{self, Sessions, Shared},
     error::{Error, Obstacle, contained},
     handover::Handover,
@@ -69,7 +70,8 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
             "the store did not exist yet; spec.restoreFrom starts one from a backup",
         );
     }
-    let intent = intent::intent(scope, cluster, &state, requests.wishes(scope, secrets, &state).await?)?;
+    let database = database::Wanted::read(scope, secrets, &state).await?;
+    let intent = intent::intent(scope, cluster, &state, &database, requests.wishes(scope, secrets, &state).await?)?;
     let unwanted = handover.refusal.clone().filter(|_| is_new);
     let seen = Observation {
         now: scope.now,
@@ -78,6 +80,7 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
         agents: sessions.iter().map(|(name, session)| (name.clone(), session.clone().map(|s| s.report))).collect(),
         endpoint: balancer.observe(&state),
         cannot_provision: (unwanted.clone())
+            .or(database.obstacle())
             .or(blueprint.as_ref().err().cloned())
             .or(balancer.cannot_provision(&state).filter(|_| is_new)),
         cannot_found: unwanted.clone().or(balancer.cannot_found(&state)),
@@ -90,7 +93,8 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
     let wanted_backups = requests.backups().chain(plan.backup.clone()).collect();
     let (backups, backup_obstacle) = backups::settings(scope, secrets, &state, &sessions, wanted_backups).await?;
     let seed_access = requests.seed_access(scope, secrets, &state).await?;
-    let shared = Shared { verify: balancer.urls_to_verify(&state), backups, seed_access };
+    let databases = database.with_held(&sessions);
+    let shared = Shared { verify: balancer.urls_to_verify(&state), backups, databases, seed_access };
     // Until a takeover is through, the ledger is no guide to what agents or the endpoint should do.
     let is_sure = state.ledger.takeover.sources.is_empty();
     let recipients = if is_sure { &sessions } else { &Sessions::new() };

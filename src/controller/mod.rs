@@ -8,6 +8,7 @@ mod backups;
 mod balancer;
 mod blueprint;
 mod consumers;
+mod database;
 mod documents;
 mod error;
 mod handover;
@@ -61,6 +62,7 @@ pub struct Settings {
     pub agent: AgentSource,
     /// Where etcd comes from when the spec does not say.
     pub etcd_url: String,
+    pub kine_url: String,
     pub endpoint_resync: Duration,
     pub instance: Option<String>,
 }

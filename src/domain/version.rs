@@ -13,9 +13,11 @@ impl fmt::Display for Minor {
     }
 }
 
+/// A release of etcd 3, or of kine 0, which stands in for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct EtcdVersion {
+    major: u32,
     pub minor: Minor,
     pub patch: u32,
 }
@@ -28,7 +30,15 @@ impl EtcdVersion {
     const UPGRADE_FLOORS: [Self; 2] = [Self::new(5, 32), Self::new(6, 11)];
 
     pub const fn new(minor: u32, patch: u32) -> Self {
-        Self { minor: Minor(minor), patch }
+        Self { major: 3, minor: Minor(minor), patch }
+    }
+
+    pub fn is_kine(self) -> bool {
+        self.major == 0
+    }
+
+    pub fn program(self) -> &'static str {
+        if self.is_kine() { "kine" } else { "etcd" }
     }
 
     pub fn is_supported(self) -> bool {
@@ -51,16 +61,16 @@ impl FromStr for EtcdVersion {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let number = |digits: &str| digits.bytes().all(|byte| byte.is_ascii_digit()).then(|| digits.parse().ok())?;
         let bare = text.strip_prefix('v').unwrap_or(text);
-        bare.strip_prefix("3.")
-            .and_then(|rest| rest.split_once('.'))
-            .and_then(|(minor, patch)| Some(Self::new(number(minor)?, number(patch)?)))
-            .ok_or_else(|| InvalidVersion(text.to_owned()))
+        match bare.split('.').map(number).collect::<Vec<_>>()[..] {
+            [Some(major @ (0 | 3)), Some(minor), Some(patch)] => Ok(Self { major, minor: Minor(minor), patch }),
+            _ => Err(InvalidVersion(text.to_owned())),
+        }
     }
 }
 
 impl fmt::Display for EtcdVersion {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "v{}.{}", self.minor, self.patch)
+        write!(f, "v{}.{}.{}", self.major, self.minor.0, self.patch)
     }
 }
 
@@ -87,6 +97,12 @@ mod tests {
         assert_eq!("3.6.17".parse(), Ok(EtcdVersion::new(6, 17)));
         assert_eq!("v3.6.17".parse(), Ok(EtcdVersion::new(6, 17)));
         assert_eq!(EtcdVersion::new(6, 17).to_string(), "v3.6.17");
+    }
+
+    #[test]
+    fn a_release_of_kine_is_never_taken_for_one_of_etcd() {
+        let kine: EtcdVersion = "0.6.17".parse().unwrap();
+        assert_eq!((kine.program(), kine.to_string().as_str(), kine.is_supported()), ("kine", "v0.6.17", false));
     }
 
     #[test]

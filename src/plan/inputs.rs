@@ -31,6 +31,8 @@ pub struct Intent {
     pub reboot: String,
     pub retry: String,
     pub wishes: Wishes,
+    /// Why the database that kine is to use is not known.
+    pub no_database: Option<(&'static str, String)>,
 }
 
 #[derive(Clone, Copy, Debug)]

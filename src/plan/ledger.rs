@@ -49,6 +49,9 @@ pub struct Ledger {
     pub restores: BTreeMap<String, Outcome>,
     pub last_recovery: Option<Outcome>,
     pub takeover: Takeover,
+    /// Where kine's database was before the last restart, if any instance could tell.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision_before_restart: Option<i64>,
 }
 
 impl Ledger {

@@ -75,9 +75,11 @@ impl Planner<'_> {
     }
 
     /// Whether a spare is silent or cannot get ready. Before there is a store, an agent's problem
-    /// is most likely the spec's, and another machine would have it too.
+    /// is most likely the spec's, or kine's database's, and another machine would have it too.
     fn is_stuck(&self, name: &str) -> bool {
-        self.report(name).is_none_or(|report| self.plan.ledger.cluster.is_some() && report.problem.is_some())
+        let works_elsewhere =
+            if self.is_kine() { self.plan.view.is_some() } else { self.plan.ledger.cluster.is_some() };
+        self.report(name).is_none_or(|report| works_elsewhere && report.problem.is_some())
     }
 
     /// Retires machines that are no members and will not become any.

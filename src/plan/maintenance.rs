@@ -39,7 +39,7 @@ impl Planner<'_> {
         leaver.map_or(Turn::Free, |(name, _)| self.begin(name, Task::Remove))
     }
 
-    pub(super) fn maintain(&mut self, view: &View) -> Turn {
+    pub(super) fn take_up_reboot(&mut self) {
         if self.plan.ledger.reboot != self.intent.reboot {
             self.plan.ledger.reboot.clone_from(&self.intent.reboot);
             let due = !self.intent.reboot.is_empty();
@@ -47,6 +47,10 @@ impl Planner<'_> {
                 self.update(&name, |record| record.reboot_due |= due);
             }
         }
+    }
+
+    pub(super) fn maintain(&mut self, view: &View) -> Turn {
+        self.take_up_reboot();
         let voters = self.records(Role::is_voter);
         // Two voters lose quorum with either.
         if voters.len() == 2 || voters.len() != self.plan.healthy.len() {
@@ -76,7 +80,7 @@ impl Planner<'_> {
         let voters = self.count(Role::is_voter);
         match work.task {
             Task::Remove => self.must_shrink(),
-            _ if voters == 2 || self.settled(&work.machine).is_none() => false,
+            _ if (voters == 2 && !self.is_kine()) || self.settled(&work.machine).is_none() => false,
             Task::Restart => self.can_restart(&work.machine, record, view),
             Task::Reboot | Task::Defragment => true,
         }

@@ -24,7 +24,7 @@ impl<'a> Planner<'a> {
     }
 
     /// Out of the manager's reach is not unhealthy: then the other members are asked.
-    fn is_healthy(&self, machine: &str) -> bool {
+    pub(super) fn is_healthy(&self, machine: &str) -> bool {
         if self.report(machine).is_some() {
             return self.own_view(machine).is_some();
         }

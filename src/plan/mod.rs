@@ -7,6 +7,7 @@
 mod founding;
 mod inputs;
 mod joining;
+mod kine;
 mod ledger;
 mod machines;
 mod maintenance;
@@ -115,6 +116,10 @@ impl<'a> Planner<'a> {
     /// Returns whether retired machines may be deleted. Without quorum, or a new copy of the data,
     /// one of them may hold the last.
     fn decide(&mut self) -> bool {
+        if self.is_kine() {
+            self.keep_instances();
+            return true;
+        }
         if self.finish_takeover() == Turn::Taken {
             return false;
         }

@@ -30,12 +30,16 @@ impl Planner<'_> {
 
     /// Returns whether the member could be sent back to its old settings.
     pub(super) fn fall_back(&mut self, name: &str, view: Option<&View>) -> bool {
+        self.fall_back_because(name, view, self.trouble(name))
+    }
+
+    pub(super) fn fall_back_because(&mut self, name: &str, view: Option<&View>, cause: String) -> bool {
         let risen = view.and_then(|view| view.cluster_version);
         let can_start = |p: &Process| risen.is_none_or(|minor| minor <= p.release.version.minor);
         let record = self.plan.ledger.machines.get(name).filter(|_| self.report(name).is_some());
         let Some(record) = record else { return false };
         let Some(fallback) = record.fallback.clone().filter(can_start) else { return false };
-        let (process, cause) = (record.order.process.clone(), self.trouble(name));
+        let process = record.order.process.clone();
         let version = fallback.release.version;
         self.warn("RollingBack", format!("member {name} goes back to {version} as it was set: {cause}"));
         let retry = self.intent.retry.clone();

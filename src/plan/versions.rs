@@ -14,8 +14,8 @@ impl Intent {
 }
 
 fn same_settings(a: &Process, b: &Process) -> bool {
-    (a.release.version, a.quota_bytes, &a.extra_args, &a.peer_cn)
-        == (b.release.version, b.quota_bytes, &b.extra_args, &b.peer_cn)
+    let rest = Process { release: b.release.clone(), trust: b.trust.clone(), ..a.clone() };
+    a.release.version == b.release.version && rest == *b
 }
 
 impl Planner<'_> {
@@ -25,8 +25,11 @@ impl Planner<'_> {
     }
 
     /// Why members must not move to the spec's settings.
-    fn refusal(&self) -> Option<Wait> {
+    pub(super) fn refusal(&self) -> Option<Wait> {
         let intent = self.intent;
+        if let Some(wait) = intent.no_database.as_ref().map(Wait::blocked).or_else(|| self.old_agent()) {
+            return Some(wait);
+        }
         let wanted = intent.process.release.version;
         if let Some(rejected) = &self.plan.ledger.rejected
             && rejected.retry == intent.retry
@@ -36,7 +39,7 @@ impl Planner<'_> {
             let (machine, cause) = (rejected.machine.clone(), rejected.cause.clone());
             return Some(Wait::RolledBack { machine, version: wanted, cause });
         }
-        self.running_versions().find_map(|running| {
+        self.running_versions().filter(|running| !running.is_kine()).find_map(|running| {
             let (from, to) = (running.minor.0, wanted.minor.0);
             let path = match running.needed_before_upgrade().filter(|_| to > from) {
                 Some(patch) => format!("{patch} or a later {} release", patch.minor),
@@ -46,6 +49,16 @@ impl Planner<'_> {
             };
             Some(Wait::VersionRefused { wanted, running, path })
         })
+    }
+
+    /// An agent that knows of no gateway would report the order as carried out, and start none.
+    fn old_agent(&self) -> Option<Wait> {
+        let mut voters = self.each(Role::is_voter).filter(|_| self.intent.process.gateway);
+        let (name, _) = voters.find(|(name, _)| self.report(name).is_some_and(|report| report.shards.is_none()))?;
+        let message = format!(
+            "the agent on machine {name} is too old to run the gateway; set spec.rollout.after to replace the machines"
+        );
+        Some(Wait::Blocked { reason: "AgentTooOld", message })
     }
 
     /// What a member that runs `current` should run. New trust rolls out even if the rest cannot.
@@ -79,7 +92,7 @@ impl Planner<'_> {
         let wanted = self.wanted_process(current);
         let (from, to) = (current.release.version, wanted.release.version);
         let staged = self.settled(name).is_some_and(|report| report.staged == Some(to));
-        wanted != *current && (from == to || staged) && self.store_allows(from.minor, to.minor, view)
+        wanted != *current && (from == to || staged) && (to.is_kine() || self.store_allows(from.minor, to.minor, view))
     }
 
     fn store_allows(&self, from: Minor, to: Minor, view: &View) -> bool {
@@ -150,7 +163,7 @@ impl Planner<'_> {
     }
 
     /// Has voters download the release that they will restart on. True once all have it.
-    fn stage(&mut self) -> bool {
+    pub(super) fn stage(&mut self) -> bool {
         let mut complete = true;
         for (machine, record) in self.records(Role::is_voter) {
             let wanted = self.wanted_process(&record.order.process).release;

@@ -98,6 +98,8 @@ impl Planner<'_> {
                 let (members, operation) = (view.members.clone(), Operation::MoveLeader { to });
                 self.plan.steps.push(Step::Etcd { via: name.clone(), members, operation });
             }
+        } else if work.task == Task::Remove && self.is_kine() {
+            self.remove_instance(name, "it has left the endpoint");
         } else if let (Task::Remove, Some(member)) = (work.task, member) {
             self.say(&work, "it is leaving the store".into());
             return self.ask_etcd(view, Some(name), Operation::Remove { member });
@@ -108,7 +110,7 @@ impl Planner<'_> {
         Turn::Taken
     }
 
-    fn start(&mut self, work: Work) {
+    pub(super) fn start(&mut self, work: Work) {
         let name = work.machine.clone();
         let Some(current) = self.plan.ledger.machines.get(&name).map(|r| r.order.process.clone()) else {
             return;

@@ -1,10 +1,10 @@
-//! The desired-state document. Its only secrets are those of backups.
+//! The desired-state document. Its only secrets are those of backups and of kine's database.
 
 use std::{collections::BTreeMap, net::IpAddr};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Backups, Seed, SeedAccess, Shards};
+use super::{Backups, Databases, Seed, SeedAccess, Shards};
 use crate::domain::EtcdVersion;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,6 +29,9 @@ pub struct Desired {
     pub backups: Option<Backups>,
     #[serde(default)]
     pub shards: Shards,
+    /// For kine: the one that the order names, and the one that it may have to go back to.
+    #[serde(default, skip_serializing_if = "Databases::is_empty")]
+    pub databases: Databases,
     #[serde(default)]
     pub seed_access: SeedAccess,
 }
@@ -104,6 +107,9 @@ pub struct Process {
     /// Whether the gateway takes the client and health ports, with etcd behind it on loopback.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub gateway: bool,
+    /// For kine, the ID of its database's settings. It tells nothing about them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub database: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -122,7 +128,7 @@ pub struct Release {
 #[serde(rename_all = "camelCase")]
 pub enum Source {
     /// `url` may hold `{version}` and `{arch}`. With no checksum for the machine's architecture,
-    /// `SHA256SUMS` beside the archive is used.
+    /// the release's list of checksums beside the file is used.
     Download { url: String, sha256: BTreeMap<String, String> },
     /// `directory` may hold `{version}`.
     Preinstalled { directory: String },

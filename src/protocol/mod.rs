@@ -4,6 +4,7 @@
 //! Both sides ignore fields and messages that they do not know, so a new field needs a default.
 
 mod backup;
+mod database;
 mod desired;
 mod enrolment;
 mod frame;
@@ -13,6 +14,7 @@ mod shards;
 pub mod tls;
 
 pub use backup::{BackupReason, BackupReport, BackupRequest, Backups, Manifest, StoreOptions};
+pub use database::{Database, Databases};
 pub use desired::{Credentials, Defrag, Desired, Leaf, Order, Permit, Process, Release, Setting, Source};
 pub use enrolment::{AgentConfig, prove, verify_proof};
 pub use frame::{Channel, FrameError, MAX_MESSAGE_BYTES};

@@ -103,6 +103,22 @@ pub enum AlarmKind {
     Corrupt,
 }
 
+impl View {
+    /// kine has no Raft, no members and no leader.
+    pub fn of_kine(revision: i64) -> Self {
+        Self {
+            index: 0,
+            revision,
+            leader: MemberId(0),
+            members: Vec::new(),
+            alarms: Vec::new(),
+            cluster_version: None,
+            downgrading: false,
+            has_compaction_key: false,
+        }
+    }
+}
+
 impl Report {
     pub fn view(&self) -> Option<&View> {
         self.etcd.as_ref()?.view.as_ref()

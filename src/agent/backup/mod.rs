@@ -54,7 +54,7 @@ pub async fn keep_backing_up(agent: Arc<Agent>) {
 }
 
 /// A member that is about to be stopped or replaced must not write under the document's epoch.
-fn leads(agent: &Agent, desired: &Desired) -> bool {
+pub fn leads(agent: &Agent, desired: &Desired) -> bool {
     let honoured = agent.host.borrow().permit;
     let is_current = desired.order.permit.as_ref().is_some_and(|permit| Some(permit.id) == honoured);
     let report = agent.report.borrow();

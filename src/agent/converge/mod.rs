@@ -2,15 +2,19 @@
 
 mod permit;
 mod service;
+mod stateless;
 
 use std::{sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use self::service::check_ports;
-use super::{Agent, Error, data_dir, files, hosts, operations, releases, systemd::systemctl, unit};
+use self::{
+    service::{check_ports, etcd_ports},
+    stateless::Unit,
+};
+use super::{Agent, Error, data_dir, files, gateway, hosts, kine, operations, releases, systemd::systemctl, unit};
 use crate::{
-    domain::EtcdVersion,
+    domain::{EtcdVersion, ports},
     protocol::{Data, Desired, LogEnd, Order, Process},
 };
 
@@ -61,6 +65,9 @@ pub struct Converger {
     defrag_failure: Option<(u64, String)>,
     /// Read once for each time that etcd is stopped.
     log_end: Option<Result<LogEnd, String>>,
+    gateway: Unit,
+    kine: Unit,
+    answers_for_kine: bool,
 }
 
 pub async fn keep_converging(mut converger: Converger) {
@@ -92,6 +99,9 @@ impl Converger {
             restarts_before: None,
             defrag_failure: None,
             log_end: None,
+            gateway: Unit::new(gateway::UNIT),
+            kine: Unit::new(kine::UNIT),
+            answers_for_kine: false,
         })
     }
 
@@ -116,6 +126,15 @@ impl Converger {
         self.agent.downloads.borrow().get(&version).cloned()
     }
 
+    fn require_release(&self, order: &Order) -> Result<(), Error> {
+        if releases::has_current(order) {
+            return Ok(());
+        }
+        let version = order.process.release.version;
+        let failure = self.download_failure(version);
+        Err(Error::Release(failure.unwrap_or(format!("{} {version} is being fetched", version.program()))))
+    }
+
     fn remember(&mut self, change: impl FnOnce(&mut Progress)) -> Result<(), Error> {
         let mut progress = files::read_json(PROGRESS_FILE)?.unwrap_or_default();
         change(&mut progress);
@@ -126,12 +145,18 @@ impl Converger {
 
     async fn apply(&mut self, desired: &Desired) -> Result<(), Error> {
         let order = &desired.order;
+        if order.process.release.version.is_kine() {
+            return self.apply_kine(desired).await;
+        }
         if order.stopped {
             self.halt(&order.process).await?;
         } else {
             self.log_end = None;
         }
         self.agent.identity.install(&desired.credentials)?;
+        if order.process.gateway {
+            gateway::write_files(&desired.shards, self.agent.identity.account.group)?;
+        }
         hosts::update(&desired.peers)?;
         if order.permit.is_none() {
             self.stand_down(&order.process).await?;
@@ -139,17 +164,15 @@ impl Converger {
         if order.stopped {
             return self.survey(order.permit.as_ref()).await;
         }
-        if !releases::has_current(order) {
-            let version = order.process.release.version;
-            let failure = self.download_failure(version);
-            return Err(Error::Release(failure.unwrap_or(format!("etcd {version} is being fetched"))));
-        }
+        self.require_release(order)?;
         unit::write_commands(&order.process)?;
         if self.agent.identity.config.data_disk && !data_dir::is_mounted()? {
             self.host.data = Data::Unmounted;
             return Err(Error::Unmounted);
         }
-        let Some(permit) = &order.permit else { return check_ports() };
+        let Some(permit) = &order.permit else {
+            return check_ports(&etcd_ports(&order.process)).and(check_ports(&[ports::CLIENT, ports::HEALTH]));
+        };
         self.write_unit(&order.process).await?;
         if permit.restoring && !self.plant(permit, &order.process).await? {
             self.host.data = Data::Lost;

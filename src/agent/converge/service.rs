@@ -24,6 +24,9 @@ impl Converger {
     }
 
     pub(super) async fn set_enabled(&mut self, enabled: bool) -> Result<(), Error> {
+        if !enabled {
+            self.gateway.remove().await?;
+        }
         if self.enabled != Some(enabled) {
             let verb: &[_] = if enabled { &["enable"] } else { &["disable", "--now"] };
             systemctl(&[verb, &["--no-reload", UNIT]].concat()).await?;
@@ -45,6 +48,7 @@ impl Converger {
             halt::kill().await?;
         }
         (self.restarts_before, self.host.exits) = (None, 0);
+        self.gateway.remove().await?;
         if self.enabled != Some(false) {
             self.write_unit(process).await?;
             self.set_enabled(false).await?;
@@ -54,11 +58,12 @@ impl Converger {
     }
 
     pub(super) async fn keep_running(&mut self, process: &Process) -> Result<(), Error> {
+        self.prepare_gateway(process).await?;
         if self.progress.process.as_ref() != Some(process) {
             if self.progress.process.is_some() {
                 systemctl(&["stop", UNIT]).await?;
             }
-            self.start().await?;
+            self.start(process).await?;
             self.remember(|progress| progress.process = Some(process.clone()))?;
         } else if self.agent.report.borrow().view().is_some() {
             (self.restarts_before, self.host.exits) = (None, 0);
@@ -68,29 +73,37 @@ impl Converger {
             *before = state.restarts.min(*before);
             self.host.exits = state.restarts - *before;
             if state.stopped {
-                self.start().await?;
+                self.start(process).await?;
             } else if self.host.exits > 0 {
-                self.host.problem = Some(systemd::last_words().await);
+                self.host.problem = Some(systemd::last_words(UNIT, "etcd").await);
             }
         }
-        self.set_enabled(true).await
+        self.set_enabled(true).await?;
+        if process.gateway { self.keep_gateway().await } else { Ok(()) }
     }
 
-    pub(super) async fn start(&mut self) -> Result<(), Error> {
+    pub(super) async fn start(&mut self, process: &Process) -> Result<(), Error> {
         (self.restarts_before, self.host.exits) = (None, 0);
         if systemd::etcd_state().await?.stopped {
-            check_ports()?;
+            check_ports(&etcd_ports(process))?;
         }
         // A binary that cannot run shows as exits, like any other failure of etcd.
         systemctl(&["start", "--no-block", UNIT]).await
     }
 }
 
-pub(super) fn check_ports() -> Result<(), Error> {
+pub(super) fn etcd_ports(process: &Process) -> [u16; 3] {
+    match process.gateway {
+        true => [ports::INNER_CLIENT, ports::PEER, ports::INNER_HEALTH],
+        false => [ports::CLIENT, ports::PEER, ports::HEALTH],
+    }
+}
+
+pub(super) fn check_ports(ports: &[u16]) -> Result<(), Error> {
     let in_use = |port: &u16| {
         let bound = TcpListener::bind((Ipv4Addr::UNSPECIFIED, *port));
         bound.is_err_and(|error| error.kind() == std::io::ErrorKind::AddrInUse)
     };
-    let busy = [ports::CLIENT, ports::PEER, ports::HEALTH].into_iter().find(in_use);
+    let busy = ports.iter().copied().find(in_use);
     busy.map_or(Ok(()), |port| Err(Error::PortInUse(port)))
 }

@@ -131,7 +131,7 @@ impl Requests {
             },
             restore_from: spec.restore_from.as_ref().map(|from| origin_at(&from.url)),
             restores,
-            serves_kubernetes: spec.role == Role::ControlPlane,
+            serves_kubernetes: spec.role != Role::Standalone,
         })
     }
 

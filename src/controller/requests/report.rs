@@ -27,6 +27,8 @@ use crate::{
     },
 };
 
+const NOT_FOR_KINE: &str = "the EtcdCluster runs kine, whose data is in its database; back up and restore that instead";
+
 impl Requests {
     /// Returns whether any request is still open.
     pub async fn report(
@@ -40,6 +42,17 @@ impl Requests {
         let (client, mut open) = (&scope.context.client, false);
         let waiting = |reason, message: &str| Verdict::new(COMPLETED, false, reason, message);
         let succeeded = || Verdict::new(COMPLETED, true, "Succeeded", "");
+        if scope.etcd.spec.kine.is_some() {
+            for snapshot in &self.snapshots {
+                adopt(scope, snapshot, taken(snapshot).map(|backup| json!(backup).to_string())).await?;
+                write(client, snapshot, waiting("Failed", NOT_FOR_KINE), json!({})).await?;
+            }
+            for restore in &self.restores {
+                adopt(scope, restore, None).await?;
+                write(client, restore, waiting("Failed", NOT_FOR_KINE), json!({"phase": "Failed"})).await?;
+            }
+            return Ok(false);
+        }
         for snapshot in &self.snapshots {
             let backup =
                 match (taken(snapshot), &scope.etcd.spec.backup, backups::outcome(sessions, &request(snapshot).id)) {

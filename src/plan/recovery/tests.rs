@@ -73,6 +73,7 @@ impl World {
             peer_cn: "peer".into(),
             trust: String::new(),
             gateway: false,
+            database: None,
         };
         let records = MACHINES.map(|name| {
             let order = Order { permit: Some(permit(1)), ..Order::first(process.clone()) };
@@ -98,6 +99,7 @@ impl World {
             reboot: String::new(),
             retry: String::new(),
             wishes: Wishes { latest, policy, serves_kubernetes: true, ..Wishes::default() },
+            no_database: None,
         };
         let machine = Machine { addresses: vec![Ipv4Addr::LOCALHOST.into()], ..Machine::default() };
         let seen = Observation {
@@ -389,6 +391,8 @@ fn a_takeover_adopts_orders_and_roles_and_doubts_a_stale_spec() {
     let mut process = Process { peer_cn: "peer-later".into(), ..world.intent.process.clone() };
     process.release.version = EtcdVersion::new(6, 17);
     let held = Desired {
+        shards: Default::default(),
+        databases: Default::default(),
         generation: 99,
         peers: BTreeMap::new(),
         credentials: Default::default(),

@@ -48,6 +48,7 @@ pub enum Event {
     BrokenFlag,
     RaiseQuota,
     NewTrust,
+    Gateway,
     Reboot,
     Retry,
     /// The operator takes back whatever in the spec cannot work.
@@ -76,6 +77,7 @@ impl World {
             Event::Version(minor, patch) => process.release.version = EtcdVersion::new(minor, patch),
             Event::BrokenFlag => process.extra_args = vec![Setting { name: BROKEN_FLAG.into(), value: String::new() }],
             Event::RaiseQuota => process.quota_bytes *= 2,
+            Event::Gateway => process.gateway = true,
             Event::NewTrust => process.trust = now.to_string(),
             Event::Reboot => intent.reboot = now.to_string(),
             Event::Retry => intent.retry = now.to_string(),

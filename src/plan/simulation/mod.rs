@@ -17,3 +17,5 @@ mod scenarios;
 mod script;
 mod tests;
 mod world;
+
+pub(super) use script::{GRACE_SECONDS, intent};

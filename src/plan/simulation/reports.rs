@@ -76,6 +76,7 @@ impl World {
             free_bytes: 1 << 40,
             etcd: self.status(host),
             peers: peers.collect(),
+            shards: Some(Default::default()),
             verified: reached.map(|disk| ("endpoint".to_owned(), Ok(self.stores[disk.store].id))).into_iter().collect(),
             ..Report::default()
         }

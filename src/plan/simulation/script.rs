@@ -29,6 +29,7 @@ pub fn intent(replicas: usize) -> Intent {
             peer_cn: String::new(),
             trust: String::new(),
             gateway: false,
+            database: None,
         },
         template: Template::default(),
         failure_domains: ["a", "b", "c"].map(String::from).into(),
@@ -41,6 +42,7 @@ pub fn intent(replicas: usize) -> Intent {
         reboot: String::new(),
         retry: String::new(),
         wishes: Default::default(),
+        no_database: None,
     }
 }
 

@@ -1,0 +1,97 @@
+//! The gateway's unit and files. It needs no agent to start or to run.
+
+use std::{
+    io,
+    net::{Ipv4Addr, SocketAddr},
+    path::Path,
+    time::Duration,
+};
+
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+    time::timeout,
+};
+
+use super::{
+    Error,
+    files::{self, Access},
+    identity::{PKI_DIR, leaf_file},
+    systemd, unit,
+};
+use crate::{
+    domain::ports,
+    gateway::{self, ORDERS_PATH, Settings},
+    protocol::{Leaf, Shards},
+};
+
+pub const UNIT: &str = "capi-etcd-gateway.service";
+const AGENT: &str = "/opt/capi-etcd/bin/capi-etcd-agent";
+const SETTINGS_FILE: &str = "/etc/capi-etcd/gateway/settings.json";
+const ORDERS_FILE: &str = "/etc/capi-etcd/gateway/orders.json";
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
+const MAX_ANSWER_BYTES: u64 = 4096;
+
+pub async fn run_gateway(settings: &Path) -> Result<(), Error> {
+    let missing = || files::at(settings)(io::ErrorKind::NotFound.into());
+    Ok(gateway::run(files::read_json(settings)?.ok_or_else(missing)?).await?)
+}
+
+/// `group` is that of the gateway's user.
+pub fn write_files(orders: &Shards, group: u32) -> Result<(), Error> {
+    let settings = Settings {
+        listen: (Ipv4Addr::UNSPECIFIED, ports::CLIENT).into(),
+        health_listen: (Ipv4Addr::UNSPECIFIED, ports::HEALTH).into(),
+        etcd: (Ipv4Addr::LOCALHOST, ports::INNER_CLIENT).into(),
+        etcd_health: (Ipv4Addr::LOCALHOST, ports::INNER_HEALTH).into(),
+        pass_loopback: true,
+        orders: ORDERS_FILE.into(),
+        server_certificate: leaf_file(Leaf::Server, "crt"),
+        server_key: leaf_file(Leaf::Server, "key"),
+        client_key: leaf_file(Leaf::PeerClient, "key"),
+        main_cas: format!("{PKI_DIR}/main-cas.crt").into(),
+        client_cas: format!("{PKI_DIR}/client-cas.crt").into(),
+    };
+    for (path, content) in [(ORDERS_FILE, serde_json::json!(orders)), (SETTINGS_FILE, serde_json::json!(settings))] {
+        files::write(path, &content.to_string(), Access::Group(group))?;
+    }
+    Ok(())
+}
+
+pub fn unit_text() -> String {
+    format!(
+        "[Unit]
+Description=Gateway in front of etcd, kept by capi-etcd-agent
+Wants=network-online.target
+After=network-online.target {}
+StartLimitIntervalSec=0
+
+[Service]
+Type=exec
+User=etcd
+ExecStart={AGENT} gateway --settings {SETTINGS_FILE}
+Restart=always
+RestartSec=1
+TimeoutStopSec=10
+{}",
+        systemd::UNIT,
+        unit::confinement("")
+    )
+}
+
+/// The digest of the orders that the running gateway follows.
+pub async fn orders_in_force() -> Option<String> {
+    ask((Ipv4Addr::LOCALHOST, ports::HEALTH).into()).await
+}
+
+async fn ask(address: SocketAddr) -> Option<String> {
+    let mut answer = String::new();
+    let exchange = async {
+        let mut stream = TcpStream::connect(address).await?;
+        stream.write_all(format!("GET {ORDERS_PATH} HTTP/1.0\r\nHost: localhost\r\n\r\n").as_bytes()).await?;
+        stream.take(MAX_ANSWER_BYTES).read_to_string(&mut answer).await
+    };
+    timeout(ANSWER_TIMEOUT, exchange).await.ok()?.ok()?;
+    let (head, body) = answer.split_once("\r\n\r\n")?;
+    (head.split(' ').nth(1) == Some("200")).then(|| body.trim().to_owned())
+}

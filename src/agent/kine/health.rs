@@ -1,0 +1,97 @@
+//! The health port, which kine does not have.
+
+use std::{
+    convert::Infallible,
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
+
+use hyper::{Request, Response, StatusCode, server::conn::http1, service::service_fn};
+use hyper_util::rt::TokioIo;
+use tokio::{
+    net::TcpListener,
+    sync::{Semaphore, watch},
+    time::{sleep, timeout},
+};
+
+use crate::{agent::Error, domain::ports, protocol::Report};
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
+const MAX_CONNECTIONS: usize = 256;
+const MAX_REQUEST_BYTES: usize = 8192;
+const RETRY: Duration = Duration::from_secs(1);
+
+/// Answers from the read that the agent makes each second, so that callers cannot load the database.
+pub async fn serve_health(reports: watch::Receiver<Report>) -> Result<(), Error> {
+    let addresses = [Ipv6Addr::UNSPECIFIED.into(), Ipv4Addr::UNSPECIFIED.into()];
+    let addresses = addresses.map(|address| SocketAddr::new(address, ports::HEALTH));
+    let listener = TcpListener::bind(&addresses[..]).await.or(Err(Error::PortInUse(ports::HEALTH)))?;
+    tokio::spawn(accept(listener, reports));
+    Ok(())
+}
+
+async fn accept(listener: TcpListener, reports: watch::Receiver<Report>) {
+    let connections = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    while let Ok(turn) = connections.clone().acquire_owned().await {
+        let Ok((stream, _)) = listener.accept().await else {
+            sleep(RETRY).await;
+            continue;
+        };
+        let reports = reports.clone();
+        let service = service_fn(move |request: Request<_>| {
+            let serves = reports.borrow().view().is_some();
+            std::future::ready(Ok::<_, Infallible>(answer(request.uri().path(), serves)))
+        });
+        let mut http = http1::Builder::new();
+        let exchange =
+            http.keep_alive(false).max_buf_size(MAX_REQUEST_BYTES).serve_connection(TokioIo::new(stream), service);
+        tokio::spawn(async move {
+            let _ = timeout(REQUEST_TIMEOUT, exchange).await;
+            drop(turn);
+        });
+    }
+}
+
+fn answer(path: &str, serves: bool) -> Response<String> {
+    let (status, text) = match path {
+        "/readyz" | "/livez" if serves => (StatusCode::OK, "ok\n"),
+        "/readyz" | "/livez" => (StatusCode::SERVICE_UNAVAILABLE, "kine serves no reads\n"),
+        _ => (StatusCode::NOT_FOUND, "not found\n"),
+    };
+    let mut response = Response::new(text.to_owned());
+    *response.status_mut() = status;
+    response
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        domain::{ClusterId, MemberId},
+        protocol::{EtcdStatus, View},
+    };
+
+    #[tokio::test]
+    async fn it_is_ready_only_while_reads_succeed() {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
+        let address = listener.local_addr().unwrap();
+        let reports = watch::Sender::new(Report::default());
+        tokio::spawn(accept(listener, reports.subscribe()));
+        let client = reqwest::Client::builder().no_proxy().build().unwrap();
+        let get = async |path| client.get(format!("http://{address}{path}")).send().await.unwrap().status();
+
+        assert_eq!(get("/readyz").await, 503);
+        let status = EtcdStatus {
+            cluster: ClusterId(0),
+            member: MemberId(1),
+            version: "v0.17.6".parse().unwrap(),
+            storage: None,
+            db_bytes: 0,
+            db_used_bytes: 0,
+            view: Some(View::of_kine(2)),
+        };
+        reports.send_modify(|report| report.etcd = Some(status));
+        assert_eq!([get("/readyz").await, get("/livez").await, get("/metrics").await], [200, 200, 404]);
+    }
+}

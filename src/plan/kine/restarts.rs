@@ -1,0 +1,78 @@
+//! Moving kine's instances to a new release, database Secret or trust, and rebooting them.
+
+use crate::{
+    plan::{
+        Planner, Record, Role, Turn, Wait,
+        ledger::{Task, Work},
+    },
+    protocol::{Process, View},
+};
+
+const OTHER_DATABASE: &str = "the Secret's database is at an older revision than the one in use, so it has other \
+    data. To move to it all the same, stop the one in use first";
+
+impl Planner<'_> {
+    /// kine serves from any database, and fills an empty one with a new store.
+    pub(super) fn refuse_other_database(&mut self) {
+        let Some(floor) = self.plan.ledger.revision_before_restart else { return };
+        for (name, record) in self.records(Role::is_voter) {
+            let moved = record.fallback.is_some_and(|old| old.database != record.order.process.database);
+            if moved && self.is_back(&name) && self.own_view(&name).is_some_and(|view| view.revision < floor) {
+                self.fall_back_because(&name, None, OTHER_DATABASE.into());
+            }
+        }
+    }
+
+    fn note_revision(&mut self) {
+        self.plan.ledger.revision_before_restart = self.plan.view.as_ref().map(|view| view.revision);
+    }
+
+    /// An instance that does not serve has no clients to lose, and new settings may be its cure.
+    pub(super) fn restart_failed(&mut self) -> Turn {
+        let is_due = |(name, record): &(String, Record)| {
+            self.plan.ledger.work.as_ref().is_none_or(|work| work.machine == *name)
+                && !self.plan.healthy.contains(name)
+                && self.report(name).is_some()
+                && self.wanted_process(&record.order.process) != record.order.process
+        };
+        let Some((machine, record)) = self.records(Role::is_voter).into_iter().find(is_due) else {
+            return Turn::Free;
+        };
+        self.start(Work { machine: machine.clone(), task: Task::Restart, started: None });
+        match record.fallback {
+            // The settings that it leaves now have never worked.
+            Some(proven) => self.update(&machine, |record| {
+                let proven = Process { trust: record.order.process.trust.clone(), ..proven };
+                record.fallback = (proven != record.order.process).then_some(proven);
+            }),
+            None => self.note_revision(),
+        }
+        Turn::Taken
+    }
+
+    pub(super) fn renew(&mut self, view: &View) -> Turn {
+        self.take_up_reboot();
+        if self.refusal().is_none() {
+            self.plan.ledger.rejected = None;
+        }
+        let voters = self.records(Role::is_voter);
+        if voters.len() != self.plan.healthy.len() {
+            return Turn::Free;
+        }
+        if let Some((name, _)) = voters.iter().find(|(name, _)| self.settled(name).is_none()) {
+            self.wait(Wait::AgentOutOfStep { machine: name.clone(), cause: self.trouble(name) });
+            return Turn::Taken;
+        }
+        let is_staged = self.stage();
+        if let Some((name, _)) = voters.iter().find(|(name, r)| is_staged && self.can_restart(name, r, view)) {
+            let turn = self.begin(name, Task::Restart);
+            // Noting it in a round that only waits would change the ledger with every write.
+            if self.plan.ledger.work.is_some() {
+                self.note_revision();
+            }
+            return turn;
+        }
+        let due = voters.iter().find(|(_, record)| record.reboot_due);
+        due.map_or(Turn::Free, |(name, _)| self.begin(name, Task::Reboot))
+    }
+}
