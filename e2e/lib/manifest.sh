@@ -8,6 +8,7 @@ manifest() {
   subnets=$(sed -n 's/^LAB_SUBNET_IDS=//p' "$LAB_DIR/aws.env")
   kustomize --load-restrictor LoadRestrictionsNone "$overlay" |
     run env ETCD_DNS_NAME="etcd.$name.$LAB_DNS_ZONE" LAB_SUBNET_LIST="[$subnets]" \
+      ETCD_EVENTS_DNS_NAME="etcd.$name-events.$LAB_DNS_ZONE" \
       clusterctl generate cluster "$name" --from - --target-namespace default \
       --kubernetes-version "v$KUBERNETES_RELEASE" \
       --control-plane-machine-count "${CONTROL_PLANE_MACHINE_COUNT:-1}" \

@@ -14,11 +14,15 @@ ensure_rootfs() {
   once "$ROOTFS" "$ROOTFS_SUITE ${ROOTFS_PACKAGES[*]}" "Build the machines' root file system" build_rootfs
 }
 
+# On a host that has no Debian source it prints nothing, and mmdebstrap picks its own default.
+debian_mirror() {
+  # shellcheck disable=SC2016
+  apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -nE '/^https?:/p' | sed -n 1p
+}
+
 build_rootfs() {
   local mirror
-  # On a host that has no Debian source, mmdebstrap picks its own default.
-  # shellcheck disable=SC2016
-  mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -nE '/^https?:/p' | sed -n 1p)
+  mirror=$(debian_mirror)
   as_root rm -rf --one-file-system "$ROOTFS"
   # The namespace keeps mmdebstrap's mounts off the host, even if it is interrupted.
   # shellcheck disable=SC2016
