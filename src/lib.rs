@@ -8,6 +8,8 @@ pub mod protocol;
 
 #[cfg(feature = "agent")]
 pub mod agent;
+#[cfg(feature = "agent")]
+pub mod gateway;
 
 #[cfg(feature = "manager")]
 pub mod api;

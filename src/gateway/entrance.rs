@@ -1,0 +1,201 @@
+//! The client port. The name in the ClientHello decides what becomes of a connection.
+
+use std::{convert::Infallible, io, net::SocketAddr, sync::Arc, time::Duration};
+
+use hyper::{
+    Request, Response,
+    body::Incoming,
+    server::conn::{http1, http2},
+    service::service_fn,
+};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use rustls::server::{Accepted, Acceptor};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional_with_sizes},
+    net::{TcpListener, TcpStream},
+    sync::{OwnedSemaphorePermit, Semaphore},
+    time::sleep,
+};
+use tokio_rustls::server::{StartHandshake, TlsStream};
+
+use super::{
+    Settings,
+    body::Body,
+    lane::STREAM_WINDOW,
+    listener::{self, Stranger},
+    reload::{InForce, Pass, SETTLE},
+    routed,
+    rules::{Entry, Rules},
+    tenant::{self, Share},
+    tls::{Caller, H2},
+};
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+const PING_INTERVAL: Duration = Duration::from_secs(30);
+const PING_TIMEOUT: Duration = Duration::from_secs(20);
+/// Of each kind, passed through and routed. An API server opens one for each resource.
+const MAX_CONNECTIONS: usize = 8192;
+const MAX_STREAMS: u32 = 1024;
+const CONNECTION_WINDOW: u32 = 1 << 20;
+const COPY_BYTES: usize = 16 << 10;
+
+struct Entrance {
+    etcd: SocketAddr,
+    in_force: InForce,
+    passed: Arc<Semaphore>,
+    routed: Arc<Semaphore>,
+}
+
+/// Who called, by what name.
+struct Origin {
+    server_name: Option<String>,
+    loopback: bool,
+}
+
+impl Origin {
+    fn entry<'a>(&self, rules: &'a Rules) -> Entry<'a> {
+        rules.entry(self.server_name.as_deref(), self.loopback)
+    }
+}
+
+enum Opened {
+    Passed { client: TcpStream, etcd: TcpStream },
+    Terminated { stream: Box<TlsStream<TcpStream>>, caller: Caller, share: Option<Arc<Share>> },
+}
+
+pub async fn serve(listener: TcpListener, settings: &Settings, in_force: &InForce) -> Infallible {
+    let places = || Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    let (etcd, in_force) = (settings.etcd, in_force.clone());
+    let entrance = Arc::new(Entrance { etcd, in_force, passed: places(), routed: places() });
+    listener::accept(listener, |stream, from, stranger| {
+        let entrance = entrance.clone();
+        async move {
+            match entrance.receive(stream, from, stranger).await {
+                // Port checks hang up without a word.
+                Err(error) if !is_hang_up(&error) => tracing::warn!(%from, %error, "refused a connection"),
+                _ => {}
+            }
+        }
+    })
+    .await
+}
+
+fn is_hang_up(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset)
+}
+
+impl Entrance {
+    async fn receive(&self, stream: TcpStream, from: SocketAddr, stranger: Stranger) -> io::Result<()> {
+        let (opened, origin, mut pass) = stranger.within(HANDSHAKE_TIMEOUT, Box::pin(self.open(stream, from))).await?;
+        match opened {
+            Opened::Passed { mut client, mut etcd } => {
+                // The agent must get in, however many others do.
+                let _place = if origin.loopback { None } else { Some(place(&self.passed)?) };
+                // Unreadable orders are not reported, so no route can have gone live on their word.
+                let allowed =
+                    |_: &Rules, new: &Rules| new.routes.is_none() || matches!(origin.entry(new), Entry::PassedThrough);
+                let copying = copy_bidirectional_with_sizes(&mut client, &mut etcd, COPY_BYTES, COPY_BYTES);
+                if pass.guard(allowed, copying).await.is_err() {
+                    drop((client, etcd));
+                    // What was under way inside cannot be seen.
+                    sleep(SETTLE).await;
+                }
+            }
+            Opened::Terminated { stream, caller, share: Some(share) } => {
+                let _place = place(&share.limits.connections)?;
+                let allowed = |_: &Rules, new: &Rules| matches!(origin.entry(new), Entry::Tenant(door, now) if Arc::ptr_eq(now, &share) && door.still_admits(&caller));
+                let answer = |request| tenant::answer(share.clone(), self.in_force.clone(), request);
+                let _ = pass.guard(allowed, speak_http(stream, answer)).await;
+            }
+            Opened::Terminated { stream, caller, share: None } => {
+                let _place = place(&self.routed)?;
+                let allowed = |_: &Rules, new: &Rules| {
+                    let wanted = match origin.entry(new) {
+                        Entry::Routed => true,
+                        // The last route has gone, which is no reason to disturb other resources.
+                        Entry::PassedThrough => new.can_reach_stores(),
+                        Entry::Tenant(..) | Entry::Refused => false,
+                    };
+                    wanted && new.member.as_ref().is_none_or(|door| door.still_admits(&caller))
+                };
+                let answer = |request| routed::answer(self.in_force.clone(), request);
+                let _ = pass.guard(allowed, speak_http(stream, answer)).await;
+            }
+        }
+        Ok(())
+    }
+
+    async fn open(&self, mut client: TcpStream, from: SocketAddr) -> io::Result<(Opened, Origin, Pass)> {
+        let (heard, hello) = read_hello(&mut client).await?;
+        let server_name = hello.as_ref().ok().and_then(|hello| hello.client_hello().server_name().map(String::from));
+        let origin = Origin { server_name, loopback: from.ip().to_canonical().is_loopback() };
+        let pass = self.in_force.pass();
+        let (door, share) = match (origin.entry(pass.rules()), &pass.rules().member) {
+            (Entry::Tenant(door, share), _) => (door, Some(share.clone())),
+            (Entry::Routed, Some(door)) => (door, None),
+            (Entry::PassedThrough, _) => {
+                let mut etcd = TcpStream::connect(self.etcd).await?;
+                etcd.set_nodelay(true)?;
+                etcd.write_all(&heard).await?;
+                return Ok((Opened::Passed { client, etcd }, origin, pass));
+            }
+            _ => return Err(io::Error::other("the orders or certificates for its server name are unusable")),
+        };
+        let hello = hello.map_err(io::Error::other)?;
+        let stream = Box::new(StartHandshake::from_parts(hello, client).into_stream(door.config.clone()).await?);
+        let caller = door.caller(stream.get_ref().1.peer_certificates());
+        Ok((Opened::Terminated { stream, caller, share }, origin, pass))
+    }
+}
+
+fn place(places: &Arc<Semaphore>) -> io::Result<OwnedSemaphorePermit> {
+    places.clone().try_acquire_owned().map_err(|_| io::Error::other("too many connections are open"))
+}
+
+/// Also returns the bytes, since etcd may take a hello that rustls does not.
+async fn read_hello(client: &mut TcpStream) -> io::Result<(Vec<u8>, Result<Accepted, rustls::Error>)> {
+    let (mut acceptor, mut heard, mut buffer) = (Acceptor::default(), Vec::new(), [0; 2048]);
+    loop {
+        let length = client.read(&mut buffer).await?;
+        if length == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        let mut fresh = &buffer[..length];
+        heard.extend_from_slice(fresh);
+        // This fails once the hello has grown too large.
+        while !fresh.is_empty() && acceptor.read_tls(&mut fresh)? > 0 {}
+        if let Some(hello) = acceptor.accept().map_err(|(error, _)| error).transpose() {
+            return Ok((heard, hello));
+        }
+    }
+}
+
+async fn speak_http<F>(stream: Box<TlsStream<TcpStream>>, answer: impl Fn(Request<Incoming>) -> F)
+where
+    F: Future<Output = Response<Body>> + Send + 'static,
+{
+    let service = service_fn(|request| {
+        let response = Box::pin(answer(request));
+        async { Ok::<_, Infallible>(response.await) }
+    });
+    let ended = if stream.get_ref().1.alpn_protocol() == Some(H2) {
+        http2::Builder::new(TokioExecutor::new())
+            .timer(TokioTimer::new())
+            .auto_date_header(false)
+            .initial_stream_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW)
+            .max_send_buf_size(STREAM_WINDOW as usize)
+            .max_concurrent_streams(MAX_STREAMS)
+            // After a pause, many requests may have timed out before they are looked at.
+            .max_pending_accept_reset_streams(MAX_STREAMS as usize)
+            .keep_alive_interval(PING_INTERVAL)
+            .keep_alive_timeout(PING_TIMEOUT)
+            .serve_connection(TokioIo::new(stream), service)
+            .await
+    } else {
+        http1::Builder::new().timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), service).await
+    };
+    if let Err(error) = ended {
+        tracing::debug!(%error, "a connection broke");
+    }
+}

@@ -1,0 +1,92 @@
+//! An etcd proxy that lets many clusters share one store, or sends custom resources to another.
+//!
+//! `entrance` sorts connections by the `rules` that `reload` keeps in force. It passes some straight
+//! to etcd, and hands the requests of the others to `tenant` or `routed`, which ask a `store`.
+
+mod body;
+mod entrance;
+mod grpc;
+mod health;
+mod keys;
+mod lane;
+mod listener;
+mod messages;
+mod reader;
+mod reload;
+mod routed;
+mod rules;
+mod store;
+mod tenant;
+mod tls;
+
+use std::{convert::Infallible, io, net::SocketAddr, path::PathBuf, sync::Arc, thread};
+
+use serde::{Deserialize, Serialize};
+use tokio::{runtime, sync::oneshot};
+
+/// On the health port, answers with the digest of the orders in force.
+pub const ORDERS_PATH: &str = "/gateway/orders";
+
+/// What is fixed for the life of the process. The files are read again whenever they change.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Settings {
+    /// For clients. An unspecified address stands for all, of both families.
+    pub listen: SocketAddr,
+    pub health_listen: SocketAddr,
+    /// This machine's etcd, whose certificate is from the main CA and names `localhost`.
+    pub etcd: SocketAddr,
+    pub etcd_health: SocketAddr,
+    /// Whether callers on loopback that name no tenant go straight to etcd.
+    pub pass_loopback: bool,
+    /// The JSON of `protocol::Shards`. It may be missing.
+    pub orders: PathBuf,
+    pub server_certificate: PathBuf,
+    pub server_key: PathBuf,
+    /// The key of `Shards::client_certificate`.
+    pub client_key: PathBuf,
+    /// The CAs of this store's serving certificates, and of the stores that it routes to.
+    pub main_cas: PathBuf,
+    /// The CAs of this store's own clients.
+    pub client_cas: PathBuf,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot listen on {address}: {source}")]
+    Listen { address: SocketAddr, source: io::Error },
+    #[error("the gateway's thread has failed: {0}")]
+    Thread(#[from] io::Error),
+}
+
+/// Serves until it fails or is dropped.
+pub async fn run(settings: Settings) -> Result<(), Error> {
+    let (mut report, failure) = oneshot::channel();
+    // A request passes through several tasks. On one thread, that wakes no other core, and the
+    // requests of a moment share their system calls.
+    thread::Builder::new().name("gateway".into()).spawn(move || {
+        let outcome = runtime::Builder::new_current_thread().enable_all().build().map_err(Error::from);
+        let outcome = outcome.and_then(|runtime| {
+            runtime.block_on(async {
+                tokio::select! {
+                    Err(error) = serve(settings) => Err(error),
+                    () = report.closed() => Ok(()),
+                }
+            })
+        });
+        let _ = report.send(outcome);
+    })?;
+    failure.await.map_err(|_| io::Error::other("it panicked"))?
+}
+
+async fn serve(settings: Settings) -> Result<Infallible, Error> {
+    let settings = Arc::new(settings);
+    let (clients, checks) = (listener::bind(settings.listen)?, listener::bind(settings.health_listen)?);
+    let (in_force, reloading) = reload::start(settings.clone());
+    tracing::info!(address = %settings.listen, "listening");
+    tokio::select! {
+        error = reloading => Err(error.into()),
+        never = entrance::serve(clients, &settings, &in_force) => Ok(never),
+        never = health::serve(checks, settings.etcd_health, &in_force) => Ok(never),
+    }
+}

@@ -1,0 +1,212 @@
+//! Cuts a body into gRPC messages, within bounds on memory.
+
+use std::{sync::Arc, time::Duration};
+
+use http_body_util::BodyExt;
+use hyper::{
+    Response,
+    body::{Bytes, Incoming},
+};
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore},
+    time::timeout,
+};
+
+use super::{
+    body::{Body, holding},
+    grpc::{self, HEAD_BYTES, Status, code},
+};
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+const ROOM_TIMEOUT: Duration = Duration::from_secs(5);
+/// About what a stream takes besides its messages.
+const OVERHEAD_BYTES: usize = 4 << 10;
+
+/// Bytes that messages share, from their first byte until they are passed on.
+#[derive(Clone)]
+pub struct Budget {
+    free: Arc<Semaphore>,
+    largest: usize,
+}
+
+impl Budget {
+    pub fn new(total: usize, largest: usize) -> Self {
+        Self { free: Arc::new(Semaphore::new(total)), largest }
+    }
+
+    pub fn with_largest(&self, largest: usize) -> Self {
+        Self { largest, ..self.clone() }
+    }
+
+    async fn take(&self, length: usize) -> Result<OwnedSemaphorePermit, Status> {
+        if length > self.largest {
+            let message = format!("grpc: trying to send message larger than max ({length} vs. {})", self.largest);
+            return Err(Status::new(code::RESOURCE_EXHAUSTED, message));
+        }
+        let room = timeout(ROOM_TIMEOUT, self.free.clone().acquire_many_owned((length + OVERHEAD_BYTES) as u32)).await;
+        let room = room.ok().and_then(Result::ok);
+        room.ok_or_else(|| Status::unavailable("the etcd gateway holds too much for this client; read what it sends"))
+    }
+}
+
+pub struct Message {
+    /// With its head.
+    frame: Bytes,
+    room: OwnedSemaphorePermit,
+}
+
+impl Message {
+    pub fn decode<M: prost::Message + Default>(&self) -> Result<M, Status> {
+        M::decode(&self.frame[HEAD_BYTES..])
+            .map_err(|error| Status::new(code::INTERNAL, format!("grpc: cannot decode a message: {error}")))
+    }
+
+    pub fn untouched(self) -> Bytes {
+        holding(self.frame, self.room)
+    }
+
+    pub fn edited<M: prost::Message + Default>(
+        self,
+        edit: impl FnOnce(&mut M) -> Result<(), Status>,
+    ) -> Result<Bytes, Status> {
+        let mut message = self.decode()?;
+        drop(self.frame);
+        edit(&mut message)?;
+        Ok(holding(grpc::frame(&message), self.room))
+    }
+}
+
+pub struct Reader {
+    body: Body,
+    budget: Budget,
+    unread: Bytes,
+    /// How the body ends, if nothing more is said.
+    end: Status,
+}
+
+impl Reader {
+    pub fn of_request(body: Incoming, budget: Budget) -> Self {
+        Self { body: Body::Relayed(body), budget, unread: Bytes::new(), end: Status::new(code::OK, "") }
+    }
+
+    pub fn of_response(response: Response<Body>, budget: Budget) -> Self {
+        let (head, body) = response.into_parts();
+        let end = Status::found_in(&head.headers);
+        let end = end.unwrap_or_else(|| Status::unavailable("the store's answer has no gRPC status"));
+        Self { body: if head.status.is_success() { body } else { Body::EMPTY }, budget, unread: Bytes::new(), end }
+    }
+
+    /// The next bytes, with no regard for where messages end.
+    pub async fn chunk(&mut self) -> Result<Option<Bytes>, Status> {
+        while let Some(frame) = self.body.frame().await {
+            match frame.map_err(|error| Status::broken(&error))?.into_data() {
+                Ok(data) => return Ok(Some(data)),
+                Err(frame) => {
+                    if let Some(status) = frame.trailers_ref().and_then(Status::found_in) {
+                        self.end = status;
+                    }
+                    self.body = Body::EMPTY;
+                }
+            }
+        }
+        if self.end.code == code::OK { Ok(None) } else { Err(self.end.clone()) }
+    }
+
+    /// Not to be called again after it was cancelled.
+    pub async fn next(&mut self) -> Result<Option<Message>, Status> {
+        let cut_short = || Status::new(code::INTERNAL, "grpc: a message is cut short");
+        let (compressed, length) = loop {
+            if let [compressed, a, b, c, d, ..] = self.unread[..] {
+                break (compressed != 0, u32::from_be_bytes([a, b, c, d]) as usize);
+            }
+            self.unread = match (self.chunk().await?, self.unread.is_empty()) {
+                (Some(chunk), true) => chunk,
+                (Some(chunk), false) => [&self.unread[..], &chunk[..]].concat().into(),
+                (None, true) => return Ok(None),
+                (None, false) => return Err(cut_short()),
+            };
+        };
+        if compressed {
+            return Err(Status::new(code::UNIMPLEMENTED, "the etcd gateway takes no compressed messages"));
+        }
+        let room = self.budget.take(length).await?;
+        let total = HEAD_BYTES + length;
+        if self.unread.len() >= total {
+            return Ok(Some(Message { frame: self.unread.split_to(total), room }));
+        }
+        let mut frame = Vec::with_capacity(total);
+        loop {
+            frame.extend_from_slice(&self.unread.split_to(self.unread.len().min(total - frame.len())));
+            if frame.len() == total {
+                return Ok(Some(Message { frame: frame.into(), room }));
+            }
+            self.unread = self.chunk().await?.ok_or_else(cut_short)?;
+        }
+    }
+
+    pub async fn only(mut self) -> Result<Message, Status> {
+        match self.next().await? {
+            Some(message) if self.next().await?.is_none() => Ok(message),
+            _ => Err(Status::new(code::INTERNAL, "grpc: this method carries exactly one message")),
+        }
+    }
+}
+
+/// The request of a method that takes one.
+pub async fn request(body: Incoming, budget: &Budget) -> Result<Message, Status> {
+    let message = timeout(REQUEST_TIMEOUT, Reader::of_request(body, budget.clone()).only()).await;
+    message.map_err(|_| Status::new(code::DEADLINE_EXCEEDED, "the request did not reach the etcd gateway in time"))?
+}
+
+#[cfg(test)]
+mod tests {
+    use etcd_client::proto::PbPutRequest;
+    use hyper::body::Frame;
+
+    use super::*;
+
+    fn reader(chunks: Vec<Bytes>, end: Status, budget: Budget) -> Reader {
+        let (pipe, body) = Body::pipe();
+        tokio::spawn(async move {
+            for chunk in chunks {
+                grpc::send(&pipe, chunk).await;
+            }
+            let _ = pipe.send(Frame::trailers(end.trailers())).await;
+        });
+        Reader::of_response(Response::new(body), budget)
+    }
+
+    fn put(length: usize) -> PbPutRequest {
+        PbPutRequest { value: vec![7; length], ..Default::default() }
+    }
+
+    #[tokio::test]
+    async fn messages_and_the_status_come_out_whole_however_the_bytes_are_cut() {
+        for seed in 0..200 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let sent: Vec<_> = (0..5).map(|_| put(random.usize(..20))).collect();
+            let mut bytes: Bytes = sent.iter().flat_map(grpc::frame).collect();
+            let mut chunks = Vec::new();
+            while !bytes.is_empty() {
+                chunks.push(bytes.split_to(random.usize(..40).min(bytes.len())));
+            }
+            let end = Status::new(code::NOT_FOUND, "100% gone\n");
+            let mut reader = reader(chunks, end.clone(), Budget::new(1 << 20, 100));
+            for message in sent {
+                assert_eq!(reader.next().await.unwrap().unwrap().decode(), Ok(message), "seed {seed}");
+            }
+            assert_eq!(reader.next().await.err(), Some(end), "seed {seed}");
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_message_takes_room_until_its_bytes_are_dropped() {
+        let budget = Budget::new(OVERHEAD_BYTES + 100, 100);
+        let read = |length| reader(vec![grpc::frame(&put(length))], Status::new(code::OK, ""), budget.clone()).only();
+        assert_eq!(read(101).await.err().unwrap().code, code::RESOURCE_EXHAUSTED);
+        let unsent = read(50).await.unwrap().untouched();
+        assert_eq!(read(50).await.err().unwrap().code, code::UNAVAILABLE);
+        drop(unsent);
+        assert!(read(50).await.is_ok());
+    }
+}

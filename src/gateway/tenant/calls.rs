@@ -1,0 +1,233 @@
+//! A tenant's calls of one request and one answer.
+
+use std::sync::Arc;
+
+use etcd_client::proto::{
+    PbCompactionResponse, PbDeleteRequest, PbDeleteResponse, PbKeyValue, PbLeaseGrantRequest, PbLeaseLeasesRequest,
+    PbLeaseLeasesResponse, PbLeaseRevokeRequest, PbLeaseTimeToLiveRequest, PbLeaseTimeToLiveResponse, PbPutRequest,
+    PbPutResponse, PbRangeRequest, PbRangeResponse, PbResponseHeader, PbResponseOp, PbStatusRequest, PbStatusResponse,
+    PbTxnOpResponse, PbTxnRequest, PbTxnResponse,
+};
+use hyper::{HeaderMap, body::Bytes};
+use jiff::Timestamp;
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::{Share, denied, limits::REQUEST_BYTES};
+use crate::gateway::{
+    grpc::{self, Status, code, method},
+    messages::{Access, KeyRequest, KeyResponse},
+    reader::Message,
+};
+
+/// API servers take turns to compact by writing this key. Each tenant is told that another has
+/// just done so, up to revision 0, which also keeps it from panicking over an emptied store.
+const COMPACT_KEY: &[u8] = b"compact_rev_key";
+const GRANT_ATTEMPTS: usize = 8;
+/// Bounds the grants that one request can cause. An API server's has one lease.
+const MAX_REVIVALS: usize = 4;
+
+#[derive(Clone, Copy)]
+pub enum Method {
+    Range,
+    Put,
+    Delete,
+    Txn,
+    Compact,
+    Grant,
+    Revoke,
+    TimeToLive,
+    Leases,
+    Status,
+}
+
+impl Method {
+    pub fn writes(self) -> bool {
+        matches!(self, Self::Put | Self::Delete | Self::Txn | Self::Grant | Self::Revoke)
+    }
+}
+
+pub struct Call {
+    pub share: Arc<Share>,
+    pub metadata: HeaderMap,
+    pub message: Message,
+    pub _place: OwnedSemaphorePermit,
+}
+
+/// A request as etcd is to see it, and some of the leases that it uses.
+struct Confined {
+    frame: Bytes,
+    leases: Vec<i64>,
+}
+
+impl Call {
+    pub async fn answer(self, method: Method) -> Result<Bytes, Status> {
+        match method {
+            Method::Range => self.range().await,
+            Method::Put => {
+                let request = self.confine(self.message.decode::<PbPutRequest>()?)?;
+                self.write::<PbPutResponse>(method::PUT, request).await
+            }
+            Method::Delete => {
+                let request = self.confine(self.message.decode::<PbDeleteRequest>()?)?;
+                self.write::<PbDeleteResponse>(method::DELETE, request).await
+            }
+            Method::Txn => self.txn().await,
+            // It would expire other tenants' watches. The store compacts itself.
+            Method::Compact => Ok(grpc::frame(&PbCompactionResponse { header: Some(self.header().await?) })),
+            Method::Grant => self.grant().await,
+            Method::Revoke => self.revoke().await,
+            Method::TimeToLive => self.time_to_live().await,
+            Method::Leases => self.leases().await,
+            Method::Status => self.status().await,
+        }
+    }
+
+    async fn send(&self, method: &'static str, frame: Bytes) -> Result<Message, Status> {
+        self.share.store.call(method, self.metadata.clone(), frame, &self.share.limits.answers).await
+    }
+
+    async fn header(&self) -> Result<PbResponseHeader, Status> {
+        let read = PbRangeRequest { key: self.share.prefix.as_str().into(), serializable: true, ..Default::default() };
+        let answer: PbRangeResponse = self.send(method::RANGE, grpc::frame(&read)).await?.decode()?;
+        Ok(answer.header.unwrap_or_default())
+    }
+
+    fn confine(&self, mut request: impl KeyRequest) -> Result<Confined, Status> {
+        let (share, mut leases) = (&self.share, Vec::new());
+        request.each_access(&mut |access| {
+            match access {
+                Access::Range { key, .. } | Access::Put { key, .. } if key.is_empty() => {
+                    return Err(Status::new(code::INVALID_ARGUMENT, "etcdserver: key is not provided"));
+                }
+                Access::Put { key, .. } if key == COMPACT_KEY => return Err(denied("write compact_rev_key")),
+                Access::Range { key, end } => share.prefix.add_to_range(key, end),
+                Access::Put { key, lease } => {
+                    share.prefix.add(key);
+                    *lease = share.leases.confined(*lease);
+                    if share.leases.owns(*lease) && leases.len() < MAX_REVIVALS && !leases.contains(lease) {
+                        leases.push(*lease);
+                    }
+                }
+            }
+            Ok(())
+        })?;
+        // Prefixes can make it many times larger.
+        if request.encoded_len() > REQUEST_BYTES {
+            return Err(Status::new(code::INVALID_ARGUMENT, "etcdserver: request is too large"));
+        }
+        Ok(Confined { frame: grpc::frame(&request), leases })
+    }
+
+    async fn range(&self) -> Result<Bytes, Status> {
+        let request: PbRangeRequest = self.message.decode()?;
+        let made_up = request.key == COMPACT_KEY && request.range_end.is_empty();
+        let answer = self.send(method::RANGE, self.confine(request)?.frame).await?;
+        answer.edited(|answer: &mut PbRangeResponse| {
+            if made_up {
+                *answer = compact_key(answer.header);
+                return Ok(());
+            }
+            self.share.remove_prefixes(answer)
+        })
+    }
+
+    async fn txn(&self) -> Result<Bytes, Status> {
+        let request: PbTxnRequest = self.message.decode()?;
+        if matches!(&request.compare[..], [only] if only.key == COMPACT_KEY && only.range_end.is_empty()) {
+            drop(request);
+            let header = Some(self.header().await?);
+            let read = PbResponseOp { response: Some(PbTxnOpResponse::ResponseRange(compact_key(header))) };
+            return Ok(grpc::frame(&PbTxnResponse { header, succeeded: false, responses: vec![read] }));
+        }
+        self.write::<PbTxnResponse>(method::TXN, self.confine(request)?).await
+    }
+
+    async fn write<A: KeyResponse>(&self, method: &'static str, request: Confined) -> Result<Bytes, Status> {
+        let mut answer = self.send(method, request.frame.clone()).await;
+        if answer.as_ref().is_err_and(|status| status.code == code::NOT_FOUND) && self.revive(&request.leases).await? {
+            answer = self.send(method, request.frame).await;
+        }
+        answer?.edited(|answer: &mut A| self.share.remove_prefixes(answer))
+    }
+
+    /// After a rebuild, an API server goes on using its lease. Returns whether any is back.
+    async fn revive(&self, leases: &[i64]) -> Result<bool, Status> {
+        let (cluster, mut revived) = (self.header().await?.cluster_id, false);
+        for &id in leases {
+            if let Some(ttl) = self.share.leases.lost_in_rebuild(id, cluster, Timestamp::now().as_second()) {
+                match self.send(method::GRANT, grpc::frame(&PbLeaseGrantRequest { ttl, id })).await {
+                    Err(status) if !is_taken(&status) => return Err(status),
+                    _ => revived = true,
+                }
+            }
+        }
+        Ok(revived)
+    }
+
+    async fn grant(&self) -> Result<Bytes, Status> {
+        let PbLeaseGrantRequest { ttl, id } = self.message.decode()?;
+        if id != 0 {
+            return Err(denied("choose a lease's ID"));
+        }
+        let (cluster, mut attempt) = (self.header().await?.cluster_id, 1);
+        loop {
+            let id = self.share.leases.new_id(ttl, cluster, Timestamp::now().as_second());
+            match self.send(method::GRANT, grpc::frame(&PbLeaseGrantRequest { ttl, id })).await {
+                Err(status) if is_taken(&status) && attempt < GRANT_ATTEMPTS => attempt += 1,
+                answer => return answer.map(Message::untouched),
+            }
+        }
+    }
+
+    async fn revoke(&self) -> Result<Bytes, Status> {
+        let id = self.share.leases.confined(self.message.decode::<PbLeaseRevokeRequest>()?.id);
+        // An ID that etcd chose for one of the store's own clients can begin with the tenant's number.
+        let look = grpc::frame(&PbLeaseTimeToLiveRequest { id, keys: true });
+        let lease: PbLeaseTimeToLiveResponse = self.send(method::TIME_TO_LIVE, look).await?.decode()?;
+        if !lease.keys.into_iter().all(|key| self.share.prefix.holds(&key)) {
+            return Err(Status::new(code::NOT_FOUND, "etcdserver: requested lease not found"));
+        }
+        self.send(method::REVOKE, grpc::frame(&PbLeaseRevokeRequest { id })).await.map(Message::untouched)
+    }
+
+    async fn time_to_live(&self) -> Result<Bytes, Status> {
+        let PbLeaseTimeToLiveRequest { id, keys } = self.message.decode()?;
+        let request = PbLeaseTimeToLiveRequest { id: self.share.leases.confined(id), keys };
+        self.send(method::TIME_TO_LIVE, grpc::frame(&request)).await?.edited(
+            |answer: &mut PbLeaseTimeToLiveResponse| {
+                answer.id = id;
+                answer.keys.retain_mut(|key| self.share.prefix.remove(key));
+                Ok(())
+            },
+        )
+    }
+
+    async fn leases(&self) -> Result<Bytes, Status> {
+        let answer = self.send(method::LEASES, grpc::frame(&PbLeaseLeasesRequest {})).await?;
+        answer.edited(|answer: &mut PbLeaseLeasesResponse| {
+            answer.leases.retain(|lease| self.share.leases.owns(lease.id));
+            Ok(())
+        })
+    }
+
+    /// An API server needs the version. Sizes and alarms tell of other tenants.
+    async fn status(&self) -> Result<Bytes, Status> {
+        let answer = self.send(method::STATUS, grpc::frame(&PbStatusRequest {})).await?;
+        answer.edited(|answer: &mut PbStatusResponse| {
+            let PbStatusResponse { header, version, leader, raft_term, .. } = std::mem::take(answer);
+            // etcdctl divides by the size.
+            *answer = PbStatusResponse { header, version, leader, raft_term, db_size: 1, ..Default::default() };
+            Ok(())
+        })
+    }
+}
+
+fn is_taken(grant: &Status) -> bool {
+    *grant == Status::new(code::FAILED_PRECONDITION, "etcdserver: lease already exists")
+}
+
+fn compact_key(header: Option<PbResponseHeader>) -> PbRangeResponse {
+    let (key, value) = (COMPACT_KEY.into(), "0".into());
+    let pair = PbKeyValue { key, value, version: 1, create_revision: 1, mod_revision: 1, lease: 0 };
+    PbRangeResponse { header, kvs: vec![pair], more: false, count: 1 }
+}

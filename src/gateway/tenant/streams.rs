@@ -1,0 +1,105 @@
+//! A tenant's watch and keep-alive streams. Each has one of its own to etcd, which is read only as
+//! fast as the tenant reads.
+
+use std::{future::pending, sync::Arc};
+
+use etcd_client::proto::{
+    PbLeaseKeepAliveRequest, PbLeaseKeepAliveResponse, PbWatchRequest, PbWatchRequestUnion, PbWatchResponse,
+};
+use hyper::{Request, body::Incoming};
+use tokio::sync::{Mutex, Semaphore, mpsc};
+
+use super::{METADATA, Share};
+use crate::gateway::{
+    body::{Body, Pipe, holding},
+    grpc::{self, Status, method},
+    reader::Reader,
+};
+
+/// etcd keeps a watch's keys for as long as it lasts.
+const REQUEST_BYTES: usize = 8 << 10;
+/// What may wait to be written. A larger answer waits alone.
+const UNSENT_BYTES: usize = 256 << 10;
+
+pub async fn watch(share: Arc<Share>, request: Request<Incoming>, pipe: Pipe) -> Result<(), Status> {
+    let (keep, mut places) = mpsc::unbounded_channel();
+    let confine = |request: &mut PbWatchRequest| {
+        if let Some(PbWatchRequestUnion::CreateRequest(create)) = &mut request.request_union {
+            let _ = keep.send(share.limits.admit_watch()?);
+            // As etcd reads it.
+            if create.key.is_empty() {
+                create.key.push(0);
+            }
+            share.prefix.add_to_range(&mut create.key, &mut create.range_end);
+        }
+        Ok(())
+    };
+    let restore = |answer: &mut PbWatchResponse| {
+        // etcd forgets a compacted watch only when it is cancelled, and then says so again.
+        if answer.canceled && answer.compact_revision == 0 {
+            drop(places.try_recv());
+        }
+        answer.cancel_reason = answer.cancel_reason.replace(share.prefix.as_str(), "");
+        share.remove_prefixes(answer)
+    };
+    converse(&share, method::WATCH, request, pipe, confine, restore).await
+}
+
+pub async fn keep_alive(share: Arc<Share>, request: Request<Incoming>, pipe: Pipe) -> Result<(), Status> {
+    // etcd answers each, in order.
+    let (remember, mut asked) = mpsc::unbounded_channel();
+    let confine = |request: &mut PbLeaseKeepAliveRequest| {
+        let _ = remember.send(request.id);
+        request.id = share.leases.confined(request.id);
+        Ok(())
+    };
+    let restore = |answer: &mut PbLeaseKeepAliveResponse| {
+        answer.id = asked.try_recv().unwrap_or(answer.id);
+        Ok(())
+    };
+    converse(&share, method::KEEP_ALIVE, request, pipe, confine, restore).await
+}
+
+async fn converse<Q: prost::Message + Default, A: prost::Message + Default>(
+    share: &Share,
+    method: &'static str,
+    request: Request<Incoming>,
+    to_client: Pipe,
+    mut confine: impl FnMut(&mut Q) -> Result<(), Status>,
+    mut restore: impl FnMut(&mut A) -> Result<(), Status>,
+) -> Result<(), Status> {
+    let _place = share.limits.admit_stream()?;
+    share.limits.pace().await;
+    let metadata = grpc::metadata(request.headers(), METADATA);
+    let mut requests = Reader::of_request(request.into_body(), share.limits.requests.with_largest(REQUEST_BYTES));
+    let (to_store, body) = Body::pipe();
+    let delivering = Mutex::new(());
+    let asking = async {
+        while let Some(request) = requests.next().await? {
+            share.limits.pace().await;
+            // etcd would queue the requests of a client that reads nothing, without limit.
+            drop(delivering.lock().await);
+            grpc::send(&to_store, request.edited(&mut confine)?).await;
+        }
+        drop(to_store);
+        pending().await
+    };
+    let answering = async {
+        let response = share.store.send(grpc::request(method, metadata, body)).await?;
+        let mut answers = Reader::of_response(response, share.limits.answers.clone());
+        let unsent = Arc::new(Semaphore::new(UNSENT_BYTES));
+        while let Some(answer) = answers.next().await? {
+            let frame = answer.edited(&mut restore)?;
+            let _delivering = delivering.lock().await;
+            if let Ok(room) = unsent.clone().acquire_many_owned(frame.len().min(UNSENT_BYTES) as u32).await {
+                grpc::send(&to_client, holding(frame, room)).await;
+            }
+        }
+        Ok(())
+    };
+    let ended: Result<(), Status> = tokio::select! {
+        ended = asking => ended,
+        ended = answering => ended,
+    };
+    ended.map_err(|status| status.without(share.prefix.as_str()))
+}
