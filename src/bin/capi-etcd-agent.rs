@@ -1,4 +1,4 @@
-use std::process::ExitCode;
+use std::{path::PathBuf, process::ExitCode};
 
 use clap::{Parser, Subcommand};
 use tokio::runtime::Builder;
@@ -19,6 +19,12 @@ enum Command {
     Recover(capi_etcd::agent::Recovery),
     /// Forward 127.0.0.1:2379 to the members that are ready, on a machine that uses etcd
     Proxy(capi_etcd::agent::proxy::Options),
+    /// Serve etcd's clients, confining tenants and routing custom resources
+    Gateway {
+        /// The file that the agent writes for it
+        #[arg(long, value_name = "FILE")]
+        settings: PathBuf,
+    },
 }
 
 fn main() -> ExitCode {
@@ -28,6 +34,8 @@ fn main() -> ExitCode {
     let runtime = match command {
         // One thread keeps the proxy small, and hands no connection from core to core.
         Command::Proxy(_) => Builder::new_current_thread().enable_all().build(),
+        // The gateway carries all of a store's traffic, and gets a thread for each core.
+        Command::Gateway { .. } => Builder::new_multi_thread().enable_all().build(),
         _ => Builder::new_multi_thread().worker_threads(2).enable_all().build(),
     };
     match runtime {
@@ -46,6 +54,11 @@ async fn run(command: Command) -> ExitCode {
                 tracing::error!("{error}");
             }
         }
+        Command::Gateway { settings } => match capi_etcd::agent::run_gateway(&settings).await {
+            Ok(()) => return ExitCode::SUCCESS,
+            // The agent finds the cause in the journal by this prefix.
+            Err(error) => eprintln!("capi-etcd: {error}"),
+        },
         Command::Recover(recovery) => match capi_etcd::agent::recover(recovery).await {
             Ok(()) => return ExitCode::SUCCESS,
             Err(failure) => eprintln!("error: {failure}"),

@@ -8,6 +8,7 @@ mod aws_site;
 mod backups;
 mod blueprint;
 mod consumers;
+mod database;
 mod documents;
 mod error;
 mod front;
@@ -62,6 +63,7 @@ pub struct Settings {
     pub agent: AgentSource,
     /// Where etcd comes from when the spec does not say.
     pub etcd_url: String,
+    pub kine_url: String,
     pub endpoint_resync: Duration,
     pub instance: Option<String>,
     /// Where the Secrets of the AWS provider's static identities are.

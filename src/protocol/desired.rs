@@ -1,10 +1,10 @@
-//! The desired-state document. Its only secrets are those of backups.
+//! The desired-state document. Its only secrets are those of backups and of kine's database.
 
 use std::{collections::BTreeMap, net::IpAddr};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Backups, CallOut, Seed, SeedAccess};
+use super::{Backups, CallOut, Databases, Seed, SeedAccess, Shards};
 use crate::domain::EtcdVersion;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,6 +27,11 @@ pub struct Desired {
     pub pins: BTreeMap<String, String>,
     #[serde(default)]
     pub backups: Option<Backups>,
+    #[serde(default)]
+    pub shards: Shards,
+    /// For kine: the one that the order names, and the one that it may have to go back to.
+    #[serde(default, skip_serializing_if = "Databases::is_empty")]
+    pub databases: Databases,
     #[serde(default)]
     pub seed_access: SeedAccess,
     /// Takes the place of the one in the bootstrap data.
@@ -102,6 +107,12 @@ pub struct Process {
     pub peer_cn: String,
     /// Changes when the set of trusted CAs does.
     pub trust: String,
+    /// Whether the gateway takes the client and health ports, with etcd behind it on loopback.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub gateway: bool,
+    /// For kine, the ID of its database's settings. It tells nothing about them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub database: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -120,7 +131,7 @@ pub struct Release {
 #[serde(rename_all = "camelCase")]
 pub enum Source {
     /// `url` may hold `{version}` and `{arch}`. With no checksum for the machine's architecture,
-    /// `SHA256SUMS` beside the archive is used.
+    /// the release's list of checksums beside the file is used.
     Download { url: String, sha256: BTreeMap<String, String> },
     /// `directory` may hold `{version}`.
     Preinstalled { directory: String },

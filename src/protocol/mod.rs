@@ -5,22 +5,26 @@
 
 mod backup;
 mod call;
+mod database;
 mod desired;
 mod enrolment;
 mod frame;
 mod report;
 mod roster;
 mod seed;
+mod shards;
 pub mod tls;
 
 pub use backup::{BackupReason, BackupReport, BackupRequest, Backups, Manifest, StoreOptions};
 pub use call::{Call, CallOut, Caller, MAX_CALL_BYTES};
+pub use database::{Database, Databases};
 pub use desired::{Credentials, Defrag, Desired, Leaf, Order, Permit, Process, Release, Setting, Source};
 pub use enrolment::{AgentConfig, prove, verify_proof};
 pub use frame::{Channel, FrameError, MAX_MESSAGE_BYTES};
 pub use report::{Alarm, AlarmKind, Data, EtcdStatus, Member, Report, View};
 pub use roster::{ProxyConfig, ProxyReport, Roster};
 pub use seed::{LogEnd, Origin, Seed, SeedAccess, SeedReport, Seeded};
+pub use shards::{Route, Shards, ShardsReport, Tenant};
 
 use std::{collections::BTreeMap, time::Duration};
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BackupReport, LogEnd, ProxyReport, SeedReport};
+use super::{BackupReport, LogEnd, ProxyReport, SeedReport, ShardsReport};
 use crate::domain::{ClusterId, EtcdVersion, MemberId, Minor};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -30,6 +30,8 @@ pub struct Report {
     /// The store that answered through each endpoint to verify, or the error.
     pub verified: BTreeMap<String, Result<ClusterId, String>>,
     pub backups: BackupReport,
+    /// Absent if the agent is too old for shards.
+    pub shards: Option<ShardsReport>,
     /// The outcome of the order's seed so far.
     pub seed: Option<SeedReport>,
     /// Reported with a `stopped` order that is carried out, if the member has a readable log.
@@ -102,6 +104,22 @@ pub struct Alarm {
 pub enum AlarmKind {
     NoSpace,
     Corrupt,
+}
+
+impl View {
+    /// kine has no Raft, no members and no leader.
+    pub fn of_kine(revision: i64) -> Self {
+        Self {
+            index: 0,
+            revision,
+            leader: MemberId(0),
+            members: Vec::new(),
+            alarms: Vec::new(),
+            cluster_version: None,
+            downgrading: false,
+            has_compaction_key: false,
+        }
+    }
 }
 
 impl Report {
