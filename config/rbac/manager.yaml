@@ -18,10 +18,10 @@ metadata:
 rules:
   # Setting an owner reference takes the right to delete the owned object.
   - apiGroups: [etcd.cluster.x-k8s.io]
-    resources: [etcdclusters, etcdsnapshots, etcdrestores]
+    resources: [etcdclusters, etcdshards, etcdsnapshots, etcdrestores]
     verbs: [get, list, watch, patch, delete]
   - apiGroups: [etcd.cluster.x-k8s.io]
-    resources: [etcdclusters/status, etcdclusters/finalizers, etcdsnapshots/status, etcdrestores/status]
+    resources: [etcdclusters/status, etcdclusters/finalizers, etcdshards/status, etcdsnapshots/status, etcdrestores/status]
     verbs: [patch, update]
   - apiGroups: [cluster.x-k8s.io]
     resources: [machines]
@@ -42,6 +42,10 @@ rules:
   - apiGroups: [controlplane.cluster.x-k8s.io]
     resources: [kubeadmcontrolplanes/status]
     verbs: [patch]
+  # Tells which control-plane machines use a shard.
+  - apiGroups: [bootstrap.cluster.x-k8s.io]
+    resources: [kubeadmconfigs]
+    verbs: [list]
   - apiGroups: [infrastructure.cluster.x-k8s.io]
     resources: ["*"]
     verbs: [get, list, watch, create, patch, delete]

@@ -2,10 +2,29 @@ use jiff::Timestamp;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use serde_json::{Value, json};
 
-use super::{items, text};
+use super::items;
+
+const API_SERVER: &str = "/spec/kubeadmConfigSpec/clusterConfiguration/apiServer";
 
 /// A KubeadmControlPlane.
 pub struct ControlPlane(pub DynamicObject);
+
+/// The API server's part of a kubeadm configuration.
+pub struct ApiServer<'a>(&'a Value);
+
+impl<'a> ApiServer<'a> {
+    pub fn of(config: &'a Value) -> Self {
+        Self(&config["clusterConfiguration"]["apiServer"])
+    }
+
+    fn position(&self, flag: &str) -> Option<usize> {
+        items(&self.0["extraArgs"]).position(|argument| argument["name"] == flag)
+    }
+
+    pub fn get(&self, flag: &str) -> Option<&'a str> {
+        self.0["extraArgs"][self.position(flag)?]["value"].as_str()
+    }
+}
 
 impl ControlPlane {
     pub const KIND: &str = "KubeadmControlPlane";
@@ -14,11 +33,52 @@ impl ControlPlane {
         ApiResource::from_gvk(&GroupVersionKind::gvk("controlplane.cluster.x-k8s.io", "v1beta2", Self::KIND))
     }
 
+    /// The copy of its configuration that each of its machines was made from.
+    pub fn config_resource() -> ApiResource {
+        ApiResource::from_gvk(&GroupVersionKind::gvk("bootstrap.cluster.x-k8s.io", "v1beta2", "KubeadmConfig"))
+    }
+
+    pub fn canonical_url(url: &str) -> String {
+        url.to_ascii_lowercase().replace(".:", ":")
+    }
+
+    pub fn api_server(&self) -> ApiServer<'_> {
+        ApiServer::of(&self.0.data["spec"]["kubeadmConfigSpec"])
+    }
+
+    /// The JSON patch that gives a flag of the API server this value, or with an empty one drops it.
+    pub fn argument_patch(&self, flag: &str, value: &str) -> Vec<Value> {
+        let (server, list) = (self.api_server(), format!("{API_SERVER}/extraArgs"));
+        let Some(index) = server.position(flag) else {
+            return vec![self.append(&list, json!({"name": flag, "value": value}))];
+        };
+        let argument = format!("{list}/{index}");
+        let change = match value {
+            "" => self.prune(&argument),
+            _ => json!({"op": "add", "path": format!("{argument}/value"), "value": value}),
+        };
+        vec![json!({"op": "test", "path": format!("{argument}/name"), "value": flag}), change]
+    }
+
+    /// An operation that removes an item, and the parents that it would leave empty, which
+    /// Cluster API refuses.
+    fn prune(&self, mut path: &str) -> Value {
+        let is_alone =
+            |parent: &Value| parent.as_array().map(Vec::len).or(parent.as_object().map(|o| o.len())) == Some(1);
+        while let Some((parent, _)) =
+            path.rsplit_once('/').filter(|(parent, _)| self.0.data.pointer(parent).is_some_and(is_alone))
+        {
+            path = parent;
+        }
+        json!({"op": "remove", "path": path})
+    }
+
     /// In the form that we publish them. `None` means stacked etcd.
     pub fn endpoints(&self) -> Option<Vec<String>> {
         let external = &self.0.data["spec"]["kubeadmConfigSpec"]["clusterConfiguration"]["etcd"]["external"];
-        let canonical = |url: String| url.to_ascii_lowercase().replace(".:", ":");
-        external.is_object().then(|| items(&external["endpoints"]).filter_map(text).map(canonical).collect())
+        external
+            .is_object()
+            .then(|| items(&external["endpoints"]).filter_map(Value::as_str).map(Self::canonical_url).collect())
     }
 
     pub fn endpoints_patch(endpoints: &[String]) -> Value {
@@ -81,6 +141,28 @@ mod tests {
         ControlPlane(
             DynamicObject::new("cp", &ControlPlane::resource()).data(json!({"spec": {"kubeadmConfigSpec": config}})),
         )
+    }
+
+    #[test]
+    fn a_flag_is_added_changed_and_dropped_beside_the_users() {
+        let with = |server| with_config(json!({"clusterConfiguration": {"etcd": {}, "apiServer": server}}));
+        let (ours, theirs) = (json!({"name": "f", "value": "1"}), json!({"name": "g", "value": "hush"}));
+        let added = with_config(json!({"files": []})).argument_patch("f", "1");
+        let (path, value) =
+            ("/spec/kubeadmConfigSpec/clusterConfiguration", json!({"apiServer": {"extraArgs": [ours]}}));
+        assert_eq!(added, [json!({"op": "add", "path": path, "value": value})]);
+
+        let both = with(json!({"extraArgs": [theirs, ours]}));
+        let path = format!("{API_SERVER}/extraArgs/1");
+        assert_eq!(
+            both.argument_patch("f", "2")[1],
+            json!({"op": "add", "path": format!("{path}/value"), "value": "2"})
+        );
+        assert_eq!(both.argument_patch("f", "")[1], json!({"op": "remove", "path": path}));
+        assert_eq!(
+            with(json!({"extraArgs": [ours]})).argument_patch("f", "")[1],
+            json!({"op": "remove", "path": API_SERVER})
+        );
     }
 
     #[test]

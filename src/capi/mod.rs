@@ -14,7 +14,7 @@ pub use aws_cluster::AwsCluster;
 pub use aws_identity::{AwsChain, AwsIdentityError, AwsRole, aws_identity_ref};
 pub use cluster::Cluster;
 pub use contract::{clone_template, contract_resource};
-pub use control_plane::ControlPlane;
+pub use control_plane::{ApiServer, ControlPlane};
 pub use machine::{Machine, addresses};
 
 use kube::{

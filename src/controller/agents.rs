@@ -8,7 +8,7 @@ use std::{
 
 use futures::future::join_all;
 
-use super::{Key, lock, scope::Scope, state::State};
+use super::{Key, documents::Sessions, lock, scope::Scope, state::State};
 use crate::{
     link::{Expect, Link, Target},
     pki::Authority,
@@ -21,12 +21,21 @@ const FIRST_CONTACT_TIMEOUT: Duration = Duration::from_secs(4);
 
 pub type Links = BTreeMap<String, Link>;
 
+pub fn sessions(links: &Links) -> Sessions {
+    links.iter().map(|(name, link)| (name.clone(), link.session())).collect()
+}
+
 #[derive(Default)]
 pub struct Agents(Mutex<HashMap<Key, Links>>);
 
 impl Agents {
     pub fn forget(&self, key: &Key) {
         lock(&self.0).remove(key);
+    }
+
+    /// `None` for an EtcdCluster that is not being kept.
+    pub fn sessions(&self, key: &Key) -> Option<Sessions> {
+        lock(&self.0).get(key).map(sessions)
     }
 
     /// Keeps one link for each machine that has an address and may still matter.

@@ -5,13 +5,15 @@ use std::{
     net::{IpAddr, Ipv4Addr, Ipv6Addr},
 };
 
-use super::{database, error::Error, keyring::Keyring, scope::Scope, state::State, status::Summary};
+use super::{
+    database, error::Error, keyring::Keyring, scope::Scope, shards::orders::Orders, state::State, status::Summary,
+};
 use crate::{
     domain::peer_name,
     link::Session,
     pki::{self, Profile, Usage},
     plan::{Record, rotation::Ca},
-    protocol::{Backups, Credentials, Databases, Desired, Leaf, SeedAccess, Shards},
+    protocol::{Backups, Credentials, Databases, Desired, Leaf, SeedAccess},
 };
 
 pub type Sessions = BTreeMap<String, Result<Session, String>>;
@@ -20,6 +22,7 @@ pub type Sessions = BTreeMap<String, Result<Session, String>>;
 pub struct Shared {
     pub verify: Vec<String>,
     pub backups: Option<Backups>,
+    pub shards: Orders,
     /// Each machine is given only those that it needs.
     pub databases: Databases,
     /// Given only to machines that build a seed.
@@ -58,7 +61,9 @@ pub fn changed(
     for (name, record) in &state.ledger.machines {
         let Some(Ok(session)) = sessions.get(name) else { continue };
         let held = session.desired.as_deref();
-        let credentials = match credentials(scope, state, keyring, name, record, session) {
+        let signed = credentials(scope, state, keyring, name, record, session)
+            .and_then(|credentials| Ok((credentials, shared.shards.for_machine(scope, state, keyring, session)?)));
+        let (credentials, shards) = match signed {
             // One machine's bad request must not hold up the others. It never gets in step.
             Err(Error::Pki(error)) => {
                 tracing::warn!(machine = name, %error, "cannot sign a machine's request");
@@ -66,7 +71,8 @@ pub fn changed(
             }
             other => other?,
         };
-        for lifetime in credentials.leaves.values().flat_map(|leaf| pki::lifetime(leaf)) {
+        let of_gateway = shards.tenants.values().map(|tenant| &tenant.certificate).chain([&shards.client_certificate]);
+        for lifetime in credentials.leaves.values().chain(of_gateway).flat_map(|leaf| pki::lifetime(leaf)) {
             summary.wake_at(lifetime.renew_at(scope.etcd.spec.certificates.validity.0), scope.now);
         }
         let desired = Desired {
@@ -79,7 +85,7 @@ pub fn changed(
             pins: state.pins.clone(),
             call_out: scope.call_out(state),
             backups: shared.backups.clone(),
-            shards: Shards::default(),
+            shards,
             databases: database::needed_by(record, &shared.databases),
             seed_access: record.order.seed.as_ref().map(|_| shared.seed_access.clone()).unwrap_or_default(),
         };

@@ -9,6 +9,7 @@ use super::{
     keyring::Keyring,
     scope::{Scope, merge},
     secrets::{self, Kind, Secrets},
+    shards::holds,
     state::State,
     status::{self, Summary, Verdict},
     watches::Link,
@@ -220,9 +221,11 @@ impl<'a> Handover<'a> {
             }
             scope.note("ControlPlaneWired", format!("{done} KubeadmControlPlane {name}"));
         }
-        Ok((!state.ledger.published).then(|| {
-            ("WaitingForStore", "the control plane is held until a read has gone through the endpoint".into())
-        }))
+        if !state.ledger.published {
+            let message = "the control plane is held until a read has gone through the endpoint";
+            return Ok(Some(("WaitingForStore", message.into())));
+        }
+        if state.handouts.is_empty() { holds::on_gate(scope).await } else { Ok(None) }
     }
 
     /// KCP does not watch Secrets, and backs off for up to 1000 s while one is missing.

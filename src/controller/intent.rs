@@ -4,6 +4,7 @@ use super::{
     database,
     error::{Error, halted},
     scope::Scope,
+    shards,
     state::State,
 };
 use crate::{
@@ -90,7 +91,7 @@ fn process(scope: &Scope<'_>, state: &State, database: Option<String>) -> Result
         extra_args: flags(spec),
         peer_cn: state.ledger.peer_cn.clone().unwrap_or_else(|| format!("peer-{}", state.ledger.instance)),
         trust: sha256_hex(serde_json::json!(trusted).to_string()),
-        gateway: spec.sharing.is_some(),
+        gateway: shards::orders::needs_gateway(scope, state),
         database,
     })
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{
     RETRY_AFTER_ERROR,
-    agents::Links,
+    agents::{self, Links},
     backups,
     blueprint::Blueprint,
     database,
@@ -19,6 +19,10 @@ use super::{
     rotation,
     scope::Scope,
     secrets::Secrets,
+    shards::{
+        holds,
+        orders::{self, Orders},
+    },
     state::State,
     status::Summary,
     takeover,
@@ -54,7 +58,7 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
     let facts = machines::observe(scope, &machines, &state.ledger).await?;
     let remains = machines::remains(scope, secrets, &machines, &state.ledger).await?;
     let links = context.agents.connect(scope, &state, &facts, keyring.signer(&state.trust, Ca::Control)?).await;
-    let mut sessions: Sessions = links.iter().map(|(name, link)| (name.clone(), link.session())).collect();
+    let mut sessions = agents::sessions(&links);
     documents::enrol(scope, &mut state, &mut sessions);
     if takeover::catch_up(scope, &mut state, &keyring, &template, &sessions)? {
         requests.refuse_restores(scope, &mut state, "it may be as stale as the state Secret was; make a new one");
@@ -96,7 +100,7 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
     let verifying = !state.ledger.published && front.can_be_verified(&state);
     let verify = if verifying { scope.etcd.spec.endpoint.urls() } else { Vec::new() };
     let databases = database.with_held(&sessions);
-    let shared = Shared { verify, backups, databases, seed_access };
+    let shared = Shared { verify, backups, shards: Orders::load(scope, &state).await, databases, seed_access };
     // Until a takeover is through, the ledger is no guide to what agents or the endpoint should do.
     let is_sure = state.ledger.takeover.sources.is_empty();
     let recipients = if is_sure { &sessions } else { &Sessions::new() };
@@ -105,6 +109,9 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
     }
     let changed = documents::changed(scope, &mut state, &keyring, recipients, &shared, summary)?;
     let lagging_member = documents::laggard(&state, &intent.process.trust, &sessions, &changed);
+    if lagging_member.is_none() && is_sure && orders::straggler(&state, &sessions, |_| true).is_none() {
+        state.shards.follows = shared.shards.followed(scope, &state);
+    }
     state.save(scope, secrets).await?;
 
     // Act.
@@ -128,6 +135,7 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
     backups::describe(scope, &sessions, backup_obstacle, summary);
     let laggard =
         lagging_member.or(handover.publish(secrets, &keyring, &mut state, summary).await?).or(front.laggard(&state));
+    let laggard = laggard.or(holds::on_rotation(scope, &state).await?);
     rotation::rotate(scope, secrets, &mut keyring, &mut state, laggard, summary).await?;
     state.save(scope, secrets).await?;
     if let Some((reason, message)) = secrets.endangered() {

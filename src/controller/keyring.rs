@@ -8,12 +8,13 @@ use std::{
 use k8s_openapi::api::core::v1::Secret;
 
 use super::{
+    cluster_ca::ClusterCa,
     error::{Error, halted},
     scope::Scope,
     secrets::{self, Kind, Secrets},
 };
 use crate::{
-    api::names::secret,
+    api::{Role, names::secret},
     pki::{self, Authority},
     plan::rotation::{Ca, Trust},
 };
@@ -25,11 +26,22 @@ fn read(secret: &Secret, slot: &str) -> Result<Authority, pki::Error> {
     Authority::load(part("crt"), part("key"))
 }
 
+/// The CA that a Secret holds, and its successor during a rotation.
+pub fn authorities(secret: &Secret) -> impl Iterator<Item = Authority> {
+    ["tls", "next"].into_iter().flat_map(|slot| read(secret, slot))
+}
+
 impl Keyring {
     /// Makes each CA once. One that the state knows and no Secret holds halts everything.
     pub async fn load(scope: &Scope<'_>, secrets: &mut Secrets<'_>, trust: &mut Trust) -> Result<Self, Error> {
         let mut keyring = Self(BTreeMap::new());
-        for ca in Ca::ALL {
+        if scope.etcd.spec.role == Role::Shard {
+            let theirs =
+                ClusterCa::load(&scope.context.client, &scope.namespace, &scope.etcd.spec.cluster_name).await?;
+            trust.borrowed = Some(theirs.fingerprints());
+            keyring.0.extend(theirs.trusted.into_iter().map(|authority| (authority.fingerprint.clone(), authority)));
+        }
+        for ca in trust.own() {
             let name = secret::authority(&scope.name, ca.name());
             if let Entry::Vacant(current) = trust.current.entry(ca) {
                 if let Some((reason, message)) = secrets.conflict(&name).await? {
@@ -38,7 +50,7 @@ impl Keyring {
                 let authority = new_authority(scope, secrets, ca).await?;
                 current.insert(keyring.add(authority));
             } else if let Some(secret) = secrets.get(&name).await? {
-                for authority in ["tls", "next"].into_iter().flat_map(|slot| read(secret, slot)) {
+                for authority in authorities(secret) {
                     keyring.add(authority);
                 }
             }

@@ -3,8 +3,7 @@
 use jiff::SignedDuration;
 
 use super::{
-    backups,
-    documents::Sessions,
+    agents, backups,
     error::{Error, contained},
     keyring::Keyring,
     scope::Scope,
@@ -25,12 +24,12 @@ pub async fn take(scope: &Scope<'_>, secrets: &mut Secrets<'_>, state: &mut Stat
     else {
         return Ok(None);
     };
-    let mut links = super::agents::Links::new();
+    let mut links = agents::Links::new();
     if let Ok(keyring) = contained(Keyring::load(scope, secrets, &mut state.trust).await)? {
         let control_ca = keyring.signer(&state.trust, Ca::Control)?;
         links = scope.context.agents.connect(scope, state, &Default::default(), control_ca).await;
     }
-    let sessions: Sessions = links.iter().map(|(name, link)| (name.clone(), link.session())).collect();
+    let sessions = agents::sessions(&links);
     let request = BackupRequest { id: "deletion".into(), reason: BackupReason::BeforeDeletion };
     let failure = match backups::outcome(&sessions, &request.id) {
         Some(Ok(manifest)) => {

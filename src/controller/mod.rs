@@ -7,6 +7,7 @@ mod agents;
 mod aws_site;
 mod backups;
 mod blueprint;
+mod cluster_ca;
 mod consumers;
 mod database;
 mod documents;
@@ -23,6 +24,7 @@ mod requests;
 mod rotation;
 mod scope;
 mod secrets;
+mod shards;
 mod state;
 mod status;
 #[cfg(test)]
@@ -36,22 +38,26 @@ mod witnesses;
 use std::{sync::Arc, time::Duration};
 
 use futures::StreamExt;
+use k8s_openapi::api::core::v1::ObjectReference;
 use kube::{
-    Api, Client,
-    core::PartialObjectMeta,
+    Api, Client, Resource,
+    core::{NamespaceResourceScope, PartialObjectMeta},
     runtime::{
         Controller,
         controller::{self, Action},
-        events::{Recorder, Reporter},
+        events::{Event, EventType, Recorder, Reporter},
         reflector::ObjectRef,
         watcher,
     },
 };
+use tokio_util::task::AbortOnDropHandle;
 
-use crate::{api::EtcdCluster, bootstrap::AgentSource, capi::WATCH_LABEL, link::Switchboard};
+use crate::{api::EtcdCluster, bootstrap::AgentSource, capi::WATCH_LABEL, link::Switchboard, plan::Note};
 
 const MANAGER: &str = "capi-etcd-manager";
 const RETRY_AFTER_ERROR: Duration = Duration::from_secs(3);
+/// The API server's limit on an Event's note.
+const MAX_NOTE_BYTES: usize = 1024;
 
 /// Only metadata is watched, so an object that cannot be parsed stops nobody else.
 type Watched = PartialObjectMeta<EtcdCluster>;
@@ -84,6 +90,29 @@ struct Context {
 }
 
 impl Context {
+    fn watched<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(&self) -> Api<K> {
+        match &self.settings.namespace {
+            Some(namespace) => Api::namespaced(self.client.clone(), namespace),
+            None => Api::all(self.client.clone()),
+        }
+    }
+
+    /// Logs a note and records it as an Event. A lost Event must not hold anything up.
+    fn tell(&self, regarding: ObjectReference, Note { warning, reason, mut message }: Note) {
+        tracing::info!(reason, "{message}");
+        message.truncate(message.floor_char_boundary(MAX_NOTE_BYTES));
+        // The recorder folds Events with the same action into one, whatever their notes say.
+        let action = format!("{reason}-{}", &crate::domain::sha256_hex(&message)[..8]);
+        let type_ = if warning { EventType::Warning } else { EventType::Normal };
+        let event = Event { type_, reason: reason.into(), note: Some(message), action, secondary: None };
+        let recorder = self.events.clone();
+        tokio::spawn(async move {
+            if let Err(error) = recorder.publish(&event, &regarding).await {
+                tracing::warn!(%error, "cannot record an Event");
+            }
+        });
+    }
+
     /// Lets go of everything that is held in memory for one EtcdCluster.
     fn forget(&self, key: &Key) {
         self.agents.forget(key);
@@ -100,11 +129,6 @@ pub async fn run(client: Client, settings: Settings) {
     if let Some(value) = &settings.watch_filter {
         selection = selection.labels(&format!("{WATCH_LABEL}={value}"));
     }
-    let api = match &settings.namespace {
-        Some(namespace) => Api::<Watched>::namespaced(client.clone(), namespace),
-        None => Api::all(client.clone()),
-    };
-    let controller = Controller::new(api, selection).reconcile_on(triggers);
     let reporter = Reporter { controller: MANAGER.into(), instance: settings.instance.clone() };
     let context = Arc::new(Context {
         events: Recorder::new(client.clone(), reporter),
@@ -116,6 +140,8 @@ pub async fn run(client: Client, settings: Settings) {
         settings,
         watches,
     });
+    let _shards = AbortOnDropHandle::new(tokio::spawn(shards::run(context.clone(), selection.clone())));
+    let controller = Controller::new(context.watched::<Watched>(), selection).reconcile_on(triggers);
     let retry = |_, error: &error::Error, _| Action::requeue(error.retry_in());
     let results = controller.run(reconcile::reconcile, retry, context.clone());
     results

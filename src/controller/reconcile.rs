@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use kube::{Api, ResourceExt, runtime::controller::Action};
-use tracing::Instrument;
+use tracing::{Instrument, Span};
 
 use super::{
     Context, Key, Watched,
@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     api::{EtcdCluster, names::condition},
-    capi::{Cluster, PAUSED, core_resource},
+    capi::Cluster,
 };
 
 const RECONCILE_TIMEOUT: Duration = Duration::from_secs(90);
@@ -42,23 +42,24 @@ pub async fn reconcile(object: Arc<Watched>, context: Arc<Context>) -> Result<Ac
         let wake = summary.write(&scope).await?;
         outcome.map(|()| Action::requeue(wake))
     };
-    let bounded = async {
-        let result = tokio::time::timeout(RECONCILE_TIMEOUT, work).await.unwrap_or(Err(Error::TimedOut));
-        // A halt is in the status, and has had its Event.
-        result.inspect_err(|error| {
-            if !error.is_race() && !matches!(error, Error::Halted { .. }) {
-                tracing::warn!(%error, "will try again");
-            }
-        })
-    };
-    bounded.instrument(span).await
+    bounded(span, work).await
+}
+
+pub async fn bounded(span: Span, work: impl Future<Output = Result<Action, Error>>) -> Result<Action, Error> {
+    let result = tokio::time::timeout(RECONCILE_TIMEOUT, work).instrument(span.clone()).await;
+    // A halt is in the status, and has had its Event.
+    result.unwrap_or(Err(Error::TimedOut)).inspect_err(|error| {
+        if !error.is_race() && !matches!(error, Error::Halted { .. }) {
+            tracing::warn!(parent: &span, %error, "will try again");
+        }
+    })
 }
 
 async fn dispatch(scope: &Scope<'_>, summary: &mut Summary) -> Result<(), Error> {
     let name = &scope.etcd.spec.cluster_name;
     scope.context.watches.follow_cluster(&scope.key, name);
-    let cluster = scope.api(&core_resource("Cluster")).get_opt(name).await?.map(Cluster);
-    if scope.etcd.annotations().contains_key(PAUSED) || cluster.as_ref().is_some_and(Cluster::is_paused) {
+    let cluster = scope.cluster().await?;
+    if scope.is_paused(cluster.as_ref()) {
         scope.context.agents.forget(&scope.key);
         scope.context.proxies.forget(&scope.key);
         scope.context.passes.forget(&scope.key);

@@ -38,7 +38,10 @@ pub async fn rotate(
     let phase = state.trust.rotation.as_ref().map(|rotation| format!("{:?}", rotation.phase)).unwrap_or_default();
     let stage = match state.trust.advance(laggard, pause, scope.now) {
         Progress::Idle => return start_if_due(scope, secrets, keyring, state, summary).await,
-        Progress::WaitingFor(laggard) => format!("phase {phase} waits for {laggard}"),
+        Progress::WaitingFor(laggard) => {
+            summary.poll();
+            format!("phase {phase} waits for {laggard}")
+        }
         Progress::PausedUntil(until) => {
             summary.wake_at(until, scope.now);
             format!("phase {phase} lasts until {until:.0}, for consumers to reload the connection Secret")
@@ -69,7 +72,7 @@ async fn start_if_due(
     let requested = !request.is_empty() && request != state.trust.request;
     summary.set(CERTIFICATES_AVAILABLE, true, "Available", "");
     let mut next = BTreeMap::new();
-    for ca in Ca::ALL {
+    for ca in state.trust.own() {
         let current = keyring.signer(&state.trust, ca)?.clone();
         let due = match certificates.ca_secret_name.as_ref().filter(|_| ca == Ca::Main) {
             None => {
@@ -100,7 +103,7 @@ async fn start_if_due(
     if !next.is_empty() {
         let names = next.keys().map(|ca| ca.name()).collect::<Vec<_>>().join(", ");
         state.trust.begin(next, scope.now);
-        for ca in Ca::ALL {
+        for ca in state.trust.own() {
             keyring.store(scope, secrets, &state.trust, ca).await?;
         }
         scope.note("RotatingCA", format!("rotating these CAs: {names}"));

@@ -7,7 +7,6 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{
     Api, Resource, ResourceExt,
     api::{ApiResource, DynamicObject, ObjectMeta, Patch, PatchParams},
-    runtime::events::{Event, EventType},
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -20,9 +19,6 @@ use crate::{
     plan::Note,
     protocol::{Call, CallOut, Caller},
 };
-
-/// The API server's limit on an Event's note.
-const MAX_NOTE_BYTES: usize = 1024;
 
 pub struct Scope<'a> {
     pub context: &'a Context,
@@ -40,6 +36,14 @@ impl Scope<'_> {
 
     pub fn etcd_api(&self) -> Api<DynamicObject> {
         self.api(&ApiResource::erase::<EtcdCluster>(&()))
+    }
+
+    pub async fn cluster(&self) -> Result<Option<Cluster>, Error> {
+        Ok(self.api(&capi::core_resource("Cluster")).get_opt(&self.etcd.spec.cluster_name).await?.map(Cluster))
+    }
+
+    pub fn is_paused(&self, cluster: Option<&Cluster>) -> bool {
+        self.etcd.annotations().contains_key(capi::PAUSED) || cluster.is_some_and(Cluster::is_paused)
     }
 
     pub fn annotation(&self, name: &str) -> String {
@@ -109,20 +113,8 @@ impl Scope<'_> {
         Ok(())
     }
 
-    /// Logs a note and records it as an Event. A lost Event must not hold anything up.
-    pub fn tell(&self, Note { warning, reason, mut message }: Note) {
-        tracing::info!(reason, "{message}");
-        message.truncate(message.floor_char_boundary(MAX_NOTE_BYTES));
-        // The recorder folds Events with the same action into one, whatever their notes say.
-        let action = format!("{reason}-{}", &crate::domain::sha256_hex(&message)[..8]);
-        let type_ = if warning { EventType::Warning } else { EventType::Normal };
-        let event = Event { type_, reason: reason.into(), note: Some(message), action, secondary: None };
-        let (recorder, regarding) = (self.context.events.clone(), self.etcd.object_ref(&()));
-        tokio::spawn(async move {
-            if let Err(error) = recorder.publish(&event, &regarding).await {
-                tracing::warn!(%error, "cannot record an Event");
-            }
-        });
+    pub fn tell(&self, note: Note) {
+        self.context.tell(self.etcd.object_ref(&()), note);
     }
 
     pub fn note(&self, reason: &'static str, message: String) {

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 
 use aws_lc_rs::hmac;
+use k8s_openapi::api::core::v1::Secret;
+use kube::{Api, Client, ResourceExt};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -10,6 +12,7 @@ use super::{
     error::{Error, halted},
     scope::Scope,
     secrets::{self, Kind, Secrets},
+    shards::Records,
 };
 use crate::{
     api::{
@@ -59,6 +62,8 @@ pub struct State {
     pub unserved_since: Option<jiff::Timestamp>,
     /// The client certificates that control-plane machines may hold, oldest first.
     pub handouts: Vec<Handout>,
+    #[serde(default)]
+    pub shards: Records,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -83,10 +88,18 @@ fn random_hex<const BYTES: usize>() -> Result<String, Error> {
 
 impl State {
     pub async fn load(scope: &Scope<'_>, secrets: &mut Secrets<'_>) -> Result<Option<Self>, Error> {
-        let name = secret::state(&scope.name);
-        let Some(secret) = secrets.get(&name).await? else { return Ok(None) };
-        Self::parse(secrets::text(secret, KEY).unwrap_or_default()).map(Some).map_err(|cause| {
-            halted("StateLost", format!("Secret {name} cannot be used, so nothing is changed: {cause}"))
+        secrets.get(&secret::state(&scope.name)).await?.map(Self::open).transpose()
+    }
+
+    /// That of another EtcdCluster than the one being reconciled.
+    pub async fn read(client: &Client, namespace: &str, etcd_cluster: &str) -> Result<Option<Self>, Error> {
+        let found = Api::namespaced(client.clone(), namespace).get_opt(&secret::state(etcd_cluster)).await?;
+        found.as_ref().map(Self::open).transpose()
+    }
+
+    fn open(secret: &Secret) -> Result<Self, Error> {
+        Self::parse(secrets::text(secret, KEY).unwrap_or_default()).map_err(|cause| {
+            halted("StateLost", format!("Secret {} cannot be used, so nothing is changed: {cause}", secret.name_any()))
         })
     }
 
@@ -136,6 +149,7 @@ impl State {
             pointers: BTreeMap::new(),
             roster: Roster::default(),
             handouts: Vec::new(),
+            shards: Records::default(),
         };
         state.save(scope, secrets).await?;
         Ok(state)

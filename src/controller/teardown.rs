@@ -8,9 +8,12 @@ use serde_json::json;
 
 use super::{
     error::{Error, contained, halted, unless_gone},
-    front, last_backup, machines,
+    front,
+    keep::keep,
+    last_backup, machines,
     scope::{Scope, merge},
     secrets::Secrets,
+    shards::holds,
     state::State,
     status::Summary,
 };
@@ -31,6 +34,15 @@ pub async fn teardown(scope: &Scope<'_>, cluster: Option<&Cluster>, summary: &mu
     let cluster_lives = cluster.is_some_and(|cluster| !cluster.is_deleting());
     if !cluster.is_some_and(Cluster::is_deleting) && is_orphaning(scope, &mut secrets).await? {
         return release(scope, &mut secrets).await;
+    }
+    if let Ok(Some(state)) = contained(State::load(scope, &mut secrets).await)?
+        && let Some(message) = holds::on_deletion(scope, &state).await?
+    {
+        // In the foreground, every Machine that we made would be deleted at once.
+        let cascades = scope.etcd.finalizers().iter().any(|finalizer| finalizer == "foregroundDeletion");
+        let Some(cluster) = cluster.filter(|_| !cascades) else { return Err(halted("DeletionRefused", message)) };
+        summary.blocked("DeletionRefused", message);
+        return keep(scope, cluster, summary).await;
     }
     if cluster_lives
         && !scope.annotation(annotation::IN_USE).is_empty()

@@ -36,6 +36,15 @@ pub struct Trust {
     pub rotation: Option<Rotation>,
     /// The last request for a rotation that was taken up.
     pub request: String,
+    /// For a shard, its Cluster's CA in place of a main CA of its own.
+    pub borrowed: Option<Borrowed>,
+}
+
+/// Another's main CA, as far as its rotation has come.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Borrowed {
+    pub signer: String,
+    pub trusted: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -68,11 +77,35 @@ impl Trust {
         self.rotation.as_ref().filter(|rotation| rotation.phase >= from)?.next.get(&ca)
     }
 
+    fn borrowed(&self, ca: Ca) -> Option<&Borrowed> {
+        self.borrowed.as_ref().filter(|_| ca == Ca::Main)
+    }
+
+    /// The CAs that this store makes, keeps and rotates.
+    pub fn own(&self) -> Vec<Ca> {
+        Ca::ALL.into_iter().filter(|ca| self.borrowed(*ca).is_none()).collect()
+    }
+
+    pub fn lent(&self) -> Borrowed {
+        let signer = self.signer(Ca::Main).cloned().unwrap_or_default();
+        Borrowed { signer, trusted: self.trusted(Ca::Main).into_iter().cloned().collect() }
+    }
+
+    pub fn is_rotating(&self, ca: Ca) -> bool {
+        self.next(ca, Phase::TrustBoth).is_some()
+    }
+
     pub fn signer(&self, ca: Ca) -> Option<&String> {
+        if let Some(borrowed) = self.borrowed(ca) {
+            return Some(&borrowed.signer);
+        }
         self.next(ca, Phase::Reissue).or(self.current.get(&ca))
     }
 
     pub fn trusted(&self, ca: Ca) -> Vec<&String> {
+        if let Some(borrowed) = self.borrowed(ca) {
+            return borrowed.trusted.iter().collect();
+        }
         let old = self.current.get(&ca).filter(|_| self.next(ca, Phase::DropOld).is_none());
         old.into_iter().chain(self.next(ca, Phase::TrustBoth)).collect()
     }

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, net::IpAddr, time::Duration};
 use super::{
     passes::{Job, Outcome},
     pointers,
-    site::{hold_secrets, site},
+    site::{hold_secrets, site, with_tenants},
 };
 use crate::{
     api::{Dns, names::condition::ENDPOINT_READY},
@@ -82,6 +82,8 @@ impl<'a> Named<'a> {
             (!all.is_empty())
                 .then(|| (name.clone(), Destination::Addresses(best.into_iter().flatten().copied().collect())))
         });
+        let records = records
+            .flat_map(|(name, to)| with_tenants(self.scope, &name).into_iter().map(move |name| (name, to.clone())));
         let targets = Targets { addresses, records: records.collect() };
         Some(if state.claim.is_some() { Job::Ensure(site, targets) } else { Job::Inspect(site) })
     }

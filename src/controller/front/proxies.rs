@@ -127,7 +127,9 @@ impl<'a> Proxies<'a> {
     }
 
     pub fn laggard(&self, state: &State) -> Option<String> {
-        state.trust.rotation.as_ref()?.next.get(&Ca::Control)?;
+        if !state.trust.is_rotating(Ca::Control) {
+            return None;
+        }
         let trusts = |proxy: &&Proxy| proxy.report.as_ref().is_ok_and(|r| r.roster.control_cas == self.control_cas);
         self.all.iter().find(|proxy| !trusts(proxy)).map(|proxy| format!("the proxy on machine {}", proxy.machine))
     }

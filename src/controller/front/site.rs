@@ -29,7 +29,7 @@ pub async fn site(
     let endpoint = &scope.etcd.spec.endpoint;
     let owner =
         Owner { instance: state.ledger.instance.clone(), namespace: scope.namespace.clone(), name: scope.name.clone() };
-    let all = endpoint.names().into_iter().collect();
+    let all = endpoint.names().iter().flat_map(|name| with_tenants(scope, name)).collect();
     let names = Names { owner, base: dns.canonical_name(), all, ttl: dns.ttl.unsigned_abs() };
     let dns = match (aws.zone, &dns.rfc2136) {
         (Some(zone), _) => DnsSite::Route53(zone),
@@ -48,6 +48,11 @@ pub async fn site(
         }))
     });
     Ok(Site { names, dns, balancer: aws.balancer.map(Box::new).map(BalancerSite::Aws).or(service) })
+}
+
+/// A shared store has a wildcard beside each name, so a tenant's name exists before it is needed.
+pub fn with_tenants(scope: &Scope<'_>, name: &str) -> Vec<String> {
+    [name.to_owned()].into_iter().chain(scope.etcd.spec.sharing.as_ref().map(|_| format!("*.{name}"))).collect()
 }
 
 async fn rfc2136_site(secrets: &mut Secrets<'_>, spec: &Rfc2136) -> Result<rfc2136::Site, Error> {

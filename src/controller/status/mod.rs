@@ -19,7 +19,7 @@ use super::{
 use crate::api::{EtcdCluster, EtcdClusterStatus, names::condition};
 
 /// Catches what no watch or report tells of, such as a database that has slowly filled with waste.
-const RESYNC: Duration = Duration::from_secs(30);
+pub const RESYNC: Duration = Duration::from_secs(30);
 /// For a wait on something that is not watched, such as a template or a user's Secret.
 const POLL: Duration = Duration::from_secs(3);
 
@@ -116,7 +116,7 @@ impl Summary {
             let status = self.status.cluster_id.is_none().then_some(false);
             self.set(condition::AVAILABLE, status, reason, message.clone());
         }
-        if ["CALost", "InvalidCA"].contains(&reason) {
+        if ["CALost", "InvalidCA", "WaitingForCA"].contains(&reason) {
             self.set(condition::CERTIFICATES_AVAILABLE, false, reason, message.clone());
         }
         self.set(condition::PROGRESSING, false, reason, message);

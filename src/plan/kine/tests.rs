@@ -108,7 +108,7 @@ impl World {
         }
         self.fewest = self.fewest.min(ready.len());
         self.most_machines = self.most_machines.max(self.seen.machines.len());
-        self.seen.endpoint = Ok(Endpoint { registered: self.targets(), healthy: ready });
+        self.seen.endpoint = Ok(Endpoint { registered: self.targets(), healthy: ready, uninformed: None });
         self.seen.now += SignedDuration::from_secs(1);
         plan
     }

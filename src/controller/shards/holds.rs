@@ -1,0 +1,71 @@
+//! What shards hold up in an EtcdCluster's reconcile.
+
+use kube::{Api, ResourceExt, api::ListParams};
+
+use super::{records::cluster_id, shard};
+use crate::{
+    api::{EtcdCluster, Role, names::condition},
+    capi::{self, Cluster, core_resource},
+    controller::{
+        Key,
+        error::{Error, Obstacle, contained},
+        scope::Scope,
+        state::State,
+    },
+    plan::rotation::Ca,
+};
+
+/// A shard that is declared with its Cluster is in place before any API server starts.
+pub async fn on_gate(scope: &Scope<'_>) -> Result<Option<Obstacle>, Error> {
+    let shards = shard::of_cluster(scope.context, &scope.namespace, &scope.etcd.spec.cluster_name).await?;
+    Ok(shards.iter().find_map(|shard| {
+        let ready = shard.status.iter().flat_map(|status| &status.conditions).find(|c| c.type_ == condition::READY);
+        let cause = ready.map_or("it is new", |ready| &ready.message);
+        let message = format!("the control plane is held until EtcdShard {} is ready: {cause}", shard.name_any());
+        ready.is_none_or(|ready| ready.status != "True").then_some(("WaitingForShard", message))
+    }))
+}
+
+/// Why a store may not be deleted: it has a shard of a Cluster that lives on.
+pub async fn on_deletion(scope: &Scope<'_>, state: &State) -> Result<Option<String>, Error> {
+    for placement in state.shards.placements.values().filter(|placement| !placement.leaving) {
+        let clusters = capi::api(&scope.context.client, &placement.shard.namespace, &core_resource("Cluster"));
+        if clusters.get_opt(&placement.cluster).await?.map(Cluster).is_some_and(|cluster| !cluster.is_deleting()) {
+            let (shard, cluster) = (&placement.shard, &placement.cluster);
+            return Ok(Some(format!(
+                "this store holds EtcdShard {shard}, so it keeps running; delete that shard, or its Cluster {cluster}"
+            )));
+        }
+    }
+    Ok(None)
+}
+
+/// A store that serves this Cluster, and has not caught up with a rotation of its main CA.
+pub async fn on_rotation(scope: &Scope<'_>, state: &State) -> Result<Option<String>, Error> {
+    let (spec, client) = (&scope.etcd.spec, &scope.context.client);
+    if spec.role != Role::ControlPlane || !state.trust.is_rotating(Ca::Main) {
+        return Ok(None);
+    }
+    let beside = Api::<EtcdCluster>::namespaced(client.clone(), &scope.namespace).list(&ListParams::default()).await?;
+    let dedicated =
+        beside.iter().filter(|other| other.spec.role == Role::Shard && other.spec.cluster_name == spec.cluster_name);
+    let mut stores: Vec<_> = dedicated.map(|other| (scope.namespace.clone(), other.name_any())).collect();
+    let dedicated_count = stores.len();
+    stores.extend(
+        shard::of_cluster(scope.context, &scope.namespace, &spec.cluster_name).await?.iter().map(shard::store_of),
+    );
+
+    let (id, wanted) = (cluster_id(&scope.namespace, &spec.cluster_name), state.trust.lent());
+    let mut laggard = None;
+    for (index, (namespace, name)) in stores.iter().enumerate() {
+        let Ok(Some(theirs)) = contained(State::read(client, namespace, name).await)? else { continue };
+        let mut placements = theirs.shards.placements.values();
+        let serves = index < dedicated_count
+            || placements.any(|p| !p.leaving && cluster_id(&p.shard.namespace, &p.cluster) == id);
+        if serves && theirs.shards.follows.get(&id) != Some(&wanted) {
+            scope.context.watches.trigger(&Key::new(name).within(namespace))();
+            laggard = Some(format!("EtcdCluster {namespace}/{name}"));
+        }
+    }
+    Ok(laggard)
+}

@@ -1,0 +1,200 @@
+//! The EtcdShard controller: admits a shard, places it in its store, and leads the Cluster there.
+//!
+//! Each step passes or halts with the reason that the shard's condition shows, and every reconcile
+//! goes through all of them again.
+
+mod built_in;
+mod custom;
+pub mod holds;
+pub mod orders;
+mod records;
+mod resources;
+mod shard;
+mod store;
+
+pub use records::Records;
+
+use std::{sync::Arc, time::Duration};
+
+use futures::StreamExt;
+use jiff::Timestamp;
+use kube::{
+    Api, Resource, ResourceExt,
+    api::ApiResource,
+    core::PartialObjectMeta,
+    runtime::{
+        Controller,
+        controller::{Action, Config},
+        watcher,
+    },
+};
+use serde_json::json;
+
+use self::{built_in::Overrides, custom::Routing, records::ShardId, shard::Shard, store::Store};
+use super::{
+    Context,
+    error::{Error, halted},
+    scope::{apply_status, merge, with_cluster_owner},
+    status::{RESYNC, Verdict},
+};
+use crate::{
+    api::{EtcdShard, EtcdShardStatus, names::condition},
+    capi::{self, CLUSTER_LABEL, Cluster, ControlPlane, DELETE_FOR_MOVE, PAUSED, core_resource},
+    plan::Note,
+};
+
+/// Waits that end by themselves, of which no watch tells.
+const PASSING: [&str; 3] = ["WaitingForStore", "WaitingForGateway", "RollingControlPlane"];
+const PASSING_POLL: Duration = Duration::from_secs(1);
+
+pub async fn run(context: Arc<Context>, selection: watcher::Config) {
+    // One at a time, so that two shards never both take a resource or a tenant's number.
+    let controller = Controller::new(context.watched::<PartialObjectMeta<EtcdShard>>(), selection);
+    let retry = |_, error: &Error, _| Action::requeue(error.retry_in());
+    let results = controller.with_config(Config::default().concurrency(1)).run(reconcile, retry, context);
+    results.for_each(async |_| {}).await;
+}
+
+async fn reconcile(object: Arc<PartialObjectMeta<EtcdShard>>, context: Arc<Context>) -> Result<Action, Error> {
+    let id = ShardId { namespace: object.namespace().unwrap_or_default(), name: object.name_any() };
+    let span = tracing::info_span!("reconcile", namespace = id.namespace, shard = id.name);
+    super::reconcile::bounded(span, visit(&context, id)).await
+}
+
+async fn visit(context: &Context, id: ShardId) -> Result<Action, Error> {
+    let api = Api::<EtcdShard>::namespaced(context.client.clone(), &id.namespace);
+    let Some(mut object) = api.get_opt(&id.name).await? else { return Ok(Action::await_change()) };
+    let others = |resource| capi::api(&context.client, &id.namespace, &resource);
+    let cluster = others(core_resource("Cluster")).get_opt(&object.spec.cluster_name).await?.map(Cluster);
+    let mut control_plane = None;
+    if let Some(reference) = cluster.as_ref().and_then(Cluster::control_plane).filter(|r| r.kind == ControlPlane::KIND)
+    {
+        control_plane = others(ControlPlane::resource()).get_opt(&reference.name).await?.map(ControlPlane);
+    }
+    let is_deleting = object.metadata.deletion_timestamp.is_some();
+    if object.annotations().contains_key(PAUSED) || cluster.as_ref().is_some_and(Cluster::is_paused) {
+        return Ok(Action::requeue(RESYNC));
+    }
+    if let Some(cluster) = cluster.as_ref().filter(|_| !is_deleting) {
+        let (owners, label) = (with_cluster_owner(object.owner_references(), cluster), &object.spec.cluster_name);
+        if owners != object.owner_references() || object.labels().get(CLUSTER_LABEL) != Some(label) {
+            let metadata = json!({
+                "resourceVersion": object.resource_version(), "ownerReferences": owners, "labels": {CLUSTER_LABEL: label},
+            });
+            object = merge(&api, &id.name, json!({"metadata": metadata})).await?;
+        }
+    }
+
+    let parsed = resources::parse(&object.spec.resources);
+    let before = object.status.clone().unwrap_or_default();
+    let mut status = before.clone();
+    let shard = Shard { context, object, id, resources: parsed.clone().unwrap_or_default(), cluster, control_plane };
+    let outcome = match parsed {
+        _ if is_deleting => match release(&shard).await {
+            Ok(()) => return shard.set_claimed(false).await.map(|()| Action::await_change()),
+            refused => refused,
+        },
+        Ok(_) => establish(&shard, &mut status).await,
+        Err((reason, message)) => Err(halted(reason, message)),
+    };
+    let verdict = match &outcome {
+        Err(error) if error.is_race() => return outcome.map(|()| Action::await_change()),
+        Err(error) => {
+            let (reason, message) = error.obstacle();
+            Verdict::new(condition::READY, false, reason, message)
+        }
+        Ok(()) => Verdict::new(condition::READY, true, "Ready", ""),
+    };
+    let is_passing = PASSING.contains(&verdict.reason);
+    if !is_passing && before.conditions.first().is_none_or(|old| old.reason != verdict.reason) {
+        let message = if outcome.is_ok() { "the shard is in place".into() } else { verdict.message.clone() };
+        context.tell(shard.object.object_ref(&()), Note { warning: outcome.is_err(), reason: verdict.reason, message });
+    }
+    status.conditions = vec![verdict.after(&before.conditions, shard.object.metadata.generation, Timestamp::now())];
+    if status != before {
+        let resource = ApiResource::erase::<EtcdShard>(&());
+        let api = capi::api(&context.client, &shard.id.namespace, &resource);
+        apply_status(&api, &resource, &shard.id.name, json!(status)).await?;
+    }
+    if is_passing { Ok(Action::requeue(PASSING_POLL)) } else { outcome.map(|()| Action::requeue(RESYNC)) }
+}
+
+async fn establish(shard: &Shard<'_>, status: &mut EtcdShardStatus) -> Result<(), Error> {
+    let (cluster, (namespace, name)) = (&shard.object.spec.cluster_name, shard::store_of(&shard.object));
+    match &shard.cluster {
+        None => return Err(halted("ClusterNotFound", format!("Cluster {cluster} does not exist in this namespace"))),
+        Some(found) if found.is_deleting() => {
+            return Err(halted("Deleting", format!("Cluster {cluster} is being deleted")));
+        }
+        Some(_) => {}
+    }
+    let missing = || halted("StoreNotFound", format!("EtcdCluster {name} does not exist in namespace {namespace}"));
+    let etcd = shard.find_store().await?.ok_or_else(missing)?;
+    let store = Store::open(shard.context, etcd.clone()).await?;
+    let is_placed = store.as_ref().is_some_and(|store| shard.is_placed(store));
+    if !is_placed {
+        shard.check_allowed(&etcd)?;
+        shard.check_overlap().await?;
+    }
+    status.endpoints = shard.urls(&etcd);
+    let unborn = || halted("WaitingForStore", format!("EtcdCluster {name} has not been started"));
+    let mut main = shard.open_main().await?;
+    if shard.is_custom() {
+        let needed = || {
+            let message = format!(
+                "custom resources are routed by a gateway on the main store, and Cluster {cluster} has no EtcdCluster of role ControlPlane"
+            );
+            halted("NeedsMainStore", message)
+        };
+        let mut routing = Routing { shard, main: main.as_mut().ok_or_else(needed)?, urls: shard.urls(&etcd) };
+        shard.set_claimed(true).await?;
+        routing.admit().await?;
+        shard.place(&mut store.ok_or_else(unborn)?).await?;
+        routing.add().await
+    } else {
+        status.overrides = Some(Overrides::value(shard, &etcd).join(","));
+        let overrides = Overrides::observe(shard, &etcd, main.as_ref()).await?;
+        overrides.admit(main.as_ref(), is_placed)?;
+        shard.set_claimed(true).await?;
+        shard.place(&mut store.ok_or_else(unborn)?).await?;
+        overrides.add().await
+    }
+}
+
+/// Passes once nothing depends on the shard, and its store has forgotten it.
+async fn release(shard: &Shard<'_>) -> Result<(), Error> {
+    if shard.object.annotations().contains_key(DELETE_FOR_MOVE) {
+        return Ok(());
+    }
+    if shard.cluster.as_ref().is_some_and(Cluster::is_deleting) {
+        return Err(halted("StillInUse", "it serves until its Cluster is gone"));
+    }
+    let store = match shard.find_store().await? {
+        Some(etcd) => Store::open(shard.context, etcd).await?,
+        None => None,
+    };
+    let mut store = store.filter(|store| shard.is_placed(store));
+    if shard.cluster.is_some() {
+        let mut main = shard.open_main().await?;
+        if let Some(store) = store.as_mut().filter(|store| !shard.is_leaving(store)) {
+            if !shard.is_custom() {
+                Overrides::observe(shard, &store.scope.etcd, main.as_ref()).await?.remove().await?;
+            }
+            if !shard.is_forced()
+                && let Some(resource) = shard.find_data(store).await?
+            {
+                let message = format!("the store still holds {resource}; delete them, or else the Cluster");
+                return Err(halted("HoldsData", message));
+            }
+        }
+        if let Some(main) = main.as_mut().filter(|_| shard.is_custom()) {
+            let route = main.state.shards.routes.get(&shard.id.to_string()).map(|route| route.urls.clone());
+            let urls = store.as_ref().map(|store| shard.urls(&store.scope.etcd)).or(route).unwrap_or_default();
+            Routing { shard, main, urls }.remove().await?;
+        }
+    }
+    match &mut store {
+        Some(store) => shard.evict(store).await,
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,125 @@
+//! The part of each agent's document that is about shards.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::future::join_all;
+
+use super::records::{Placement, cluster_id};
+use crate::{
+    controller::{
+        cluster_ca::ClusterCa, documents::Sessions, error::Error, keyring::Keyring, scope::Scope, state::State,
+    },
+    link::Session,
+    pki::{Profile, Usage},
+    plan::rotation::{Borrowed, Ca},
+    protocol::{Leaf, Shards, Tenant},
+};
+
+/// The CA of each tenant, by shard. One that cannot be read must not stop the store for the rest.
+pub struct Orders(BTreeMap<String, ClusterCa>);
+
+fn tenants(state: &State) -> impl Iterator<Item = (&String, &Placement, u16)> {
+    let staying = state.shards.placements.iter().filter(|(_, placement)| !placement.leaving);
+    staying.filter_map(|(id, placement)| Some((id, placement, placement.tenant?)))
+}
+
+pub fn needs_gateway(scope: &Scope<'_>, state: &State) -> bool {
+    scope.etcd.spec.sharing.is_some() || !state.shards.routes.is_empty()
+}
+
+impl Orders {
+    pub async fn load(scope: &Scope<'_>, state: &State) -> Self {
+        let loads = tenants(state).map(async |(id, placement, _)| {
+            let found = ClusterCa::load(&scope.context.client, &placement.shard.namespace, &placement.cluster).await;
+            Some((id.clone(), found.ok()?))
+        });
+        Self(join_all(loads.collect::<Vec<_>>()).await.into_iter().flatten().collect())
+    }
+
+    pub fn for_machine(
+        &self,
+        scope: &Scope<'_>,
+        state: &State,
+        keyring: &Keyring,
+        session: &Session,
+    ) -> Result<Shards, Error> {
+        let (spec, records) = (&scope.etcd.spec, &state.shards);
+        let held = session.desired.as_ref().map(|held| &held.shards);
+        let request = |leaf| session.requests.get(&leaf).map_or("", String::as_str);
+        let validity = spec.certificates.validity.0;
+        let leaving = records.placements.values().filter(|placement| placement.leaving);
+        let mut shards = Shards {
+            routes: records.routes.clone(),
+            census: records.census.values().flatten().cloned().collect(),
+            purge: leaving.map(|placement| placement.shard.prefix()).collect(),
+            ..Shards::default()
+        };
+        // A gateway that is on its way out serves until its member's turn comes.
+        if needs_gateway(scope, state) || state.ledger.machines.values().any(|record| record.order.process.gateway) {
+            shards.client_certificate = keyring.signer(&state.trust, Ca::Main)?.keep_or_sign(
+                held.map(|held| &held.client_certificate),
+                request(Leaf::PeerClient),
+                &Profile::client("capi-etcd-gateway", validity),
+                scope.now,
+            )?;
+        }
+        for (id, placement, number) in tenants(state) {
+            let held = held.and_then(|held| held.tenants.get(id));
+            let renewed = self.0.get(id).and_then(|ca| {
+                let names: BTreeSet<_> = spec.endpoint.names().iter().map(|name| placement.shard.host(name)).collect();
+                let usage = Usage::Server { names: names.clone(), addresses: BTreeSet::new() };
+                let profile = Profile { common_name: "capi-etcd-gateway".into(), usage, validity };
+                let certificate = held.map(|held| &held.certificate);
+                Some(Tenant {
+                    certificate: ca
+                        .signer
+                        .keep_or_sign(certificate, request(Leaf::Server), &profile, scope.now)
+                        .ok()?,
+                    client_cas: ca.trusted.iter().map(|authority| authority.pair.certificate.as_str()).collect(),
+                    prefix: placement.shard.prefix(),
+                    requests_per_second: spec.sharing.as_ref()?.requests_per_second.unsigned_abs(),
+                    names,
+                    number,
+                })
+            });
+            shards.tenants.extend(renewed.or(held.cloned()).map(|tenant| (id.clone(), tenant)));
+        }
+        Ok(shards)
+    }
+
+    /// The Clusters' CAs that the documents were made from.
+    pub fn followed(&self, scope: &Scope<'_>, state: &State) -> BTreeMap<String, Borrowed> {
+        let own =
+            state.trust.borrowed.clone().map(|cas| (cluster_id(&scope.namespace, &scope.etcd.spec.cluster_name), cas));
+        let of_tenants = tenants(state).filter_map(|(id, placement, _)| {
+            Some((cluster_id(&placement.shard.namespace, &placement.cluster), self.0.get(id)?.fingerprints()))
+        });
+        own.into_iter().chain(of_tenants).collect()
+    }
+}
+
+/// Says which member does not yet serve under orders for which `wanted` holds, and why.
+pub fn straggler(state: &State, sessions: &Sessions, wanted: impl Fn(&Shards) -> bool) -> Option<String> {
+    let needed = !state.shards.routes.is_empty() || tenants(state).next().is_some();
+    let members = state.ledger.machines.iter().filter(|(_, record)| record.role.is_live() && !record.role.is_spare());
+    members.into_iter().find_map(|(name, record)| {
+        let cause = match sessions.get(name) {
+            None => "it has no address",
+            Some(Err(cause)) => cause,
+            Some(Ok(Session { desired, report, .. })) => {
+                let orders = desired.as_ref().map(|held| &held.shards).filter(|orders| wanted(orders));
+                let has_gateway = record.order.process.gateway;
+                match (&report.shards, orders) {
+                    (None, _) if needed => "its agent is too old for shards; replace it with spec.rollout.after",
+                    (_, None) => "it has not been told yet",
+                    _ if !has_gateway && needed => "it has yet to be restarted behind a gateway",
+                    (Some(seen), Some(orders)) if has_gateway && seen.gateway != Some(orders.digest()) => {
+                        report.problem.as_deref().unwrap_or("its gateway does not follow its orders yet")
+                    }
+                    _ => return None,
+                }
+            }
+        };
+        Some(format!("machine {name}: {cause}"))
+    })
+}

@@ -1,0 +1,209 @@
+//! One reconcile's view of an EtcdShard, and its place in its store.
+
+use std::collections::BTreeSet;
+
+use kube::{Api, ResourceExt, api::ListParams};
+use serde_json::json;
+
+use super::{
+    records::{Placement, ShardId},
+    resources::{self, Resource},
+    store::Store,
+};
+use crate::{
+    api::{
+        EtcdCluster, EtcdShard, Role,
+        names::{FINALIZER, annotation},
+    },
+    capi::{Cluster, ControlPlane},
+    controller::{
+        Context,
+        cluster_ca::ClusterCa,
+        error::{Error, halted, unless_gone},
+        scope::merge,
+    },
+    domain::ports,
+};
+
+/// Each tenant's certificates travel in every agent's document, which has a limit.
+const MAX_TENANTS: u16 = 64;
+const MAX_DNS_NAME: usize = 253;
+
+pub struct Shard<'a> {
+    pub context: &'a Context,
+    pub object: EtcdShard,
+    pub id: ShardId,
+    pub resources: BTreeSet<Resource>,
+    pub cluster: Option<Cluster>,
+    pub control_plane: Option<ControlPlane>,
+}
+
+fn is_claimed(shard: &EtcdShard) -> bool {
+    shard.finalizers().iter().any(|finalizer| finalizer == FINALIZER)
+}
+
+pub async fn of_cluster(context: &Context, namespace: &str, cluster: &str) -> Result<Vec<EtcdShard>, Error> {
+    let api = Api::<EtcdShard>::namespaced(context.client.clone(), namespace);
+    let mut shards = api.list(&ListParams::default()).await?.items;
+    shards.retain(|shard| shard.spec.cluster_name == cluster);
+    Ok(shards)
+}
+
+/// The namespace and name of a shard's store.
+pub fn store_of(shard: &EtcdShard) -> (String, String) {
+    let reference = &shard.spec.store_ref;
+    (reference.namespace.clone().or(shard.namespace()).unwrap_or_default(), reference.name.clone())
+}
+
+impl<'a> Shard<'a> {
+    pub fn is_custom(&self) -> bool {
+        self.resources.iter().any(|resource| resource.is_custom)
+    }
+
+    pub fn is_forced(&self) -> bool {
+        self.object.annotations().get(annotation::FORCE_DELETE).is_some_and(|value| value == "true")
+    }
+
+    /// What all of the Cluster's keys start with.
+    pub fn root(&self) -> String {
+        let given = self.control_plane.as_ref().and_then(|control_plane| control_plane.api_server().get("etcd-prefix"));
+        given.unwrap_or("registry").split('/').filter(|part| !part.is_empty()).flat_map(|part| ["/", part]).collect()
+    }
+
+    pub async fn find_store(&self) -> Result<Option<EtcdCluster>, Error> {
+        let (namespace, name) = store_of(&self.object);
+        Ok(Api::namespaced(self.context.client.clone(), &namespace).get_opt(&name).await?)
+    }
+
+    pub async fn open_main(&self) -> Result<Option<Store<'a>>, Error> {
+        match ClusterCa::main_store(&self.context.client, &self.id.namespace, &self.object.spec.cluster_name).await? {
+            Some(main) => Store::open(self.context, main).await,
+            None => Ok(None),
+        }
+    }
+
+    pub fn is_placed(&self, store: &Store<'_>) -> bool {
+        store.state.shards.placements.contains_key(&self.id.to_string())
+    }
+
+    pub fn is_leaving(&self, store: &Store<'_>) -> bool {
+        store.state.shards.placements.get(&self.id.to_string()).is_some_and(|placement| placement.leaving)
+    }
+
+    pub fn urls(&self, store: &EtcdCluster) -> Vec<String> {
+        let endpoint = &store.spec.endpoint;
+        match store.spec.sharing {
+            Some(_) => endpoint
+                .names()
+                .iter()
+                .map(|name| format!("https://{}:{}", self.id.host(name), ports::CLIENT))
+                .collect(),
+            None => endpoint.urls(),
+        }
+    }
+
+    /// The finalizer comes before anything is written for the shard, and so marks it as admitted.
+    pub async fn set_claimed(&self, claimed: bool) -> Result<(), Error> {
+        if is_claimed(&self.object) == claimed {
+            return Ok(());
+        }
+        let others = self.object.finalizers().iter().map(String::as_str).filter(|other| *other != FINALIZER);
+        let finalizers: Vec<_> = others.chain(claimed.then_some(FINALIZER)).collect();
+        let metadata = json!({"resourceVersion": self.object.resource_version(), "finalizers": finalizers});
+        let api = Api::<EtcdShard>::namespaced(self.context.client.clone(), &self.id.namespace);
+        unless_gone(merge(&api, &self.id.name, json!({"metadata": metadata})).await)
+    }
+
+    /// Of two shards with a resource in common, the one that was admitted or made first has it.
+    pub async fn check_overlap(&self) -> Result<(), Error> {
+        let rank = |shard: &EtcdShard| (!is_claimed(shard), shard.creation_timestamp(), shard.name_any());
+        for rival in of_cluster(self.context, &self.id.namespace, &self.object.spec.cluster_name).await? {
+            let theirs = resources::parse(&rival.spec.resources).unwrap_or_default();
+            if let Some(common) = theirs.intersection(&self.resources).next()
+                && rank(&rival) < rank(&self.object)
+            {
+                return Err(halted("Overlap", format!("EtcdShard {} has {common} already", rival.name_any())));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn check_allowed(&self, store: &EtcdCluster) -> Result<(), Error> {
+        let (spec, namespace) = (&store.spec, &self.id.namespace);
+        let is_own =
+            store.namespace().as_ref() == Some(namespace) && spec.cluster_name == self.object.spec.cluster_name;
+        let cause = match (spec.role, &spec.sharing) {
+            _ if store.metadata.deletion_timestamp.is_some() => "is being deleted".into(),
+            (Role::ControlPlane, _) => "is a main store; name one of role Shard, or a shared one".into(),
+            (Role::Shard, _) if is_own => return Ok(()),
+            (Role::Shard, _) => "is dedicated to another Cluster".into(),
+            (Role::Standalone, Some(sharing)) if sharing.allowed_namespaces.contains(namespace) => {
+                if spec.endpoint.names().iter().all(|name| self.id.host(name).len() <= MAX_DNS_NAME) {
+                    return Ok(());
+                }
+                "has too long a DNS name for this shard's name and namespace to go in front".into()
+            }
+            (Role::Standalone, _) => format!("does not list namespace {namespace} in spec.sharing.allowedNamespaces"),
+        };
+        Err(halted("StoreNotAllowed", format!("EtcdCluster {} {cause}", store.name_any())))
+    }
+
+    /// Passes once the store serves this shard.
+    pub async fn place(&self, store: &mut Store<'_>) -> Result<(), Error> {
+        let (id, cluster) = (self.id.to_string(), &self.object.spec.cluster_name);
+        let is_shared = store.scope.etcd.spec.sharing.is_some();
+        if is_shared {
+            ClusterCa::load(&self.context.client, &self.id.namespace, cluster).await?;
+        }
+        if !self.is_placed(store) {
+            let taken: Vec<_> = store.state.shards.placements.values().filter_map(|other| other.tenant).collect();
+            let tenant = (1..=MAX_TENANTS).find(|number| is_shared && !taken.contains(number));
+            if is_shared && tenant.is_none() {
+                let message = format!("EtcdCluster {} has its limit of {MAX_TENANTS} tenants", store.scope.name);
+                return Err(halted("StoreNotAllowed", message));
+            }
+            let placement = Placement { shard: self.id.clone(), cluster: cluster.clone(), tenant, leaving: false };
+            store.edit(|records| drop(records.placements.insert(id.clone(), placement.clone()))).await?;
+        }
+        // An earlier shard of this name was forced out while the store was down.
+        if self.is_leaving(store) {
+            self.evict(store).await?;
+            return Err(store.waiting("is deleting the keys of an earlier shard of this name"));
+        }
+        store.check_available()?;
+        if is_shared { store.check_gateways(|orders| orders.tenants.contains_key(&id)) } else { Ok(()) }
+    }
+
+    /// A resource of this shard, other than events, of which the store holds objects.
+    pub async fn find_data(&self, store: &mut Store<'_>) -> Result<Option<&Resource>, Error> {
+        let prefix = if store.scope.etcd.spec.sharing.is_some() { self.id.prefix() } else { String::new() };
+        let key = |resource: &Resource| format!("{prefix}{}/", resource.key(&self.root()));
+        let mut precious = self.resources.iter().filter(|resource| !resource.is_events());
+        let keys: BTreeSet<_> = precious.clone().map(key).collect();
+        if keys.is_empty() {
+            return Ok(None);
+        }
+        let found = store.census(&self.id.to_string(), keys).await?;
+        Ok(precious.find(|resource| found.contains(&key(resource))))
+    }
+
+    /// Passes once the store has forgotten this shard. A tenant's keys go; a dedicated store's stay.
+    pub async fn evict(&self, store: &mut Store<'_>) -> Result<(), Error> {
+        let id = self.id.to_string();
+        let is_tenant = store.state.shards.placements.get(&id).is_some_and(|placement| placement.tenant.is_some());
+        if is_tenant && !store.is_going().await? {
+            store.edit(|records| records.placements.get_mut(&id).into_iter().for_each(|p| p.leaving = true)).await?;
+            let emptied = async {
+                store.check_gateways(|orders| !orders.tenants.contains_key(&id))?;
+                let left = store.census(&id, [self.id.prefix()].into()).await?;
+                if left.is_empty() { Ok(()) } else { Err(store.waiting("is deleting this shard's keys")) }
+            };
+            match emptied.await {
+                // The record stays, so the store deletes the keys whenever it can.
+                Err(Error::Halted { .. }) if self.is_forced() && store.check_available().is_err() => return Ok(()),
+                other => other?,
+            }
+        }
+        store.edit(|records| drop((records.placements.remove(&id), records.census.remove(&id)))).await
+    }
+}
