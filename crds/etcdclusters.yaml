@@ -221,11 +221,38 @@ spec:
                     type: integer
                 type: object
               endpoint:
-                description: How clients reach the store.
+                default: {}
+                description: >-
+                  How clients reach the store. By default, through a proxy on each control-plane
+                  machine, at `https://127.0.0.1:2379`.
                 properties:
                   dns:
-                    description: The name that is published.
+                    description: "The name that is published. Without loadBalancer, three names are: a., b. and c. in front of it, each on a healthy voter."
+                    nullable: true
                     properties:
+                      externalDNS:
+                        description: Writes a DNSEndpoint, for an external-dns that runs with --source=crd.
+                        nullable: true
+                        properties:
+                          annotations:
+                            additionalProperties:
+                              type: string
+                            description: Annotations for the DNSEndpoint.
+                            type: object
+                          labels:
+                            additionalProperties:
+                              type: string
+                            description: Labels for the DNSEndpoint, such as those that --label-filter selects.
+                            type: object
+                          resolver:
+                            description: >-
+                              The server, as host or host:port, that the manager asks whether a change has
+                              arrived. The default is the manager's own resolver.
+                            maxLength: 260
+                            nullable: true
+                            pattern: ^([-a-zA-Z0-9.]+|\[[0-9a-fA-F:.]+\])(:[0-9]{1,5})?$
+                            type: string
+                        type: object
                       name:
                         description: >-
                           A fully qualified name in the zone. Capitals and a final dot are ignored.
@@ -238,38 +265,138 @@ spec:
                             self.matches('^([a-zA-Z0-9]([-a-zA-Z0-9]{0,61}[a-zA-Z0-9])?[.])+[a-zA-Z]([-a-zA-Z0-9]{0,61}[a-zA-Z0-9])?[.]?$')
                         - message: name is immutable, because the control plane has it
                           rule: "[self.lowerAscii(), self.lowerAscii() + '.'].exists(n, n == oldSelf.lowerAscii() || n == oldSelf.lowerAscii() + '.')"
-                      route53:
-                        description: Keeps the name in Amazon Route 53.
+                      rfc2136:
+                        description: Keeps the records on a server that takes RFC 2136 updates signed with TSIG.
+                        nullable: true
                         properties:
+                          server:
+                            description: The zone's primary server, as host or host:port. It is reached over TCP.
+                            maxLength: 260
+                            pattern: ^([-a-zA-Z0-9.]+|\[[0-9a-fA-F:.]+\])(:[0-9]{1,5})?$
+                            type: string
+                          tsigSecretName:
+                            description: "A Secret in this namespace with the TSIG key: its name in the key `name`, its base64 text in `secret`, and optionally `algorithm` (hmac-sha256 by default, hmac-sha384 or hmac-sha512)."
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                          zone:
+                            description: The zone that holds the name.
+                            maxLength: 254
+                            pattern: ^[-a-zA-Z0-9_]+(\.[-a-zA-Z0-9_]+)*\.?$
+                            type: string
+                        required:
+                        - server
+                        - tsigSecretName
+                        - zone
+                        type: object
+                      route53:
+                        description: Keeps the records in Amazon Route 53.
+                        nullable: true
+                        properties:
+                          associateVPC:
+                            default: false
+                            description: >-
+                              Whether to associate a private zone with the cluster's VPC. If false, a zone
+                              that is not associated is only reported.
+                            type: boolean
+                          credentialsSecretName:
+                            description: A Secret with keys for the zone's account, as for the balancer.
+                            maxLength: 253
+                            nullable: true
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
                           hostedZoneID:
                             description: The ID of the hosted zone. Immutable once the store exists.
                             maxLength: 44
                             pattern: ^(/hostedzone/)?[A-Za-z0-9]{1,32}$
                             type: string
+                          identityRef:
+                            description: Whom to act as in the zone's account. The default is the balancer's identity.
+                            nullable: true
+                            properties:
+                              kind:
+                                description: >-
+                                  The kind of the AWS provider's identity. Its allowedNamespaces must admit this
+                                  namespace.
+                                enum:
+                                - AWSClusterControllerIdentity
+                                - AWSClusterRoleIdentity
+                                - AWSClusterStaticIdentity
+                                type: string
+                              name:
+                                description: Its name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - kind
+                            - name
+                            type: object
                         required:
                         - hostedZoneID
                         type: object
+                        x-kubernetes-validations:
+                        - message: identityRef cannot be combined with credentialsSecretName
+                          rule: "!has(self.identityRef) || !has(self.credentialsSecretName)"
+                      ttl:
+                        default: 5
+                        description: The TTL of the records, in seconds. A Route 53 alias has its balancer's instead.
+                        format: int32
+                        maximum: 300.0
+                        minimum: 1.0
+                        type: integer
                     required:
                     - name
-                    - route53
                     type: object
+                    x-kubernetes-validations:
+                    - message: dns needs exactly one of route53, rfc2136 and externalDNS
+                      rule: "[has(self.route53), has(self.rfc2136), has(self.externalDNS)].exists_one(set, set)"
+                    - message: the choice between route53, rfc2136 and externalDNS is immutable
+                      rule: >-
+                        has(self.route53) == has(oldSelf.route53) && has(self.rfc2136) ==
+                        has(oldSelf.rfc2136)
                   loadBalancer:
                     description: The balancer behind the name. It sends clients to ready voters only.
+                    nullable: true
                     properties:
                       aws:
                         description: >-
                           An internal AWS Network Load Balancer. Unset fields come from the Cluster's
                           AWSCluster.
+                        nullable: true
                         properties:
                           credentialsSecretName:
                             description: >-
                               A Secret in this namespace with the keys AccessKeyID, SecretAccessKey and
-                              optionally SessionToken, used for the balancer and for Route 53. The default is the
-                              manager's identity.
+                              optionally SessionToken, to act with in place of an identity.
                             maxLength: 253
                             nullable: true
                             pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                             type: string
+                          identityRef:
+                            description: >-
+                              Whom to act as. The default is the AWSCluster's identityRef, or else the
+                              manager's identity.
+                            nullable: true
+                            properties:
+                              kind:
+                                description: >-
+                                  The kind of the AWS provider's identity. Its allowedNamespaces must admit this
+                                  namespace.
+                                enum:
+                                - AWSClusterControllerIdentity
+                                - AWSClusterRoleIdentity
+                                - AWSClusterStaticIdentity
+                                type: string
+                              name:
+                                description: Its name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - kind
+                            - name
+                            type: object
                           ipFamily:
                             default: IPv4
                             description: >-
@@ -315,13 +442,67 @@ spec:
                             pattern: ^vpc-[0-9a-z]+$
                             type: string
                         type: object
-                    required:
-                    - aws
+                        x-kubernetes-validations:
+                        - message: identityRef cannot be combined with credentialsSecretName
+                          rule: "!has(self.identityRef) || !has(self.credentialsSecretName)"
+                      service:
+                        description: >-
+                          A Service of type LoadBalancer in the management cluster, which all of the
+                          store's client traffic then passes through.
+                        nullable: true
+                        properties:
+                          annotations:
+                            additionalProperties:
+                              type: string
+                            description: Annotations for the Service, such as those that choose an address pool.
+                            type: object
+                          ipFamily:
+                            default: IPv4
+                            description: >-
+                              The family of the Service, and of the addresses by which it reaches the
+                              machines. Immutable.
+                            enum:
+                            - IPv4
+                            - IPv6
+                            type: string
+                            x-kubernetes-validations:
+                            - message: ipFamily is immutable
+                              rule: self == oldSelf
+                          labels:
+                            additionalProperties:
+                              type: string
+                            description: Labels for the Service.
+                            type: object
+                          loadBalancerClass:
+                            description: The Service's loadBalancerClass. Immutable.
+                            maxLength: 317
+                            minLength: 1
+                            nullable: true
+                            type: string
+                        type: object
+                        x-kubernetes-validations:
+                        - message: loadBalancerClass is immutable, as it is in a Service
+                          rule: >-
+                            has(self.loadBalancerClass) == has(oldSelf.loadBalancerClass) &&
+                            (!has(self.loadBalancerClass) || self.loadBalancerClass == oldSelf.loadBalancerClass)
                     type: object
-                required:
-                - dns
-                - loadBalancer
+                    x-kubernetes-validations:
+                    - message: loadBalancer needs exactly one of aws and service
+                      rule: has(self.aws) != has(self.service)
+                    - message: the choice between aws and service is immutable
+                      rule: has(self.aws) == has(oldSelf.aws)
                 type: object
+                x-kubernetes-validations:
+                - message: >-
+                    loadBalancer needs dns, because a balancer's own address changes when it is
+                    made again
+                  rule: has(self.dns) || !has(self.loadBalancer)
+                - message: >-
+                    dns and loadBalancer cannot be added or removed, because the published
+                    endpoints would change
+                  rule: >-
+                    has(self.dns) == has(oldSelf.dns) && has(self.loadBalancer) ==
+                    has(oldSelf.loadBalancer)
               etcd:
                 default:
                   quota: 2Gi
@@ -763,7 +944,6 @@ spec:
                   rule: "!(oldSelf.matches('^v?3[.]5[.]') && self.matches('^v?3[.]7[.]')) && !(oldSelf.matches('^v?3[.]7[.]') && self.matches('^v?3[.]5[.]'))"
             required:
             - clusterName
-            - endpoint
             - machineTemplate
             - version
             type: object
@@ -774,6 +954,10 @@ spec:
               rule: self.replicas > 1 || self.rollout.maxSurge == 1
             - message: "onQuorumLoss cannot be Rebuild for role ControlPlane: an empty store would erase the cluster"
               rule: self.role != 'ControlPlane' || self.onQuorumLoss != 'Rebuild'
+            - message: >-
+                endpoint.dns is required, since only role ControlPlane can be reached through
+                the proxy
+              rule: self.role == 'ControlPlane' || has(self.endpoint.dns)
           status:
             description: A report. No decision depends on it.
             nullable: true
@@ -962,7 +1146,7 @@ spec:
         - message: metadata.name becomes a label value, so it may have at most 63 characters
           rule: size(self.metadata.name) <= 63
         - message: spec.endpoint.dns.route53.hostedZoneID is immutable once the store exists
-          rule: "!has(oldSelf.status) || !has(oldSelf.status.clusterID) || self.spec.endpoint.dns.route53.hostedZoneID == oldSelf.spec.endpoint.dns.route53.hostedZoneID"
+          rule: "!has(oldSelf.status) || !has(oldSelf.status.clusterID) || !has(oldSelf.spec.endpoint.dns) || !has(self.spec.endpoint.dns) || !has(oldSelf.spec.endpoint.dns.route53) || !has(self.spec.endpoint.dns.route53) || self.spec.endpoint.dns.route53.hostedZoneID == oldSelf.spec.endpoint.dns.route53.hostedZoneID"
     served: true
     storage: true
     subresources:
