@@ -12,7 +12,7 @@ static APPLIED: Mutex<Vec<Value>> = Mutex::new(Vec::new());
 #[derive(Clone)]
 pub struct Manifest {
     name: &'static str,
-    objects: Vec<Value>,
+    pub(super) objects: Vec<Value>,
 }
 
 impl Manifest {

@@ -1,6 +1,7 @@
 //! What scenarios are written with. Everything here blocks, and everything has a time limit.
 
 pub mod agent;
+mod api_server;
 pub mod aws;
 mod backups;
 mod blocking;
@@ -13,13 +14,16 @@ pub mod lab;
 mod load;
 mod manifest;
 mod members;
+pub mod namespace;
 pub mod objects;
 mod recovery;
 mod restore;
 pub mod runbook;
 mod runner;
+mod shard;
 mod store;
 mod wait;
+mod workload;
 mod writer;
 pub mod x509;
 
@@ -33,8 +37,10 @@ pub use manifest::Manifest;
 pub use objects::{Json, Kind};
 pub use restore::Restore;
 pub use runner::{at_exit, run, say};
+pub use shard::Shard;
 pub use store::Store;
 pub use wait::{refused, stays, until, within};
+pub use workload::{Collection, Workload};
 
 /// The imports that nearly every scenario needs.
 pub mod prelude {

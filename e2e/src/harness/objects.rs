@@ -1,4 +1,4 @@
-//! Objects in the management cluster's default namespace, as JSON.
+//! Objects in the management cluster, as JSON. The namespace is `default`, but see `namespace::enter`.
 
 use std::{collections::BTreeMap, sync::OnceLock};
 
@@ -53,6 +53,7 @@ pub struct Kind(&'static str, &'static str, &'static str);
 
 impl Kind {
     pub const ETCD_CLUSTER: Self = Self("etcd.cluster.x-k8s.io", "v1alpha1", "EtcdCluster");
+    pub const ETCD_SHARD: Self = Self("etcd.cluster.x-k8s.io", "v1alpha1", "EtcdShard");
     pub const ETCD_SNAPSHOT: Self = Self("etcd.cluster.x-k8s.io", "v1alpha1", "EtcdSnapshot");
     pub const ETCD_RESTORE: Self = Self("etcd.cluster.x-k8s.io", "v1alpha1", "EtcdRestore");
     pub const CLUSTER: Self = Self("cluster.x-k8s.io", "v1beta2", "Cluster");
@@ -73,7 +74,7 @@ impl Kind {
             }
         };
         let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(self.0, self.1, self.2));
-        Ok(Api::namespaced_with(client.clone(), "default", &resource))
+        Ok(Api::namespaced_with(client.clone(), super::namespace::current(), &resource))
     }
 
     pub fn find(self, name: &str) -> Result<Option<Value>> {

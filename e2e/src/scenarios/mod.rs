@@ -4,6 +4,7 @@ mod bad_input;
 mod create;
 mod delete;
 mod enrolment;
+mod gateway;
 mod handover;
 mod heal_derived;
 mod machines;
@@ -11,6 +12,7 @@ mod manager_crash;
 mod never_empty;
 mod operations;
 mod recovery;
+mod shards;
 mod standalone;
 
 type Scenario = (&'static str, fn() -> anyhow::Result<()>);
@@ -32,5 +34,5 @@ const MAIN_JOB: &[Scenario] = &[
 ];
 
 pub fn all() -> impl Iterator<Item = Scenario> {
-    MAIN_JOB.iter().chain(operations::ALL).chain(recovery::ALL).copied()
+    MAIN_JOB.iter().chain(operations::ALL).chain(recovery::ALL).chain(gateway::ALL).chain(shards::ALL).copied()
 }

@@ -1,0 +1,121 @@
+//! A custom resource lives in PostgreSQL, behind the endpoint that the API servers already have.
+
+use std::fs;
+
+use capi_etcd::domain::ports;
+
+use super::{GATEWAY, only_machine, runs_gateway, wired_cluster};
+use crate::harness::{Collection, Shard, Workload, prelude::*};
+
+const MAIN: Store = Store { name: "routed" };
+const REPORTS: Shard = Shard::new(MAIN.name, &["reports.example.com"], "routed-kine");
+const PREFIX: &str = "/registry/example.com/reports/";
+const DATABASE_SECRET: &str = "routed-database";
+
+pub fn run() -> Result<()> {
+    wired_cluster(MAIN.name)?.apply()?;
+    at_exit(|| lab::command(&["addon", "remove", "kine"]).map(drop));
+    lab::command(&["addon", "install", "kine"])?;
+    let url = fs::read_to_string(lab::folder()?.join("postgres/url"))?;
+    objects::write_secret(DATABASE_SECRET, json!({"url": url.trim()}))?;
+    let kine = json!({"version": null, "kine": {"databaseSecretName": DATABASE_SECRET}});
+    REPORTS.store_manifest()?.etcd(kine).create()?;
+    let (control_plane, workload) = (MAIN.first_control_plane_machine()?, Workload::of(MAIN)?);
+    ensure!(!runs_gateway(MAIN)?, "a store that routes nothing runs a gateway");
+
+    REPORTS.apply()?;
+    REPORTS.becomes_ready()?;
+    ensure!(runs_gateway(MAIN)?, "the shard is ready without a gateway");
+    until("the API server has its store back", || MAIN.workload_kubectl(&["get", "--raw", "/readyz"]))?;
+    let reports = workload.install("example.com", "Report")?;
+    behaves_like_any_resource(&reports)?;
+    a_watch_outlives_the_gateway(&reports)?;
+    only_reports_need_the_database(&workload, &reports)?;
+    rows_are_in_the_database_only()?;
+    MAIN.has_overrides(&[])?;
+    MAIN.control_plane_stays(&control_plane)?;
+
+    REPORTS.delete()?;
+    REPORTS.comes_to_say("HoldsData", &[])?;
+    stays(2, "a shard that holds data goes on serving it", || reports.get("report-1").map(drop))?;
+    Kind::ETCD_SHARD.annotate(REPORTS.name, annotation::FORCE_DELETE, Some("true"))?;
+    REPORTS.vanishes()
+}
+
+fn behaves_like_any_resource(reports: &Collection) -> Result<()> {
+    let mut watch = reports.watch()?;
+    let names: Vec<_> = (0..5).map(|number| format!("report-{number}")).collect();
+    for name in &names {
+        reports.create(name, json!({"verdict": "pass"}))?;
+        watch.sees(&[&format!("Added {name}")])?;
+    }
+    let pages = reports.pages(2)?;
+    ensure!(pages.iter().eq(names.chunks(2)), "the pages are {pages:?}");
+
+    let mut report = reports.get("report-0")?;
+    ensure!(report["verdict"] == "pass", "{report}");
+    report["verdict"] = "fail".into();
+    reports.replace(&report)?;
+    report["verdict"] = "stale".into();
+    refused(reports.replace(&report), &["the object has been modified"])?;
+    ensure!(reports.get("report-0")?["verdict"] == "fail", "the update is lost");
+
+    reports.delete("report-0")?;
+    refused(reports.get("report-0"), &["not found"])?;
+    watch.sees(&["Modified report-0", "Deleted report-0"])?;
+    say("create, get, paged list, watch, update, conflict and delete work");
+    Ok(())
+}
+
+fn a_watch_outlives_the_gateway(reports: &Collection) -> Result<()> {
+    let mut watch = reports.watch()?;
+    reports.create("before-restart", json!({}))?;
+    lab::on(&only_machine(MAIN)?, &format!("systemctl restart {GATEWAY}"))?;
+    until("reports are written after a restart of the gateway", || reports.ensure("after-restart", json!({})))?;
+    reports.delete("before-restart")?;
+    watch.sees(&["Added before-restart", "Added after-restart", "Deleted before-restart"])
+}
+
+fn only_reports_need_the_database(workload: &Workload, reports: &Collection) -> Result<()> {
+    let readyz = format!("http://{}:{}/readyz", Store::address(&only_machine(REPORTS.store)?)?, ports::HEALTH);
+    let answers = |wanted: &str| {
+        let words = ["curl", "--silent", "--max-time", "10", "--output", "/dev/null", "-w", "%{http_code}", &readyz];
+        let code = lab::host(&words)?;
+        ensure!(code.starts_with(wanted), "it answers {code}");
+        Ok(())
+    };
+    let config_maps = workload.all("", "ConfigMap");
+    until("other resources are back too", || config_maps.ensure("database-up", json!({})))?;
+    answers("200")?;
+
+    lab::command(&["service", "stop", "postgres"])?;
+    until("without its database, kine is not ready", || answers("5"))?;
+    ensure!(reports.create("database-down", json!({})).is_err(), "a report was accepted with no database");
+    let mut watch = config_maps.watch()?;
+    config_maps.create("database-down", json!({}))?;
+    watch.sees(&["Added database-down"])?;
+    MAIN.workload_kubectl(&["get", "--raw", "/readyz"])?;
+    MAIN.says(condition::AVAILABLE, &["=True"])?;
+    say("other resources work, and the API server is ready");
+
+    lab::command(&["service", "start", "postgres"])?;
+    until("kine is ready again", || answers("200"))?;
+    until("reports are written again", || reports.ensure("database-back", json!({})))?;
+    reports.get("report-1").map(drop)
+}
+
+fn rows_are_in_the_database_only() -> Result<()> {
+    let query = "select distinct name from kine where name like '/registry/%' and name <> '/registry/health'";
+    let rows = lab::host(&["psql", "--tuples-only", "--no-align", "--command", query])?;
+    for name in ["report-1", "after-restart", "database-back"] {
+        ensure!(rows.lines().any(|row| row == format!("{PREFIX}default/{name}")), "{name} is not in: {rows}");
+    }
+    ensure!(rows.lines().all(|row| row.starts_with(PREFIX)), "the database holds more than reports: {rows}");
+
+    // On the machine, etcdctl goes past the gateway.
+    let keys = lab::on(&only_machine(MAIN)?, "etcdctl get --prefix --keys-only /registry/")?;
+    ensure!(keys.contains("/registry/configmaps/default/database-down"), "etcd lacks its own keys");
+    ensure!(!keys.contains(PREFIX), "etcd holds reports");
+    say("reports are in PostgreSQL and not in etcd");
+    Ok(())
+}

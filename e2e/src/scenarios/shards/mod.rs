@@ -1,0 +1,66 @@
+//! Some resources of a Cluster in another store: a dedicated one, a shared one, or kine.
+
+mod bad_input;
+mod events;
+mod flood;
+mod isolation;
+mod kine;
+mod outage;
+mod rotate;
+mod shared;
+mod stacked;
+
+use super::Scenario;
+use crate::harness::prelude::*;
+
+pub const ALL: &[Scenario] = &[
+    ("shard-events", events::run),
+    ("shard-stacked", stacked::run),
+    ("shard-outage", outage::run),
+    ("shard-shared", shared::run),
+    ("shard-kine", kine::run),
+    ("shard-bad-input", bad_input::run),
+    ("shard-rotate", rotate::run),
+];
+
+pub const MEASUREMENTS: &[Scenario] = &[("measure-event-flood", flood::run)];
+
+const GATEWAY: &str = "capi-etcd-gateway.service";
+const COMPACTION_INTERVAL: &str = "etcd-compaction-interval";
+
+/// A control plane on a store of one member, which the provider may wire to its shards.
+fn wired_cluster(name: &'static str) -> Result<Manifest> {
+    Ok(Manifest::control_plane(name)?.etcd(json!({"replicas": 1, "controlPlaneWiring": "Apply"})))
+}
+
+/// The shipped template with an events store. Each store has one member.
+fn events_cluster(name: &'static str) -> Result<Manifest> {
+    let one = json!({"replicas": 1});
+    Ok(Manifest::flavor(name, "events")?.etcd(one.clone()).merge("EtcdCluster", "-events", one))
+}
+
+fn shared_store(name: &'static str, namespaces: &[&str]) -> Result<Manifest> {
+    Ok(Manifest::standalone(name)?.etcd(json!({"replicas": 1, "sharing": {"allowedNamespaces": namespaces}})))
+}
+
+fn only_machine(store: Store) -> Result<String> {
+    let mut machines = store.machines()?;
+    ensure!(machines.len() == 1, "{} has the Machines {machines:?}", store.name);
+    Ok(machines.remove(0))
+}
+
+fn runs_gateway(store: Store) -> Result<bool> {
+    Ok(lab::on(&only_machine(store)?, &format!("systemctl show -P ActiveState {GATEWAY}"))? == "active")
+}
+
+/// Checks that a key is in one store and not in the other.
+fn lives_in(key: &str, home: Store, other: Store) -> Result<()> {
+    ensure!(Etcd::of(home)?.get(key)?.is_some(), "{key} is not in {}", home.name);
+    other.holds(key, None).with_context(|| format!("in {}", other.name))
+}
+
+fn holds_none(store: Store, prefix: &str) -> Result<()> {
+    let keys = Etcd::of(store)?.keys(prefix)?;
+    ensure!(keys.is_empty(), "{} holds {keys:?}", store.name);
+    Ok(())
+}
