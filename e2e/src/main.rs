@@ -25,8 +25,8 @@ fn main() -> Result<ExitCode> {
             _ => wanted.push(argument),
         }
     }
-    let named_only = if wanted.is_empty() && !arguments.list { &[] } else { scenarios::MEASUREMENTS };
-    let offered: Vec<_> = scenarios::all().chain(named_only.iter().copied()).collect();
+    let named_only = if wanted.is_empty() && !arguments.list { Vec::new() } else { scenarios::measurements() };
+    let offered = [scenarios::all(), named_only].concat();
     let known: Vec<_> = offered.iter().map(|(name, _)| *name).collect();
     for name in &wanted {
         ensure!(known.contains(&name.as_str()), "no scenario {name}; there are: {}", known.join(" "));

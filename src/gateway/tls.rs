@@ -78,3 +78,12 @@ fn certificates(pem: &str) -> Result<Vec<CertificateDer<'static>>, Error> {
 fn private_key(pem: &str) -> Result<PrivateKeyDer<'static>, Error> {
     PrivateKeyDer::from_pem_slice(pem.as_bytes()).or(Err(Error::General("no readable key".into())))
 }
+
+#[cfg(test)]
+#[tokio::test]
+async fn temporary_smoke() {
+    if let Ok(file) = std::env::var("GATEWAY_SMOKE") {
+        tracing_subscriber::fmt().with_writer(std::io::stderr).init();
+        super::run(serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap()).await.unwrap();
+    }
+}

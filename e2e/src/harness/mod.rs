@@ -2,6 +2,7 @@
 
 pub mod account;
 pub mod agent;
+mod api_server;
 pub mod aws;
 mod backups;
 mod blocking;
@@ -16,6 +17,7 @@ pub mod lab;
 mod load;
 mod manifest;
 mod members;
+pub mod namespace;
 pub mod objects;
 mod prober;
 mod proxy;
@@ -23,9 +25,11 @@ mod recovery;
 mod restore;
 pub mod runbook;
 mod runner;
+mod shard;
 mod store;
 mod traffic;
 mod wait;
+mod workload;
 mod writer;
 pub mod x509;
 
@@ -41,9 +45,11 @@ pub use prober::Prober;
 pub use proxy::Proxy;
 pub use restore::Restore;
 pub use runner::{after_deletion, at_exit, run, say};
+pub use shard::Shard;
 pub use store::Store;
 pub use traffic::Traffic;
 pub use wait::{refused, stays, until, within};
+pub use workload::{Collection, Workload};
 
 /// The imports that nearly every scenario needs.
 pub mod prelude {

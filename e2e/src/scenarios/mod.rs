@@ -6,6 +6,7 @@ mod create;
 mod delete;
 mod endpoints;
 mod enrolment;
+mod gateway;
 mod handover;
 mod heal_derived;
 mod machines;
@@ -14,16 +15,14 @@ mod measurements;
 mod never_empty;
 mod operations;
 mod recovery;
+mod shards;
 mod standalone;
 
 type Scenario = (&'static str, fn() -> anyhow::Result<()>);
 
 /// The ones that `make test` runs.
-pub const CORE: &[&str] = &["create", "never-empty", "delete", "member-lost", "backup", "endpoint-service"];
-
-/// These print figures, and run only when they are named.
-pub const MEASUREMENTS: &[Scenario] =
-    &[("measure-failover", measurements::failover::run), ("measure-proxy", measurements::proxy::run)];
+pub const CORE: &[&str] =
+    &["create", "never-empty", "delete", "member-lost", "backup", "endpoint-service", "gateway-differential"];
 
 const MAIN_JOB: &[Scenario] = &[
     ("create", create::run),
@@ -38,6 +37,13 @@ const MAIN_JOB: &[Scenario] = &[
     ("enrolment", enrolment::run),
 ];
 
-pub fn all() -> impl Iterator<Item = Scenario> {
-    MAIN_JOB.iter().chain(operations::ALL).chain(recovery::ALL).chain(endpoints::ALL).chain(aws::ALL).copied()
+pub fn all() -> Vec<Scenario> {
+    [MAIN_JOB, operations::ALL, recovery::ALL, endpoints::ALL, aws::ALL, gateway::ALL, shards::ALL].concat()
+}
+
+/// These print figures, and run only when they are named.
+pub fn measurements() -> Vec<Scenario> {
+    let of_endpoints: &[Scenario] =
+        &[("measure-failover", measurements::failover::run), ("measure-proxy", measurements::proxy::run)];
+    [of_endpoints, gateway::MEASUREMENTS, shards::MEASUREMENTS].concat()
 }

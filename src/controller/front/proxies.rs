@@ -18,7 +18,7 @@ use crate::{
         state::State,
         status::Summary,
     },
-    link::{Expect, Target},
+    link::{Expect, Session, Target},
     plan::{self, rotation::Ca},
     protocol::{Caller, ProxyConfig, ProxyReport, Roster},
 };
@@ -67,7 +67,10 @@ impl<'a> Proxies<'a> {
             Proxy {
                 machine: name.clone(),
                 on_control_plane: machine.0.labels().contains_key(CONTROL_PLANE_LABEL),
-                report: session.and_then(|session| session.report.proxy.ok_or("what answers is no proxy".into())),
+                report: session.and_then(|Session { report, .. }| match report.problem {
+                    Some(problem) => Err(problem),
+                    None => report.proxy.ok_or("what answers is no proxy".into()),
+                }),
             }
         });
         let mut all: Vec<_> = proxies.collect();
