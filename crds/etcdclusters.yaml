@@ -518,32 +518,31 @@ spec:
                     properties:
                       directory:
                         description: >-
-                          A folder of the machine image that holds etcd, etcdctl and etcdutl, in place of
-                          a download. {version} is replaced.
+                          A folder of the machine image that holds etcd, etcdctl and etcdutl, or kine, in
+                          place of a download. {version} is replaced.
                         maxLength: 256
                         nullable: true
                         pattern: ^/[^\x00]*$
                         type: string
                       sha256:
-                        description: >-
-                          The archive's checksums. Without one, the file SHA256SUMS beside the archive is
-                          used.
+                        description: "That file's checksums. Without one, the list beside it is used: SHA256SUMS for etcd, and sha256sum-{arch}.txt for kine."
                         nullable: true
                         properties:
                           amd64:
-                            description: The SHA-256 of the archive for amd64, in hex.
+                            description: The SHA-256 of the file for amd64, in hex.
                             nullable: true
                             pattern: ^[0-9a-fA-F]{64}$
                             type: string
                           arm64:
-                            description: The SHA-256 of the archive for arm64, in hex.
+                            description: The SHA-256 of the file for arm64, in hex.
                             nullable: true
                             pattern: ^[0-9a-fA-F]{64}$
                             type: string
                         type: object
                       url:
                         description: >-
-                          The address of the release archive. {version} and {arch} are replaced, as in
+                          The address of etcd's release archive, or of kine's binary. {version} and
+                          {arch} are replaced, as in
                           `https://example.com/{version}/etcd-{version}-linux-{arch}.tar.gz`.
                         maxLength: 1024
                         nullable: true
@@ -587,6 +586,73 @@ spec:
                     x-kubernetes-validations:
                     - message: quota must be at least 16Mi
                       rule: "!isQuantity(self) || !quantity(self).isLessThan(quantity('16Mi'))"
+                type: object
+              kine:
+                description: >-
+                  Runs kine in place of etcd, so that the data lives in a SQL database. It cannot
+                  be added or removed.
+                nullable: true
+                properties:
+                  binaries:
+                    description: >-
+                      Where machines get kine. By default, from the manager's mirror or else kine's
+                      releases.
+                    nullable: true
+                    properties:
+                      directory:
+                        description: >-
+                          A folder of the machine image that holds etcd, etcdctl and etcdutl, or kine, in
+                          place of a download. {version} is replaced.
+                        maxLength: 256
+                        nullable: true
+                        pattern: ^/[^\x00]*$
+                        type: string
+                      sha256:
+                        description: "That file's checksums. Without one, the list beside it is used: SHA256SUMS for etcd, and sha256sum-{arch}.txt for kine."
+                        nullable: true
+                        properties:
+                          amd64:
+                            description: The SHA-256 of the file for amd64, in hex.
+                            nullable: true
+                            pattern: ^[0-9a-fA-F]{64}$
+                            type: string
+                          arm64:
+                            description: The SHA-256 of the file for arm64, in hex.
+                            nullable: true
+                            pattern: ^[0-9a-fA-F]{64}$
+                            type: string
+                        type: object
+                      url:
+                        description: >-
+                          The address of etcd's release archive, or of kine's binary. {version} and
+                          {arch} are replaced, as in
+                          `https://example.com/{version}/etcd-{version}-linux-{arch}.tar.gz`.
+                        maxLength: 1024
+                        nullable: true
+                        pattern: ^https?://\S+$
+                        type: string
+                    type: object
+                    x-kubernetes-validations:
+                    - message: directory cannot be combined with url or sha256
+                      rule: "!has(self.directory) || !(has(self.url) || has(self.sha256))"
+                  databaseSecretName:
+                    description: >-
+                      A Secret in this namespace. Its key url is the database's address, which starts
+                      with postgres:// or mysql://. It may also hold ca.crt, and tls.crt with tls.key,
+                      for TLS to the database. New content restarts the instances one at a time.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                  version:
+                    default: v0.17.6
+                    description: The kine release. A change restarts the instances one at a time.
+                    maxLength: 16
+                    type: string
+                    x-kubernetes-validations:
+                    - message: kine.version must be a release of kine from v0.17.0 on, such as v0.17.6
+                      rule: self.matches('^v?0[.](1[7-9]|[2-9][0-9])[.][0-9]{1,4}$')
+                required:
+                - databaseSecretName
                 type: object
               machineTemplate:
                 description: What each machine is made from.
@@ -902,10 +968,12 @@ spec:
               role:
                 default: ControlPlane
                 description: >-
-                  ControlPlane is the main store of the Cluster's API servers. Standalone is for
-                  applications. Immutable.
+                  ControlPlane is the main store of the Cluster's API servers. Shard holds some
+                  of that Cluster's resources. Standalone is for applications, or other Clusters'
+                  shards. Immutable.
                 enum:
                 - ControlPlane
+                - Shard
                 - Standalone
                 type: string
                 x-kubernetes-validations:
@@ -929,10 +997,36 @@ spec:
                     minimum: 0.0
                     type: integer
                 type: object
+              sharing:
+                description: >-
+                  Lets other Clusters keep shards in a Standalone store, each confined by a
+                  gateway. Adding it restarts the members one at a time, and it cannot be removed.
+                nullable: true
+                properties:
+                  allowedNamespaces:
+                    description: >-
+                      The namespaces whose EtcdShards may use the store. Taking one out admits no
+                      more from it, and leaves those that are in.
+                    items:
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    maxItems: 256
+                    type: array
+                  requestsPerSecond:
+                    default: 500
+                    description: How many requests a second one tenant may make of each member.
+                    format: int32
+                    maximum: 100000.0
+                    minimum: 10.0
+                    type: integer
+                required:
+                - allowedNamespaces
+                type: object
               version:
                 description: >-
                   The etcd release, such as v3.6.17. A change is applied in place, one minor at a
-                  time.
+                  time. Required, unless kine is set.
                 maxLength: 16
                 type: string
                 x-kubernetes-validations:
@@ -945,13 +1039,44 @@ spec:
             required:
             - clusterName
             - machineTemplate
-            - version
             type: object
             x-kubernetes-validations:
             - message: >-
                 rollout.maxSurge must be 1 with one replica, which holds the only copy of the
                 data
               rule: self.replicas > 1 || self.rollout.maxSurge == 1
+            - message: version is required, unless kine is set
+              rule: has(self.kine) || has(self.version)
+            - message: version is etcd's and cannot be set with kine; use kine.version
+              rule: "!has(self.kine) || !has(self.version)"
+            - message: >-
+                kine cannot be added or removed, because no data is moved; make another
+                EtcdCluster
+              rule: has(self.kine) == has(oldSelf.kine)
+            - message: >-
+                role must be Shard or Standalone with kine, which cannot be a Cluster's main
+                store
+              rule: "!has(self.kine) || self.role != 'ControlPlane'"
+            - message: backup cannot be set with kine; back up its database instead
+              rule: "!has(self.kine) || !has(self.backup)"
+            - message: restoreFrom cannot be set with kine; restore its database instead
+              rule: "!has(self.kine) || !has(self.restoreFrom)"
+            - message: sharing cannot be set with kine, which cannot keep tenants apart
+              rule: "!has(self.kine) || !has(self.sharing)"
+            - message: onQuorumLoss must be Halt with kine, which has no quorum
+              rule: "!has(self.kine) || self.onQuorumLoss == 'Halt'"
+            - message: etcd cannot be set with kine, which takes none of its settings
+              rule: "!has(self.kine) || (self.etcd.quota == '2Gi' && !has(self.etcd.binaries) && (!has(self.etcd.extraArgs) || size(self.etcd.extraArgs) == 0))"
+            - message: defragmentation cannot be set with kine; its database reclaims space
+              rule: "!has(self.kine) || (self.defragmentation.wastePercent == 50 && self.defragmentation.minWaste == '256Mi')"
+            - message: sharing needs role Standalone
+              rule: self.role == 'Standalone' || !has(self.sharing)
+            - message: sharing cannot be removed; empty its allowedNamespaces instead
+              rule: has(self.sharing) || !has(oldSelf.sharing)
+            - message: >-
+                certificates.caSecretName cannot be set for role Shard, which uses its
+                Cluster's etcd CA
+              rule: self.role != 'Shard' || !has(self.certificates.caSecretName)
             - message: "onQuorumLoss cannot be Rebuild for role ControlPlane: an empty store would erase the cluster"
               rule: self.role != 'ControlPlane' || self.onQuorumLoss != 'Rebuild'
             - message: >-
