@@ -103,7 +103,10 @@ impl Entrance {
             }
             Opened::Terminated { stream, caller, share: Some(share) } => {
                 let _place = place(&share.limits.connections)?;
-                let allowed = |_: &Rules, new: &Rules| matches!(origin.entry(new), Entry::Tenant(door, now) if Arc::ptr_eq(now, &share) && door.still_admits(&caller));
+                let allowed = |_: &Rules, new: &Rules| match origin.entry(new) {
+                    Entry::Tenant(door, now) => Arc::ptr_eq(now, &share) && door.still_admits(&caller),
+                    _ => false,
+                };
                 let answer = |request| tenant::answer(share.clone(), self.in_force.clone(), request);
                 let _ = pass.guard(allowed, speak_http(stream, answer)).await;
             }
