@@ -69,8 +69,8 @@ use super::{
 ).message("defragmentation cannot be set with kine; its database reclaims space"))]
 #[x_kube(validation = Rule::new("self.role == 'Standalone' || !has(self.sharing)")
     .message("sharing needs role Standalone"))]
-#[x_kube(validation = Rule::new("has(self.sharing) || !has(oldSelf.sharing)")
-    .message("sharing cannot be removed; empty its allowedNamespaces instead"))]
+#[x_kube(validation = Rule::new("has(self.sharing) == has(oldSelf.sharing)")
+    .message("sharing cannot be added or removed, because it claims more DNS names; change its allowedNamespaces instead"))]
 #[x_kube(validation = Rule::new("self.role != 'Shard' || !has(self.certificates.caSecretName)")
     .message("certificates.caSecretName cannot be set for role Shard, which uses its Cluster's etcd CA"))]
 #[x_kube(validation = Rule::new("self.role != 'ControlPlane' || self.onQuorumLoss != 'Rebuild'")
@@ -156,8 +156,8 @@ pub struct EtcdClusterSpec {
     #[serde(default)]
     pub on_quorum_loss: OnQuorumLoss,
 
-    /// Lets other Clusters keep shards in a Standalone store, each confined by a gateway. Adding it
-    /// restarts the members one at a time, and it cannot be removed.
+    /// Lets other Clusters keep shards in a Standalone store, each confined by a gateway. It cannot
+    /// be added or removed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sharing: Option<Sharing>,
 

@@ -50,6 +50,10 @@ impl Scope<'_> {
         self.etcd.annotations().get(name).cloned().unwrap_or_default()
     }
 
+    pub fn is_forced(&self) -> bool {
+        self.annotation(names::annotation::FORCE_DELETE) == "true"
+    }
+
     pub fn selector(&self) -> String {
         format!("{}={}", names::NAME_LABEL, self.name)
     }

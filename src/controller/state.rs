@@ -30,7 +30,9 @@ use crate::{
 
 const KEY: &str = "state.json";
 /// Rises only when an older manager would misread the state. A new field needs just a default.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
+/// Written for as long as a manager that knows no shards would do no harm with the state.
+const FORMAT_WITHOUT_SHARDS: u32 = 1;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -135,7 +137,7 @@ impl State {
             ));
         }
         let state = Self {
-            format: FORMAT,
+            format: FORMAT_WITHOUT_SHARDS,
             token_seed: Redacted::new(random_hex::<32>()?),
             generation: 0,
             ledger: Ledger::new(random_hex::<16>()?),
@@ -157,7 +159,10 @@ impl State {
 
     /// Fails if another manager has written since this one read.
     pub async fn save(&self, scope: &Scope<'_>, secrets: &mut Secrets<'_>) -> Result<(), Error> {
-        let text = serde_json::json!(self).to_string();
+        let has_shards =
+            self.shards != Records::default() || scope.etcd.spec.sharing.is_some() || scope.etcd.spec.kine.is_some();
+        let format = if has_shards { FORMAT } else { self.format };
+        let text = serde_json::json!(Self { format, ..self.clone() }).to_string();
         secrets.put(&secret::state(&scope.name), &[(KEY, &text)], Kind::Irreplaceable).await
     }
 
@@ -173,7 +178,7 @@ mod tests {
 
     #[test]
     fn a_newer_format_is_refused_and_damage_is_reported_without_content() {
-        assert!(State::parse(r#"{"format":2}"#).unwrap_err().contains("newer release"));
+        assert!(State::parse(r#"{"format":3}"#).unwrap_err().contains("newer release"));
         let damage = State::parse(r#"{"format":1,"generation":"secret"}"#).unwrap_err();
         assert_eq!(damage, "state.json is damaged at column 33; restore it from a backup");
     }

@@ -41,9 +41,8 @@ pub fn catch_up(
             return Err(halted("StateStale", message));
         }
         state.ledger.take_over(name, held, template, scope.now);
-        // Without its route, a custom resource's objects would seem to be gone.
         if held.generation > state.generation {
-            state.shards.routes.clone_from(&held.shards.routes);
+            state.shards.catch_up(&held.shards);
         }
         state.generation = state.generation.max(held.generation);
         for (machine, pin) in &held.pins {

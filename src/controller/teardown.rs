@@ -35,7 +35,14 @@ pub async fn teardown(scope: &Scope<'_>, cluster: Option<&Cluster>, summary: &mu
     if !cluster.is_some_and(Cluster::is_deleting) && is_orphaning(scope, &mut secrets).await? {
         return release(scope, &mut secrets).await;
     }
-    if let Ok(Some(state)) = contained(State::load(scope, &mut secrets).await)?
+    let state = contained(State::load(scope, &mut secrets).await)?;
+    if let Err((reason, message)) = &state
+        && scope.etcd.spec.sharing.is_some()
+        && !scope.is_forced()
+    {
+        return Err(halted(reason, format!("other Clusters may be using this store, so it keeps running. {message}")));
+    }
+    if let Ok(Some(state)) = state
         && let Some(message) = holds::on_deletion(scope, &state).await?
     {
         // In the foreground, every Machine that we made would be deleted at once.
@@ -44,10 +51,7 @@ pub async fn teardown(scope: &Scope<'_>, cluster: Option<&Cluster>, summary: &mu
         summary.blocked("DeletionRefused", message);
         return keep(scope, cluster, summary).await;
     }
-    if cluster_lives
-        && !scope.annotation(annotation::IN_USE).is_empty()
-        && scope.annotation(annotation::FORCE_DELETE) != "true"
-    {
+    if cluster_lives && !scope.annotation(annotation::IN_USE).is_empty() && !scope.is_forced() {
         let (name, force) = (&scope.etcd.spec.cluster_name, annotation::FORCE_DELETE);
         return Err(halted(
             "DeletionRefused",

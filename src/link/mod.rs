@@ -89,7 +89,7 @@ impl Link {
     }
 
     pub fn retarget(&self, new: Target) {
-        let changed = self.target.send_if_modified(|old| {
+        self.target.send_if_modified(|old| {
             let changed = (&old.addresses, &old.expect, &old.control_ca.fingerprint)
                 != (&new.addresses, &new.expect, &new.control_ca.fingerprint);
             if changed {
@@ -97,9 +97,8 @@ impl Link {
             }
             changed
         });
-        if changed {
-            self.line.plug_in();
-        }
+        // Every time, since a machine that has gone may have had the same address and taken the line.
+        self.line.plug_in();
     }
 
     pub async fn first_attempt(&self) {

@@ -26,6 +26,9 @@ pub struct Shards {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Tenant {
+    /// The Cluster's name, for a manager whose state is older than this.
+    #[serde(default)]
+    pub cluster: String,
     /// The server names that select it.
     pub names: BTreeSet<String>,
     /// A certificate for those names from the tenant's CA, for the key of `Leaf::Server`.

@@ -12,12 +12,14 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     controller::{Key, lock, scope::Scope},
-    endpoint::{Backends, Error, Observed, Site, Targets},
+    endpoint::{Backends, BalancerSite, Error, Observed, Site, Targets},
 };
 
 /// While a back end is still changing or failing, passes repeat at a growing interval.
 const FASTEST_REPEAT: Duration = Duration::from_millis(500);
 const SLOWEST_REPEAT: Duration = Duration::from_secs(15);
+/// A Service can lose its address, or be deleted, far more easily than a cloud's balancer.
+const SERVICE_RESYNC: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Job {
@@ -95,6 +97,8 @@ impl Passes {
         }
         let (backends, slots, key) = (self.backends.clone(), self.slots.clone(), scope.key.clone());
         let (resync, trigger) = (scope.context.settings.endpoint_resync, scope.context.watches.trigger(&key));
+        let is_service = matches!(&job, Job::Ensure(Site { balancer: Some(BalancerSite::Service(_)), .. }, _));
+        let resync = if is_service { resync.min(SERVICE_RESYNC) } else { resync };
         slot.running = Some(AbortOnDropHandle::new(tokio::spawn(async move {
             let result = perform(&backends, &job).await;
             if let Some(slot) = lock(&slots).get_mut(&key) {

@@ -77,7 +77,8 @@ fn metadata(
 ) -> ObjectMeta {
     let ours = scope.metadata(&object_name(&scope.name));
     let labels = labels.clone().into_iter().chain(ours.labels.clone().unwrap_or_default()).collect();
-    ObjectMeta { labels: Some(labels), annotations: Some(annotations.clone()), ..ours }
+    // With an owner, a move or a foreground deletion would take the object from under its clients.
+    ObjectMeta { labels: Some(labels), annotations: Some(annotations.clone()), owner_references: None, ..ours }
 }
 
 /// A Service's name is held to stricter rules than an EtcdCluster's.

@@ -127,6 +127,7 @@ impl Requests {
             policy: match spec.on_quorum_loss {
                 OnQuorumLoss::Halt => Policy::Halt,
                 OnQuorumLoss::Recover => Policy::Recover,
+                OnQuorumLoss::Rebuild if state.shards.has_precious_tenant() => Policy::Halt,
                 OnQuorumLoss::Rebuild => Policy::Rebuild,
             },
             restore_from: spec.restore_from.as_ref().map(|from| origin_at(&from.url)),

@@ -2,7 +2,7 @@
 
 use kube::{ResourceExt, api::ListParams};
 
-use super::{shard::Shard, store::Store};
+use super::{records::Placement, shard::Shard, store::Store};
 use crate::{
     api::{EtcdCluster, Role, Wiring},
     capi::{self, ApiServer, CLUSTER_LABEL, CONTROL_PLANE_LABEL, Cluster, ControlPlane, core_resource},
@@ -13,6 +13,7 @@ use crate::{
 };
 
 const FLAG: &str = "etcd-servers-overrides";
+const MAX_VALUE: usize = 1024;
 
 fn entries<'a>(server: &ApiServer<'a>) -> Vec<&'a str> {
     server.get(FLAG).unwrap_or_default().split(',').map(str::trim).filter(|entry| !entry.is_empty()).collect()
@@ -78,6 +79,10 @@ impl<'a> Overrides<'a> {
         self.machines.iter().find(|(_, count)| *count != Some(self.wanted.len())).map(|(name, _)| name)
     }
 
+    pub fn is_in_use(&self) -> bool {
+        !self.machines.is_empty() && self.lacking().is_none()
+    }
+
     fn control_plane(&self) -> Result<&'a ControlPlane, Error> {
         self.shard.control_plane.as_ref().ok_or_else(|| {
             let cluster = &self.shard.object.spec.cluster_name;
@@ -86,7 +91,7 @@ impl<'a> Overrides<'a> {
     }
 
     /// Refuses a move that would hide objects, or undo an override of the user's.
-    pub fn admit(&self, main: Option<&Store<'_>>, is_placed: bool) -> Result<(), Error> {
+    pub fn admit(&self, main: Option<&Store<'_>>, placement: Option<&Placement>) -> Result<(), Error> {
         let control_plane = self.control_plane()?;
         let (name, server) = (control_plane.0.name_any(), control_plane.api_server());
         for resource in &self.shard.resources {
@@ -97,16 +102,18 @@ impl<'a> Overrides<'a> {
                 return Err(halted("Overlap", message));
             }
         }
-        let Some(precious) = self.shard.resources.iter().find(|resource| !resource.is_events()) else { return Ok(()) };
+        let Some(precious) = self.shard.precious() else { return Ok(()) };
         let is_wired = self.count(&server) == self.wanted.len();
         let is_held = main.is_some_and(|main| !main.gate_is_open() && main.scope.etcd.spec.restore_from.is_none())
             && !self.shard.cluster.as_ref().is_some_and(Cluster::is_initialized);
+        let is_placed = placement.is_some();
         let is_safe = match (self.machines.is_empty(), self.lacking()) {
             (true, _) => is_wired || is_held,
             (false, None) => is_wired || is_placed,
             (false, Some(_)) => is_wired && is_placed,
         };
-        if is_safe {
+        // An override that was taken away hides the shard's objects until it is back.
+        if is_safe || placement.is_some_and(|placement| placement.used) {
             return Ok(());
         }
         Err(halted(
@@ -143,7 +150,7 @@ impl<'a> Overrides<'a> {
         let Some(control_plane) = &self.shard.control_plane else { return Ok(()) };
         let (ours, others): (Vec<_>, Vec<_>) =
             entries(&control_plane.api_server()).into_iter().partition(|entry| self.is_ours(entry));
-        let precious = self.shard.resources.iter().find(|resource| !resource.is_events());
+        let precious = self.shard.precious();
         if let Some(precious) = precious.filter(|_| !ours.is_empty() && !self.machines.is_empty()) {
             let message =
                 format!("the API servers keep {precious} in this shard, so it stays until its Cluster is deleted");
@@ -165,7 +172,13 @@ impl<'a> Overrides<'a> {
         entries: &[&str],
         complaint: &str,
     ) -> Result<Option<String>, Error> {
-        let patch = control_plane.argument_patch(FLAG, &entries.join(","));
+        let value = entries.join(",");
+        if value.len() > MAX_VALUE {
+            let message =
+                format!("--{FLAG} would be over Cluster API's limit of {MAX_VALUE} characters; shard fewer resources");
+            return Err(halted("OverridesTooLong", message));
+        }
+        let patch = control_plane.argument_patch(FLAG, &value);
         wiring::wire(&self.shard.context.client, control_plane, self.wiring, complaint, patch.into()).await
     }
 }

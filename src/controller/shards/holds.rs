@@ -4,7 +4,10 @@ use kube::{Api, ResourceExt, api::ListParams};
 
 use super::{records::cluster_id, shard};
 use crate::{
-    api::{EtcdCluster, Role, names::condition},
+    api::{
+        EtcdCluster, Role,
+        names::{annotation::FORCE_DELETE, condition},
+    },
     capi::{self, Cluster, core_resource},
     controller::{
         Key,
@@ -30,12 +33,15 @@ pub async fn on_gate(scope: &Scope<'_>) -> Result<Option<Obstacle>, Error> {
 pub async fn on_deletion(scope: &Scope<'_>, state: &State) -> Result<Option<String>, Error> {
     for placement in state.shards.placements.values().filter(|placement| !placement.leaving) {
         let clusters = capi::api(&scope.context.client, &placement.shard.namespace, &core_resource("Cluster"));
-        if clusters.get_opt(&placement.cluster).await?.map(Cluster).is_some_and(|cluster| !cluster.is_deleting()) {
-            let (shard, cluster) = (&placement.shard, &placement.cluster);
-            return Ok(Some(format!(
-                "this store holds EtcdShard {shard}, so it keeps running; delete that shard, or its Cluster {cluster}"
-            )));
-        }
+        let (shard, name) = (&placement.shard, &placement.cluster);
+        let advice = match clusters.get_opt(name).await?.map(Cluster) {
+            Some(cluster) if !cluster.is_deleting() => format!("delete that shard, or its Cluster {name}"),
+            None if placement.tenant.is_some() && !scope.is_forced() => format!(
+                "its Cluster {name} may have been moved; if it is gone, annotate the EtcdCluster with {FORCE_DELETE}=true"
+            ),
+            _ => continue,
+        };
+        return Ok(Some(format!("this store holds EtcdShard {shard}, so it keeps running; {advice}")));
     }
     Ok(None)
 }

@@ -46,6 +46,8 @@ use crate::{
 /// Waits that end by themselves, of which no watch tells.
 const PASSING: [&str; 3] = ["WaitingForStore", "WaitingForGateway", "RollingControlPlane"];
 const PASSING_POLL: Duration = Duration::from_secs(1);
+/// Finds a lost override before a machine without it can serve.
+const OVERRIDE_RESYNC: Duration = Duration::from_secs(5);
 
 pub async fn run(context: Arc<Context>, selection: watcher::Config) {
     // One at a time, so that two shards never both take a resource or a tenant's number.
@@ -116,7 +118,8 @@ async fn visit(context: &Context, id: ShardId) -> Result<Action, Error> {
         let api = capi::api(&context.client, &shard.id.namespace, &resource);
         apply_status(&api, &resource, &shard.id.name, json!(status)).await?;
     }
-    if is_passing { Ok(Action::requeue(PASSING_POLL)) } else { outcome.map(|()| Action::requeue(RESYNC)) }
+    let resync = if shard.precious().is_some() && !shard.is_custom() { OVERRIDE_RESYNC } else { RESYNC };
+    if is_passing { Ok(Action::requeue(PASSING_POLL)) } else { outcome.map(|()| Action::requeue(resync)) }
 }
 
 async fn establish(shard: &Shard<'_>, status: &mut EtcdShardStatus) -> Result<(), Error> {
@@ -131,8 +134,8 @@ async fn establish(shard: &Shard<'_>, status: &mut EtcdShardStatus) -> Result<()
     let missing = || halted("StoreNotFound", format!("EtcdCluster {name} does not exist in namespace {namespace}"));
     let etcd = shard.find_store().await?.ok_or_else(missing)?;
     let store = Store::open(shard.context, etcd.clone()).await?;
-    let is_placed = store.as_ref().is_some_and(|store| shard.is_placed(store));
-    if !is_placed {
+    let placement = store.as_ref().and_then(|store| shard.placement(store));
+    if placement.is_none() {
         shard.check_allowed(&etcd)?;
         shard.check_overlap().await?;
     }
@@ -154,9 +157,13 @@ async fn establish(shard: &Shard<'_>, status: &mut EtcdShardStatus) -> Result<()
     } else {
         status.overrides = Some(Overrides::value(shard, &etcd).join(","));
         let overrides = Overrides::observe(shard, &etcd, main.as_ref()).await?;
-        overrides.admit(main.as_ref(), is_placed)?;
+        overrides.admit(main.as_ref(), placement)?;
         shard.set_claimed(true).await?;
-        shard.place(&mut store.ok_or_else(unborn)?).await?;
+        let mut store = store.ok_or_else(unborn)?;
+        shard.place(&mut store).await?;
+        if overrides.is_in_use() {
+            shard.amend(&mut store, |placement| placement.used = true).await?;
+        }
         overrides.add().await
     }
 }
@@ -173,7 +180,7 @@ async fn release(shard: &Shard<'_>) -> Result<(), Error> {
         Some(etcd) => Store::open(shard.context, etcd).await?,
         None => None,
     };
-    let mut store = store.filter(|store| shard.is_placed(store));
+    let mut store = store.filter(|store| shard.placement(store).is_some());
     if shard.cluster.is_some() {
         let mut main = shard.open_main().await?;
         if let Some(store) = store.as_mut().filter(|store| !shard.is_leaving(store)) {

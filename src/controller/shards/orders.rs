@@ -3,17 +3,27 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::join_all;
+use kube::Client;
 
 use super::records::{Placement, cluster_id};
 use crate::{
     controller::{
-        cluster_ca::ClusterCa, documents::Sessions, error::Error, keyring::Keyring, scope::Scope, state::State,
+        cluster_ca::ClusterCa,
+        documents::Sessions,
+        error::{Error, halted},
+        keyring::Keyring,
+        scope::Scope,
+        state::State,
     },
     link::Session,
     pki::{Profile, Usage},
     plan::rotation::{Borrowed, Ca},
     protocol::{Leaf, Shards, Tenant},
 };
+
+/// Each tenant's certificates travel in every agent's document, which has a limit.
+pub const MAX_TENANTS: u16 = 64;
+const MAX_CA_BYTES: usize = 3072;
 
 /// The CA of each tenant, by shard. One that cannot be read must not stop the store for the rest.
 pub struct Orders(BTreeMap<String, ClusterCa>);
@@ -23,6 +33,16 @@ fn tenants(state: &State) -> impl Iterator<Item = (&String, &Placement, u16)> {
     staying.filter_map(|(id, placement)| Some((id, placement, placement.tenant?)))
 }
 
+pub async fn tenant_ca(client: &Client, namespace: &str, cluster: &str) -> Result<ClusterCa, Error> {
+    let ca = ClusterCa::load(client, namespace, cluster).await?;
+    if ca.trusted.iter().any(|authority| authority.pair.certificate.len() > MAX_CA_BYTES) {
+        let message =
+            format!("the etcd CA of Cluster {cluster} is over a shared store's limit of {MAX_CA_BYTES} bytes of PEM");
+        return Err(halted("StoreNotAllowed", message));
+    }
+    Ok(ca)
+}
+
 pub fn needs_gateway(scope: &Scope<'_>, state: &State) -> bool {
     scope.etcd.spec.sharing.is_some() || !state.shards.routes.is_empty()
 }
@@ -30,7 +50,7 @@ pub fn needs_gateway(scope: &Scope<'_>, state: &State) -> bool {
 impl Orders {
     pub async fn load(scope: &Scope<'_>, state: &State) -> Self {
         let loads = tenants(state).map(async |(id, placement, _)| {
-            let found = ClusterCa::load(&scope.context.client, &placement.shard.namespace, &placement.cluster).await;
+            let found = tenant_ca(&scope.context.client, &placement.shard.namespace, &placement.cluster).await;
             Some((id.clone(), found.ok()?))
         });
         Self(join_all(loads.collect::<Vec<_>>()).await.into_iter().flatten().collect())
@@ -78,6 +98,7 @@ impl Orders {
                     client_cas: ca.trusted.iter().map(|authority| authority.pair.certificate.as_str()).collect(),
                     prefix: placement.shard.prefix(),
                     requests_per_second: spec.sharing.as_ref()?.requests_per_second.unsigned_abs(),
+                    cluster: placement.cluster.clone(),
                     names,
                     number,
                 })
@@ -113,6 +134,9 @@ pub fn straggler(state: &State, sessions: &Sessions, wanted: impl Fn(&Shards) ->
                     (None, _) if needed => "its agent is too old for shards; replace it with spec.rollout.after",
                     (_, None) => "it has not been told yet",
                     _ if !has_gateway && needed => "it has yet to be restarted behind a gateway",
+                    _ if needed && record.fallback.as_ref().is_some_and(|old| !old.gateway) => {
+                        "it has yet to serve behind its gateway"
+                    }
                     (Some(seen), Some(orders)) if has_gateway && seen.gateway != Some(orders.digest()) => {
                         report.problem.as_deref().unwrap_or("its gateway does not follow its orders yet")
                     }

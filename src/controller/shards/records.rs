@@ -5,7 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{plan::rotation::Borrowed, protocol::Route};
+use crate::{
+    plan::rotation::Borrowed,
+    protocol::{Route, Shards},
+};
 
 /// All but the last are by [`ShardId`], as text.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -30,6 +33,10 @@ pub struct Placement {
     pub cluster: String,
     /// In a shared store, the tenant's number.
     pub tenant: Option<u16>,
+    /// Whether it may have more than events.
+    pub precious: bool,
+    /// Whether API servers have run with its override.
+    pub used: bool,
     /// The tenant is shut out, and its keys are being deleted.
     pub leaving: bool,
 }
@@ -43,6 +50,32 @@ pub struct ShardId {
 impl std::fmt::Display for ShardId {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+impl Records {
+    /// Takes over from an agent's document, which is newer than these records. Without its route or
+    /// its tenancy, a shard's objects would seem to be gone, or be deleted.
+    pub fn catch_up(&mut self, held: &Shards) {
+        self.routes.clone_from(&held.routes);
+        for (id, tenant) in &held.tenants {
+            let (namespace, name) = id.split_once('/').unwrap_or_default();
+            let placement = Placement {
+                shard: ShardId { namespace: namespace.into(), name: name.into() },
+                cluster: tenant.cluster.clone(),
+                tenant: Some(tenant.number),
+                precious: true,
+                used: self.placements.get(id).is_some_and(|known| known.used),
+                leaving: false,
+            };
+            self.placements.retain(|_, other| other.tenant != placement.tenant);
+            self.placements.insert(id.clone(), placement);
+        }
+    }
+
+    /// The tenants have not chosen to lose that, whatever the store's owner has.
+    pub fn has_precious_tenant(&self) -> bool {
+        self.placements.values().any(|placement| placement.tenant.is_some() && placement.precious && !placement.leaving)
     }
 }
 
@@ -60,4 +93,22 @@ impl ShardId {
 
 pub fn cluster_id(namespace: &str, cluster: &str) -> String {
     format!("{namespace}/{cluster}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::Tenant;
+
+    #[test]
+    fn a_stale_record_cannot_purge_a_tenant_that_agents_serve() {
+        let shard = ShardId { namespace: "team".into(), name: "events".into() };
+        let gone =
+            Placement { shard, cluster: "old".into(), tenant: Some(1), precious: false, used: false, leaving: true };
+        let mut records = Records { placements: [("team/events".into(), gone.clone())].into(), ..Records::default() };
+        let tenant = Tenant { cluster: "new".into(), number: 2, ..Tenant::default() };
+        records.catch_up(&Shards { tenants: [("team/events".into(), tenant)].into(), ..Shards::default() });
+        let live = Placement { cluster: "new".into(), tenant: Some(2), precious: true, leaving: false, ..gone };
+        assert_eq!(records.placements, [("team/events".into(), live)].into());
+    }
 }

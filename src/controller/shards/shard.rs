@@ -6,13 +6,14 @@ use kube::{Api, ResourceExt, api::ListParams};
 use serde_json::json;
 
 use super::{
+    orders::{MAX_TENANTS, tenant_ca},
     records::{Placement, ShardId},
     resources::{self, Resource},
     store::Store,
 };
 use crate::{
     api::{
-        EtcdCluster, EtcdShard, Role,
+        EtcdCluster, EtcdShard, OnQuorumLoss, Role,
         names::{FINALIZER, annotation},
     },
     capi::{Cluster, ControlPlane},
@@ -25,8 +26,6 @@ use crate::{
     domain::ports,
 };
 
-/// Each tenant's certificates travel in every agent's document, which has a limit.
-const MAX_TENANTS: u16 = 64;
 const MAX_DNS_NAME: usize = 253;
 
 pub struct Shard<'a> {
@@ -60,6 +59,11 @@ impl<'a> Shard<'a> {
         self.resources.iter().any(|resource| resource.is_custom)
     }
 
+    /// A resource whose objects must not be lost.
+    pub fn precious(&self) -> Option<&Resource> {
+        self.resources.iter().find(|resource| !resource.is_events())
+    }
+
     pub fn is_forced(&self) -> bool {
         self.object.annotations().get(annotation::FORCE_DELETE).is_some_and(|value| value == "true")
     }
@@ -82,12 +86,12 @@ impl<'a> Shard<'a> {
         }
     }
 
-    pub fn is_placed(&self, store: &Store<'_>) -> bool {
-        store.state.shards.placements.contains_key(&self.id.to_string())
+    pub fn placement<'s>(&self, store: &'s Store<'_>) -> Option<&'s Placement> {
+        store.state.shards.placements.get(&self.id.to_string())
     }
 
     pub fn is_leaving(&self, store: &Store<'_>) -> bool {
-        store.state.shards.placements.get(&self.id.to_string()).is_some_and(|placement| placement.leaving)
+        self.placement(store).is_some_and(|placement| placement.leaving)
     }
 
     pub fn urls(&self, store: &EtcdCluster) -> Vec<String> {
@@ -138,10 +142,14 @@ impl<'a> Shard<'a> {
             (Role::Shard, _) if is_own => return Ok(()),
             (Role::Shard, _) => "is dedicated to another Cluster".into(),
             (Role::Standalone, Some(sharing)) if sharing.allowed_namespaces.contains(namespace) => {
-                if spec.endpoint.names().iter().all(|name| self.id.host(name).len() <= MAX_DNS_NAME) {
+                if spec.endpoint.names().iter().any(|name| self.id.host(name).len() > MAX_DNS_NAME) {
+                    "has too long a DNS name for this shard's name and namespace to go in front".into()
+                } else if let Some(precious) = self.precious().filter(|_| spec.on_quorum_loss == OnQuorumLoss::Rebuild)
+                {
+                    format!("has onQuorumLoss Rebuild, which would erase {precious}; it takes only events")
+                } else {
                     return Ok(());
                 }
-                "has too long a DNS name for this shard's name and namespace to go in front".into()
             }
             (Role::Standalone, _) => format!("does not list namespace {namespace} in spec.sharing.allowedNamespaces"),
         };
@@ -153,16 +161,23 @@ impl<'a> Shard<'a> {
         let (id, cluster) = (self.id.to_string(), &self.object.spec.cluster_name);
         let is_shared = store.scope.etcd.spec.sharing.is_some();
         if is_shared {
-            ClusterCa::load(&self.context.client, &self.id.namespace, cluster).await?;
+            tenant_ca(&self.context.client, &self.id.namespace, cluster).await?;
         }
-        if !self.is_placed(store) {
+        if self.placement(store).is_none() {
             let taken: Vec<_> = store.state.shards.placements.values().filter_map(|other| other.tenant).collect();
             let tenant = (1..=MAX_TENANTS).find(|number| is_shared && !taken.contains(number));
             if is_shared && tenant.is_none() {
                 let message = format!("EtcdCluster {} has its limit of {MAX_TENANTS} tenants", store.scope.name);
                 return Err(halted("StoreNotAllowed", message));
             }
-            let placement = Placement { shard: self.id.clone(), cluster: cluster.clone(), tenant, leaving: false };
+            let placement = Placement {
+                shard: self.id.clone(),
+                cluster: cluster.clone(),
+                tenant,
+                precious: self.precious().is_some(),
+                used: false,
+                leaving: false,
+            };
             store.edit(|records| drop(records.placements.insert(id.clone(), placement.clone()))).await?;
         }
         // An earlier shard of this name was forced out while the store was down.
@@ -172,6 +187,10 @@ impl<'a> Shard<'a> {
         }
         store.check_available()?;
         if is_shared { store.check_gateways(|orders| orders.tenants.contains_key(&id)) } else { Ok(()) }
+    }
+
+    pub async fn amend(&self, store: &mut Store<'_>, change: fn(&mut Placement)) -> Result<(), Error> {
+        store.edit(|records| records.placements.get_mut(&self.id.to_string()).into_iter().for_each(change)).await
     }
 
     /// A resource of this shard, other than events, of which the store holds objects.
@@ -190,9 +209,9 @@ impl<'a> Shard<'a> {
     /// Passes once the store has forgotten this shard. A tenant's keys go; a dedicated store's stay.
     pub async fn evict(&self, store: &mut Store<'_>) -> Result<(), Error> {
         let id = self.id.to_string();
-        let is_tenant = store.state.shards.placements.get(&id).is_some_and(|placement| placement.tenant.is_some());
+        let is_tenant = self.placement(store).is_some_and(|placement| placement.tenant.is_some());
         if is_tenant && !store.is_going().await? {
-            store.edit(|records| records.placements.get_mut(&id).into_iter().for_each(|p| p.leaving = true)).await?;
+            self.amend(store, |placement| placement.leaving = true).await?;
             let emptied = async {
                 store.check_gateways(|orders| !orders.tenants.contains_key(&id))?;
                 let left = store.census(&id, [self.id.prefix()].into()).await?;
