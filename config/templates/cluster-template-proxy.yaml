@@ -29,7 +29,7 @@ metadata:
   name: "${CLUSTER_NAME}"
 spec:
   region: "${AWS_REGION}"
-  sshKeyName: "${AWS_SSH_KEY_NAME:=}"
+  sshKeyName: ${AWS_SSH_KEY_NAME:=""}
   controlPlaneLoadBalancer:
     loadBalancerType: nlb
     healthCheckProtocol: HTTPS
@@ -73,7 +73,7 @@ spec:
     spec:
       instanceType: "${AWS_ETCD_MACHINE_TYPE:=m6i.large}"
       iamInstanceProfile: nodes.cluster-api-provider-aws.sigs.k8s.io
-      sshKeyName: "${AWS_SSH_KEY_NAME:=}"
+      sshKeyName: ${AWS_SSH_KEY_NAME:=""}
       additionalSecurityGroups:
         - filters:
             - name: "tag:sigs.k8s.io/cluster-api-provider-aws/cluster/${CLUSTER_NAME}"
@@ -135,7 +135,7 @@ spec:
     spec:
       instanceType: "${AWS_CONTROL_PLANE_MACHINE_TYPE}"
       iamInstanceProfile: control-plane.cluster-api-provider-aws.sigs.k8s.io
-      sshKeyName: "${AWS_SSH_KEY_NAME:=}"
+      sshKeyName: ${AWS_SSH_KEY_NAME:=""}
 ---
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: MachineDeployment
@@ -170,7 +170,7 @@ spec:
     spec:
       instanceType: "${AWS_NODE_MACHINE_TYPE}"
       iamInstanceProfile: nodes.cluster-api-provider-aws.sigs.k8s.io
-      sshKeyName: "${AWS_SSH_KEY_NAME:=}"
+      sshKeyName: ${AWS_SSH_KEY_NAME:=""}
 ---
 apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
 kind: KubeadmConfigTemplate

@@ -42,7 +42,7 @@ build_capa() {
   local source
   build_tool capa "$TOOLS/capa/manager" "$CAPA_MODULE"
   source=$(module_folder capa "$CAPA_MODULE")
-  kustomize "$source/config/default" >"$TOOLS/capa/components.yaml"
+  kustomize "$source/config/default" 2> >(sed '/^# Warning:.* is deprecated/d' >&2) >"$TOOLS/capa/components.yaml"
   install -m 644 "$source/metadata.yaml" "$TOOLS/capa"
 }
 

@@ -20,11 +20,13 @@ def client_configs(resource: dict[str, Any]) -> list[dict[str, Any]]:
 
 def main(url: str, ca_file: str) -> None:
     ca_bundle = base64.b64encode(Path(ca_file).read_bytes()).decode()
-    for resource in yaml.load_all(sys.stdin, yaml.CSafeLoader):
-        for config in client_configs(resource):
+    for document in sys.stdin.read().split("\n---\n"):
+        resource = yaml.load(document, yaml.CSafeLoader)
+        configs = client_configs(resource)
+        for config in configs:
             config.update(url=url + config.pop("service")["path"], caBundle=ca_bundle)
-        # JSON is YAML, and much quicker to write.
-        print("---", json.dumps(resource), sep="\n")
+        # JSON is YAML, and much quicker to write. The rest stays text, since clusterctl's variables may stand for keys.
+        print("---", json.dumps(resource) if configs else document, sep="\n")
 
 
 if __name__ == "__main__":
