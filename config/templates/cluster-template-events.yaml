@@ -31,7 +31,7 @@ metadata:
   name: "${CLUSTER_NAME}"
 spec:
   region: "${AWS_REGION}"
-  sshKeyName: "${AWS_SSH_KEY_NAME:=}"
+  sshKeyName: ${AWS_SSH_KEY_NAME:=""}
   controlPlaneLoadBalancer:
     loadBalancerType: nlb
     # HTTPS would ask plain /readyz, which fails on every API server while the events store is down.
@@ -119,7 +119,7 @@ spec:
     spec:
       instanceType: "${AWS_ETCD_MACHINE_TYPE:=m6i.large}"
       iamInstanceProfile: nodes.cluster-api-provider-aws.sigs.k8s.io
-      sshKeyName: "${AWS_SSH_KEY_NAME:=}"
+      sshKeyName: ${AWS_SSH_KEY_NAME:=""}
       additionalSecurityGroups:
         - filters:
             - name: "tag:sigs.k8s.io/cluster-api-provider-aws/cluster/${CLUSTER_NAME}"
@@ -208,7 +208,7 @@ spec:
     spec:
       instanceType: "${AWS_CONTROL_PLANE_MACHINE_TYPE}"
       iamInstanceProfile: control-plane.cluster-api-provider-aws.sigs.k8s.io
-      sshKeyName: "${AWS_SSH_KEY_NAME:=}"
+      sshKeyName: ${AWS_SSH_KEY_NAME:=""}
 ---
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: MachineDeployment
@@ -243,7 +243,7 @@ spec:
     spec:
       instanceType: "${AWS_NODE_MACHINE_TYPE}"
       iamInstanceProfile: nodes.cluster-api-provider-aws.sigs.k8s.io
-      sshKeyName: "${AWS_SSH_KEY_NAME:=}"
+      sshKeyName: ${AWS_SSH_KEY_NAME:=""}
 ---
 apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
 kind: KubeadmConfigTemplate

@@ -38,6 +38,7 @@ impl Machine {
 
     fn tenant(&mut self, name: &str, number: u16) -> &mut Tenant {
         self.orders.tenants.entry(name.into()).or_insert(Tenant {
+            cluster: name.into(),
             names: [name.into()].into(),
             certificate: self.certificate.clone(),
             client_cas: self.certificate.clone(),

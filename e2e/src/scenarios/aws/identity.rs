@@ -98,9 +98,10 @@ fn as_a_user(controller: &Value) -> Result<()> {
     refuses(&by_selector, "for-a-label")?;
     refuses(&closed_role, "closed-role")?;
     refuses(&closed_source, "for-nobody")?;
+    // Its spec is immutable.
     let admit_controller = |allowed: Value| {
-        let patch = json!({"spec": {"allowedNamespaces": allowed}}).to_string();
-        lab::host(&["kubectl", "patch", "awsclustercontrolleridentity", "default", "--type=merge", "--patch", &patch])
+        lab::host(&["kubectl", "delete", "awsclustercontrolleridentity", "default"])?;
+        capa::identity("Controller", "default", json!({"allowedNamespaces": allowed}))
     };
     admit_controller(Value::Null)?;
     refuses(controller, "AWSClusterControllerIdentity")?;

@@ -196,6 +196,7 @@ impl Rig {
     pub fn add_tenant(&self, gateway: &mut Gateway, name: &str, requests_per_second: u32) -> Result<Authority> {
         let ca = Authority::new(name)?;
         let tenant = Tenant {
+            cluster: name.into(),
             names: [name.into()].into(),
             certificate: ca.certify(&self.server_key, &[name])?,
             client_cas: ca.certificate.clone(),
