@@ -8,6 +8,7 @@ use std::{
 use hyper::{
     HeaderMap, Response, StatusCode,
     body::{Bytes, Frame, Incoming},
+    header::CONTENT_LENGTH,
 };
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 
@@ -77,8 +78,11 @@ impl hyper::body::Body for Body {
 }
 
 pub fn text(status: StatusCode, text: impl Into<String>) -> Response<Body> {
-    let mut response = Response::new(Body::of(text.into().into()));
+    let text = text.into();
+    let length = text.len();
+    let mut response = Response::new(Body::of(text.into()));
     *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_LENGTH, length.into());
     response
 }
 
