@@ -12,7 +12,7 @@ use super::{
     systemd::Account,
 };
 use crate::{
-    domain::{DATA_DIR, peer_url},
+    domain::{DATA_DIR, initial_cluster},
     protocol::Permit,
 };
 
@@ -49,8 +49,7 @@ pub fn set_aside(account: Account) -> Result<(), Error> {
 
 /// The permit is also the only place where etcd's first-start settings exist.
 pub fn grant(permit: &Permit) -> Result<(), Error> {
-    let members: Vec<_> = permit.members.iter().map(|name| format!("{name}={}", peer_url(name))).collect();
-    let mut settings = format!("ETCD_INITIAL_CLUSTER={}\n", members.join(","));
+    let mut settings = format!("ETCD_INITIAL_CLUSTER={}\n", initial_cluster(&permit.members));
     if let Some(token) = &permit.founding_token {
         settings += &format!("ETCD_INITIAL_CLUSTER_STATE=new\nETCD_INITIAL_CLUSTER_TOKEN={token}\n");
     }

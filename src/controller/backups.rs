@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     api::{Backup, BackupAccess, BackupStatus, names::condition::BACKUP_CURRENT},
-    domain::{Redacted, Schedule},
+    domain::{Redacted, Schedule, whole_seconds},
     protocol::{BackupReport, BackupRequest, Backups, Manifest, SeedAccess, StoreOptions},
 };
 
@@ -27,7 +27,7 @@ pub fn folder(backup: &Backup) -> String {
 pub fn status(backup: &Backup, manifest: &Manifest) -> BackupStatus {
     BackupStatus {
         url: format!("{}/{}", folder(backup), manifest.file),
-        time: Time(Timestamp::from_second(manifest.time.as_second()).unwrap_or(manifest.time)),
+        time: Time(whole_seconds(manifest.time)),
         revision: manifest.revision,
         bytes: manifest.bytes.try_into().unwrap_or(i64::MAX),
     }

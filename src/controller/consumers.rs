@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     capi::{CLUSTER_LABEL, CONTROL_PLANE_LABEL, Cluster, ControlPlane, Machine, core_resource},
-    domain::sha256_hex,
+    domain::{sha256_hex, whole_seconds},
     pki::{self, Lifetime},
     plan::rotation::Ca,
 };
@@ -41,7 +41,7 @@ pub fn record(state: &mut State, certificate: &str) -> Result<(), Error> {
     let lifetime = pki::lifetime(certificate)?;
     let since = match state.handouts.last() {
         Some(last) if (last.lifetime, &last.trust) == (lifetime, &trust) => return Ok(()),
-        Some(_) => Timestamp::from_second((Timestamp::now() + SETTLING).as_second()).unwrap_or(Timestamp::MAX),
+        Some(_) => whole_seconds(Timestamp::now() + SETTLING),
         None => Timestamp::UNIX_EPOCH,
     };
     state.handouts.push(Handout { since, lifetime, trust });

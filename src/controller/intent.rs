@@ -17,7 +17,7 @@ use crate::{
 
 /// Leaves room in a DNS label for `-etcd-` and a suffix.
 const MAX_NAME_IN_PREFIX: usize = 48;
-/// For a store that no API server compacts. Five minutes of history is what one expects.
+/// For a store that no API server compacts. An API server expects five minutes of history or more.
 const SELF_COMPACTION: [(&str, &str); 2] = [("auto-compaction-mode", "periodic"), ("auto-compaction-retention", "10m")];
 
 pub fn intent(

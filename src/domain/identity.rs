@@ -46,3 +46,8 @@ pub fn peer_name(machine: &str) -> String {
 pub fn peer_url(machine: &str) -> String {
     format!("https://{}:{}", peer_name(machine), ports::PEER)
 }
+
+/// The value of etcd's `--initial-cluster`.
+pub fn initial_cluster(machines: &[String]) -> String {
+    machines.iter().map(|name| format!("{name}={}", peer_url(name))).collect::<Vec<_>>().join(",")
+}

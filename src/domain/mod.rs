@@ -5,13 +5,14 @@ mod redacted;
 mod schedule;
 mod version;
 
-pub use identity::{ClusterId, MemberId, peer_name, peer_url};
+pub use identity::{ClusterId, MemberId, initial_cluster, peer_name, peer_url};
 pub use redacted::Redacted;
 pub use schedule::{InvalidSchedule, Schedule};
 pub use version::{EtcdVersion, InvalidVersion, Minor};
 
 use std::net::IpAddr;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 /// The TCP ports of an etcd machine.
@@ -45,6 +46,11 @@ impl IpFamily {
 /// A DNS name in lower case, with no final dot.
 pub fn canonical_name(name: &str) -> String {
     name.trim_end_matches('.').to_ascii_lowercase()
+}
+
+/// Kubernetes and cron know no fractions of a second.
+pub fn whole_seconds(time: Timestamp) -> Timestamp {
+    Timestamp::from_second(time.as_second()).unwrap_or(time)
 }
 
 pub fn sha256_hex(bytes: impl AsRef<[u8]>) -> String {

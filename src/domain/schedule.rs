@@ -22,8 +22,7 @@ impl FromStr for Schedule {
 
 impl Schedule {
     pub fn next_after(&self, time: Timestamp) -> Option<Timestamp> {
-        let whole_seconds = Timestamp::from_second(time.as_second()).ok()?;
-        let next = self.0.find_next_occurrence(&whole_seconds.to_zoned(TimeZone::UTC), false);
+        let next = self.0.find_next_occurrence(&super::whole_seconds(time).to_zoned(TimeZone::UTC), false);
         next.ok().map(|next| next.timestamp())
     }
 }

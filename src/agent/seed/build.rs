@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     agent::{Failure, backup::Folder, files, identity::Identity},
-    domain::{EtcdVersion, Redacted, peer_url},
+    domain::{EtcdVersion, Redacted, initial_cluster, peer_url},
     protocol::{Process, Seed},
 };
 
@@ -97,13 +97,12 @@ fn usable_revision(status: &[u8], release: EtcdVersion) -> Result<i64, Failure> 
 
 /// The bump depends only on the seed and the snapshot, so every member ends up the same.
 fn restore_flags(machine: &str, seed: &Seed, revision: i64) -> Vec<String> {
-    let members: Vec<_> = seed.members.iter().map(|name| format!("{name}={}", peer_url(name))).collect();
     // Never further than needed: a store that runs ahead of the clock makes the next restore guess.
     let bump = if seed.revision > revision { seed.revision - revision } else { BLIND_BUMP };
     vec![
         format!("--name={machine}"),
         format!("--initial-advertise-peer-urls={}", peer_url(machine)),
-        format!("--initial-cluster={}", members.join(",")),
+        format!("--initial-cluster={}", initial_cluster(&seed.members)),
         format!("--initial-cluster-token={}", seed.token),
         format!("--bump-revision={bump}"),
         "--mark-compacted".into(),

@@ -1,12 +1,12 @@
 //! A plan, as status.
 
-use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::Summary;
 use crate::{
     api::{MemberStatus, RecoveryStatus, names::condition},
     controller::scope::Scope,
+    domain::whole_seconds,
     plan::{Activity, Intent, Observation, Plan, Wait, recovery::Phase},
     protocol::AlarmKind,
 };
@@ -63,7 +63,7 @@ impl Summary {
         self.status.cluster_id = ledger.cluster.map(|id| id.to_string());
         self.status.endpoints = if ledger.published { scope.etcd.spec.endpoint.urls() } else { Vec::new() };
         self.status.last_recovery = ledger.last_recovery.as_ref().map(|outcome| RecoveryStatus {
-            time: Time(Timestamp::from_second(outcome.time.as_second()).unwrap_or(outcome.time)),
+            time: Time(whole_seconds(outcome.time)),
             source: outcome.source.clone(),
             kept_revision: outcome.kept_revision.unwrap_or_default(),
         });
