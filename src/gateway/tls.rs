@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use rustls::{
-    ClientConfig, Error, RootCertStore, ServerConfig,
+    ClientConfig, Error, ServerConfig,
     crypto::aws_lc_rs::default_provider,
-    pki_types::{CertificateDer, PrivateKeyDer, UnixTime, pem::PemObject},
+    pki_types::{CertificateDer, UnixTime},
     server::{NoServerSessionStorage, WebPkiClientVerifier, danger::ClientCertVerifier},
 };
+
+use crate::protocol::tls::{certificates, private_key, roots};
 
 pub const H2: &[u8] = b"h2";
 
@@ -62,28 +64,4 @@ pub fn client_config(certificate: &str, key: &str, server_cas: &str) -> Result<A
         .with_client_auth_cert(certificates(certificate)?, private_key(key)?)?;
     config.alpn_protocols = vec![H2.into()];
     Ok(Arc::new(config))
-}
-
-fn roots(pem: &str) -> Result<RootCertStore, Error> {
-    let mut roots = RootCertStore::empty();
-    certificates(pem)?.into_iter().try_for_each(|ca| roots.add(ca))?;
-    Ok(roots)
-}
-
-fn certificates(pem: &str) -> Result<Vec<CertificateDer<'static>>, Error> {
-    let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem.as_bytes()).collect();
-    found.ok().filter(|found| !found.is_empty()).ok_or(Error::General("no readable certificate".into()))
-}
-
-fn private_key(pem: &str) -> Result<PrivateKeyDer<'static>, Error> {
-    PrivateKeyDer::from_pem_slice(pem.as_bytes()).or(Err(Error::General("no readable key".into())))
-}
-
-#[cfg(test)]
-#[tokio::test]
-async fn temporary_smoke() {
-    if let Ok(file) = std::env::var("GATEWAY_SMOKE") {
-        tracing_subscriber::fmt().with_writer(std::io::stderr).init();
-        super::run(serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap()).await.unwrap();
-    }
 }

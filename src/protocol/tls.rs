@@ -20,23 +20,26 @@ fn provider() -> Arc<CryptoProvider> {
     Arc::new(crypto::aws_lc_rs::default_provider())
 }
 
-fn certificates(pem: &str) -> Result<Vec<CertificateDer<'static>>, Error> {
-    CertificateDer::pem_slice_iter(pem.as_bytes())
+pub(crate) fn certificates(pem: &str) -> Result<Vec<CertificateDer<'static>>, Error> {
+    let found: Vec<_> = CertificateDer::pem_slice_iter(pem.as_bytes())
         .collect::<Result<_, _>>()
-        .map_err(|error| Error::General(format!("unreadable certificate: {error}")))
+        .map_err(|error| Error::General(format!("unreadable certificate: {error}")))?;
+    if found.is_empty() { Err(Error::General("no readable certificate".into())) } else { Ok(found) }
 }
 
-fn private_key(pem: &str) -> Result<PrivateKeyDer<'static>, Error> {
+pub(crate) fn roots(pem: &str) -> Result<RootCertStore, Error> {
+    let mut roots = RootCertStore::empty();
+    certificates(pem)?.into_iter().try_for_each(|ca| roots.add(ca))?;
+    Ok(roots)
+}
+
+pub(crate) fn private_key(pem: &str) -> Result<PrivateKeyDer<'static>, Error> {
     PrivateKeyDer::from_pem_slice(pem.as_bytes()).or(Err(Error::General("unreadable key".into())))
 }
 
 /// The agent's side: only holders of a client certificate from `control_cas` get in.
 pub fn agent_config(certificate: &str, key: &str, control_cas: &str) -> Result<ServerConfig, Error> {
-    let mut roots = RootCertStore::empty();
-    for ca in certificates(control_cas)? {
-        roots.add(ca)?;
-    }
-    let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider())
+    let verifier = WebPkiClientVerifier::builder_with_provider(roots(control_cas)?.into(), provider())
         .build()
         .map_err(|error| Error::General(error.to_string()))?;
     ServerConfig::builder_with_provider(provider())
