@@ -32,10 +32,9 @@ fn main() -> ExitCode {
     // The journal adds the time.
     tracing_subscriber::fmt().without_time().with_writer(std::io::stderr).init();
     let runtime = match command {
-        // One thread keeps the proxy small, and hands no connection from core to core.
-        Command::Proxy(_) => Builder::new_current_thread().enable_all().build(),
-        // The gateway carries all of a store's traffic, and gets a thread for each core.
-        Command::Gateway { .. } => Builder::new_multi_thread().enable_all().build(),
+        // One thread keeps these small. It hands no request from core to core, and the requests of
+        // a moment share their system calls.
+        Command::Proxy(_) | Command::Gateway { .. } => Builder::new_current_thread().enable_all().build(),
         _ => Builder::new_multi_thread().worker_threads(2).enable_all().build(),
     };
     match runtime {

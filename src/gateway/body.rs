@@ -87,12 +87,12 @@ pub fn text(status: StatusCode, text: impl Into<String>) -> Response<Body> {
 }
 
 /// Keeps `room` taken until the last of `bytes` has been written to a socket, or given up.
-pub fn holding(bytes: Bytes, room: OwnedSemaphorePermit) -> Bytes {
-    struct Held {
+pub fn holding(bytes: Bytes, room: impl Send + 'static) -> Bytes {
+    struct Held<R> {
         bytes: Bytes,
-        _room: OwnedSemaphorePermit,
+        _room: R,
     }
-    impl AsRef<[u8]> for Held {
+    impl<R> AsRef<[u8]> for Held<R> {
         fn as_ref(&self) -> &[u8] {
             &self.bytes
         }

@@ -1,6 +1,13 @@
 //! The client port. The name in the ClientHello decides what becomes of a connection.
 
-use std::{convert::Infallible, io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    io,
+    net::SocketAddr,
+    pin::{Pin, pin},
+    sync::Arc,
+    time::Duration,
+};
 
 use hyper::{
     Request, Response,
@@ -14,15 +21,15 @@ use tokio::{
     io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional_with_sizes},
     net::{TcpListener, TcpStream},
     sync::{OwnedSemaphorePermit, Semaphore},
-    time::sleep,
+    time::{sleep, timeout},
 };
 use tokio_rustls::server::{StartHandshake, TlsStream};
 
 use super::{
-    Settings,
     body::Body,
     lane::STREAM_WINDOW,
     listener::{self, Stranger},
+    local::Local,
     reload::{InForce, Pass, SETTLE},
     routed,
     rules::{Entry, Rules},
@@ -31,6 +38,8 @@ use super::{
 };
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long requests may go on once their client has been told to go elsewhere.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 const PING_INTERVAL: Duration = Duration::from_secs(30);
 const PING_TIMEOUT: Duration = Duration::from_secs(20);
 /// Of each kind, passed through and routed. An API server opens one for each resource.
@@ -40,7 +49,7 @@ const CONNECTION_WINDOW: u32 = 1 << 20;
 const COPY_BYTES: usize = 16 << 10;
 
 struct Entrance {
-    etcd: SocketAddr,
+    local: Arc<Local>,
     in_force: InForce,
     passed: Arc<Semaphore>,
     routed: Arc<Semaphore>,
@@ -63,16 +72,15 @@ enum Opened {
     Terminated { stream: Box<TlsStream<TcpStream>>, caller: Caller, share: Option<Arc<Share>> },
 }
 
-pub async fn serve(listener: TcpListener, settings: &Settings, in_force: &InForce) -> Infallible {
+pub async fn serve(listener: TcpListener, local: &Arc<Local>, in_force: &InForce) -> Infallible {
     let places = || Arc::new(Semaphore::new(MAX_CONNECTIONS));
-    let (etcd, in_force) = (settings.etcd, in_force.clone());
-    let entrance = Arc::new(Entrance { etcd, in_force, passed: places(), routed: places() });
+    let (local, in_force) = (local.clone(), in_force.clone());
+    let entrance = Arc::new(Entrance { local, in_force, passed: places(), routed: places() });
     listener::accept(listener, |stream, from, stranger| {
         let entrance = entrance.clone();
         async move {
             match entrance.receive(stream, from, stranger).await {
-                // Port checks hang up without a word.
-                Err(error) if !is_hang_up(&error) => tracing::warn!(%from, %error, "refused a connection"),
+                Err(error) if !is_routine(&error) => tracing::warn!(%from, %error, "refused a connection"),
                 _ => {}
             }
         }
@@ -80,8 +88,12 @@ pub async fn serve(listener: TcpListener, settings: &Settings, in_force: &InForc
     .await
 }
 
-fn is_hang_up(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset)
+/// Port checks hang up without a word, and the log says once that etcd is down.
+fn is_routine(error: &io::Error) -> bool {
+    matches!(
+        error.kind(),
+        io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset | io::ErrorKind::ConnectionAborted
+    )
 }
 
 impl Entrance {
@@ -108,7 +120,7 @@ impl Entrance {
                     _ => false,
                 };
                 let answer = |request| tenant::answer(share.clone(), self.in_force.clone(), request);
-                let _ = pass.guard(allowed, speak_http(stream, answer)).await;
+                let _ = pass.guard(allowed, speak_http(stream, &self.local, answer)).await;
             }
             Opened::Terminated { stream, caller, share: None } => {
                 let _place = place(&self.routed)?;
@@ -122,7 +134,7 @@ impl Entrance {
                     wanted && new.member.as_ref().is_none_or(|door| door.still_admits(&caller))
                 };
                 let answer = |request| routed::answer(self.in_force.clone(), request);
-                let _ = pass.guard(allowed, speak_http(stream, answer)).await;
+                let _ = pass.guard(allowed, speak_http(stream, &self.local, answer)).await;
             }
         }
         Ok(())
@@ -137,13 +149,16 @@ impl Entrance {
             (Entry::Tenant(door, share), _) => (door, Some(share.clone())),
             (Entry::Routed, Some(door)) => (door, None),
             (Entry::PassedThrough, _) => {
-                let mut etcd = TcpStream::connect(self.etcd).await?;
+                let mut etcd = TcpStream::connect(self.local.address).await?;
                 etcd.set_nodelay(true)?;
                 etcd.write_all(&heard).await?;
                 return Ok((Opened::Passed { client, etcd }, origin, pass));
             }
             _ => return Err(io::Error::other("the orders or certificates for its server name are unusable")),
         };
+        if self.local.is_down() {
+            return Err(io::ErrorKind::ConnectionAborted.into());
+        }
         let hello = hello.map_err(io::Error::other)?;
         let stream = Box::new(StartHandshake::from_parts(hello, client).into_stream(door.config.clone()).await?);
         let caller = door.caller(stream.get_ref().1.peer_certificates());
@@ -173,7 +188,7 @@ async fn read_hello(client: &mut TcpStream) -> io::Result<(Vec<u8>, Result<Accep
     }
 }
 
-async fn speak_http<F>(stream: Box<TlsStream<TcpStream>>, answer: impl Fn(Request<Incoming>) -> F)
+async fn speak_http<F>(stream: Box<TlsStream<TcpStream>>, local: &Local, answer: impl Fn(Request<Incoming>) -> F)
 where
     F: Future<Output = Response<Body>> + Send + 'static,
 {
@@ -182,7 +197,7 @@ where
         async { Ok::<_, Infallible>(response.await) }
     });
     let ended = if stream.get_ref().1.alpn_protocol() == Some(H2) {
-        http2::Builder::new(TokioExecutor::new())
+        let connection = http2::Builder::new(TokioExecutor::new())
             .timer(TokioTimer::new())
             .auto_date_header(false)
             .initial_stream_window_size(STREAM_WINDOW)
@@ -193,12 +208,26 @@ where
             .max_pending_accept_reset_streams(MAX_STREAMS as usize)
             .keep_alive_interval(PING_INTERVAL)
             .keep_alive_timeout(PING_TIMEOUT)
-            .serve_connection(TokioIo::new(stream), service)
-            .await
+            .serve_connection(TokioIo::new(stream), service);
+        while_up(local, connection, |connection| connection.graceful_shutdown()).await
     } else {
-        http1::Builder::new().timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), service).await
+        let connection = http1::Builder::new().timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), service);
+        while_up(local, connection, |connection| connection.graceful_shutdown()).await
     };
     if let Err(error) = ended {
         tracing::debug!(%error, "a connection broke");
     }
+}
+
+/// Drains first, since a client cannot repeat a write whose answer it did not get.
+async fn while_up<C>(local: &Local, connection: C, drain: impl FnOnce(Pin<&mut C>)) -> hyper::Result<()>
+where
+    C: Future<Output = hyper::Result<()>>,
+{
+    let mut connection = pin!(connection);
+    tokio::select! {
+        ended = &mut connection => return ended,
+        () = local.gone() => drain(connection.as_mut()),
+    }
+    timeout(DRAIN_TIMEOUT, connection).await.unwrap_or(Ok(()))
 }

@@ -65,6 +65,11 @@ impl Status {
         Self::new(code::UNAVAILABLE, message)
     }
 
+    /// For a request that never left. On these very words, etcd's Go client sends even a write again.
+    pub fn unsent() -> Self {
+        Self::unavailable("there is no connection available")
+    }
+
     pub fn broken(error: &hyper::Error) -> Self {
         Self::unavailable(format!("a connection of the etcd gateway broke: {}", with_causes(error)))
     }
@@ -78,6 +83,7 @@ impl Status {
     /// Whether a write that ended so may still take effect.
     pub fn leaves_doubt(&self) -> bool {
         matches!(self.code, code::CANCELLED | code::UNKNOWN | code::DEADLINE_EXCEEDED | code::UNAVAILABLE)
+            && *self != Self::unsent()
     }
 
     pub fn without(self, text: &str) -> Self {

@@ -10,6 +10,7 @@ mod health;
 mod keys;
 mod lane;
 mod listener;
+mod local;
 mod messages;
 mod reader;
 mod reload;
@@ -19,10 +20,9 @@ mod store;
 mod tenant;
 mod tls;
 
-use std::{convert::Infallible, io, net::SocketAddr, path::PathBuf, sync::Arc, thread};
+use std::{io, net::SocketAddr, path::PathBuf, sync::Arc};
 
 use serde::{Deserialize, Serialize};
-use tokio::{runtime, sync::oneshot};
 
 /// On the health port, answers with the digest of the orders in force.
 pub const ORDERS_PATH: &str = "/gateway/orders";
@@ -55,38 +55,21 @@ pub struct Settings {
 pub enum Error {
     #[error("cannot listen on {address}: {source}")]
     Listen { address: SocketAddr, source: io::Error },
-    #[error("the gateway's thread has failed: {0}")]
-    Thread(#[from] io::Error),
+    #[error("cannot go on reading the gateway's files: {0}")]
+    Reload(#[from] io::Error),
 }
 
-/// Serves until it fails or is dropped.
+/// Serves until it fails. It is fastest on a runtime with one thread.
 pub async fn run(settings: Settings) -> Result<(), Error> {
-    let (mut report, failure) = oneshot::channel();
-    // A request passes through several tasks. On one thread, that wakes no other core, and the
-    // requests of a moment share their system calls.
-    thread::Builder::new().name("gateway".into()).spawn(move || {
-        let outcome = runtime::Builder::new_current_thread().enable_all().build().map_err(Error::from);
-        let outcome = outcome.and_then(|runtime| {
-            runtime.block_on(async {
-                tokio::select! {
-                    Err(error) = serve(settings) => Err(error),
-                    () = report.closed() => Ok(()),
-                }
-            })
-        });
-        let _ = report.send(outcome);
-    })?;
-    failure.await.map_err(|_| io::Error::other("it panicked"))?
-}
-
-async fn serve(settings: Settings) -> Result<Infallible, Error> {
     let settings = Arc::new(settings);
     let (clients, checks) = (listener::bind(settings.listen)?, listener::bind(settings.health_listen)?);
     let (in_force, reloading) = reload::start(settings.clone());
+    let local = in_force.pass().rules().local.clone();
     tracing::info!(address = %settings.listen, "listening");
     tokio::select! {
         error = reloading => Err(error.into()),
-        never = entrance::serve(clients, &settings, &in_force) => Ok(never),
-        never = health::serve(checks, settings.etcd_health, &in_force) => Ok(never),
+        never = local.keep_watch() => match never {},
+        never = entrance::serve(clients, &local, &in_force) => match never {},
+        never = health::serve(checks, settings.etcd_health, &in_force) => match never {},
     }
 }

@@ -8,7 +8,8 @@ use hyper::{
     body::{Bytes, Incoming},
 };
 use tokio::{
-    sync::{OwnedSemaphorePermit, Semaphore},
+    sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit},
+    task::spawn_blocking,
     time::timeout,
 };
 
@@ -21,41 +22,77 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const ROOM_TIMEOUT: Duration = Duration::from_secs(5);
 /// About what a stream takes besides its messages.
 const OVERHEAD_BYTES: usize = 4 << 10;
+/// Enough for a health check, or its answer.
+pub const SMALL_BYTES: usize = 256;
+/// Editing more takes long enough to hold up other clients.
+const LARGE_BYTES: usize = 1 << 20;
+
+/// Threads that edit large messages. They are few, to leave etcd its cores.
+static EDITORS: Semaphore = Semaphore::const_new(2);
+
+type Room = (OwnedSemaphorePermit, Option<SemaphorePermit<'static>>);
 
 /// Bytes that messages share, from their first byte until they are passed on.
 #[derive(Clone)]
 pub struct Budget {
     free: Arc<Semaphore>,
     largest: usize,
+    reserve: Option<Arc<Semaphore>>,
+    common: Option<&'static Semaphore>,
 }
 
 impl Budget {
     pub fn new(total: usize, largest: usize) -> Self {
-        Self { free: Arc::new(Semaphore::new(total)), largest }
+        Self { free: Arc::new(Semaphore::new(total)), largest, reserve: None, common: None }
+    }
+
+    /// So many small messages need not wait behind larger ones.
+    pub fn with_reserve(self, messages: usize) -> Self {
+        Self { reserve: Some(Arc::new(Semaphore::new(messages))), ..self }
+    }
+
+    /// Large messages must also fit into these bytes, which other budgets draw on too.
+    pub fn within(self, common: &'static Semaphore) -> Self {
+        Self { common: Some(common), ..self }
     }
 
     pub fn with_largest(&self, largest: usize) -> Self {
         Self { largest, ..self.clone() }
     }
 
-    async fn take(&self, length: usize) -> Result<OwnedSemaphorePermit, Status> {
+    async fn take(&self, length: usize) -> Result<Room, Status> {
         if length > self.largest {
             let message = format!("grpc: trying to send message larger than max ({length} vs. {})", self.largest);
             return Err(Status::new(code::RESOURCE_EXHAUSTED, message));
         }
+        let reserve = self.reserve.as_ref().filter(|_| length <= SMALL_BYTES);
+        if let Some(place) = reserve.and_then(|reserve| reserve.clone().try_acquire_owned().ok()) {
+            return Ok((place, None));
+        }
         let room = timeout(ROOM_TIMEOUT, self.free.clone().acquire_many_owned((length + OVERHEAD_BYTES) as u32)).await;
         let room = room.ok().and_then(Result::ok);
-        room.ok_or_else(|| Status::unavailable("the etcd gateway holds too much for this client; read what it sends"))
+        let own = room.ok_or_else(|| {
+            Status::unavailable("the etcd gateway holds too much for this client; read what it sends")
+        })?;
+        let Some(common) = self.common.filter(|_| length > LARGE_BYTES) else { return Ok((own, None)) };
+        match timeout(ROOM_TIMEOUT, common.acquire_many(length as u32)).await {
+            Ok(Ok(common)) => Ok((own, Some(common))),
+            _ => Err(Status::unavailable("the etcd gateway holds too many large answers; ask for smaller pages")),
+        }
     }
 }
 
 pub struct Message {
     /// With its head.
     frame: Bytes,
-    room: OwnedSemaphorePermit,
+    room: Room,
 }
 
 impl Message {
+    pub fn size(&self) -> usize {
+        self.frame.len() - HEAD_BYTES
+    }
+
     pub fn decode<M: prost::Message + Default>(&self) -> Result<M, Status> {
         M::decode(&self.frame[HEAD_BYTES..])
             .map_err(|error| Status::new(code::INTERNAL, format!("grpc: cannot decode a message: {error}")))
@@ -65,15 +102,31 @@ impl Message {
         holding(self.frame, self.room)
     }
 
-    pub fn edited<M: prost::Message + Default>(
+    pub async fn edited<M: prost::Message + Default + 'static>(
         self,
         edit: impl FnOnce(&mut M) -> Result<(), Status>,
     ) -> Result<Bytes, Status> {
-        let mut message = self.decode()?;
-        drop(self.frame);
+        let size = self.size();
+        let (message, room) = aside_if_large(size, move || (self.decode::<M>(), self.room)).await?;
+        let mut message = message?;
         edit(&mut message)?;
-        Ok(holding(grpc::frame(&message), self.room))
+        aside_if_large(size, move || holding(grpc::frame(&message), room)).await
     }
+}
+
+async fn aside_if_large<T: Send + 'static>(
+    size: usize,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Status> {
+    if size <= LARGE_BYTES {
+        return Ok(work());
+    }
+    let editor = EDITORS.acquire().await;
+    let done = spawn_blocking(move || {
+        let _editor = editor;
+        work()
+    });
+    done.await.map_err(|_| Status::new(code::INTERNAL, "the etcd gateway failed to edit a message"))
 }
 
 pub struct Reader {
@@ -202,11 +255,39 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_message_takes_room_until_its_bytes_are_dropped() {
         let budget = Budget::new(OVERHEAD_BYTES + 100, 100);
-        let read = |length| reader(vec![grpc::frame(&put(length))], Status::new(code::OK, ""), budget.clone()).only();
+        let read = |length| read(length, &budget);
         assert_eq!(read(101).await.err().unwrap().code, code::RESOURCE_EXHAUSTED);
         let unsent = read(50).await.unwrap().untouched();
         assert_eq!(read(50).await.err().unwrap().code, code::UNAVAILABLE);
         drop(unsent);
         assert!(read(50).await.is_ok());
+    }
+
+    async fn read(length: usize, budget: &Budget) -> Result<Message, Status> {
+        reader(vec![grpc::frame(&put(length))], Status::new(code::OK, ""), budget.clone()).only().await
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_small_message_passes_when_larger_ones_have_taken_all_room() {
+        let budget = Budget::new(OVERHEAD_BYTES + 1000, 1000).with_reserve(1);
+        let _unsent = read(900, &budget).await.unwrap();
+        assert!(read(900, &budget).await.is_err());
+        assert!(read(20, &budget).await.is_ok());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn only_large_messages_wait_for_other_budgets_and_they_are_edited_like_any() {
+        static COMMON: Semaphore = Semaphore::const_new(3 * LARGE_BYTES);
+        let [slow, other] = [(); 2].map(|()| Budget::new(8 * LARGE_BYTES, 4 * LARGE_BYTES).within(&COMMON));
+        let shorten = |request: &mut PbPutRequest| {
+            request.value.truncate(3);
+            Ok(())
+        };
+        let unsent = read(2 * LARGE_BYTES, &slow).await.unwrap().edited(shorten).await.unwrap();
+        assert_eq!(unsent, grpc::frame(&put(3)));
+        assert_eq!(read(2 * LARGE_BYTES, &other).await.err().unwrap().code, code::UNAVAILABLE);
+        assert!(read(LARGE_BYTES - 100, &other).await.is_ok());
+        drop(unsent);
+        assert!(read(2 * LARGE_BYTES, &other).await.is_ok());
     }
 }

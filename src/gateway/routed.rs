@@ -130,7 +130,15 @@ async fn direct<Q: KeyRequest>(
 
 async fn range(in_force: &InForce, request: Request<Incoming>) -> Result<Response<Body>, Status> {
     let (call, binding, mut pass) = direct::<PbRangeRequest>(in_force, request).await?;
-    pass.guard(|old, new| binding.outlasts(old, new), call.store.ask(method::RANGE, call.metadata, call.frame)).await?
+    let answer = async {
+        if call.store.is_local() {
+            return call.store.ask(method::RANGE, call.metadata, call.frame).await;
+        }
+        // To grpc-go, half a message is an internal error, after which nobody tries again.
+        let whole = call.store.call(method::RANGE, call.metadata, call.frame, &call.budget).await?;
+        Ok(grpc::reply(whole.untouched()))
+    };
+    pass.guard(|old, new| binding.outlasts(old, new), answer).await?
 }
 
 async fn range_stream(in_force: InForce, request: Request<Incoming>, pipe: Pipe) -> Result<(), Status> {

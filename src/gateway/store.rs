@@ -1,7 +1,6 @@
 //! A store behind the gateway. Each has its own connections and bounds, so none holds up another.
 
 use std::{
-    net::SocketAddr,
     sync::{
         Arc, Weak,
         atomic::{AtomicUsize, Ordering::Relaxed},
@@ -16,7 +15,7 @@ use hyper::{
     http::uri::{PathAndQuery, Scheme},
 };
 use tokio::{
-    sync::Semaphore,
+    sync::{Notify, Semaphore},
     time::{sleep, timeout},
 };
 
@@ -42,6 +41,8 @@ pub struct Store {
     lanes: Vec<Lane>,
     turn: AtomicUsize,
     room: Arc<Semaphore>,
+    /// Only for this machine's etcd. It is told when that cannot be reached.
+    missed: Option<Arc<Notify>>,
 }
 
 /// The same store is the same connections.
@@ -52,8 +53,8 @@ impl PartialEq for Store {
 }
 
 impl Store {
-    pub fn local(address: SocketAddr, credentials: &Credentials) -> Self {
-        Self::new(vec![Lane::local(address, credentials.clone())])
+    pub fn local(lane: Lane, missed: Arc<Notify>) -> Self {
+        Self { missed: Some(missed), ..Self::new(vec![lane]) }
     }
 
     pub fn remote(urls: &[String], credentials: &Credentials) -> Arc<Self> {
@@ -72,7 +73,11 @@ impl Store {
     }
 
     fn new(lanes: Vec<Lane>) -> Self {
-        Self { lanes, turn: AtomicUsize::new(0), room: Arc::new(Semaphore::new(ROOM_BYTES)) }
+        Self { lanes, turn: AtomicUsize::new(0), room: Arc::new(Semaphore::new(ROOM_BYTES)), missed: None }
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.missed.is_some()
     }
 
     /// For streams and long operations, which last until the client or the connection gives up.
@@ -104,6 +109,10 @@ impl Store {
                     (request, failure) = (unsent, Some(status));
                 }
             }
+        }
+        if let Some(missed) = &self.missed {
+            missed.notify_one();
+            return Err(Status::unsent());
         }
         Err(failure.unwrap_or_else(|| Status::unavailable("this resource is being routed to another store; try again")))
     }

@@ -17,6 +17,7 @@ use tokio::sync::watch;
 use super::{
     Settings,
     keys::Routes,
+    local::Local,
     reader::Budget,
     store::Store,
     tenant::Share,
@@ -77,6 +78,7 @@ pub struct Rules {
     pub digest: Result<String, String>,
     /// Absent if the orders are unreadable. Any key may then belong to another store.
     pub routes: Option<Routes<Arc<Store>>>,
+    pub local: Arc<Local>,
     pub main: Arc<Store>,
     pub budget: Budget,
     pub member: Option<Door>,
@@ -101,12 +103,14 @@ impl Rules {
     /// Those before any orders.
     pub fn first(settings: &Settings) -> Self {
         let credentials = watch::Sender::new(None);
-        let main = Arc::new(Store::local(settings.etcd, &credentials.subscribe()));
-        Self::bare(settings, main, Budget::new(OWN_CLIENTS_BYTES, OWN_MESSAGE_BYTES), credentials)
+        let local = Arc::new(Local::new(settings.etcd, credentials.subscribe()));
+        let main = Arc::new(local.store());
+        Self::bare(settings, local, main, Budget::new(OWN_CLIENTS_BYTES, OWN_MESSAGE_BYTES), credentials)
     }
 
     fn bare(
         settings: &Settings,
+        local: Arc<Local>,
         main: Arc<Store>,
         budget: Budget,
         credentials: watch::Sender<Option<Arc<ClientConfig>>>,
@@ -114,6 +118,7 @@ impl Rules {
         Self {
             digest: Err("there are no orders".into()),
             routes: None,
+            local,
             main,
             budget,
             member: None,
@@ -126,7 +131,8 @@ impl Rules {
     }
 
     pub fn next(&self, settings: &Settings, files: &Files) -> Self {
-        let mut next = Self::bare(settings, self.main.clone(), self.budget.clone(), self.credentials.clone());
+        let mut next =
+            Self::bare(settings, self.local.clone(), self.main.clone(), self.budget.clone(), self.credentials.clone());
         let member = files.member_door().map_err(|error| format!("the serving certificate is unusable: {error}"));
         next.member = member.clone().ok();
         next.digest =
@@ -134,7 +140,7 @@ impl Rules {
                 let credentials = files.credentials(&orders.client_certificate);
                 self.credentials.send_replace(credentials.clone().ok());
                 next.add_routes(self, &orders);
-                next.add_tenants(self, &orders, settings, files);
+                next.add_tenants(self, &orders, files);
                 if !orders.routes.is_empty() || !orders.tenants.is_empty() {
                     member?;
                     credentials.map_err(|error| format!("the client certificate is unusable: {error}"))?;
@@ -162,7 +168,7 @@ impl Rules {
     }
 
     /// A tenant's CA is the tenant's to get wrong, so a bad one holds up neither others nor the digest.
-    fn add_tenants(&mut self, before: &Self, orders: &Shards, settings: &Settings, files: &Files) {
+    fn add_tenants(&mut self, before: &Self, orders: &Shards, files: &Files) {
         for (name, tenant) in &orders.tenants {
             let served = || {
                 if let Some((other, _)) = orders.tenants.iter().find(|(other, it)| *other != name && clash(tenant, it))
@@ -171,7 +177,7 @@ impl Rules {
                 }
                 let share = match before.shares.get(name) {
                     Some(share) if share.carries_over_to(tenant) => share.clone(),
-                    _ => Arc::new(Share::new(tenant, Store::local(settings.etcd, &self.credentials.subscribe()))?),
+                    _ => Arc::new(Share::new(tenant, self.local.store())?),
                 };
                 share.limits.set_rate(tenant.requests_per_second);
                 Ok((files.door(&tenant.certificate, &tenant.client_cas)?, share))

@@ -6,7 +6,7 @@ use etcd_client::proto::{
     PbCompactionResponse, PbDeleteRequest, PbDeleteResponse, PbKeyValue, PbLeaseGrantRequest, PbLeaseLeasesRequest,
     PbLeaseLeasesResponse, PbLeaseRevokeRequest, PbLeaseTimeToLiveRequest, PbLeaseTimeToLiveResponse, PbPutRequest,
     PbPutResponse, PbRangeRequest, PbRangeResponse, PbResponseHeader, PbResponseOp, PbStatusRequest, PbStatusResponse,
-    PbTxnOpResponse, PbTxnRequest, PbTxnResponse,
+    PbTxnOpRequest, PbTxnOpResponse, PbTxnRequest, PbTxnResponse,
 };
 use hyper::{HeaderMap, body::Bytes};
 use jiff::Timestamp;
@@ -16,12 +16,14 @@ use super::{Share, denied, limits::REQUEST_BYTES};
 use crate::gateway::{
     grpc::{self, Status, code, method},
     messages::{Access, KeyRequest, KeyResponse},
-    reader::Message,
+    reader::{Message, SMALL_BYTES},
 };
 
 /// API servers take turns to compact by writing this key. Each tenant is told that another has
 /// just done so, up to revision 0, which also keeps it from panicking over an emptied store.
 const COMPACT_KEY: &[u8] = b"compact_rev_key";
+/// The most keys that an API server asks for at once.
+const LARGEST_PAGE: i64 = 10_000;
 const GRANT_ATTEMPTS: usize = 8;
 /// Bounds the grants that one request can cause. An API server's has one lease.
 const MAX_REVIVALS: usize = 4;
@@ -43,6 +45,16 @@ pub enum Method {
 impl Method {
     pub fn writes(self) -> bool {
         matches!(self, Self::Put | Self::Delete | Self::Txn | Self::Grant | Self::Revoke)
+    }
+
+    /// Whether this is how an API server asks if its store is well.
+    pub fn is_check(self, message: &Message) -> bool {
+        let of_health = |read: PbRangeRequest| read.range_end.is_empty() && read.key.ends_with(b"/health");
+        message.size() <= SMALL_BYTES
+            && match self {
+                Self::Range => message.decode().is_ok_and(of_health),
+                other => matches!(other, Self::Status),
+            }
     }
 }
 
@@ -121,14 +133,17 @@ impl Call {
     async fn range(&self) -> Result<Bytes, Status> {
         let request: PbRangeRequest = self.message.decode()?;
         let made_up = request.key == COMPACT_KEY && request.range_end.is_empty();
+        let _place = self.share.limits.admit_reading(is_unpaged(&request)).await?;
         let answer = self.send(method::RANGE, self.confine(request)?.frame).await?;
-        answer.edited(|answer: &mut PbRangeResponse| {
-            if made_up {
-                *answer = compact_key(answer.header);
-                return Ok(());
-            }
-            self.share.remove_prefixes(answer)
-        })
+        answer
+            .edited(|answer: &mut PbRangeResponse| {
+                if made_up {
+                    *answer = compact_key(answer.header);
+                    return Ok(());
+                }
+                self.share.remove_prefixes(answer)
+            })
+            .await
     }
 
     async fn txn(&self) -> Result<Bytes, Status> {
@@ -139,15 +154,16 @@ impl Call {
             let read = PbResponseOp { response: Some(PbTxnOpResponse::ResponseRange(compact_key(header))) };
             return Ok(grpc::frame(&PbTxnResponse { header, succeeded: false, responses: vec![read] }));
         }
+        let _place = self.share.limits.admit_reading(reads_unpaged(&request)).await?;
         self.write::<PbTxnResponse>(method::TXN, self.confine(request)?).await
     }
 
-    async fn write<A: KeyResponse>(&self, method: &'static str, request: Confined) -> Result<Bytes, Status> {
+    async fn write<A: KeyResponse + 'static>(&self, method: &'static str, request: Confined) -> Result<Bytes, Status> {
         let mut answer = self.send(method, request.frame.clone()).await;
         if answer.as_ref().is_err_and(|status| status.code == code::NOT_FOUND) && self.revive(&request.leases).await? {
             answer = self.send(method, request.frame).await;
         }
-        answer?.edited(|answer: &mut A| self.share.remove_prefixes(answer))
+        answer?.edited(|answer: &mut A| self.share.remove_prefixes(answer)).await
     }
 
     /// After a rebuild, an API server goes on using its lease. Returns whether any is back.
@@ -193,33 +209,50 @@ impl Call {
     async fn time_to_live(&self) -> Result<Bytes, Status> {
         let PbLeaseTimeToLiveRequest { id, keys } = self.message.decode()?;
         let request = PbLeaseTimeToLiveRequest { id: self.share.leases.confined(id), keys };
-        self.send(method::TIME_TO_LIVE, grpc::frame(&request)).await?.edited(
-            |answer: &mut PbLeaseTimeToLiveResponse| {
+        self.send(method::TIME_TO_LIVE, grpc::frame(&request))
+            .await?
+            .edited(|answer: &mut PbLeaseTimeToLiveResponse| {
                 answer.id = id;
                 answer.keys.retain_mut(|key| self.share.prefix.remove(key));
                 Ok(())
-            },
-        )
+            })
+            .await
     }
 
     async fn leases(&self) -> Result<Bytes, Status> {
         let answer = self.send(method::LEASES, grpc::frame(&PbLeaseLeasesRequest {})).await?;
-        answer.edited(|answer: &mut PbLeaseLeasesResponse| {
-            answer.leases.retain(|lease| self.share.leases.owns(lease.id));
-            Ok(())
-        })
+        answer
+            .edited(|answer: &mut PbLeaseLeasesResponse| {
+                answer.leases.retain(|lease| self.share.leases.owns(lease.id));
+                Ok(())
+            })
+            .await
     }
 
     /// An API server needs the version. Sizes and alarms tell of other tenants.
     async fn status(&self) -> Result<Bytes, Status> {
         let answer = self.send(method::STATUS, grpc::frame(&PbStatusRequest {})).await?;
-        answer.edited(|answer: &mut PbStatusResponse| {
-            let PbStatusResponse { header, version, leader, raft_term, .. } = std::mem::take(answer);
-            // etcdctl divides by the size.
-            *answer = PbStatusResponse { header, version, leader, raft_term, db_size: 1, ..Default::default() };
-            Ok(())
-        })
+        answer
+            .edited(|answer: &mut PbStatusResponse| {
+                let PbStatusResponse { header, version, leader, raft_term, .. } = std::mem::take(answer);
+                // etcdctl divides by the size.
+                *answer = PbStatusResponse { header, version, leader, raft_term, db_size: 1, ..Default::default() };
+                Ok(())
+            })
+            .await
     }
+}
+
+fn is_unpaged(read: &PbRangeRequest) -> bool {
+    !read.range_end.is_empty() && !read.count_only && !(1..=LARGEST_PAGE).contains(&read.limit)
+}
+
+fn reads_unpaged(txn: &PbTxnRequest) -> bool {
+    txn.success.iter().chain(&txn.failure).any(|operation| match &operation.request {
+        Some(PbTxnOpRequest::RequestRange(read)) => is_unpaged(read),
+        Some(PbTxnOpRequest::RequestTxn(txn)) => reads_unpaged(txn),
+        _ => false,
+    })
 }
 
 fn is_taken(grant: &Status) -> bool {

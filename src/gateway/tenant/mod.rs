@@ -98,9 +98,11 @@ async fn call(
     method: Method,
     request: Request<Incoming>,
 ) -> Result<Response<Body>, Status> {
-    let place = share.limits.admit_call().await?;
+    let arrival = share.limits.admit_arrival()?;
     let metadata = grpc::metadata(request.headers(), METADATA);
     let message = reader::request(request.into_body(), &share.limits.requests).await?;
+    drop(arrival);
+    let place = share.limits.admit_call(message.size(), method.is_check(&message)).await?;
     let call = Call { share: share.clone(), metadata, message, _place: place };
     // Reads and streams end with their connection.
     if !method.writes() {

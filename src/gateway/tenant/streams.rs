@@ -60,7 +60,7 @@ pub async fn keep_alive(share: Arc<Share>, request: Request<Incoming>, pipe: Pip
     converse(&share, method::KEEP_ALIVE, request, pipe, confine, restore).await
 }
 
-async fn converse<Q: prost::Message + Default, A: prost::Message + Default>(
+async fn converse<Q: prost::Message + Default + 'static, A: prost::Message + Default + 'static>(
     share: &Share,
     method: &'static str,
     request: Request<Incoming>,
@@ -79,7 +79,7 @@ async fn converse<Q: prost::Message + Default, A: prost::Message + Default>(
             share.limits.pace().await;
             // etcd would queue the requests of a client that reads nothing, without limit.
             drop(delivering.lock().await);
-            grpc::send(&to_store, request.edited(&mut confine)?).await;
+            grpc::send(&to_store, request.edited(&mut confine).await?).await;
         }
         drop(to_store);
         pending().await
@@ -89,7 +89,7 @@ async fn converse<Q: prost::Message + Default, A: prost::Message + Default>(
         let mut answers = Reader::of_response(response, share.limits.answers.clone());
         let unsent = Arc::new(Semaphore::new(UNSENT_BYTES));
         while let Some(answer) = answers.next().await? {
-            let frame = answer.edited(&mut restore)?;
+            let frame = answer.edited(&mut restore).await?;
             let _delivering = delivering.lock().await;
             if let Ok(room) = unsent.clone().acquire_many_owned(frame.len().min(UNSENT_BYTES) as u32).await {
                 grpc::send(&to_client, holding(frame, room)).await;
