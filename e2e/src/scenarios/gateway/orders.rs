@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use capi_etcd::{gateway::ORDERS_PATH, protocol::Route};
 use etcd_client::{Client, Compare, CompareOp, GetOptions, PutOptions, Txn, TxnOp, TxnOpResponse, WatchStream};
-use futures::future::join_all;
+use futures::future::{join_all, try_join_all};
 
 use super::{
     authority::Authority,
@@ -99,10 +99,16 @@ pub async fn a_flood_is_refused_and_others_are_served(
         .into_iter()
         .try_for_each(|answer| answer.map(drop))
         .context("a burst like an API server's start")?;
-    let (flood, served) = tokio::join!(burst(500), other.get("a", None));
+    let check = || async {
+        let (mut keys, mut maintenance) = (tenant.kv_client(), tenant.maintenance_client());
+        tokio::try_join!(keys.get("/registry/health", None), maintenance.status())
+    };
+    let (flood, checked, served) =
+        tokio::join!(burst(500), try_join_all((0..5).map(|_| check())), other.get("a", None));
+    checked.context("the flooding tenant's own health checks")?;
     served?;
     fails(flood.into_iter().try_for_each(|answer| answer.map(drop)), &["ResourceExhausted", "10 requests a second"])?;
-    say("a flood is refused, and others are served");
+    say("a flood is refused, and others and its own health checks are served");
     Ok(())
 }
 
@@ -164,11 +170,36 @@ pub async fn new_orders_end_only_what_they_forbid(
     Ok(())
 }
 
-pub async fn a_lease_outlives_a_rebuild_but_no_revocation(rig: &Rig, store: Etcd, tenant: &mut Client) -> Result<()> {
+async fn clients_are_sent_away_while_etcd_is_down(store: &mut Etcd, tenant: &mut Client) -> Result<()> {
+    let unsent = "there is no connection available";
+    let mut stream = watch(tenant, "a").await?;
+    store.kill().await?;
+    fails(stream.message().await, &["Unavailable"])?;
+    let refusal = tenant.put("a", "", None).await.err().map(failure);
+    ensure!(refusal == Some(format!("Unavailable: {unsent}")), "a write that never left got {refusal:?}");
+    soon("the gateway has closed the connection and takes no new one", async || {
+        for _ in 0..3 {
+            let refusal = tenant.get("a", None).await.err().map(failure);
+            ensure!(refusal.is_some_and(|refusal| !refusal.contains(unsent)), "it still answers");
+        }
+        Ok(())
+    })
+    .await?;
+    say("while etcd is down, clients are sent elsewhere");
+    Ok(())
+}
+
+pub async fn a_lease_outlives_a_rebuild_but_no_revocation(
+    rig: &Rig,
+    mut store: Etcd,
+    tenant: &mut Client,
+) -> Result<()> {
     let leased = |lease| Some(PutOptions::new().with_lease(lease));
     let (lease, revoked) = (tenant.lease_grant(3660, None).await?.id(), tenant.lease_grant(3660, None).await?.id());
     tenant.lease_revoke(revoked).await?;
     fails(tenant.put("a", "", leased(revoked)).await, &["NotFound", "lease not found"])?;
+    clients_are_sent_away_while_etcd_is_down(&mut store, tenant).await?;
+    // Leases keep only the last byte of a cluster ID. With this name, it differs from that of "main".
     let _store = rig.rebuild(store, "rebuilt").await?;
     soon("the tenant reaches the new store", async || Ok(tenant.get("a", None).await?)).await?;
     tenant.txn(Txn::new().and_then([TxnOp::put("a", "", leased(lease))])).await?;

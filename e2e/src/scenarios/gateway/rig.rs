@@ -28,6 +28,9 @@ use super::authority::{Authority, get};
 
 /// The name by which agents reach a member.
 pub const MEMBER_NAME: &str = "member.etcd.invalid";
+/// A cluster ID is a hash of this and the store's name, so it is the same in every run. A lone member
+/// never dials it.
+const PEER_URL: &str = "http://127.0.0.1:0";
 const WAIT_TIMEOUT: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(20);
 const LOG_LINES: usize = 15;
@@ -125,16 +128,15 @@ impl Rig {
         self.etcd_at(name, free_addresses()?).await
     }
 
-    /// An empty store with another cluster ID takes its place, as in a rebuild.
-    pub async fn rebuild(&self, mut etcd: Etcd, name: &str) -> Result<Etcd> {
-        etcd.kill().await?;
+    /// An empty store with another cluster ID takes the place of one that was killed, as in a rebuild.
+    pub async fn rebuild(&self, etcd: Etcd, name: &str) -> Result<Etcd> {
         self.etcd_at(name, [etcd.address, etcd.health, etcd.peer]).await
     }
 
     async fn etcd_at(&self, name: &str, [address, health, peer]: [SocketAddr; 3]) -> Result<Etcd> {
         let arguments = format!(
-            "--name={name} --data-dir={name} --initial-cluster-token={name} --initial-cluster={name}=http://{peer}
-             --listen-peer-urls=http://{peer} --initial-advertise-peer-urls=http://{peer}
+            "--name={name} --data-dir={name} --initial-cluster-token={name} --initial-cluster={name}={PEER_URL}
+             --listen-peer-urls=http://{peer} --initial-advertise-peer-urls={PEER_URL}
              --listen-client-urls=https://{address} --advertise-client-urls=https://{address}
              --listen-metrics-urls=http://{health} --enable-grpc-gateway=false --log-level=error
              --cert-file=server.crt --key-file=server.key --trusted-ca-file=ca.crt --client-cert-auth"
