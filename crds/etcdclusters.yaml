@@ -1000,7 +1000,7 @@ spec:
               sharing:
                 description: >-
                   Lets other Clusters keep shards in a Standalone store, each confined by a
-                  gateway. Adding it restarts the members one at a time, and it cannot be removed.
+                  gateway. It cannot be added or removed.
                 nullable: true
                 properties:
                   allowedNamespaces:
@@ -1071,8 +1071,10 @@ spec:
               rule: "!has(self.kine) || (self.defragmentation.wastePercent == 50 && self.defragmentation.minWaste == '256Mi')"
             - message: sharing needs role Standalone
               rule: self.role == 'Standalone' || !has(self.sharing)
-            - message: sharing cannot be removed; empty its allowedNamespaces instead
-              rule: has(self.sharing) || !has(oldSelf.sharing)
+            - message: >-
+                sharing cannot be added or removed, because it claims more DNS names; change
+                its allowedNamespaces instead
+              rule: has(self.sharing) == has(oldSelf.sharing)
             - message: >-
                 certificates.caSecretName cannot be set for role Shard, which uses its
                 Cluster's etcd CA

@@ -77,7 +77,7 @@ install_capa() {
 remove_capa() {
   if has_capa; then
     [[ -z $(kube get awsclusters --all-namespaces -o name) ]] || die "delete the Clusters on AWS first"
-    kube delete awscluster{role,static,controller}identities --all >/dev/null
+    kube delete awsclusterroleidentities,awsclusterstaticidentities,awsclustercontrolleridentities --all >/dev/null
     clusterctl_quietly delete --infrastructure aws --include-crd
     kube wait --for delete customresourcedefinitions --selector "cluster.x-k8s.io/provider=$CAPA" >/dev/null
     # Cluster API never drops a watch, and would back off from those on the kinds that are gone.

@@ -89,7 +89,7 @@ pub struct Sharing {
     #[schemars(length(max = 256), inner(length(max = 63), pattern(NAMESPACE)))]
     pub allowed_namespaces: Vec<String>,
 
-    /// How many requests a second one tenant may make of each member.
+    /// How many requests a second one tenant may make of each member. Each 4 KiB counts as one more.
     #[serde(default = "default_rate")]
     #[schemars(range(min = 10, max = 100_000))]
     pub requests_per_second: i32,
