@@ -88,6 +88,8 @@ pub async fn members(client: &mut Client) -> Result<Vec<Member>, Error> {
 /// This machine's member, on both its ports.
 pub struct Local {
     pub credentials: Credentials,
+    /// As of the last status. kine has none.
+    pub applied_index: Option<u64>,
     client: Client,
     peer: reqwest::Client,
     peer_url: String,
@@ -111,6 +113,7 @@ impl Local {
             peer: peer().map_err(|error| Error::Etcd(with_causes(&error)))?,
             client: connect_locally(credentials).await?,
             credentials: credentials.clone(),
+            applied_index: None,
             peer_url: peer_url(machine),
         })
     }
@@ -124,6 +127,7 @@ impl Local {
         let quorum = read_compaction_key(&mut self.client).await;
         let status = within(READ_TIMEOUT, self.client.status()).await?;
         let header = status.header().ok_or_else(|| Error::Etcd("its status has no header".into()))?;
+        self.applied_index = Some(status.raft_applied_index());
         let mut view = None;
         if let Ok((read, has_compaction_key)) = quorum {
             let (cluster_version, downgrading) = self.versions().await.unzip();

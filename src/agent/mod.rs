@@ -9,6 +9,7 @@ mod data_dir;
 mod etcd;
 mod failure;
 mod files;
+mod fsync;
 mod gateway;
 mod halt;
 mod hosts;
@@ -134,6 +135,7 @@ pub async fn run() -> Result<(), Error> {
     tasks.spawn(seed::keep_seeding(agent.clone()));
     tasks.spawn(shards::keep_reporting(agent.clone()));
     tasks.spawn(probe::watch_member(agent.clone()));
+    tasks.spawn(fsync::keep_measuring(agent.clone()));
     tasks.spawn(probe::watch_peers(agent.clone()));
     tasks.spawn(probe::verify_endpoints(agent.clone()));
     tasks.spawn(port::serve(agent));

@@ -47,6 +47,7 @@ pub async fn refresh(agent: &Agent) {
     };
     // Open connections outlive the certificates that they were made with.
     local.take_if(|_| status.is_none());
+    let applied_index = local.as_ref().and_then(|local| local.applied_index);
     let free_bytes = data_dir::free_bytes();
     agent.report.send_modify(|report| {
         (report.generation, report.revision) = (host.generation, host.revision);
@@ -54,6 +55,7 @@ pub async fn refresh(agent: &Agent) {
         (report.staged, report.data, report.exits) = (host.staged, host.data, host.exits);
         (report.etcd, report.free_bytes) = (status, free_bytes);
         report.log_end = host.log_end;
+        report.behind_at = applied_index.filter(|_| report.view().is_none());
     });
 }
 

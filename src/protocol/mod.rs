@@ -21,7 +21,7 @@ pub use database::{Database, Databases};
 pub use desired::{Credentials, Defrag, Desired, Leaf, Order, Permit, Process, Release, Setting, Source};
 pub use enrolment::{AgentConfig, prove, verify_proof};
 pub use frame::{Channel, FrameError, MAX_MESSAGE_BYTES};
-pub use report::{Alarm, AlarmKind, Data, EtcdStatus, Member, Report, View};
+pub use report::{Alarm, AlarmKind, Data, EtcdStatus, Fsyncs, Member, Report, View};
 pub use roster::{ProxyConfig, ProxyReport, Roster};
 pub use seed::{LogEnd, Origin, Seed, SeedAccess, SeedReport, Seeded};
 pub use shards::{Route, Shards, ShardsReport, Tenant};

@@ -25,6 +25,12 @@ pub struct Report {
     pub free_bytes: u64,
     /// Absent while etcd does not answer.
     pub etcd: Option<EtcdStatus>,
+    /// The last Raft index applied by a member that answers but has no view, such as a learner.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub behind_at: Option<u64>,
+    /// Up to half a minute old.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fsyncs: Option<Fsyncs>,
     /// Whether each other machine served this one a linearizable read.
     pub peers: BTreeMap<String, bool>,
     /// The store that answered through each endpoint to verify, or the error.
@@ -66,6 +72,16 @@ pub struct EtcdStatus {
     pub db_used_bytes: u64,
     /// Present only if this member has just served a linearizable read, which proves quorum.
     pub view: Option<View>,
+}
+
+/// How long each fsync of the write-ahead log has taken, since etcd started.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Fsyncs {
+    /// Rising bounds in microseconds, each with how many took no longer than that.
+    pub buckets: Vec<(u64, u64)>,
+    pub count: u64,
+    pub total_micros: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -127,13 +143,19 @@ impl Report {
         self.etcd.as_ref()?.view.as_ref()
     }
 
+    /// How many Raft entries the member has yet to apply. Reports are seconds apart, so the index
+    /// of one that has just served a linearizable read says less than the read, which waited for all.
+    pub fn lag(&self, newest: &View) -> Option<u64> {
+        if self.view().is_some() { Some(0) } else { Some(newest.index.saturating_sub(self.behind_at?)) }
+    }
+
     /// Whether more has changed than the counters that move with every write.
     pub fn is_news_after(&self, earlier: &Self) -> bool {
         self.without_counters() != earlier.without_counters()
     }
 
     fn without_counters(&self) -> Self {
-        let mut report = Self { free_bytes: 0, ..self.clone() };
+        let mut report = Self { free_bytes: 0, behind_at: None, fsyncs: None, ..self.clone() };
         if let Some(etcd) = &mut report.etcd {
             (etcd.db_bytes, etcd.db_used_bytes) = (0, 0);
             if let Some(view) = &mut etcd.view {
@@ -141,5 +163,26 @@ impl Report {
             }
         }
         report
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn measurements_are_not_news_and_an_older_agent_sends_none() {
+        let older: Report = serde_json::from_str(r#"{"generation":3}"#).unwrap();
+        let measured = Report { behind_at: Some(9), fsyncs: Some(Fsyncs::default()), ..older.clone() };
+        assert_eq!((older.behind_at, &older.fsyncs), (None, &None));
+        assert!(!measured.is_news_after(&older));
+        assert!(Report { exits: 1, ..measured }.is_news_after(&older));
+    }
+
+    #[test]
+    fn lag_is_unknown_without_an_index_and_never_negative() {
+        let newest = View { index: 100, ..View::of_kine(1) };
+        let lag = |behind_at| Report { behind_at, ..Report::default() }.lag(&newest);
+        assert_eq!([lag(None), lag(Some(40)), lag(Some(120))], [None, Some(60), Some(0)]);
     }
 }
