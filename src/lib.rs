@@ -26,6 +26,8 @@ mod link;
 #[cfg(feature = "manager")]
 pub mod manager;
 #[cfg(feature = "manager")]
+mod metrics;
+#[cfg(feature = "manager")]
 mod pki;
 #[cfg(feature = "manager")]
 mod plan;

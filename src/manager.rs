@@ -1,8 +1,12 @@
-//! The manager process: flags, probes and leader election around the controller.
+//! The manager process: flags, probes, metrics and leader election around the controller.
 
 use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
-use axum::{Router, http::uri::Authority, routing::get};
+use axum::{
+    Router,
+    http::{StatusCode, header::CONTENT_TYPE, uri::Authority},
+    routing::get,
+};
 use clap::Args;
 use kube::Client;
 use kube_lease_manager::LeaseManagerBuilder;
@@ -13,6 +17,7 @@ use crate::{
     controller::{self, Settings},
     domain::listed_checksum,
     link::Switchboard,
+    metrics::{self, Metrics},
 };
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -43,6 +48,10 @@ pub struct Flags {
     /// The address of /healthz and /readyz
     #[arg(long, default_value = ":9440", value_parser = listen_address)]
     health_addr: ListenAddress,
+
+    /// The address of /metrics [default: that of the probes]
+    #[arg(long, value_parser = listen_address)]
+    metrics_addr: Option<ListenAddress>,
 
     /// A server from which machines download etcd, kine and the agent, in place of their releases
     #[arg(long, env = "CAPI_ETCD_MIRROR", hide_env_values = true, value_parser = http_url)]
@@ -112,6 +121,8 @@ pub enum Error {
     Checksums { path: PathBuf, source: std::io::Error },
     #[error("cannot serve --health-addr: {0}")]
     Health(std::io::Error),
+    #[error("cannot serve --metrics-addr: {0}")]
+    Metrics(std::io::Error),
     #[error("cannot serve --listen-addr: {0}")]
     Listen(std::io::Error),
     #[error("cannot listen for signals: {0}")]
@@ -149,6 +160,7 @@ impl Flags {
             instance: self.pod_name.clone(),
             aws_identity_namespace: self.aws_identity_namespace.clone(),
             switchboard: self.manager_address.clone().map(|address| Arc::new(Switchboard::new(address))),
+            metrics: Arc::new(Metrics::new(VERSION)),
         })
     }
 }
@@ -159,7 +171,22 @@ async fn work(client: Client, settings: Settings, address: ListenAddress) -> Res
         let listener = tokio::net::TcpListener::bind(&address.0[..]).await.map_err(Error::Listen)?;
         tokio::spawn(switchboard.serve(listener));
     }
+    settings.metrics.lead();
     controller::run(client, settings).await;
+    Ok(())
+}
+
+fn scrapes(metrics: Arc<Metrics>) -> Router {
+    let scrape = move || {
+        let page = metrics.render().map(|page| ([(CONTENT_TYPE, metrics::CONTENT_TYPE)], page));
+        std::future::ready(page.or(Err(StatusCode::INTERNAL_SERVER_ERROR)))
+    };
+    Router::new().route("/metrics", get(scrape))
+}
+
+async fn serve(address: &ListenAddress, routes: Router) -> std::io::Result<()> {
+    let listener = tokio::net::TcpListener::bind(&address.0[..]).await?;
+    tokio::spawn(axum::serve(listener, routes).into_future());
     Ok(())
 }
 
@@ -167,9 +194,13 @@ async fn work(client: Client, settings: Settings, address: ListenAddress) -> Res
 pub async fn run(flags: Flags) -> Result<(), Error> {
     let settings = flags.settings()?;
     let client = Client::try_default().await?;
-    let listener = tokio::net::TcpListener::bind(&flags.health_addr.0[..]).await.map_err(Error::Health)?;
-    let probes = Router::new().route("/healthz", get("ok")).route("/readyz", get("ok"));
-    tokio::spawn(axum::serve(listener, probes).into_future());
+    let mut probes = Router::new().route("/healthz", get("ok")).route("/readyz", get("ok"));
+    let scrapes = scrapes(settings.metrics.clone());
+    match &flags.metrics_addr {
+        Some(address) => serve(address, scrapes).await.map_err(Error::Metrics)?,
+        None => probes = probes.merge(scrapes),
+    }
+    serve(&flags.health_addr, probes).await.map_err(Error::Health)?;
     let mut terminate = signal(SignalKind::terminate()).map_err(Error::Signals)?;
     tracing::info!(version = VERSION, "started");
 

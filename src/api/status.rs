@@ -64,6 +64,7 @@ pub struct EtcdClusterStatus {
 }
 
 #[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct MemberStatus {
     /// The name of the member's Machine.
     pub machine: String,
@@ -80,4 +81,19 @@ pub struct MemberStatus {
     pub healthy: bool,
     /// The etcd release that it runs.
     pub version: String,
+    /// The size of its database file, which counts against the quota. Updated once it is off by 5%
+    /// and by 1 MiB. Absent while the member does not answer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub db_size_bytes: Option<i64>,
+    /// How much of that file holds data. Updated once it is off by a quarter of the file and by
+    /// 1 MiB, and whenever dbSizeBytes is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub db_used_bytes: Option<i64>,
+    /// How many Raft entries it has yet to apply: 0 while it serves linearizable reads. Otherwise
+    /// updated once it has doubled or halved and is off by 100. Absent if it is not known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lag: Option<i64>,
+    /// When the first of its certificates expires.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub certificate_expiry: Option<Time>,
 }

@@ -66,7 +66,7 @@ pub fn changed(
         let (credentials, shards) = match signed {
             // One machine's bad request must not hold up the others. It never gets in step.
             Err(Error::Pki(error)) => {
-                tracing::warn!(machine = name, %error, "cannot sign a machine's request");
+                tracing::warn!(member = name, %error, "cannot sign a machine's request");
                 continue;
             }
             other => other?,

@@ -23,6 +23,7 @@ use super::{
         holds,
         orders::{self, Orders},
     },
+    spread,
     state::State,
     status::Summary,
     takeover,
@@ -132,6 +133,8 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
 
     // Report and publish.
     summary.describe(scope, &intent, &seen, &plan, failure);
+    summary.measure(scope, &sessions, &plan, &keyring, &state.trust);
+    spread::describe(scope, &state.ledger, &seen, summary);
     backups::describe(scope, &sessions, backup_obstacle, summary);
     let laggard =
         lagging_member.or(handover.publish(secrets, &keyring, &mut state, summary).await?).or(front.laggard(&state));
@@ -168,7 +171,7 @@ async fn perform(
         (Step::Etcd { via, members, operation }, _) => {
             let Some(link) = links.get(via) else { return Ok(None) };
             let failure = link.perform(members.clone(), operation.clone()).await.err();
-            tracing::info!(via, ?operation, failure, "asked etcd");
+            tracing::info!(member = via, ?operation, failure, "asked etcd");
             return Ok(failure);
         }
     };

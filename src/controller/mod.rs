@@ -8,6 +8,7 @@ mod aws_site;
 mod backups;
 mod blueprint;
 mod cluster_ca;
+mod clusters;
 mod consumers;
 mod database;
 mod documents;
@@ -25,6 +26,7 @@ mod rotation;
 mod scope;
 mod secrets;
 mod shards;
+mod spread;
 mod state;
 mod status;
 #[cfg(test)]
@@ -52,7 +54,9 @@ use kube::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{api::EtcdCluster, bootstrap::AgentSource, capi::WATCH_LABEL, link::Switchboard, plan::Note};
+use crate::{
+    api::EtcdCluster, bootstrap::AgentSource, capi::WATCH_LABEL, link::Switchboard, metrics::Metrics, plan::Note,
+};
 
 const MANAGER: &str = "capi-etcd-manager";
 const RETRY_AFTER_ERROR: Duration = Duration::from_secs(3);
@@ -76,6 +80,7 @@ pub struct Settings {
     pub aws_identity_namespace: String,
     /// Takes the calls of machines, if the manager has an address.
     pub switchboard: Option<Arc<Switchboard>>,
+    pub metrics: Arc<Metrics>,
 }
 
 struct Context {
@@ -105,10 +110,10 @@ impl Context {
         let action = format!("{reason}-{}", &crate::domain::sha256_hex(&message)[..8]);
         let type_ = if warning { EventType::Warning } else { EventType::Normal };
         let event = Event { type_, reason: reason.into(), note: Some(message), action, secondary: None };
-        let recorder = self.events.clone();
+        let (recorder, span) = (self.events.clone(), tracing::Span::current());
         tokio::spawn(async move {
             if let Err(error) = recorder.publish(&event, &regarding).await {
-                tracing::warn!(%error, "cannot record an Event");
+                tracing::warn!(parent: &span, %error, "cannot record an Event");
             }
         });
     }
@@ -120,6 +125,7 @@ impl Context {
         self.passes.forget(key);
         self.witnesses.forget(key);
         self.watches.forget(key);
+        self.settings.metrics.forget_store(key.namespace.as_deref().unwrap_or_default(), &key.name);
     }
 }
 
@@ -140,6 +146,7 @@ pub async fn run(client: Client, settings: Settings) {
         settings,
         watches,
     });
+    let _clusters = AbortOnDropHandle::new(tokio::spawn(clusters::run(context.clone(), selection.clone())));
     let _shards = AbortOnDropHandle::new(tokio::spawn(shards::run(context.clone(), selection.clone())));
     let controller = Controller::new(context.watched::<Watched>(), selection).reconcile_on(triggers);
     let retry = |_, error: &error::Error, _| Action::requeue(error.retry_in());

@@ -1,6 +1,9 @@
 //! The frame of a reconcile: pause, deletion, errors and the status write.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use jiff::Timestamp;
 use kube::{Api, ResourceExt, runtime::controller::Action};
@@ -23,7 +26,9 @@ const RECONCILE_TIMEOUT: Duration = Duration::from_secs(90);
 
 pub async fn reconcile(object: Arc<Watched>, context: Arc<Context>) -> Result<Action, Error> {
     let (name, namespace) = (object.name_any(), object.namespace().unwrap_or_default());
-    let span = tracing::info_span!("reconcile", namespace, name);
+    let span = tracing::info_span!("reconcile", namespace, cluster = name);
+    let (metrics, began) = (&context.settings.metrics, Instant::now());
+    metrics.expect_store(&namespace, &name);
     let work = async {
         let key = Key::from_obj(&object);
         let api = Api::<EtcdCluster>::namespaced(context.client.clone(), &namespace);
@@ -42,7 +47,15 @@ pub async fn reconcile(object: Arc<Watched>, context: Arc<Context>) -> Result<Ac
         let wake = summary.write(&scope).await?;
         outcome.map(|()| Action::requeue(wake))
     };
-    bounded(span, work).await
+    let result = bounded(span, work).await;
+    let outcome = match &result {
+        Ok(_) => "success",
+        Err(error) if error.is_race() => "conflict",
+        Err(Error::Halted { .. }) => "halted",
+        Err(_) => "error",
+    };
+    metrics.reconciled(outcome, began.elapsed());
+    result
 }
 
 pub async fn bounded(span: Span, work: impl Future<Output = Result<Action, Error>>) -> Result<Action, Error> {

@@ -9,6 +9,7 @@ use std::{
 
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
 
 use crate::{
     controller::{Key, lock, scope::Scope},
@@ -99,8 +100,9 @@ impl Passes {
         let (resync, trigger) = (scope.context.settings.endpoint_resync, scope.context.watches.trigger(&key));
         let is_service = matches!(&job, Job::Ensure(Site { balancer: Some(BalancerSite::Service(_)), .. }, _));
         let resync = if is_service { resync.min(SERVICE_RESYNC) } else { resync };
+        let span = tracing::Span::current();
         slot.running = Some(AbortOnDropHandle::new(tokio::spawn(async move {
-            let result = perform(&backends, &job).await;
+            let result = perform(&backends, &job).instrument(span).await;
             if let Some(slot) = lock(&slots).get_mut(&key) {
                 let settled = is_settled(&job, &result);
                 slot.repeats = if settled { 0 } else { slot.repeats.saturating_add(1) };

@@ -24,7 +24,7 @@ use kube::{
     core::PartialObjectMeta,
     runtime::{
         Controller,
-        controller::{Action, Config},
+        controller::{self, Action, Config},
         watcher,
     },
 };
@@ -53,8 +53,14 @@ pub async fn run(context: Arc<Context>, selection: watcher::Config) {
     // One at a time, so that two shards never both take a resource or a tenant's number.
     let controller = Controller::new(context.watched::<PartialObjectMeta<EtcdShard>>(), selection);
     let retry = |_, error: &Error, _| Action::requeue(error.retry_in());
-    let results = controller.with_config(Config::default().concurrency(1)).run(reconcile, retry, context);
-    results.for_each(async |_| {}).await;
+    let results = controller.with_config(Config::default().concurrency(1)).run(reconcile, retry, context.clone());
+    results
+        .for_each(async |result| {
+            if let Err(controller::Error::ObjectNotFound(gone)) = result {
+                context.settings.metrics.forget_shard(&gone.namespace.unwrap_or_default(), &gone.name);
+            }
+        })
+        .await;
 }
 
 async fn reconcile(object: Arc<PartialObjectMeta<EtcdShard>>, context: Arc<Context>) -> Result<Action, Error> {
@@ -65,7 +71,11 @@ async fn reconcile(object: Arc<PartialObjectMeta<EtcdShard>>, context: Arc<Conte
 
 async fn visit(context: &Context, id: ShardId) -> Result<Action, Error> {
     let api = Api::<EtcdShard>::namespaced(context.client.clone(), &id.namespace);
-    let Some(mut object) = api.get_opt(&id.name).await? else { return Ok(Action::await_change()) };
+    let forget = || context.settings.metrics.forget_shard(&id.namespace, &id.name);
+    let Some(mut object) = api.get_opt(&id.name).await? else {
+        forget();
+        return Ok(Action::await_change());
+    };
     let others = |resource| capi::api(&context.client, &id.namespace, &resource);
     let cluster = others(core_resource("Cluster")).get_opt(&object.spec.cluster_name).await?.map(Cluster);
     let mut control_plane = None;
@@ -74,7 +84,11 @@ async fn visit(context: &Context, id: ShardId) -> Result<Action, Error> {
         control_plane = others(ControlPlane::resource()).get_opt(&reference.name).await?.map(ControlPlane);
     }
     let is_deleting = object.metadata.deletion_timestamp.is_some();
-    if object.annotations().contains_key(PAUSED) || cluster.as_ref().is_some_and(Cluster::is_paused) {
+    let is_paused = object.annotations().contains_key(PAUSED) || cluster.as_ref().is_some_and(Cluster::is_paused);
+    if is_paused || is_deleting {
+        forget();
+    }
+    if is_paused {
         return Ok(Action::requeue(RESYNC));
     }
     if let Some(cluster) = cluster.as_ref().filter(|_| !is_deleting) {
@@ -107,6 +121,9 @@ async fn visit(context: &Context, id: ShardId) -> Result<Action, Error> {
         }
         Ok(()) => Verdict::new(condition::READY, true, "Ready", ""),
     };
+    if !is_deleting {
+        context.settings.metrics.set_shard(&shard.id.namespace, &shard.id.name, outcome.is_ok());
+    }
     let is_passing = PASSING.contains(&verdict.reason);
     if !is_passing && before.conditions.first().is_none_or(|old| old.reason != verdict.reason) {
         let message = if outcome.is_ok() { "the shard is in place".into() } else { verdict.message.clone() };

@@ -1,5 +1,6 @@
 //! What a reconcile has found, and writing that to status without ever repeating a write.
 
+mod measures;
 mod store;
 
 use std::time::Duration;
@@ -16,7 +17,7 @@ use super::{
     error::{Error, Obstacle},
     scope::{Scope, apply_status},
 };
-use crate::api::{EtcdCluster, EtcdClusterStatus, names::condition};
+use crate::api::{EtcdCluster, EtcdClusterStatus, MemberStatus, names::condition};
 
 /// Catches what no watch or report tells of, such as a database that has slowly filled with waste.
 pub const RESYNC: Duration = Duration::from_secs(30);
@@ -60,6 +61,7 @@ impl Verdict {
 pub struct Summary {
     pub status: EtcdClusterStatus,
     verdicts: Vec<Verdict>,
+    measures: Option<measures::Measures>,
     wake: Duration,
 }
 
@@ -67,7 +69,7 @@ impl Summary {
     /// Whatever a reconcile does not get to keeps its last value.
     pub fn new(etcd: &EtcdCluster) -> Self {
         let status = etcd.status.clone().unwrap_or_default();
-        Self { status, verdicts: Vec::new(), wake: RESYNC }
+        Self { status, verdicts: Vec::new(), measures: None, wake: RESYNC }
     }
 
     pub fn set(
@@ -151,11 +153,25 @@ impl Summary {
         }
         self.status.conditions.sort_by(|a, b| a.type_.cmp(&b.type_));
         (self.status.observed_generation, self.status.selector) = (generation, Some(scope.selector()));
+        self.export(scope);
         if self.status != before {
             let resource = ApiResource::erase::<EtcdCluster>(&());
             apply_status(&scope.etcd_api(), &resource, &scope.name, json!(self.status)).await?;
+            log_members(&before.members, &self.status.members);
         }
         Ok(self.wake)
+    }
+}
+
+fn log_members(before: &[MemberStatus], after: &[MemberStatus]) {
+    for MemberStatus { machine: member, id, healthy, leader, learner, version, .. } in after {
+        let state = (id, healthy, leader, learner, version);
+        if !before.iter().any(|old| (&old.id, &old.healthy, &old.leader, &old.learner, &old.version) == state) {
+            tracing::info!(member, id, healthy, leader, learner, version, "a member has changed");
+        }
+    }
+    for old in before.iter().filter(|old| after.iter().all(|new| new.id != old.id)) {
+        tracing::info!(member = old.machine, id = old.id, "a member has left");
     }
 }
 

@@ -56,6 +56,10 @@ impl Summary {
                 learner: record.role.is_learner(),
                 healthy: plan.healthy.contains(name),
                 version: version.to_string(),
+                db_size_bytes: earlier.and_then(|member| member.db_size_bytes),
+                db_used_bytes: earlier.and_then(|member| member.db_used_bytes),
+                lag: earlier.and_then(|member| member.lag),
+                certificate_expiry: earlier.and_then(|member| member.certificate_expiry.clone()),
             })
         });
         self.status.members = members.collect();

@@ -1,0 +1,170 @@
+//! Figures that move all the time: exact in the metrics, and in status only once they are well off.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+use super::Summary;
+use crate::{
+    api::{MemberStatus, names::condition},
+    controller::{documents::Sessions, keyring::Keyring, scope::Scope},
+    link::Session,
+    metrics::{Member, Progress, Sight},
+    pki,
+    plan::{
+        Plan,
+        rotation::{Ca, Trust},
+    },
+};
+
+/// The margins are in the descriptions of the fields.
+const BYTES_MARGIN: u64 = 1 << 20;
+const LAG_MARGIN: u64 = 100;
+
+const EXPORTED_CONDITIONS: [&str; 5] = [
+    condition::AVAILABLE,
+    condition::ENDPOINT_READY,
+    condition::CERTIFICATES_AVAILABLE,
+    condition::CONTROL_PLANE_WIRED,
+    condition::BACKUP_CURRENT,
+];
+const CAS: [(Ca, &str); 3] = [(Ca::Main, "main-ca"), (Ca::Peer, "peer-ca"), (Ca::Control, "control-ca")];
+
+/// What a reconcile that got as far as a plan adds to the metrics.
+pub struct Measures {
+    sight: Option<Sight>,
+    ca_expiries: Vec<(&'static str, Timestamp)>,
+}
+
+impl Summary {
+    /// Follows [`Self::describe`], which lists the members.
+    pub fn measure(&mut self, scope: &Scope<'_>, sessions: &Sessions, plan: &Plan, keyring: &Keyring, trust: &Trust) {
+        let members = self.status.members.iter_mut().map(|status| {
+            let session = sessions.get(&status.machine).and_then(|session| session.as_ref().ok());
+            let member = measure_member(status, session, plan);
+            follow(status, &member);
+            member
+        });
+        let sight = Sight { time: scope.now, has_quorum: plan.view.is_some(), members: members.collect() };
+        let mut voters = self.status.members.iter().filter(|member| !member.learner);
+        let is_seen = voters.any(|voter| sessions.get(&voter.machine).is_some_and(Result::is_ok));
+        let expiry = |(ca, label)| Some((label, keyring.signer(trust, ca).ok()?.lifetime.until));
+        self.measures = Some(Measures {
+            sight: (plan.ledger.cluster.is_some() && is_seen).then_some(sight),
+            ca_expiries: CAS.into_iter().filter_map(expiry).collect(),
+        });
+    }
+
+    /// Needs the conditions as they will be written.
+    pub(super) fn export(&mut self, scope: &Scope<'_>) {
+        let measures = self.measures.take();
+        let (status, spec) = (&self.status, &scope.etcd.spec);
+        let find = |kind| status.conditions.iter().find(|found| found.type_ == kind && found.status != "Unknown");
+        let holds = |kind| find(kind).map(|found| found.status == "True");
+        let progress = self.verdict(condition::PROGRESSING).map(|verdict| {
+            let work = find(condition::PROGRESSING).filter(|found| found.status == "True");
+            Progress {
+                reason: verdict.reason,
+                working_since: work.map(|work| work.last_transition_time.0),
+                needs_operator: super::is_alarming(verdict),
+            }
+        });
+        scope.context.settings.metrics.update_store(&scope.namespace, &scope.name, |store| {
+            store.is_unborn = status.cluster_id.is_none();
+            store.is_paused = holds(condition::PAUSED) == Some(true);
+            store.is_deleting = holds(condition::DELETING) == Some(true);
+            store.progress = progress;
+            store.conditions = EXPORTED_CONDITIONS.into_iter().filter_map(|kind| Some((kind, holds(kind)?))).collect();
+            store.validity = Some(spec.certificates.validity.0);
+            store.last_backup = spec.backup.as_ref().and(status.last_backup.as_ref()).map(|backup| backup.time.0);
+            if let Some(Measures { sight, ca_expiries }) = measures {
+                let copies = status.client_certificate_expiry.iter().map(|time| ("control-plane-client", time.0));
+                (store.sight, store.expiries) = (sight, ca_expiries.into_iter().chain(copies).collect());
+            } else if store.is_paused || store.is_deleting {
+                store.sight = None;
+            }
+        });
+    }
+}
+
+fn measure_member(status: &MemberStatus, session: Option<&Session>, plan: &Plan) -> Member {
+    let signed = |number: u64| i64::try_from(number).ok();
+    let report = session.map(|session| &session.report);
+    // kine has no Raft, no database file and no quota.
+    let process = plan.ledger.machines.get(&status.machine).map(|record| &record.order.process);
+    let process = process.filter(|process| !process.release.version.is_kine());
+    let etcd = process.and(report).and_then(|report| report.etcd.as_ref());
+    let raft = process.and(plan.view.as_ref());
+    let held = session.and_then(|session| session.desired.as_ref());
+    let lifetimes = held.iter().flat_map(|held| held.credentials.leaves.values()).flat_map(|leaf| pki::lifetime(leaf));
+    Member {
+        machine: status.machine.clone(),
+        is_healthy: status.healthy,
+        is_learner: status.learner,
+        is_leader: raft.map(|_| status.leader),
+        db_bytes: etcd.and_then(|etcd| signed(etcd.db_bytes)),
+        db_used_bytes: etcd.and_then(|etcd| signed(etcd.db_used_bytes)),
+        quota_bytes: process.and_then(|process| signed(process.quota_bytes)),
+        lag: raft.and_then(|newest| if status.healthy { Some(0) } else { signed(report?.lag(newest)?) }),
+        // A machine that is out of reach gets no new certificate, so the last date holds.
+        expiry: lifetimes
+            .map(|lifetime| lifetime.until)
+            .min()
+            .or(status.certificate_expiry.as_ref().map(|time| time.0)),
+        fsyncs: etcd.and(report).and_then(|report| report.fsyncs.clone()),
+    }
+}
+
+fn follow(status: &mut MemberStatus, now: &Member) {
+    let size = now.db_bytes.unwrap_or_default().unsigned_abs();
+    if is_off(status.db_size_bytes, now.db_bytes, BYTES_MARGIN.max(size / 20))
+        || is_off(status.db_used_bytes, now.db_used_bytes, BYTES_MARGIN.max(size / 4))
+    {
+        (status.db_size_bytes, status.db_used_bytes) = (now.db_bytes, now.db_used_bytes);
+    }
+    let smaller = status.lag.min(now.lag).unwrap_or_default().unsigned_abs();
+    if smaller == 0 || is_off(status.lag, now.lag, LAG_MARGIN.max(smaller)) {
+        status.lag = now.lag;
+    }
+    status.certificate_expiry = now.expiry.map(Time);
+}
+
+fn is_off(shown: Option<i64>, real: Option<i64>, margin: u64) -> bool {
+    shown.zip(real).map_or(shown != real, |(shown, real)| shown.abs_diff(real) >= margin)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MIB: i64 = 1 << 20;
+
+    /// The values that status takes, in turn, as a member goes through `states`.
+    fn written<T: PartialEq>(states: impl IntoIterator<Item = Member>, field: fn(&MemberStatus) -> T) -> Vec<T> {
+        let old = r#"{"machine":"m","id":"1","leader":false,"learner":false,"healthy":true,"version":"v3.6.6"}"#;
+        let mut status = serde_json::from_str(old).unwrap();
+        let mut values = Vec::new();
+        for member in states {
+            follow(&mut status, &member);
+            values.push(field(&status));
+        }
+        values.dedup();
+        values
+    }
+
+    fn sized(bytes: Option<i64>) -> Member {
+        Member { db_bytes: bytes, db_used_bytes: bytes, ..Member::default() }
+    }
+
+    #[test]
+    fn a_size_is_kept_until_it_is_well_off_and_dropped_once_it_is_unknown() {
+        let sizes = [Some(MIB), Some(MIB + 4096), Some(100 * MIB), Some(104 * MIB), Some(106 * MIB), None];
+        let shown = written(sizes.map(sized), |status| status.db_size_bytes);
+        assert_eq!(shown, [Some(MIB), Some(100 * MIB), Some(106 * MIB), None]);
+    }
+
+    #[test]
+    fn a_lag_is_kept_until_it_doubles_or_halves_or_ends() {
+        let lags = [0, 3, 90, 150, 290, 300, 160, 40, 0].map(|lag| Member { lag: Some(lag), ..Member::default() });
+        assert_eq!(written(lags, |status| status.lag), [0, 3, 150, 300, 40, 0].map(Some));
+    }
+}
