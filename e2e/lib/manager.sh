@@ -35,15 +35,22 @@ redeploy_product() {
 
 # start_manager [FLAG...]
 # shellcheck disable=SC2120 # e2e/lab passes the flags.
-start_manager() {
-  local health=$MANAGER_IPV4:$MANAGER_HEALTH_PORT arguments
-  stop_manager
+start_manager() { start_replica "$MANAGER" 0 "$@"; }
+
+start_standby() { start_replica standby 1; }
+
+stop_standby() { stop_process standby; }
+
+# start_replica PROCESS NUMBER [FLAG...]
+start_replica() {
+  local health=$MANAGER_IPV4:$((MANAGER_HEALTH_PORT + $2)) arguments
+  stop_process "$1"
   mapfile -t arguments <"$LAB_DIR/run/$MANAGER.args"
-  start_process "$MANAGER" KUBECONFIG="$LAB_DIR/run/$MANAGER.kubeconfig" \
-    POD_NAMESPACE="$MANAGER_NAMESPACE" POD_NAME="$MANAGER-0" \
+  start_process "$1" KUBECONFIG="$LAB_DIR/run/$MANAGER.kubeconfig" \
+    POD_NAMESPACE="$MANAGER_NAMESPACE" POD_NAME="$MANAGER-$2" \
     "$LAB" internal exec_manager "${arguments[@]}" --health-addr="$health" \
-    --mirror="$LAB_MIRROR_URL" --agent-checksums="$LAB_DIR/agent-checksums" "$@"
-  await_process "$MANAGER" answers "http://$health/healthz"
+    --mirror="$LAB_MIRROR_URL" --agent-checksums="$LAB_DIR/agent-checksums" "${@:3}"
+  await_process "$1" answers "http://$health/healthz"
 }
 
 exec_manager() {

@@ -3,8 +3,8 @@
 
 switch_service() {
   case $1:$2 in
-    start:dns | start:mirror | start:postgres) is_running "$2" || "start_$2" ;;
-    stop:dns | stop:mirror | stop:postgres) stop_process "$2" ;;
+    start:dns | start:mirror | start:postgres | start:prometheus) is_running "$2" || "start_$2" ;;
+    stop:dns | stop:mirror | stop:postgres | stop:prometheus) stop_process "$2" ;;
     # moto keeps its state in memory, so it is made unreachable instead.
     stop:aws) firewall "$(process_id network)" aws "tcp dport $AWS_PORT reject with tcp reset" ;;
     start:aws) firewall "$(process_id network)" aws ;;

@@ -13,6 +13,7 @@ mod machines;
 mod manager_crash;
 mod measurements;
 mod never_empty;
+mod observability;
 mod operations;
 mod recovery;
 mod shards;
@@ -38,7 +39,8 @@ const MAIN_JOB: &[Scenario] = &[
 ];
 
 pub fn all() -> Vec<Scenario> {
-    [MAIN_JOB, operations::ALL, recovery::ALL, endpoints::ALL, aws::ALL, gateway::ALL, shards::ALL].concat()
+    [MAIN_JOB, operations::ALL, recovery::ALL, endpoints::ALL, aws::ALL, gateway::ALL, shards::ALL, observability::ALL]
+        .concat()
 }
 
 /// These print figures, and run only when they are named.
