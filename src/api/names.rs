@@ -24,6 +24,22 @@ pub mod annotation {
     pub const OUTCOME: &str = "etcd.cluster.x-k8s.io/outcome";
     /// On a KubeadmControlPlane, which does not watch Secrets and needs a change to wake it.
     pub const PUBLISHED: &str = "etcd.cluster.x-k8s.io/published";
+    /// On a ClusterClass: the EtcdClusterTemplate of its Clusters' main stores.
+    pub const TEMPLATE: &str = "etcd.cluster.x-k8s.io/template";
+    /// On a ClusterClass: the same for their events stores.
+    pub const EVENTS_TEMPLATE: &str = "etcd.cluster.x-k8s.io/events-template";
+    /// On what was made from a class: a digest of what was last applied.
+    pub const STAMP: &str = "etcd.cluster.x-k8s.io/stamp";
+}
+
+/// The variables of a ClusterClass that reach its Clusters' stores.
+pub mod variable {
+    pub const DNS_DOMAIN: &str = "etcdDNSDomain";
+    pub const HOSTED_ZONE_ID: &str = "etcdHostedZoneID";
+    pub const REPLICAS: &str = "etcdReplicas";
+    pub const VERSION: &str = "etcdVersion";
+    pub const RESTORE_FROM: &str = "etcdRestoreFrom";
+    pub const EVENTS: &str = "etcdEvents";
 }
 
 pub mod condition {
@@ -39,6 +55,11 @@ pub mod condition {
     pub const SCALING_DOWN: &str = "ScalingDown";
     pub const REMEDIATING: &str = "Remediating";
     pub const BACKUP_CURRENT: &str = "BackupCurrent";
+    pub const FAILURE_DOMAINS_SPREAD: &str = "FailureDomainsSpread";
+    /// On a Cluster: whether its main store is available.
+    pub const ETCD_AVAILABLE: &str = "EtcdAvailable";
+    /// On a Cluster: whether its stores are as its class says.
+    pub const ETCD_STAMPED: &str = "EtcdStamped";
     /// On an EtcdSnapshot or an EtcdRestore.
     pub const COMPLETED: &str = "Completed";
     /// On an EtcdShard.
@@ -70,6 +91,10 @@ pub mod secret {
 
     pub fn control_plane_ca(cluster: &str) -> String {
         format!("{cluster}-etcd")
+    }
+
+    pub fn rke2_datastore(cluster: &str) -> String {
+        format!("{cluster}-etcd-datastore")
     }
 
     pub fn control_plane_client(cluster: &str) -> String {

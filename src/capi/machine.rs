@@ -29,6 +29,10 @@ impl Machine {
         Reference::read(&self.0.data["spec"]["infrastructureRef"])
     }
 
+    pub fn bootstrap_config(&self) -> Option<Reference> {
+        Reference::read(&self.0.data["spec"]["bootstrap"]["configRef"])
+    }
+
     /// Where the machine is, which the infrastructure provider may have decided otherwise.
     pub fn failure_domain(&self) -> Option<String> {
         text(&self.0.data["status"]["failureDomain"]).or(text(&self.0.data["spec"]["failureDomain"]))

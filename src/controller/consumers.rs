@@ -52,7 +52,7 @@ fn held_by(handouts: &[Handout], created: Timestamp) -> usize {
     handouts.iter().rposition(|handout| handout.since <= created).unwrap_or(0)
 }
 
-async fn machines(scope: &Scope<'_>) -> Result<Vec<Machine>, Error> {
+pub async fn machines(scope: &Scope<'_>) -> Result<Vec<Machine>, Error> {
     let selector = format!("{CLUSTER_LABEL}={},{CONTROL_PLANE_LABEL}", scope.etcd.spec.cluster_name);
     let machines = scope.api(&core_resource("Machine")).list(&ListParams::default().labels(&selector)).await?;
     Ok(machines.into_iter().map(Machine).collect())
@@ -66,11 +66,12 @@ pub async fn unrolled(scope: &Scope<'_>, state: &State) -> Result<Option<String>
     Ok(old.map(|machine| format!("you to replace control-plane machine {}", machine.0.name_any())))
 }
 
-/// Asks for a rollout if a machine's copy is due. Returns a machine whose trust is out of date.
+/// Asks for a rollout if a machine's copy is due: of the KubeadmControlPlane, or else of the user.
+/// Returns a machine whose trust is out of date.
 pub async fn follow(
     scope: &Scope<'_>,
     cluster: &Cluster,
-    control_plane: &ControlPlane,
+    control_plane: Option<&ControlPlane>,
     state: &mut State,
     summary: &mut Summary,
 ) -> Result<Option<String>, Error> {
@@ -90,9 +91,14 @@ pub async fn follow(
         return Ok(None);
     };
     let (name, until) = (newest_due.0.name_any(), copy(newest_due).lifetime.until);
-    let message = format!(
-        "control-plane machine {name} has an old client certificate or CA (valid until {until}), so the control plane is rolled"
-    );
+    let cause = format!("control-plane machine {name} has an old client certificate or CA (valid until {until})");
+    let behind = machines.iter().find(|machine| copy(machine).trust != latest.trust);
+    let behind = behind.map(|machine| format!("control-plane machine {}", machine.0.name_any()));
+    let Some(control_plane) = control_plane else {
+        summary.blocked("ControlPlaneNeedsRollout", format!("{cause}; replace it"));
+        return Ok(behind);
+    };
+    let message = format!("{cause}, so the control plane is rolled");
 
     // KCP replaces machines made before `rollout.after`. Moving it again would restart a rollout.
     let under_way =
@@ -110,6 +116,5 @@ pub async fn follow(
     summary.wake_at(latest.since, scope.now);
     summary.poll();
     summary.working("RollingControlPlane", message);
-    let behind = machines.iter().find(|machine| copy(machine).trust != latest.trust);
-    Ok(behind.map(|machine| format!("control-plane machine {}", machine.0.name_any())))
+    Ok(behind)
 }

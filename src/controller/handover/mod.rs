@@ -1,5 +1,8 @@
 //! Publishing the store: the connection Secret, and the gate that holds the control plane.
 
+mod kubeadm;
+mod rke2;
+
 use kube::ResourceExt;
 use serde_json::json;
 
@@ -13,16 +16,14 @@ use super::{
     state::State,
     status::{self, Summary, Verdict},
     watches::Link,
-    wiring,
 };
 use crate::{
     api::{
         Role,
         names::{annotation, condition, secret},
     },
-    bootstrap::PROXY_INSTALLER_PATH,
-    capi::{Cluster, ControlPlane},
-    domain::{Redacted, sha256_hex},
+    capi::{Cluster, ControlPlane, Reference},
+    domain::Redacted,
     pki::{self, KeyedCertificate, Profile},
     plan::rotation::Ca,
 };
@@ -31,6 +32,7 @@ pub struct Handover<'a> {
     scope: &'a Scope<'a>,
     cluster: &'a Cluster,
     control_plane: Option<ControlPlane>,
+    rke2: Option<Reference>,
     /// Why this Cluster must not be given this store.
     pub refusal: Option<Obstacle>,
 }
@@ -42,7 +44,8 @@ impl<'a> Handover<'a> {
         cluster: &'a Cluster,
         state: &State,
     ) -> Result<Self, Error> {
-        let mut handover = Self { scope, cluster, control_plane: None, refusal: None };
+        let rke2 = cluster.control_plane().filter(|reference| reference.kind == rke2::KIND);
+        let mut handover = Self { scope, cluster, control_plane: None, rke2, refusal: None };
         let mut names = Vec::new();
         if !state.ledger.published {
             names.push(secret::connection(&scope.name));
@@ -55,12 +58,16 @@ impl<'a> Handover<'a> {
                 handover.control_plane = found.map(ControlPlane);
             }
             let name = &scope.etcd.spec.cluster_name;
-            let client = secret::control_plane_client(name);
+            // RKE2 keeps a CA of its own under the name that KCP reads ours from.
+            let (ca, client) = match handover.rke2 {
+                Some(_) => (None, secret::rke2_datastore(name)),
+                None => (Some(secret::control_plane_ca(name)), secret::control_plane_client(name)),
+            };
             let gate_is_open =
                 !state.handouts.is_empty() || secrets.get(&client).await?.is_some_and(|s| scope.is_ours(s));
             if !gate_is_open {
                 handover.refusal = handover.objection(state);
-                names.extend([secret::control_plane_ca(name), client]);
+                names.extend(ca.into_iter().chain([client]));
             }
         }
         for name in names {
@@ -80,8 +87,11 @@ impl<'a> Handover<'a> {
                 ),
             ));
         }
+        if self.rke2.is_some() && self.scope.etcd.spec.endpoint.is_proxied() {
+            return Some(rke2::no_proxy());
+        }
         // Another kind of control plane may be using the connection Secret of this very store.
-        let by_connection = self.control_plane.is_none() && state.ledger.published;
+        let by_connection = self.control_plane.is_none() && self.rke2.is_none() && state.ledger.published;
         let initialized =
             self.cluster.is_initialized() || self.control_plane.as_ref().is_some_and(ControlPlane::is_initialized);
         (initialized && !by_connection && self.scope.etcd.spec.restore_from.is_none()).then(|| {
@@ -122,16 +132,14 @@ impl<'a> Handover<'a> {
         if scope.etcd.spec.role != Role::ControlPlane {
             return Ok(None);
         }
+        if let Some(control_plane) = &self.rke2 {
+            return self.publish_to_rke2(control_plane, secrets, keyring, state, summary).await;
+        }
 
         let obstacle = self.wire(state).await?;
         let gate_opens = obstacle.is_none();
         match obstacle {
-            Some((reason, message)) => {
-                summary.set(condition::CONTROL_PLANE_WIRED, false, reason, message.clone());
-                if state.ledger.published || self.refusal.is_some() {
-                    summary.blocked(reason, message);
-                }
-            }
+            Some(obstacle) => self.report(obstacle, state, summary),
             None => summary.set(condition::CONTROL_PLANE_WIRED, true, "Wired", ""),
         }
         let Some(control_plane) = self.control_plane.as_ref().filter(|_| self.refusal.is_none()) else {
@@ -162,7 +170,7 @@ impl<'a> Handover<'a> {
             .await?;
         self.wake(secrets, control_plane, &names).await?;
         consumers::record(state, &pair.certificate)?;
-        consumers::follow(scope, self.cluster, control_plane, state, summary).await
+        consumers::follow(scope, self.cluster, Some(control_plane), state, summary).await
     }
 
     async fn client(
@@ -175,8 +183,10 @@ impl<'a> Handover<'a> {
         summary: &mut Summary,
     ) -> Result<KeyedCertificate, Error> {
         let held = secrets.get(secret).await?.map(|secret| {
-            let part = |key| secrets::text(secret, key).unwrap_or_default();
-            KeyedCertificate { certificate: part("tls.crt").into(), key: Redacted::new(part("tls.key")) }
+            // The second of each is what RKE2 calls it.
+            let part = |keys: [&str; 2]| keys.iter().find_map(|key| secrets::text(secret, key)).unwrap_or_default();
+            let (certificate, key) = (part(["tls.crt", "cert.pem"]), part(["tls.key", "key.pem"]));
+            KeyedCertificate { certificate: certificate.into(), key: Redacted::new(key) }
         });
         let profile = Profile::client(name, self.scope.etcd.spec.certificates.validity.0);
         let pair = keyring.signer(&state.trust, Ca::Main)?.keep_or_issue(
@@ -188,62 +198,19 @@ impl<'a> Handover<'a> {
         Ok(pair)
     }
 
-    /// Returns why the control plane cannot use the store yet.
-    async fn wire(&self, state: &State) -> Result<Option<Obstacle>, Error> {
-        let scope = self.scope;
-        if self.refusal.is_some() {
-            return Ok(self.refusal.clone());
-        }
-        let Some(control_plane) = &self.control_plane else {
-            let (cluster, connection) = (&scope.etcd.spec.cluster_name, secret::connection(&scope.name));
-            return Ok(Some((
-                "ControlPlaneNotFound",
-                format!(
-                    "Cluster {cluster} has no KubeadmControlPlane; any other control plane can use Secret {connection}"
-                ),
-            )));
-        };
-        let (name, endpoint) = (control_plane.0.name_any(), &scope.etcd.spec.endpoint);
-        let script = control_plane.script_patch(&secret::proxy(&scope.name), secret::PROXY_KEY, PROXY_INSTALLER_PATH);
-        let mut changes = Vec::new();
-        // The proxy comes first: a machine made in between must be able to use the endpoints.
-        if endpoint.is_proxied() && !script.is_empty() {
-            changes.push(("ProxyMissing", "does not install the proxy", "added the proxy to", script.into()));
-        }
-        if control_plane.endpoints() != Some(endpoint.urls()) {
-            let patch = ControlPlane::endpoints_patch(&endpoint.urls());
-            changes.push(("EndpointsDiffer", "lists other etcd endpoints", "set the etcd endpoints of", patch));
-        }
-        for (reason, complaint, done, patch) in changes {
-            let wiring = scope.etcd.spec.control_plane_wiring;
-            if let Some(message) = wiring::wire(&scope.context.client, control_plane, wiring, complaint, patch).await? {
-                return Ok(Some((reason, message)));
-            }
-            scope.note("ControlPlaneWired", format!("{done} KubeadmControlPlane {name}"));
-        }
+    /// What holds the gate for a control plane that is wired.
+    async fn wait_for_store(&self, state: &State) -> Result<Option<Obstacle>, Error> {
         if !state.ledger.published {
             let message = "the control plane is held until a read has gone through the endpoint";
             return Ok(Some(("WaitingForStore", message.into())));
         }
-        if state.handouts.is_empty() { holds::on_gate(scope).await } else { Ok(None) }
+        if state.handouts.is_empty() { holds::on_gate(self.scope).await } else { Ok(None) }
     }
 
-    /// KCP does not watch Secrets, and backs off for up to 1000 s while one is missing.
-    async fn wake(
-        &self,
-        secrets: &mut Secrets<'_>,
-        control_plane: &ControlPlane,
-        names: &[String],
-    ) -> Result<(), Error> {
-        let mut versions = Vec::new();
-        for name in names {
-            versions.push(secrets.get(name).await?.map(|secret| (secret.uid(), secret.data.clone())));
+    fn report(&self, (reason, message): Obstacle, state: &State, summary: &mut Summary) {
+        summary.set(condition::CONTROL_PLANE_WIRED, false, reason, message.clone());
+        if state.ledger.published || self.refusal.is_some() {
+            summary.blocked(reason, message);
         }
-        let mark = sha256_hex(json!(versions).to_string())[..16].to_owned();
-        if control_plane.0.annotations().get(annotation::PUBLISHED) != Some(&mark) {
-            let patch = json!({"metadata": {"annotations": {annotation::PUBLISHED: mark}}});
-            merge(&self.scope.api(&ControlPlane::resource()), &control_plane.0.name_any(), patch).await?;
-        }
-        Ok(())
     }
 }
