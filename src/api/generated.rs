@@ -3,11 +3,11 @@
 use kube::CustomResourceExt;
 use serde_json::Value;
 
-use super::{EtcdCluster, EtcdRestore, EtcdShard, EtcdSnapshot};
+use super::{EtcdCluster, EtcdClusterTemplate, EtcdRestore, EtcdShard, EtcdSnapshot};
 use crate::domain::EtcdVersion;
 
 /// The CRDs, with doc comments' line breaks removed so that `kubectl explain` can wrap them.
-fn crds() -> [Value; 4] {
+fn crds() -> [Value; 5] {
     fn unwrap_lines(value: &mut Value) {
         match value {
             Value::Array(items) => items.iter_mut().for_each(unwrap_lines),
@@ -20,11 +20,13 @@ fn crds() -> [Value; 4] {
             _ => {}
         }
     }
-    [EtcdCluster::crd(), EtcdSnapshot::crd(), EtcdRestore::crd(), EtcdShard::crd()].map(|crd| {
-        let mut crd = serde_json::to_value(crd).unwrap();
-        unwrap_lines(&mut crd);
-        crd
-    })
+    [EtcdCluster::crd(), EtcdSnapshot::crd(), EtcdRestore::crd(), EtcdShard::crd(), EtcdClusterTemplate::crd()].map(
+        |crd| {
+            let mut crd = serde_json::to_value(crd).unwrap();
+            unwrap_lines(&mut crd);
+            crd
+        },
+    )
 }
 
 fn crd_file(crd: Value) -> (String, String) {
@@ -41,7 +43,7 @@ fn reference_markdown() -> String {
         let root = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
         let (kind, purpose) = (crd["spec"]["names"]["kind"].as_str(), root["description"].as_str());
         page += &format!("\n## {}\n\n{}\n", kind.unwrap(), purpose.unwrap());
-        for part in ["spec", "status"] {
+        for part in ["spec", "status"].into_iter().filter(|part| root["properties"][part].is_object()) {
             page += &format!("\n| In `{part}` | Type | Default | Meaning |\n|---|---|---|---|\n");
             add_rows(&mut page, "", &root["properties"][part]);
         }
@@ -71,6 +73,8 @@ fn add_rows(page: &mut String, prefix: &str, object: &Value) {
         match field.get("items") {
             Some(_) if name == "conditions" => {}
             Some(items) => add_rows(page, &format!("{prefix}{name}[]."), items),
+            // A template's fields are in the table of EtcdCluster.
+            None if name == "spec" => {}
             None => add_rows(page, &format!("{prefix}{name}."), field),
         }
     }

@@ -4,6 +4,7 @@ mod backup;
 mod dns;
 mod endpoint;
 mod etcd_cluster;
+mod etcd_cluster_template;
 mod etcd_restore;
 mod etcd_shard;
 mod etcd_snapshot;
@@ -23,6 +24,7 @@ pub use backup::{
 pub use dns::{Dns, ExternalDns, Rfc2136, Route53};
 pub use endpoint::Endpoint;
 pub use etcd_cluster::{Binaries, Checksums, Etcd, EtcdCluster, EtcdClusterSpec, ExtraArg, Role, Wiring};
+pub use etcd_cluster_template::{EtcdClusterTemplate, EtcdClusterTemplateSpec, StoreTemplate};
 pub use etcd_restore::{EtcdRestore, EtcdRestoreSpec, EtcdRestoreStatus};
 pub use etcd_shard::{EtcdShard, EtcdShardSpec, EtcdShardStatus, Sharing, StoreRef};
 pub use etcd_snapshot::{EtcdSnapshot, EtcdSnapshotSpec, EtcdSnapshotStatus};

@@ -27,6 +27,12 @@ impl Cluster {
         self.0.data["spec"]["topology"].is_object()
     }
 
+    /// The namespace and name of its ClusterClass.
+    pub fn class(&self) -> Option<(String, String)> {
+        let reference = &self.0.data["spec"]["topology"]["classRef"];
+        text(&reference["namespace"]).or(self.0.namespace()).zip(text(&reference["name"]))
+    }
+
     pub fn is_provisioned(&self) -> bool {
         self.0.data["status"]["initialization"]["infrastructureProvisioned"] == true
     }

@@ -5,6 +5,7 @@
 
 mod aws_cluster;
 mod aws_identity;
+mod class;
 mod cluster;
 mod contract;
 mod control_plane;
@@ -12,6 +13,7 @@ mod machine;
 
 pub use aws_cluster::AwsCluster;
 pub use aws_identity::{AwsChain, AwsIdentityError, AwsRole, aws_identity_ref};
+pub use class::{ClusterClass, TOPOLOGY_LABEL};
 pub use cluster::Cluster;
 pub use contract::{clone_template, contract_resource};
 pub use control_plane::{ApiServer, ControlPlane};
