@@ -14,7 +14,7 @@ write_repository() {
   folder=$1/addon-etcd/$(provider_version)
   mkdir -p "$folder"
   provider_components >"$folder/addon-components.yaml"
-  cp "$REPO/config/metadata.yaml" "$REPO"/config/templates/cluster-template*.yaml "$folder"
+  cp "$REPO/config/metadata.yaml" "$REPO"/config/templates/cluster{-template,class-}*.yaml "$folder"
 }
 
 # IMAGE, if set, replaces the manager's image.
