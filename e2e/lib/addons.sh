@@ -8,7 +8,7 @@ EXTERNAL_DNS_HEALTH=127.0.0.1:7979
 
 # A scenario runs in the lab's network, where nothing can be downloaded, so these are built before it.
 declare -A ADDON_SCENARIOS=(
-  [capa]="capa aws-identity"
+  [capa]="capa aws-identity templates"
   [external-dns]="endpoint-external-dns endpoint-bad-input"
 )
 

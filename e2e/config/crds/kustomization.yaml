@@ -1,4 +1,4 @@
-resources: [cluster.yaml, machine.yaml, machine-template.yaml, legacy.yaml]
+resources: [cluster.yaml, cluster-template.yaml, machine.yaml, machine-template.yaml, legacy.yaml]
 
 # A machine's schema is written once, in machine.yaml.
 replacements:

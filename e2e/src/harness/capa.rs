@@ -51,7 +51,14 @@ pub struct AwsCluster {
 impl AwsCluster {
     /// As the manual has a user make it.
     pub fn generate(name: &'static str, zone: &Zone) -> Result<Self> {
+        Self::generate_from(name, zone, &["cluster-template"], &[])
+    }
+
+    /// From these files of config/templates, with more variables as `NAME=VALUE`.
+    pub fn generate_from(name: &'static str, zone: &Zone, files: &[&str], more: &[&str]) -> Result<Self> {
         let variables = [
+            format!("ETCD_DNS_DOMAIN={}", zone.name),
+            format!("ETCD_EVENTS_DNS_NAME={name}-events.{}", zone.name),
             format!("ETCD_DNS_NAME={name}.{}", zone.name),
             format!("ETCD_HOSTED_ZONE_ID={}", zone.id),
             format!("MANAGEMENT_CIDR={MANAGEMENT_CIDR}"),
@@ -59,8 +66,13 @@ impl AwsCluster {
         ];
         let mut words = vec!["env", "AWS_CONTROL_PLANE_MACHINE_TYPE=t3.large", "AWS_NODE_MACHINE_TYPE=t3.large"];
         words.extend(variables.iter().map(String::as_str));
-        words.extend(["clusterctl", "generate", "cluster", name, "--from=config/templates/cluster-template.yaml"]);
-        let objects = serde_saphyr::from_multiple(&lab::host(&words)?)?;
+        words.extend(more);
+        let mut objects = Vec::new();
+        for file in files {
+            let source = format!("--from=config/templates/{file}.yaml");
+            let yaml = lab::host(&[words.as_slice(), &["clusterctl", "generate", "cluster", name, &source]].concat())?;
+            objects.extend(serde_saphyr::from_multiple::<Value>(&yaml)?);
+        }
         Ok(Self { store: Store { name }, zone: zone.clone(), objects })
     }
 

@@ -49,6 +49,14 @@ impl Manifest {
         self.merge("EtcdCluster", "", spec)
     }
 
+    /// Sets a variable of the Cluster's topology.
+    pub fn variable(self, name: &str, value: Value) -> Self {
+        let mut variables = self.spec("Cluster")["topology"]["variables"].items().to_vec();
+        variables.retain(|variable| variable["name"] != name);
+        variables.push(json!({"name": name, "value": value}));
+        self.merge("Cluster", "", json!({"topology": {"variables": variables}}))
+    }
+
     /// Sets fields of the etcd machines' LabMachines.
     pub fn machines(self, spec: Value) -> Self {
         self.merge("LabMachineTemplate", "-etcd", json!({"template": {"spec": spec}}))

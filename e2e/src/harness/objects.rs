@@ -53,6 +53,7 @@ pub struct Kind(&'static str, &'static str, &'static str);
 
 impl Kind {
     pub const ETCD_CLUSTER: Self = Self("etcd.cluster.x-k8s.io", "v1alpha1", "EtcdCluster");
+    pub const ETCD_CLUSTER_TEMPLATE: Self = Self("etcd.cluster.x-k8s.io", "v1alpha1", "EtcdClusterTemplate");
     pub const ETCD_SHARD: Self = Self("etcd.cluster.x-k8s.io", "v1alpha1", "EtcdShard");
     pub const ETCD_SNAPSHOT: Self = Self("etcd.cluster.x-k8s.io", "v1alpha1", "EtcdSnapshot");
     pub const ETCD_RESTORE: Self = Self("etcd.cluster.x-k8s.io", "v1alpha1", "EtcdRestore");

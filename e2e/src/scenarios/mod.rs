@@ -2,6 +2,8 @@
 
 mod aws;
 mod bad_input;
+mod cli;
+mod clusterclass;
 mod create;
 mod delete;
 mod endpoints;
@@ -16,6 +18,7 @@ mod never_empty;
 mod observability;
 mod operations;
 mod recovery;
+mod rke2;
 mod shards;
 mod standalone;
 
@@ -36,6 +39,9 @@ const MAIN_JOB: &[Scenario] = &[
     ("delete", delete::run),
     ("bad-input", bad_input::run),
     ("enrolment", enrolment::run),
+    ("clusterclass", clusterclass::run),
+    ("rke2", rke2::run),
+    ("cli", cli::run),
 ];
 
 pub fn all() -> Vec<Scenario> {

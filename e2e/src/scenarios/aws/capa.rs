@@ -111,7 +111,7 @@ fn texts<'a>(objects: impl IntoIterator<Item = &'a Value>, field: &str) -> BTree
     objects.into_iter().map(|object| object[field].text()).collect()
 }
 
-fn instance_of(account: &Account, machine: &Value) -> Result<Value> {
+pub fn instance_of(account: &Account, machine: &Value) -> Result<Value> {
     let id = machine["spec"]["providerID"].text().rsplit('/').next();
     let answer = account.call("ec2", "DescribeInstances", json!({"InstanceIds": [id]}))?;
     Ok(answer["Reservations"][0]["Instances"][0].clone())

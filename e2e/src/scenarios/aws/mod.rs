@@ -3,7 +3,8 @@
 
 mod capa;
 mod identity;
+mod templates;
 
 use super::Scenario;
 
-pub const ALL: &[Scenario] = &[("capa", capa::run), ("aws-identity", identity::run)];
+pub const ALL: &[Scenario] = &[("capa", capa::run), ("aws-identity", identity::run), ("templates", templates::run)];
