@@ -17,6 +17,8 @@ pub mod api;
 mod bootstrap;
 #[cfg(feature = "manager")]
 mod capi;
+#[cfg(all(feature = "manager", feature = "agent"))]
+pub mod cli;
 #[cfg(feature = "manager")]
 mod controller;
 #[cfg(feature = "manager")]

@@ -26,7 +26,7 @@ const ETCD_RELEASES: &str = "https://github.com/etcd-io/etcd/releases/download";
 const KINE_RELEASES: &str = "https://github.com/k3s-io/kine/releases/download";
 const AGENT_FILE: &str = "capi-etcd-agent-linux-";
 
-const LEASE: &str = "capi-etcd-manager";
+pub(crate) const LEASE: &str = "capi-etcd-manager";
 const LEASE_SECONDS: u64 = 15;
 const LEASE_GRACE_SECONDS: u64 = 5;
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(5);

@@ -6,7 +6,7 @@
 mod backup;
 mod converge;
 mod data_dir;
-mod etcd;
+pub(crate) mod etcd;
 mod failure;
 mod files;
 mod fsync;
@@ -28,6 +28,8 @@ mod systemd;
 mod unit;
 mod wal;
 
+#[cfg(feature = "manager")]
+pub(crate) use backup::{Catalog, Folder};
 pub use failure::Failure;
 pub use gateway::run_gateway;
 pub use recover::{Recovery, recover};

@@ -56,13 +56,19 @@ impl ClusterCa {
             return Ok(Self { trusted: vec![signer.clone()], signer });
         };
         let name = secret::authority(&main.name_any(), Ca::Main.name());
-        let lent = State::read(client, namespace, &main.name_any()).await?.map(|state| state.trust.lent());
+        let found = Self::of_store(client, namespace, &main.name_any()).await?;
+        found.ok_or_else(|| waiting(format!("Secret {name} does not hold it")))
+    }
+
+    /// The main CA of an EtcdCluster that has one of its own.
+    pub async fn of_store(client: &Client, namespace: &str, store: &str) -> Result<Option<Self>, Error> {
+        let name = secret::authority(store, Ca::Main.name());
+        let lent = State::read(client, namespace, store).await?.map(|state| state.trust.lent());
         let stored: Vec<_> = get(client, namespace, &name).await?.iter().flat_map(authorities).map(Arc::new).collect();
         let find = |fingerprint: &String| stored.iter().find(|ca| ca.fingerprint == *fingerprint).cloned();
-        let found = lent.and_then(|lent| {
+        Ok(lent.and_then(|lent| {
             Some(Self { signer: find(&lent.signer)?, trusted: lent.trusted.iter().map(find).collect::<Option<_>>()? })
-        });
-        found.ok_or_else(|| waiting(format!("Secret {name} does not hold it")))
+        }))
     }
 
     pub fn fingerprints(&self) -> Borrowed {

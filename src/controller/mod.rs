@@ -37,6 +37,10 @@ mod watches;
 mod wiring;
 mod witnesses;
 
+// For the CLI.
+#[cfg(feature = "agent")]
+pub use self::{cluster_ca::ClusterCa, error::Error as ReconcileError, state::State, wiring::wire};
+
 use std::{sync::Arc, time::Duration};
 
 use futures::StreamExt;

@@ -111,10 +111,14 @@ impl Catalog {
         latest(all().filter(|manifest| manifest.instance == instance))
     }
 
+    /// Every backup, and whether its object is there in full.
+    pub fn backups(&self) -> impl Iterator<Item = (&Manifest, bool)> {
+        self.manifests.values().flatten().map(|m| (m, self.objects.get(&m.file).is_some_and(|o| o.size == m.bytes)))
+    }
+
     /// Only backups whose object is there in full can stand in for others.
     fn whole(&self, instance: &str) -> Vec<&Manifest> {
-        let is_whole = |m: &Manifest| self.objects.get(&m.file).is_some_and(|o| o.size == m.bytes);
-        self.manifests.values().flatten().filter(|m| m.instance == instance && is_whole(m)).collect()
+        self.backups().filter(|(m, is_whole)| m.instance == instance && *is_whole).map(|(m, _)| m).collect()
     }
 
     pub fn holds(&self, manifest: &Manifest) -> bool {

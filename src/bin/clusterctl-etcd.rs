@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    capi_etcd::cli::main()
+}

@@ -1,0 +1,130 @@
+//! What can be checked in the management cluster, even while the manager is down.
+
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::{Api, api::ListParams};
+
+use super::{Finding, bad, untried};
+use crate::{
+    api::{Role, Wiring, names::secret},
+    bootstrap::PROXY_INSTALLER_PATH,
+    capi::{self, Cluster, ControlPlane, core_resource},
+    cli::{Error, access::Access, screen::moment, session::Session, store::Store},
+    controller::wire,
+    manager::LEASE,
+    pki,
+};
+
+/// Several times the Lease's duration, since this computer's clock is not the manager's.
+const LEASE_SILENCE: SignedDuration = SignedDuration::from_secs(60);
+const RENEWAL: &str = "the manager renews it once it runs and the store is not paused";
+
+pub async fn manager(session: &Session) -> Finding {
+    let selection = ListParams::default().fields(&format!("metadata.name={LEASE}"));
+    let leases = match session.call(Api::<Lease>::all(session.client.clone()).list(&selection)).await {
+        Ok(leases) => leases,
+        Err(error) => return untried("the manager's Lease", &error, "try again"),
+    };
+    let now = Timestamp::now();
+    match leases.iter().filter_map(|lease| Some(lease.spec.as_ref()?.renew_time.as_ref()?.0)).max() {
+        Some(renewed) if now.duration_since(renewed) < LEASE_SILENCE => {
+            Finding::Good("a manager holds its Lease".into())
+        }
+        None if leases.items.is_empty() => Finding::Note("there is no Lease to tell whether a manager runs".into()),
+        _ => bad(
+            "no manager holds its Lease, so nothing is repaired and the reports above are old",
+            format!("look at the Pods and logs of Deployment {LEASE}"),
+        ),
+    }
+}
+
+fn expiry(what: &str, until: Timestamp, fix: &str) -> Finding {
+    let now = Timestamp::now();
+    match until > now {
+        true => Finding::Good(format!("{what} is valid until {}", moment(until, now))),
+        false => bad(format!("{what} expired at {}", moment(until, now)), fix),
+    }
+}
+
+pub async fn certificates(session: &Session, store: &Store, access: Result<&Access, &Error>) -> Vec<Finding> {
+    let mut findings = vec![match access {
+        Ok(access) => expiry("the main CA", access.signer.lifetime.until, "see Certificates in docs/operations.md"),
+        Err(error) => untried("the main CA", error, "if the store has existed, restore that Secret from a backup"),
+    }];
+    for member in &store.status.members {
+        let what = format!("the first certificate of {} to expire", member.machine);
+        findings.extend(member.certificate_expiry.as_ref().map(|until| expiry(&what, until.0, RENEWAL)));
+    }
+    if let Some(until) = &store.status.client_certificate_expiry {
+        let fix = "replace the control plane's machines, which keep the copy that they were made with";
+        findings.push(expiry("the API servers' oldest client certificate", until.0, fix));
+    }
+    if !store.status.endpoints.is_empty() {
+        let name = secret::connection(&store.name);
+        findings.push(published(session, &name, (&name, "ca.crt"), access.ok()).await);
+    }
+    findings
+}
+
+/// Checks a client certificate that is published, and the CAs that go with it.
+async fn published(session: &Session, name: &str, (bundle, key): (&str, &str), access: Option<&Access>) -> Finding {
+    let what = format!("the certificate in Secret {name}");
+    let fix = "the manager writes it again once it runs and the store is not paused";
+    match tokio::try_join!(session.secret_text(name, "tls.crt"), session.secret_text(bundle, key)) {
+        Err(error) => untried(&what, &error, fix),
+        Ok((_, cas)) if access.is_some_and(|access| !cas.contains(&access.signer.pair.certificate)) => {
+            bad(format!("Secret {bundle} lacks the CA that is in force"), fix)
+        }
+        Ok((certificate, _)) => match pki::lifetime(&certificate) {
+            Ok(lifetime) => expiry(&what, lifetime.until, RENEWAL),
+            Err(error) => bad(format!("Secret {name}: {error}"), fix),
+        },
+    }
+}
+
+pub async fn wiring(session: &Session, store: &Store, access: Option<&Access>) -> Vec<Finding> {
+    if store.spec.role != Role::ControlPlane {
+        return Vec::new();
+    }
+    let fix = "make the Cluster of spec.clusterName, and the control plane that it refers to";
+    try_wiring(session, store, access).await.unwrap_or_else(|error| vec![untried("the control plane", &error, fix)])
+}
+
+async fn try_wiring(session: &Session, store: &Store, access: Option<&Access>) -> Result<Vec<Finding>, Error> {
+    let (client, cluster, endpoint) = (&session.client, &store.spec.cluster_name, &store.spec.endpoint);
+    let found = session.call(capi::api(client, &store.namespace, &core_resource("Cluster")).get(cluster)).await?;
+    let Some(reference) = Cluster(found).control_plane().filter(|reference| reference.kind == ControlPlane::KIND)
+    else {
+        return Ok(vec![Finding::Note(format!("Cluster {cluster} has no KubeadmControlPlane to check"))]);
+    };
+    let api = capi::api(client, &store.namespace, &ControlPlane::resource());
+    let control_plane = ControlPlane(session.call(api.get(&reference.name)).await?);
+    let name = format!("KubeadmControlPlane {}", reference.name);
+    let Some(listed) = control_plane.endpoints() else {
+        let fix = "Cluster API cannot convert it; create the cluster with etcd.external";
+        return Ok(vec![bad(format!("{name} uses stacked etcd"), fix)]);
+    };
+
+    let mut changes = Vec::new();
+    let script = control_plane.script_patch(&secret::proxy(&store.name), secret::PROXY_KEY, PROXY_INSTALLER_PATH);
+    if endpoint.is_proxied() && !script.is_empty() {
+        changes.push(("does not install the proxy", script.into()));
+    }
+    if listed != endpoint.urls() {
+        changes.push(("lists other etcd endpoints", ControlPlane::endpoints_patch(&endpoint.urls())));
+    }
+    let mut findings = Vec::new();
+    for (complaint, patch) in changes {
+        let advice = wire(client, &control_plane, Wiring::Verify, complaint, patch).await?;
+        findings.extend(advice.map(|advice| bad(format!("{name} is not wired to this store"), advice)));
+    }
+    if findings.is_empty() {
+        findings.push(Finding::Good(format!("{name} lists {}", listed.join(", "))));
+    }
+    // Until then the Secrets are withheld on purpose.
+    if store.status.client_certificate_expiry.is_some() || control_plane.is_initialized() {
+        let (pair, cas) = (secret::control_plane_client(cluster), secret::control_plane_ca(cluster));
+        findings.push(published(session, &pair, (&cas, "tls.crt"), access).await);
+    }
+    Ok(findings)
+}

@@ -1,0 +1,246 @@
+//! Showing what a restore costs, asking, and following it.
+
+use std::{
+    io::{self, IsTerminal},
+    time::Duration,
+};
+
+use futures::future::join_all;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Secret;
+use kube::{ResourceExt, api::PostParams};
+
+use super::{
+    Error,
+    access::Access,
+    bucket,
+    screen::{self, moment},
+    session::{Progress, Session, follow},
+    store::{self, Store, describe, find},
+};
+use crate::api::{
+    BackupAccess, EtcdRestore, EtcdRestoreSpec, EtcdSnapshot, Role,
+    names::condition::{COMPLETED, ENDPOINT_READY},
+};
+
+#[derive(clap::Args)]
+pub struct Flags {
+    /// The EtcdCluster
+    name: String,
+
+    /// `latest`, `snapshot/NAME`, `survivor`, the URL of a backup, or that of a folder with a final slash
+    #[arg(long, value_name = "SOURCE")]
+    from: String,
+
+    /// Do not ask
+    #[arg(short, long)]
+    yes: bool,
+
+    /// Show what would be lost, and stop there
+    #[arg(long)]
+    dry_run: bool,
+
+    /// The Secret with the object store's credentials [default: that of spec.backup]
+    #[arg(long, value_name = "NAME")]
+    credentials_secret: Option<String>,
+
+    /// The Secret with the age identity [default: that of spec.backup.encryption]
+    #[arg(long, value_name = "NAME")]
+    identity_secret: Option<String>,
+
+    /// Take no backup of the data that is replaced
+    #[arg(long)]
+    skip_backup: bool,
+
+    /// Your word that members out of reach are stopped for good. If it is wrong, two stores take writes
+    #[arg(long)]
+    confirm_unreachable_stopped: bool,
+
+    /// How long to wait
+    #[arg(long, default_value = "1h", value_parser = super::duration, value_name = "DURATION")]
+    timeout: Duration,
+}
+
+/// What the source turns out to be.
+struct Source {
+    /// For the EtcdRestore. Where it is a URL, a backup taken after the question cannot take its place.
+    name: String,
+    /// The time and revision, or why they are not known.
+    holds: Result<(Timestamp, i64), String>,
+}
+
+pub async fn run(session: &Session, flags: Flags) -> Result<(), Error> {
+    let store = session.store(&flags.name).await?;
+    store.runs_etcd()?;
+    store.accepts_requests()?;
+    let spec = EtcdRestoreSpec {
+        etcd_cluster_name: flags.name,
+        source: flags.from,
+        access: BackupAccess {
+            credentials_secret_name: flags.credentials_secret,
+            identity_secret_name: flags.identity_secret,
+        },
+        confirm_unreachable_stopped: flags.confirm_unreachable_stopped,
+        skip_backup: flags.skip_backup,
+    };
+    let mut wanted = EtcdRestore::new("", spec);
+    (wanted.metadata.name, wanted.metadata.generate_name) = (None, Some(format!("{}-", store.name)));
+    // Bad input and missing rights show before the question.
+    let api = session.api::<EtcdRestore>();
+    session.call(api.create(&PostParams { dry_run: true, ..PostParams::default() }, &wanted)).await?;
+    has_its_secrets(session, &store, &wanted.spec).await?;
+
+    let source = resolve(session, &store, &wanted.spec).await?;
+    for line in consequences(session, &store, &wanted.spec, &source).await? {
+        screen::print(&screen::one_line(&line))?;
+    }
+    if flags.dry_run {
+        return Ok(());
+    }
+    if !flags.yes {
+        confirm(&store)?;
+    }
+    wanted.spec.source = source.name;
+    let name = session.call(api.create(&PostParams::default(), &wanted)).await?.name_any();
+    let afterwards = format!(
+        "EtcdRestore {name} goes on without this command; until phase Starting, `kubectl delete etcdrestore -n {} {name}` calls it off",
+        store.namespace
+    );
+    screen::tell(&afterwards);
+    let outcome = follow(flags.timeout, &afterwards, async || {
+        let status = session.get::<EtcdRestore>(&name).await?.status.unwrap_or_default();
+        match find(&status.conditions, COMPLETED) {
+            Some(found) if found.status == "True" => Ok(match takes_clients_again(session, &store).await? {
+                true => Progress::Done((status.resolved_source, status.kept_revision)),
+                false => Progress::At("restored; waiting for the endpoint to lead to a member".into()),
+            }),
+            Some(found) if found.reason == "Failed" => {
+                Err(Error::Failed(format!("EtcdRestore {name} has failed: {}", found.message)))
+            }
+            found => Ok(Progress::At(found.map_or("waiting for the manager".into(), describe))),
+        }
+    });
+    let (from, revision) = outcome.await?;
+    let (from, revision) = (from.unwrap_or(wanted.spec.source), revision.unwrap_or_default());
+    screen::print(&screen::one_line(&format!("Restored {} from {from}, up to revision {revision}.", store.name)))
+}
+
+async fn takes_clients_again(session: &Session, before: &Store) -> Result<bool, Error> {
+    let store = session.store(&before.name).await?;
+    let leads_nowhere = store.condition(ENDPOINT_READY).is_some_and(|found| found.reason == "NoHealthyTarget");
+    // The store's status is written after the EtcdRestore's.
+    Ok(store.status.last_recovery != before.status.last_recovery && !leads_nowhere)
+}
+
+fn credentials<'a>(store: &'a Store, spec: &'a EtcdRestoreSpec) -> Option<&'a String> {
+    spec.access
+        .credentials_secret_name
+        .as_ref()
+        .or_else(|| store.spec.backup.as_ref()?.credentials_secret_name.as_ref())
+}
+
+/// Without them the EtcdRestore would wait, and start whenever someone makes them.
+async fn has_its_secrets(session: &Session, store: &Store, spec: &EtcdRestoreSpec) -> Result<(), Error> {
+    let usual = || store.spec.backup.as_ref()?.encryption.as_ref()?.identity_secret_name.as_ref();
+    let identity = spec.access.identity_secret_name.as_ref().or_else(usual);
+    for name in credentials(store, spec).into_iter().chain(identity).filter(|_| spec.source != "survivor") {
+        // The manager reads them, so the user need not be allowed to.
+        if let Err(Error::NotFound(cause)) = session.get::<Secret>(name).await {
+            return Err(Error::NotFound(format!("{cause}, and the restore needs it to read the backup")));
+        }
+    }
+    Ok(())
+}
+
+async fn resolve(session: &Session, store: &Store, spec: &EtcdRestoreSpec) -> Result<Source, Error> {
+    let unresolved = |why: String| Ok(Source { name: spec.source.clone(), holds: Err(why) });
+    let (folder, file) = match (spec.source.as_str(), spec.source.strip_prefix("snapshot/")) {
+        ("survivor", _) => return unresolved("the writes that the most advanced member never got are lost".into()),
+        (_, Some(name)) => {
+            let backup = session.get::<EtcdSnapshot>(name).await?.status.and_then(|status| status.backup);
+            let backup = backup.ok_or_else(|| Error::Refused(format!("EtcdSnapshot {name} has not completed")))?;
+            return Ok(Source { name: backup.url, holds: Ok((backup.time.0, backup.revision)) });
+        }
+        ("latest", _) => (store.backup()?.url.trim_end_matches('/'), ""),
+        (url, _) => url.rsplit_once('/').filter(|(folder, _)| folder.contains("://")).unwrap_or((url, "")),
+    };
+    let listing = async {
+        let catalog = bucket::list(session, folder, credentials(store, spec)).await?;
+        let own = if spec.source == "latest" { Some(store.state(session).await?.ledger.instance) } else { None };
+        Ok::<_, Error>((catalog, own))
+    };
+    let (catalog, own) = match listing.await {
+        Ok(listed) => listed,
+        // The machines may well be able to.
+        Err(error) => {
+            let last = store.status.last_backup.as_ref().filter(|_| spec.source == "latest");
+            let last = last.map(|last| format!(", last reported as {}", moment(last.time.0, Timestamp::now())));
+            return unresolved(format!("every write since that backup{} is lost ({error})", last.unwrap_or_default()));
+        }
+    };
+    let found = match file {
+        "" => catalog.latest_to_restore(own.as_deref()),
+        _ => catalog.backups().map(|(manifest, _)| manifest).find(|manifest| manifest.file == file),
+    };
+    match found {
+        Some(found) => Ok(Source { name: format!("{folder}/{}", found.file), holds: Ok((found.time, found.revision)) }),
+        None if file.is_empty() => Err(Error::NotFound(format!("{folder} holds no backup to restore"))),
+        None => unresolved("every write since that file was made is lost; it has no manifest to say when".into()),
+    }
+}
+
+async fn consequences(
+    session: &Session,
+    store: &Store,
+    spec: &EtcdRestoreSpec,
+    source: &Source,
+) -> Result<Vec<String>, Error> {
+    let mut lines = vec![
+        format!("This replaces all data of EtcdCluster {}/{}.", store.namespace, store.name),
+        format!("  From:  {}", source.name),
+    ];
+    lines.push(match &source.holds {
+        Ok((time, revision)) => {
+            let now = current_revision(session, store).await.map(|now| format!("; the store is at revision {now}"));
+            let since = moment(*time, Timestamp::now());
+            format!("  Lost:  every write since {since}, after revision {revision}{}", now.unwrap_or_default())
+        }
+        Err(what) => format!("  Lost:  {what}"),
+    });
+    if store.spec.role == Role::ControlPlane {
+        lines.push(format!("  Back:  the Kubernetes objects of Cluster {}", store.spec.cluster_name));
+    }
+    match store::shards(session, std::slice::from_ref(store)).await? {
+        Some(shards) => lines.extend(shards.iter().filter(|shard| store.holds(shard)).map(|shard| {
+            let (resources, namespace) = (shard.spec.resources.join(", "), shard.namespace().unwrap_or_default());
+            format!("  Back:  {resources} of Cluster {namespace}/{}", shard.spec.cluster_name)
+        })),
+        None => lines.push("  Back:  any shards in it, which you may not list".into()),
+    }
+    for member in store.status.members.iter().filter(|member| !member.healthy) {
+        lines.push(format!("  Risk:  machine {} is deleted with its data if it is out of reach", member.machine));
+    }
+    if spec.confirm_unreachable_stopped {
+        lines.push("  Risk:  if a member out of reach still runs, two stores take writes".into());
+    }
+    let is_backed_up = store.spec.backup.is_some() && !spec.skip_backup;
+    let backup = if is_backed_up { "backed up first if a member can serve it" } else { "not backed up" };
+    lines.push(format!("The old data is set aside on the machines, and {backup}. Clients see a short outage."));
+    Ok(lines)
+}
+
+/// A restore is often for a store that does not answer, so this is only shown if it is to be had.
+async fn current_revision(session: &Session, store: &Store) -> Option<i64> {
+    let (access, urls) = (Access::sign(session, store).await.ok()?, store.urls());
+    join_all(urls.iter().map(|url| access.read(url))).await.into_iter().flatten().map(|header| header.revision()).max()
+}
+
+fn confirm(store: &Store) -> Result<(), Error> {
+    if !io::stdin().is_terminal() {
+        return Err(Error::Refused("there is no terminal to ask on, so nothing was changed; pass --yes".into()));
+    }
+    eprint!("Restore {}? [y/N] ", store.name);
+    let mut answer = String::new();
+    let agreed = io::stdin().read_line(&mut answer).is_ok() && ["y", "yes"].contains(&&*answer.trim().to_lowercase());
+    if agreed { Ok(()) } else { Err(Error::Refused("not confirmed, so nothing was changed".into())) }
+}
