@@ -18,9 +18,10 @@ deploy_product() {
   local agents agent=capi-etcd-agent-linux-$ARCH program
   agents=$LAB_DIR/mirror/agent/$(provider_version)
   stop_manager
-  for program in "$1"/{capi-etcd-*,scenarios}; do
+  for program in "$1"/{capi-etcd-*,clusterctl-etcd,scenarios}; do
     [[ ! -x $program ]] || install "$program" "$LAB_DIR/bin"
   done
+  ln -sf clusterctl-etcd "$LAB_DIR/bin/kubectl-etcd"
   install -D "$1/capi-etcd-agent" "$agents/$agent"
   env --chdir="$agents" sha256sum "$agent" >"$LAB_DIR/agent-checksums"
   adopt_deployment "$MANAGER" "$MANAGER" --namespace "$MANAGER_NAMESPACE"
