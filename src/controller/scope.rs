@@ -21,7 +21,7 @@ use crate::{
 };
 
 pub struct Scope<'a> {
-    pub context: &'a Context,
+    pub(super) context: &'a Context,
     pub key: Key,
     pub etcd: EtcdCluster,
     pub name: String,
