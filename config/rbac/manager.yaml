@@ -78,6 +78,10 @@ rules:
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get]
+  # Tells whether the management cluster runs on a store that is to be restored.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get]
   - apiGroups: [""]
     resources: [services]
     verbs: [get, create, patch, delete]

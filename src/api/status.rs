@@ -81,12 +81,12 @@ pub struct MemberStatus {
     pub healthy: bool,
     /// The etcd release that it runs.
     pub version: String,
-    /// The size of its database file, which counts against the quota. Updated once it is off by 5%
-    /// and by 1 MiB. Absent while the member does not answer.
+    /// The size of its database file, which counts against the quota. Updated once it is off by 5%,
+    /// by 1% of the quota and by 1 MiB. Absent while the member does not answer.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub db_size_bytes: Option<i64>,
-    /// How much of that file holds data. Updated once it is off by a quarter of the file and by
-    /// 1 MiB, and whenever dbSizeBytes is.
+    /// How much of that file holds data. Updated once it is off by a quarter of the file, by 1% of
+    /// the quota and by 1 MiB, and whenever dbSizeBytes is.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub db_used_bytes: Option<i64>,
     /// How many Raft entries it has yet to apply: 0 while it serves linearizable reads. Otherwise

@@ -173,9 +173,10 @@ async fn resolve(session: &Session, store: &Store, spec: &EtcdRestoreSpec) -> Re
         Ok(listed) => listed,
         // The machines may well be able to.
         Err(error) => {
-            let last = store.status.last_backup.as_ref().filter(|_| spec.source == "latest");
-            let last = last.map(|last| format!(", last reported as {}", moment(last.time.0, Timestamp::now())));
-            return unresolved(format!("every write since that backup{} is lost ({error})", last.unwrap_or_default()));
+            return match store.status.last_backup.as_ref().filter(|_| spec.source == "latest") {
+                Some(last) => Ok(Source { name: last.url.clone(), holds: Ok((last.time.0, last.revision)) }),
+                None => unresolved(format!("every write since that backup is lost ({error})")),
+            };
         }
     };
     let found = match file {
@@ -207,6 +208,10 @@ async fn consequences(
         }
         Err(what) => format!("  Lost:  {what}"),
     });
+    let own_folder = store.spec.backup.as_ref().map(|backup| format!("{}/", backup.url.trim_end_matches('/')));
+    if source.name.contains("://") && own_folder.is_none_or(|folder| !source.name.starts_with(&folder)) {
+        lines.push("  Lost:  everything, if this backup from outside the store's folder is another store's".into());
+    }
     if store.spec.role == Role::ControlPlane {
         lines.push(format!("  Back:  the Kubernetes objects of Cluster {}", store.spec.cluster_name));
     }
@@ -217,7 +222,8 @@ async fn consequences(
         })),
         None => lines.push("  Back:  any shards in it, which you may not list".into()),
     }
-    for member in store.status.members.iter().filter(|member| !member.healthy) {
+    // A member whose agent is out of reach can be healthy, but has no size.
+    for member in store.status.members.iter().filter(|member| !member.healthy || member.db_size_bytes.is_none()) {
         lines.push(format!("  Risk:  machine {} is deleted with its data if it is out of reach", member.machine));
     }
     if spec.confirm_unreachable_stopped {

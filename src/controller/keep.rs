@@ -75,6 +75,7 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
             "the store did not exist yet; spec.restoreFrom starts one from a backup",
         );
     }
+    requests.refuse_if_self_hosted(scope, &mut state).await?;
     let database = database::Wanted::read(scope, secrets, &state).await?;
     let intent = intent::intent(scope, cluster, &state, &database, requests.wishes(scope, secrets, &state).await?)?;
     let unwanted = handover.refusal.clone().filter(|_| is_new);

@@ -30,10 +30,22 @@ pub fn run() -> Result<()> {
     main.comes_to_say(condition::ENDPOINT_READY, &["=True"])?;
     has(&etcd("doctor cli")?, &["KubeadmControlPlane cli-control-plane lists", "cli-apiserver-etcd-client is valid"])?;
     prepares_a_move(main, second, &machine)?;
+    does_not_stop_the_management_cluster(main)?;
 
     EVENTS.apply()?;
     EVENTS.comes_to_say("OverridesDiffer", &[])?;
     has(&etcd("status cli")?, &["default/cli-events", "OverridesDiffer"])
+}
+
+/// After a pivot, the Cluster's Nodes are the management cluster's own.
+fn does_not_stop_the_management_cluster(main: Store) -> Result<()> {
+    let machine = Kind::MACHINE.get(&main.control_plane_machines()?.pop().context("there is no Machine")?)?;
+    let name = machine["status"]["nodeRef"]["name"].text().to_owned();
+    let spec = json!({"providerID": machine["spec"]["providerID"]});
+    let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}, "spec": spec});
+    at_exit(move || lab::host(&["kubectl", "delete", "node", "--ignore-not-found", &name]).map(drop));
+    lab::host(&["sh", "-c", r#"printf %s "$1" | kubectl create -f -"#, "sh", &node.to_string()])?;
+    fails("restore cli --from survivor --yes", 1, &["the management cluster runs on this store"]).map(drop)
 }
 
 fn etcd(line: &str) -> Result<String> {

@@ -10,7 +10,7 @@ pub fn run() -> Result<()> {
     objects::write_secret(&secret::control_plane_ca(store.name), json!({"tls.crt": "theirs"}))?;
 
     proxied.comes_to_say(condition::CONTROL_PLANE_WIRED, &["=False ProxyUnsupported"])?;
-    until("the Secret is published", || Kind::SECRET.get(&name))?;
+    within(300, "the Secret is published", || Kind::SECRET.get(&name))?;
     // One try, at once.
     let first = read_with(&name).context("the gate opened early")?;
     store.converges()?;

@@ -91,6 +91,8 @@ async fn visit(context: &Context, namespace: &str, name: &str) -> Result<Action,
     let outcome = stamping::stamp(context, &cluster, main.as_ref()).await;
     let stamped = match &outcome {
         Err(error) if error.is_race() => return outcome.map(|_| Action::await_change()),
+        // For all we know, this Cluster has nothing to do with us.
+        Err(Error::Kube(_)) if main.is_none() => return outcome.map(|_| Action::await_change()),
         Err(error) => {
             let (reason, message) = error.obstacle();
             Some(Verdict::new(ETCD_STAMPED, false, reason, message))

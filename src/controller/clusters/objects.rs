@@ -93,6 +93,12 @@ impl Objects<'_> {
         let mut params = PatchParams::apply(FIELD_MANAGER);
         // Only what was seen to be ours is forced, and only that very object.
         if let Some(found) = &slot.found {
+            if found.metadata.deletion_timestamp.is_some() {
+                let message = format!(
+                    "{kind} {name} is being deleted, and is made again once it is gone; if etcdEvents was turned off, leave it off until then"
+                );
+                return Err(halted("StillDeleting", message));
+            }
             let parts = |object: &DynamicObject| json!([object.labels(), object.annotations(), object.data["spec"]]);
             if contains(&parts(found), &parts(&object)) {
                 return Ok(());

@@ -87,14 +87,22 @@ impl<'a> Handover<'a> {
                 ),
             ));
         }
+        let is_restored = self.scope.etcd.spec.restore_from.is_some();
+        if self.rke2.is_some() && state.ledger.published && self.cluster.is_initialized() && !is_restored {
+            let connection = secret::connection(&self.scope.name);
+            let message = format!(
+                "Cluster {cluster} was initialized without our datastore Secret, so it gets none; if it uses this store, keep it wired from Secret {connection}"
+            );
+            return Some(("ControlPlaneNotFound", message));
+        }
         if self.rke2.is_some() && self.scope.etcd.spec.endpoint.is_proxied() {
             return Some(rke2::no_proxy());
         }
         // Another kind of control plane may be using the connection Secret of this very store.
-        let by_connection = self.control_plane.is_none() && self.rke2.is_none() && state.ledger.published;
+        let by_connection = self.control_plane.is_none() && state.ledger.published;
         let initialized =
             self.cluster.is_initialized() || self.control_plane.as_ref().is_some_and(ControlPlane::is_initialized);
-        (initialized && !by_connection && self.scope.etcd.spec.restore_from.is_none()).then(|| {
+        (initialized && !by_connection && !is_restored).then(|| {
             ("ControlPlaneInitialized", format!("Cluster {cluster} is already initialized, and an empty store would erase it, so none is made for it"))
         })
     }

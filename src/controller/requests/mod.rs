@@ -2,6 +2,7 @@
 //! planner decides everything about a store.
 
 mod report;
+mod self_hosted;
 
 pub use report::report_missing;
 

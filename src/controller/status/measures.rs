@@ -116,8 +116,9 @@ fn measure_member(status: &MemberStatus, session: Option<&Session>, plan: &Plan)
 
 fn follow(status: &mut MemberStatus, now: &Member) {
     let size = now.db_bytes.unwrap_or_default().unsigned_abs();
-    if is_off(status.db_size_bytes, now.db_bytes, BYTES_MARGIN.max(size / 20))
-        || is_off(status.db_used_bytes, now.db_used_bytes, BYTES_MARGIN.max(size / 4))
+    let least = BYTES_MARGIN.max(now.quota_bytes.unwrap_or_default().unsigned_abs() / 100);
+    if is_off(status.db_size_bytes, now.db_bytes, least.max(size / 20))
+        || is_off(status.db_used_bytes, now.db_used_bytes, least.max(size / 4))
     {
         (status.db_size_bytes, status.db_used_bytes) = (now.db_bytes, now.db_used_bytes);
     }
