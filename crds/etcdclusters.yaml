@@ -1015,7 +1015,9 @@ spec:
                     type: array
                   requestsPerSecond:
                     default: 500
-                    description: How many requests a second one tenant may make of each member.
+                    description: >-
+                      How many requests a second one tenant may make of each member. Each 4 KiB
+                      counts as one more.
                     format: int32
                     maximum: 100000.0
                     minimum: 10.0
@@ -1209,12 +1211,37 @@ spec:
                       description: The address by which its peers reach it.
                       nullable: true
                       type: string
+                    certificateExpiry:
+                      description: When the first of its certificates expires.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    dbSizeBytes:
+                      description: >-
+                        The size of its database file, which counts against the quota. Updated once it
+                        is off by 5%, by 1% of the quota and by 1 MiB. Absent while the member does not
+                        answer.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    dbUsedBytes:
+                      description: >-
+                        How much of that file holds data. Updated once it is off by a quarter of the
+                        file, by 1% of the quota and by 1 MiB, and whenever dbSizeBytes is.
+                      format: int64
+                      nullable: true
+                      type: integer
                     healthy:
                       description: Whether it serves linearizable reads, to its own agent or to another member's.
                       type: boolean
                     id:
                       description: etcd's member ID, in hex.
                       type: string
+                    lag:
+                      description: "How many Raft entries it has yet to apply: 0 while it serves linearizable reads. Otherwise updated once it has doubled or halved and is off by 100. Absent if it is not known."
+                      format: int64
+                      nullable: true
+                      type: integer
                     leader:
                       description: Whether it is the leader.
                       type: boolean

@@ -1,0 +1,815 @@
+# Generated from src/api by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    cluster.x-k8s.io/v1beta2: v1alpha1
+  name: etcdclustertemplates.etcd.cluster.x-k8s.io
+spec:
+  group: etcd.cluster.x-k8s.io
+  names:
+    categories:
+    - cluster-api
+    kind: EtcdClusterTemplate
+    plural: etcdclustertemplates
+    singular: etcdclustertemplate
+  scope: Namespaced
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: What the Clusters of a ClusterClass get their EtcdClusters from.
+        properties:
+          spec:
+            description: The template that is wanted.
+            properties:
+              template:
+                description: The EtcdCluster that each Cluster gets. A change reaches all of them.
+                properties:
+                  spec:
+                    description: >-
+                      An EtcdCluster's spec, without clusterName, role, sharing, restoreFrom and
+                      endpoint.dns.name. Its infrastructure machine template is copied for each store, and
+                      backup.url gets the store's namespace and name at its end.
+                    properties:
+                      backup:
+                        description: Backups, which the machines take and write straight to an object store.
+                        nullable: true
+                        properties:
+                          credentialsSecretName:
+                            description: >-
+                              A Secret in this namespace whose keys are the object store's usual variables,
+                              such as AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_REGION and AWS_ENDPOINT_URL.
+                              Without keys in it, each machine uses its own role.
+                            maxLength: 253
+                            nullable: true
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                          encryption:
+                            description: Encrypts backups with age.
+                            nullable: true
+                            properties:
+                              identitySecretName:
+                                description: >-
+                                  A Secret in this namespace with an age identity file under the key identity. It
+                                  is read only for a restore, and need not exist until then.
+                                maxLength: 253
+                                nullable: true
+                                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                type: string
+                              recipients:
+                                description: The public keys, each of which can open a backup.
+                                items:
+                                  pattern: ^age1[02-9ac-hj-np-z]{58}$
+                                  type: string
+                                maxItems: 16
+                                minItems: 1
+                                type: array
+                            required:
+                            - recipients
+                            type: object
+                          retention:
+                            description: Which backups are deleted. The latest never is.
+                            properties:
+                              count:
+                                description: >-
+                                  How many scheduled backups are kept. As many again of all other kinds are kept
+                                  beside them.
+                                format: int32
+                                maximum: 10000.0
+                                minimum: 1.0
+                                type: integer
+                              maxAge:
+                                description: Backups older than this are deleted, such as 720h.
+                                maxLength: 21
+                                minLength: 2
+                                nullable: true
+                                pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$
+                                type: string
+                            type: object
+                          schedule:
+                            description: "When to take a backup: a cron expression in UTC, such as \"0 * * * *\" or \"@daily\". With six fields, the first is seconds."
+                            maxLength: 128
+                            pattern: ^\s*(@[a-z]+|\S+(\s+\S+){4,5})\s*$
+                            type: string
+                          url:
+                            description: "The folder: `s3://bucket/path`, `gs://bucket/path` or `az://container/path`."
+                            maxLength: 512
+                            pattern: ^(s3|gs|az)://[-._a-zA-Z0-9]+(/[-._a-zA-Z0-9:=+@]+)*/?$
+                            type: string
+                        required:
+                        - url
+                        type: object
+                      certificates:
+                        description: The CAs and the lifetime of certificates.
+                        properties:
+                          caSecretName:
+                            description: >-
+                              A Secret in this namespace with your own main CA in tls.crt and tls.key (RSA,
+                              ECDSA or Ed25519). It is copied, and new content starts a rotation. By default a
+                              CA is generated.
+                            maxLength: 253
+                            nullable: true
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                          caValidity:
+                            description: The lifetime of a generated CA. It is rotated after two thirds of that.
+                            maxLength: 21
+                            minLength: 2
+                            pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$
+                            type: string
+                          rotationPause:
+                            description: >-
+                              The least time before each step of a rotation of the main CA, so that users of
+                              the connection Secret can reload it. The default is 1h for role Standalone and
+                              otherwise 0s.
+                            maxLength: 21
+                            minLength: 2
+                            nullable: true
+                            pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$
+                            type: string
+                          validity:
+                            description: The lifetime of a certificate. It is renewed after two thirds of that.
+                            maxLength: 21
+                            minLength: 2
+                            pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$
+                            type: string
+                        type: object
+                      controlPlaneWiring:
+                        description: >-
+                          What to do when the KubeadmControlPlane lists other endpoints than ours. Verify
+                          waits and prints the patch. Apply writes it.
+                        enum:
+                        - Verify
+                        - Apply
+                        type: string
+                      defragmentation:
+                        description: When members are defragmented.
+                        properties:
+                          minWaste:
+                            description: The least unused space that is worth it.
+                            maxLength: 16
+                            pattern: ^([0-9]{1,13}|[0-9]{1,6}(\.[0-9]{1,3})?[MG]i?)$
+                            type: string
+                          wastePercent:
+                            description: >-
+                              The share of a member's database that must be unused. 100 turns defragmentation
+                              off, except for a store at its quota. A store of one member pauses while it is
+                              defragmented.
+                            format: int32
+                            maximum: 100.0
+                            minimum: 10.0
+                            type: integer
+                        type: object
+                      endpoint:
+                        description: >-
+                          How clients reach the store. By default, through a proxy on each control-plane
+                          machine, at `https://127.0.0.1:2379`.
+                        properties:
+                          dns:
+                            description: "The name that is published. Without loadBalancer, three names are: a., b. and c. in front of it, each on a healthy voter."
+                            nullable: true
+                            properties:
+                              externalDNS:
+                                description: Writes a DNSEndpoint, for an external-dns that runs with --source=crd.
+                                nullable: true
+                                properties:
+                                  annotations:
+                                    additionalProperties:
+                                      type: string
+                                    description: Annotations for the DNSEndpoint.
+                                    type: object
+                                  labels:
+                                    additionalProperties:
+                                      type: string
+                                    description: Labels for the DNSEndpoint, such as those that --label-filter selects.
+                                    type: object
+                                  resolver:
+                                    description: >-
+                                      The server, as host or host:port, that the manager asks whether a change has
+                                      arrived. The default is the manager's own resolver.
+                                    maxLength: 260
+                                    nullable: true
+                                    pattern: ^([-a-zA-Z0-9.]+|\[[0-9a-fA-F:.]+\])(:[0-9]{1,5})?$
+                                    type: string
+                                type: object
+                              rfc2136:
+                                description: Keeps the records on a server that takes RFC 2136 updates signed with TSIG.
+                                nullable: true
+                                properties:
+                                  server:
+                                    description: The zone's primary server, as host or host:port. It is reached over TCP.
+                                    maxLength: 260
+                                    pattern: ^([-a-zA-Z0-9.]+|\[[0-9a-fA-F:.]+\])(:[0-9]{1,5})?$
+                                    type: string
+                                  tsigSecretName:
+                                    description: "A Secret in this namespace with the TSIG key: its name in the key `name`, its base64 text in `secret`, and optionally `algorithm` (hmac-sha256 by default, hmac-sha384 or hmac-sha512)."
+                                    maxLength: 253
+                                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                    type: string
+                                  zone:
+                                    description: The zone that holds the name.
+                                    maxLength: 254
+                                    pattern: ^[-a-zA-Z0-9_]+(\.[-a-zA-Z0-9_]+)*\.?$
+                                    type: string
+                                required:
+                                - server
+                                - tsigSecretName
+                                - zone
+                                type: object
+                              route53:
+                                description: Keeps the records in Amazon Route 53.
+                                nullable: true
+                                properties:
+                                  associateVPC:
+                                    description: >-
+                                      Whether to associate a private zone with the cluster's VPC. If false, a zone
+                                      that is not associated is only reported.
+                                    type: boolean
+                                  credentialsSecretName:
+                                    description: A Secret with keys for the zone's account, as for the balancer.
+                                    maxLength: 253
+                                    nullable: true
+                                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                    type: string
+                                  hostedZoneID:
+                                    description: The ID of the hosted zone. Immutable once the store exists.
+                                    maxLength: 44
+                                    pattern: ^(/hostedzone/)?[A-Za-z0-9]{1,32}$
+                                    type: string
+                                  identityRef:
+                                    description: Whom to act as in the zone's account. The default is the balancer's identity.
+                                    nullable: true
+                                    properties:
+                                      kind:
+                                        description: >-
+                                          The kind of the AWS provider's identity. Its allowedNamespaces must admit this
+                                          namespace.
+                                        enum:
+                                        - AWSClusterControllerIdentity
+                                        - AWSClusterRoleIdentity
+                                        - AWSClusterStaticIdentity
+                                        type: string
+                                      name:
+                                        description: Its name.
+                                        maxLength: 253
+                                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                        type: string
+                                    required:
+                                    - kind
+                                    - name
+                                    type: object
+                                type: object
+                              ttl:
+                                description: The TTL of the records, in seconds. A Route 53 alias has its balancer's instead.
+                                format: int32
+                                maximum: 300.0
+                                minimum: 1.0
+                                type: integer
+                            type: object
+                          loadBalancer:
+                            description: The balancer behind the name. It sends clients to ready voters only.
+                            nullable: true
+                            properties:
+                              aws:
+                                description: >-
+                                  An internal AWS Network Load Balancer. Unset fields come from the Cluster's
+                                  AWSCluster.
+                                nullable: true
+                                properties:
+                                  credentialsSecretName:
+                                    description: >-
+                                      A Secret in this namespace with the keys AccessKeyID, SecretAccessKey and
+                                      optionally SessionToken, to act with in place of an identity.
+                                    maxLength: 253
+                                    nullable: true
+                                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                    type: string
+                                  identityRef:
+                                    description: >-
+                                      Whom to act as. The default is the AWSCluster's identityRef, or else the
+                                      manager's identity.
+                                    nullable: true
+                                    properties:
+                                      kind:
+                                        description: >-
+                                          The kind of the AWS provider's identity. Its allowedNamespaces must admit this
+                                          namespace.
+                                        enum:
+                                        - AWSClusterControllerIdentity
+                                        - AWSClusterRoleIdentity
+                                        - AWSClusterStaticIdentity
+                                        type: string
+                                      name:
+                                        description: Its name.
+                                        maxLength: 253
+                                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                        type: string
+                                    required:
+                                    - kind
+                                    - name
+                                    type: object
+                                  ipFamily:
+                                    description: >-
+                                      The addresses by which the balancer reaches the machines. IPv6 makes it
+                                      dual-stack. Immutable.
+                                    enum:
+                                    - IPv4
+                                    - IPv6
+                                    type: string
+                                  region:
+                                    description: The region. It cannot change once the endpoints are published.
+                                    maxLength: 32
+                                    nullable: true
+                                    pattern: ^[a-z0-9-]+$
+                                    type: string
+                                  securityGroupIDs:
+                                    description: >-
+                                      The balancer's security groups. The default is the AWSCluster's controlplane
+                                      group. With no group the provider waits, because AWS cannot add one later.
+                                    items:
+                                      maxLength: 32
+                                      pattern: ^sg-[0-9a-z]+$
+                                      type: string
+                                    maxItems: 5
+                                    type: array
+                                  subnetIDs:
+                                    description: >-
+                                      One subnet in each zone that has machines. The default is the AWSCluster's
+                                      private subnets.
+                                    items:
+                                      maxLength: 32
+                                      pattern: ^subnet-[0-9a-z]+$
+                                      type: string
+                                    maxItems: 16
+                                    type: array
+                                  vpcID:
+                                    description: The VPC of the machines.
+                                    maxLength: 32
+                                    nullable: true
+                                    pattern: ^vpc-[0-9a-z]+$
+                                    type: string
+                                type: object
+                              service:
+                                description: >-
+                                  A Service of type LoadBalancer in the management cluster, which all of the
+                                  store's client traffic then passes through.
+                                nullable: true
+                                properties:
+                                  annotations:
+                                    additionalProperties:
+                                      type: string
+                                    description: Annotations for the Service, such as those that choose an address pool.
+                                    type: object
+                                  ipFamily:
+                                    description: >-
+                                      The family of the Service, and of the addresses by which it reaches the
+                                      machines. Immutable.
+                                    enum:
+                                    - IPv4
+                                    - IPv6
+                                    type: string
+                                  labels:
+                                    additionalProperties:
+                                      type: string
+                                    description: Labels for the Service.
+                                    type: object
+                                  loadBalancerClass:
+                                    description: The Service's loadBalancerClass. Immutable.
+                                    maxLength: 317
+                                    minLength: 1
+                                    nullable: true
+                                    type: string
+                                type: object
+                            type: object
+                        type: object
+                      etcd:
+                        description: >-
+                          Settings of the etcd process. A new quota or flag restarts the members one at a
+                          time.
+                        properties:
+                          binaries:
+                            description: >-
+                              Where machines get etcd. By default, from the manager's mirror or else etcd's
+                              releases.
+                            nullable: true
+                            properties:
+                              directory:
+                                description: >-
+                                  A folder of the machine image that holds etcd, etcdctl and etcdutl, or kine, in
+                                  place of a download. {version} is replaced.
+                                maxLength: 256
+                                nullable: true
+                                pattern: ^/[^\x00]*$
+                                type: string
+                              sha256:
+                                description: "That file's checksums. Without one, the list beside it is used: SHA256SUMS for etcd, and sha256sum-{arch}.txt for kine."
+                                nullable: true
+                                properties:
+                                  amd64:
+                                    description: The SHA-256 of the file for amd64, in hex.
+                                    nullable: true
+                                    pattern: ^[0-9a-fA-F]{64}$
+                                    type: string
+                                  arm64:
+                                    description: The SHA-256 of the file for arm64, in hex.
+                                    nullable: true
+                                    pattern: ^[0-9a-fA-F]{64}$
+                                    type: string
+                                type: object
+                              url:
+                                description: >-
+                                  The address of etcd's release archive, or of kine's binary. {version} and
+                                  {arch} are replaced, as in
+                                  `https://example.com/{version}/etcd-{version}-linux-{arch}.tar.gz`.
+                                maxLength: 1024
+                                nullable: true
+                                pattern: ^https?://\S+$
+                                type: string
+                            type: object
+                          extraArgs:
+                            description: >-
+                              More flags for etcd. Flags that set identity, addresses, storage, TLS, quota or
+                              corruption checks belong to the provider and are refused.
+                            items:
+                              properties:
+                                name:
+                                  description: The flag's name, without dashes in front.
+                                  maxLength: 64
+                                  pattern: ^[a-z][a-z0-9-]*$
+                                  type: string
+                                value:
+                                  description: The flag's value. It is passed as it is, never through a shell.
+                                  maxLength: 1024
+                                  pattern: ^[^\x00]*$
+                                  type: string
+                              required:
+                              - name
+                              - value
+                              type: object
+                            maxItems: 64
+                            type: array
+                          quota:
+                            description: The size at which the store refuses writes, such as 512Mi or 8Gi.
+                            maxLength: 16
+                            pattern: ^([0-9]{1,13}|[0-9]{1,6}(\.[0-9]{1,3})?[MG]i?)$
+                            type: string
+                        type: object
+                      kine:
+                        description: >-
+                          Runs kine in place of etcd, so that the data lives in a SQL database. It cannot
+                          be added or removed.
+                        nullable: true
+                        properties:
+                          binaries:
+                            description: >-
+                              Where machines get kine. By default, from the manager's mirror or else kine's
+                              releases.
+                            nullable: true
+                            properties:
+                              directory:
+                                description: >-
+                                  A folder of the machine image that holds etcd, etcdctl and etcdutl, or kine, in
+                                  place of a download. {version} is replaced.
+                                maxLength: 256
+                                nullable: true
+                                pattern: ^/[^\x00]*$
+                                type: string
+                              sha256:
+                                description: "That file's checksums. Without one, the list beside it is used: SHA256SUMS for etcd, and sha256sum-{arch}.txt for kine."
+                                nullable: true
+                                properties:
+                                  amd64:
+                                    description: The SHA-256 of the file for amd64, in hex.
+                                    nullable: true
+                                    pattern: ^[0-9a-fA-F]{64}$
+                                    type: string
+                                  arm64:
+                                    description: The SHA-256 of the file for arm64, in hex.
+                                    nullable: true
+                                    pattern: ^[0-9a-fA-F]{64}$
+                                    type: string
+                                type: object
+                              url:
+                                description: >-
+                                  The address of etcd's release archive, or of kine's binary. {version} and
+                                  {arch} are replaced, as in
+                                  `https://example.com/{version}/etcd-{version}-linux-{arch}.tar.gz`.
+                                maxLength: 1024
+                                nullable: true
+                                pattern: ^https?://\S+$
+                                type: string
+                            type: object
+                          databaseSecretName:
+                            description: >-
+                              A Secret in this namespace. Its key url is the database's address, which starts
+                              with postgres:// or mysql://. It may also hold ca.crt, and tls.crt with tls.key,
+                              for TLS to the database. New content restarts the instances one at a time.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                          version:
+                            description: The kine release. A change restarts the instances one at a time.
+                            maxLength: 16
+                            type: string
+                        required:
+                        - databaseSecretName
+                        type: object
+                      machineTemplate:
+                        description: What each machine is made from.
+                        properties:
+                          agentPath:
+                            description: >-
+                              The path of capi-etcd-agent in the machine image, in place of a download. A
+                              change replaces the machines.
+                            maxLength: 256
+                            nullable: true
+                            pattern: ^/[^\x00]*$
+                            type: string
+                          dataDisk:
+                            description: >-
+                              A disk for /var/lib/etcd. etcd never starts without it. A change replaces the
+                              machines.
+                            nullable: true
+                            properties:
+                              device:
+                                description: >-
+                                  The block device. It is formatted only if it holds no file system. Prefer a
+                                  path that stays the same across reboots, such as one under /dev/disk/by-id or
+                                  /dev/disk/by-path.
+                                maxLength: 256
+                                pattern: ^/dev/[-A-Za-z0-9/_.:]+$
+                                type: string
+                              filesystem:
+                                description: The file system to make.
+                                enum:
+                                - ext4
+                                - xfs
+                                type: string
+                            required:
+                            - device
+                            type: object
+                          files:
+                            description: Files to write at first boot. A change replaces the machines.
+                            items:
+                              properties:
+                                append:
+                                  description: Whether to add to a file that exists.
+                                  nullable: true
+                                  type: boolean
+                                content:
+                                  description: The content.
+                                  nullable: true
+                                  type: string
+                                contentFrom:
+                                  description: Where the content comes from. It is copied into the bootstrap data.
+                                  nullable: true
+                                  properties:
+                                    secret:
+                                      description: A key of a Secret in this namespace.
+                                      properties:
+                                        key:
+                                          description: The key in the Secret's data.
+                                          type: string
+                                        name:
+                                          description: The Secret's name.
+                                          maxLength: 253
+                                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                  required:
+                                  - secret
+                                  type: object
+                                encoding:
+                                  description: How the content is encoded.
+                                  enum:
+                                  - base64
+                                  - gzip+base64
+                                  - null
+                                  nullable: true
+                                  type: string
+                                owner:
+                                  description: The owner, such as root:root.
+                                  maxLength: 128
+                                  nullable: true
+                                  type: string
+                                path:
+                                  description: The absolute path.
+                                  maxLength: 512
+                                  pattern: ^/[^\x00]*$
+                                  type: string
+                                permissions:
+                                  description: The mode in octal, such as "0640".
+                                  nullable: true
+                                  pattern: ^[0-7]{3,4}$
+                                  type: string
+                              required:
+                              - path
+                              type: object
+                            maxItems: 64
+                            type: array
+                          infrastructureRef:
+                            description: >-
+                              The infrastructure machine template, in this namespace. A change replaces the
+                              machines.
+                            properties:
+                              apiGroup:
+                                description: The API group, such as infrastructure.cluster.x-k8s.io.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                type: string
+                              kind:
+                                description: The kind, such as AWSMachineTemplate.
+                                maxLength: 63
+                                pattern: ^[A-Z][A-Za-z0-9]*Template$
+                                type: string
+                              name:
+                                description: The template's name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - apiGroup
+                            - kind
+                            - name
+                            type: object
+                          metadata:
+                            description: Labels and annotations for the Machines. A change is applied in place.
+                            nullable: true
+                            properties:
+                              annotations:
+                                additionalProperties:
+                                  type: string
+                                description: Annotations for each Machine. New InfraMachines get them too.
+                                type: object
+                              labels:
+                                additionalProperties:
+                                  type: string
+                                description: Labels for each Machine. New InfraMachines get them too.
+                                type: object
+                            type: object
+                          postEtcdCommands:
+                            description: >-
+                              Shell commands to run at first boot, once the agent has been told to start.
+                              etcd is not running yet. A change replaces the machines.
+                            items:
+                              type: string
+                            maxItems: 64
+                            type: array
+                          preEtcdCommands:
+                            description: >-
+                              Shell commands to run at first boot, before the agent starts. A change replaces
+                              the machines.
+                            items:
+                              type: string
+                            maxItems: 64
+                            type: array
+                          users:
+                            description: Users to add at first boot. A change replaces the machines.
+                            items:
+                              properties:
+                                gecos:
+                                  description: The full name.
+                                  nullable: true
+                                  pattern: ^[^\x00\n\r:]*$
+                                  type: string
+                                groups:
+                                  description: More groups, separated by commas.
+                                  nullable: true
+                                  type: string
+                                homeDir:
+                                  description: The home directory.
+                                  nullable: true
+                                  type: string
+                                lockPassword:
+                                  description: Whether logging in with a password is disabled. It is unless this is false.
+                                  nullable: true
+                                  type: boolean
+                                name:
+                                  description: The login name.
+                                  maxLength: 32
+                                  pattern: ^[a-zA-Z_][-a-zA-Z0-9_.]*$
+                                  type: string
+                                passwd:
+                                  description: The hash of a password.
+                                  nullable: true
+                                  type: string
+                                primaryGroup:
+                                  description: The primary group.
+                                  nullable: true
+                                  type: string
+                                shell:
+                                  description: The login shell.
+                                  nullable: true
+                                  type: string
+                                sshAuthorizedKeys:
+                                  description: Public keys that may log in.
+                                  items:
+                                    type: string
+                                  type: array
+                                sudo:
+                                  description: One sudoers rule, such as `ALL=(ALL) NOPASSWD:ALL`.
+                                  nullable: true
+                                  pattern: ^[^\x00\n\r]*$
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            maxItems: 32
+                            type: array
+                          version:
+                            description: >-
+                              The Kubernetes version of new Machines, by which providers such as CAPA find an
+                              image. A change replaces no machine.
+                            maxLength: 64
+                            nullable: true
+                            pattern: ^v?[0-9]+\.[0-9]+\.[0-9]+([-+][-+.0-9A-Za-z]+)?$
+                            type: string
+                        required:
+                        - infrastructureRef
+                        type: object
+                      onQuorumLoss:
+                        description: >-
+                          What to do without quorum. Halt changes nothing. Recover starts again from the
+                          most advanced surviving member, or else the latest backup. Rebuild starts an
+                          empty store. Those two may delete machines that cannot be reached, and can lose
+                          acknowledged writes.
+                        enum:
+                        - Halt
+                        - Recover
+                        - Rebuild
+                        type: string
+                      remediation:
+                        description: When a failed member is replaced.
+                        properties:
+                          gracePeriod:
+                            description: >-
+                              How long a member may be down before it is removed and replaced, and how long
+                              quorum may be lost before spec.onQuorumLoss is acted on.
+                            maxLength: 21
+                            minLength: 2
+                            pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$
+                            type: string
+                          joinTimeout:
+                            description: >-
+                              How long a machine may take to boot, to catch up, or to come back from a
+                              planned restart.
+                            maxLength: 21
+                            minLength: 2
+                            pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$
+                            type: string
+                          maxAttempts:
+                            description: After this many machines in a row have failed to join, no more are made.
+                            format: int32
+                            maximum: 20.0
+                            minimum: 1.0
+                            type: integer
+                        type: object
+                      replicas:
+                        description: "The number of members: 1, 3, 5 or 7."
+                        enum:
+                        - 1
+                        - 3
+                        - 5
+                        - 7
+                        format: int32
+                        type: integer
+                      rollout:
+                        description: How machines are replaced.
+                        properties:
+                          after:
+                            description: Once this time has passed, machines made before it are replaced.
+                            format: date-time
+                            nullable: true
+                            type: string
+                          maxSurge:
+                            description: "1 adds the new machine before the old one leaves. 0 is for when there is no spare machine: the old one leaves first, and the store has one member fewer meanwhile."
+                            format: int32
+                            maximum: 1.0
+                            minimum: 0.0
+                            type: integer
+                        type: object
+                      version:
+                        description: >-
+                          The etcd release, such as v3.6.17. A change is applied in place, one minor at a
+                          time. Required, unless kine is set.
+                        maxLength: 16
+                        type: string
+                    required:
+                    - machineTemplate
+                    type: object
+                required:
+                - spec
+                type: object
+            required:
+            - template
+            type: object
+        required:
+        - spec
+        title: EtcdClusterTemplate
+        type: object
+    served: true
+    storage: true
