@@ -36,8 +36,13 @@ def make_rule(
 
 
 def change_records(self: Any, original: Method, zone_id: str, changes: list[dict[str, Any]]) -> Any:
+    """A record that was deleted can be created again. moto takes any record that sorts after it for it."""
+    existing = {(each.name.rstrip("."), each.type) for each in self.get_hosted_zone(zone_id).rrsets}
     for change in changes:
-        change["ResourceRecordSet"]["Name"] = change["ResourceRecordSet"]["Name"].replace("*", WILDCARD)
+        record = change["ResourceRecordSet"]
+        record["Name"] = record["Name"].replace("*", WILDCARD)
+        if change["Action"] == "CREATE" and (record["Name"].rstrip("."), record["Type"]) not in existing:
+            change["Action"] = "UPSERT"
     return original(self, zone_id, changes)
 
 
