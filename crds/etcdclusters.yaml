@@ -221,11 +221,38 @@ spec:
                     type: integer
                 type: object
               endpoint:
-                description: How clients reach the store.
+                default: {}
+                description: >-
+                  How clients reach the store. By default, through a proxy on each control-plane
+                  machine, at `https://127.0.0.1:2379`.
                 properties:
                   dns:
-                    description: The name that is published.
+                    description: "The name that is published. Without loadBalancer, three names are: a., b. and c. in front of it, each on a healthy voter."
+                    nullable: true
                     properties:
+                      externalDNS:
+                        description: Writes a DNSEndpoint, for an external-dns that runs with --source=crd.
+                        nullable: true
+                        properties:
+                          annotations:
+                            additionalProperties:
+                              type: string
+                            description: Annotations for the DNSEndpoint.
+                            type: object
+                          labels:
+                            additionalProperties:
+                              type: string
+                            description: Labels for the DNSEndpoint, such as those that --label-filter selects.
+                            type: object
+                          resolver:
+                            description: >-
+                              The server, as host or host:port, that the manager asks whether a change has
+                              arrived. The default is the manager's own resolver.
+                            maxLength: 260
+                            nullable: true
+                            pattern: ^([-a-zA-Z0-9.]+|\[[0-9a-fA-F:.]+\])(:[0-9]{1,5})?$
+                            type: string
+                        type: object
                       name:
                         description: >-
                           A fully qualified name in the zone. Capitals and a final dot are ignored.
@@ -238,38 +265,138 @@ spec:
                             self.matches('^([a-zA-Z0-9]([-a-zA-Z0-9]{0,61}[a-zA-Z0-9])?[.])+[a-zA-Z]([-a-zA-Z0-9]{0,61}[a-zA-Z0-9])?[.]?$')
                         - message: name is immutable, because the control plane has it
                           rule: "[self.lowerAscii(), self.lowerAscii() + '.'].exists(n, n == oldSelf.lowerAscii() || n == oldSelf.lowerAscii() + '.')"
-                      route53:
-                        description: Keeps the name in Amazon Route 53.
+                      rfc2136:
+                        description: Keeps the records on a server that takes RFC 2136 updates signed with TSIG.
+                        nullable: true
                         properties:
+                          server:
+                            description: The zone's primary server, as host or host:port. It is reached over TCP.
+                            maxLength: 260
+                            pattern: ^([-a-zA-Z0-9.]+|\[[0-9a-fA-F:.]+\])(:[0-9]{1,5})?$
+                            type: string
+                          tsigSecretName:
+                            description: "A Secret in this namespace with the TSIG key: its name in the key `name`, its base64 text in `secret`, and optionally `algorithm` (hmac-sha256 by default, hmac-sha384 or hmac-sha512)."
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                          zone:
+                            description: The zone that holds the name.
+                            maxLength: 254
+                            pattern: ^[-a-zA-Z0-9_]+(\.[-a-zA-Z0-9_]+)*\.?$
+                            type: string
+                        required:
+                        - server
+                        - tsigSecretName
+                        - zone
+                        type: object
+                      route53:
+                        description: Keeps the records in Amazon Route 53.
+                        nullable: true
+                        properties:
+                          associateVPC:
+                            default: false
+                            description: >-
+                              Whether to associate a private zone with the cluster's VPC. If false, a zone
+                              that is not associated is only reported.
+                            type: boolean
+                          credentialsSecretName:
+                            description: A Secret with keys for the zone's account, as for the balancer.
+                            maxLength: 253
+                            nullable: true
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
                           hostedZoneID:
                             description: The ID of the hosted zone. Immutable once the store exists.
                             maxLength: 44
                             pattern: ^(/hostedzone/)?[A-Za-z0-9]{1,32}$
                             type: string
+                          identityRef:
+                            description: Whom to act as in the zone's account. The default is the balancer's identity.
+                            nullable: true
+                            properties:
+                              kind:
+                                description: >-
+                                  The kind of the AWS provider's identity. Its allowedNamespaces must admit this
+                                  namespace.
+                                enum:
+                                - AWSClusterControllerIdentity
+                                - AWSClusterRoleIdentity
+                                - AWSClusterStaticIdentity
+                                type: string
+                              name:
+                                description: Its name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - kind
+                            - name
+                            type: object
                         required:
                         - hostedZoneID
                         type: object
+                        x-kubernetes-validations:
+                        - message: identityRef cannot be combined with credentialsSecretName
+                          rule: "!has(self.identityRef) || !has(self.credentialsSecretName)"
+                      ttl:
+                        default: 5
+                        description: The TTL of the records, in seconds. A Route 53 alias has its balancer's instead.
+                        format: int32
+                        maximum: 300.0
+                        minimum: 1.0
+                        type: integer
                     required:
                     - name
-                    - route53
                     type: object
+                    x-kubernetes-validations:
+                    - message: dns needs exactly one of route53, rfc2136 and externalDNS
+                      rule: "[has(self.route53), has(self.rfc2136), has(self.externalDNS)].exists_one(set, set)"
+                    - message: the choice between route53, rfc2136 and externalDNS is immutable
+                      rule: >-
+                        has(self.route53) == has(oldSelf.route53) && has(self.rfc2136) ==
+                        has(oldSelf.rfc2136)
                   loadBalancer:
                     description: The balancer behind the name. It sends clients to ready voters only.
+                    nullable: true
                     properties:
                       aws:
                         description: >-
                           An internal AWS Network Load Balancer. Unset fields come from the Cluster's
                           AWSCluster.
+                        nullable: true
                         properties:
                           credentialsSecretName:
                             description: >-
                               A Secret in this namespace with the keys AccessKeyID, SecretAccessKey and
-                              optionally SessionToken, used for the balancer and for Route 53. The default is the
-                              manager's identity.
+                              optionally SessionToken, to act with in place of an identity.
                             maxLength: 253
                             nullable: true
                             pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                             type: string
+                          identityRef:
+                            description: >-
+                              Whom to act as. The default is the AWSCluster's identityRef, or else the
+                              manager's identity.
+                            nullable: true
+                            properties:
+                              kind:
+                                description: >-
+                                  The kind of the AWS provider's identity. Its allowedNamespaces must admit this
+                                  namespace.
+                                enum:
+                                - AWSClusterControllerIdentity
+                                - AWSClusterRoleIdentity
+                                - AWSClusterStaticIdentity
+                                type: string
+                              name:
+                                description: Its name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - kind
+                            - name
+                            type: object
                           ipFamily:
                             default: IPv4
                             description: >-
@@ -315,13 +442,67 @@ spec:
                             pattern: ^vpc-[0-9a-z]+$
                             type: string
                         type: object
-                    required:
-                    - aws
+                        x-kubernetes-validations:
+                        - message: identityRef cannot be combined with credentialsSecretName
+                          rule: "!has(self.identityRef) || !has(self.credentialsSecretName)"
+                      service:
+                        description: >-
+                          A Service of type LoadBalancer in the management cluster, which all of the
+                          store's client traffic then passes through.
+                        nullable: true
+                        properties:
+                          annotations:
+                            additionalProperties:
+                              type: string
+                            description: Annotations for the Service, such as those that choose an address pool.
+                            type: object
+                          ipFamily:
+                            default: IPv4
+                            description: >-
+                              The family of the Service, and of the addresses by which it reaches the
+                              machines. Immutable.
+                            enum:
+                            - IPv4
+                            - IPv6
+                            type: string
+                            x-kubernetes-validations:
+                            - message: ipFamily is immutable
+                              rule: self == oldSelf
+                          labels:
+                            additionalProperties:
+                              type: string
+                            description: Labels for the Service.
+                            type: object
+                          loadBalancerClass:
+                            description: The Service's loadBalancerClass. Immutable.
+                            maxLength: 317
+                            minLength: 1
+                            nullable: true
+                            type: string
+                        type: object
+                        x-kubernetes-validations:
+                        - message: loadBalancerClass is immutable, as it is in a Service
+                          rule: >-
+                            has(self.loadBalancerClass) == has(oldSelf.loadBalancerClass) &&
+                            (!has(self.loadBalancerClass) || self.loadBalancerClass == oldSelf.loadBalancerClass)
                     type: object
-                required:
-                - dns
-                - loadBalancer
+                    x-kubernetes-validations:
+                    - message: loadBalancer needs exactly one of aws and service
+                      rule: has(self.aws) != has(self.service)
+                    - message: the choice between aws and service is immutable
+                      rule: has(self.aws) == has(oldSelf.aws)
                 type: object
+                x-kubernetes-validations:
+                - message: >-
+                    loadBalancer needs dns, because a balancer's own address changes when it is
+                    made again
+                  rule: has(self.dns) || !has(self.loadBalancer)
+                - message: >-
+                    dns and loadBalancer cannot be added or removed, because the published
+                    endpoints would change
+                  rule: >-
+                    has(self.dns) == has(oldSelf.dns) && has(self.loadBalancer) ==
+                    has(oldSelf.loadBalancer)
               etcd:
                 default:
                   quota: 2Gi
@@ -337,32 +518,31 @@ spec:
                     properties:
                       directory:
                         description: >-
-                          A folder of the machine image that holds etcd, etcdctl and etcdutl, in place of
-                          a download. {version} is replaced.
+                          A folder of the machine image that holds etcd, etcdctl and etcdutl, or kine, in
+                          place of a download. {version} is replaced.
                         maxLength: 256
                         nullable: true
                         pattern: ^/[^\x00]*$
                         type: string
                       sha256:
-                        description: >-
-                          The archive's checksums. Without one, the file SHA256SUMS beside the archive is
-                          used.
+                        description: "That file's checksums. Without one, the list beside it is used: SHA256SUMS for etcd, and sha256sum-{arch}.txt for kine."
                         nullable: true
                         properties:
                           amd64:
-                            description: The SHA-256 of the archive for amd64, in hex.
+                            description: The SHA-256 of the file for amd64, in hex.
                             nullable: true
                             pattern: ^[0-9a-fA-F]{64}$
                             type: string
                           arm64:
-                            description: The SHA-256 of the archive for arm64, in hex.
+                            description: The SHA-256 of the file for arm64, in hex.
                             nullable: true
                             pattern: ^[0-9a-fA-F]{64}$
                             type: string
                         type: object
                       url:
                         description: >-
-                          The address of the release archive. {version} and {arch} are replaced, as in
+                          The address of etcd's release archive, or of kine's binary. {version} and
+                          {arch} are replaced, as in
                           `https://example.com/{version}/etcd-{version}-linux-{arch}.tar.gz`.
                         maxLength: 1024
                         nullable: true
@@ -406,6 +586,73 @@ spec:
                     x-kubernetes-validations:
                     - message: quota must be at least 16Mi
                       rule: "!isQuantity(self) || !quantity(self).isLessThan(quantity('16Mi'))"
+                type: object
+              kine:
+                description: >-
+                  Runs kine in place of etcd, so that the data lives in a SQL database. It cannot
+                  be added or removed.
+                nullable: true
+                properties:
+                  binaries:
+                    description: >-
+                      Where machines get kine. By default, from the manager's mirror or else kine's
+                      releases.
+                    nullable: true
+                    properties:
+                      directory:
+                        description: >-
+                          A folder of the machine image that holds etcd, etcdctl and etcdutl, or kine, in
+                          place of a download. {version} is replaced.
+                        maxLength: 256
+                        nullable: true
+                        pattern: ^/[^\x00]*$
+                        type: string
+                      sha256:
+                        description: "That file's checksums. Without one, the list beside it is used: SHA256SUMS for etcd, and sha256sum-{arch}.txt for kine."
+                        nullable: true
+                        properties:
+                          amd64:
+                            description: The SHA-256 of the file for amd64, in hex.
+                            nullable: true
+                            pattern: ^[0-9a-fA-F]{64}$
+                            type: string
+                          arm64:
+                            description: The SHA-256 of the file for arm64, in hex.
+                            nullable: true
+                            pattern: ^[0-9a-fA-F]{64}$
+                            type: string
+                        type: object
+                      url:
+                        description: >-
+                          The address of etcd's release archive, or of kine's binary. {version} and
+                          {arch} are replaced, as in
+                          `https://example.com/{version}/etcd-{version}-linux-{arch}.tar.gz`.
+                        maxLength: 1024
+                        nullable: true
+                        pattern: ^https?://\S+$
+                        type: string
+                    type: object
+                    x-kubernetes-validations:
+                    - message: directory cannot be combined with url or sha256
+                      rule: "!has(self.directory) || !(has(self.url) || has(self.sha256))"
+                  databaseSecretName:
+                    description: >-
+                      A Secret in this namespace. Its key url is the database's address, which starts
+                      with postgres:// or mysql://. It may also hold ca.crt, and tls.crt with tls.key,
+                      for TLS to the database. New content restarts the instances one at a time.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                  version:
+                    default: v0.17.6
+                    description: The kine release. A change restarts the instances one at a time.
+                    maxLength: 16
+                    type: string
+                    x-kubernetes-validations:
+                    - message: kine.version must be a release of kine from v0.17.0 on, such as v0.17.6
+                      rule: self.matches('^v?0[.](1[7-9]|[2-9][0-9])[.][0-9]{1,4}$')
+                required:
+                - databaseSecretName
                 type: object
               machineTemplate:
                 description: What each machine is made from.
@@ -721,10 +968,12 @@ spec:
               role:
                 default: ControlPlane
                 description: >-
-                  ControlPlane is the main store of the Cluster's API servers. Standalone is for
-                  applications. Immutable.
+                  ControlPlane is the main store of the Cluster's API servers. Shard holds some
+                  of that Cluster's resources. Standalone is for applications, or other Clusters'
+                  shards. Immutable.
                 enum:
                 - ControlPlane
+                - Shard
                 - Standalone
                 type: string
                 x-kubernetes-validations:
@@ -748,10 +997,38 @@ spec:
                     minimum: 0.0
                     type: integer
                 type: object
+              sharing:
+                description: >-
+                  Lets other Clusters keep shards in a Standalone store, each confined by a
+                  gateway. It cannot be added or removed.
+                nullable: true
+                properties:
+                  allowedNamespaces:
+                    description: >-
+                      The namespaces whose EtcdShards may use the store. Taking one out admits no
+                      more from it, and leaves those that are in.
+                    items:
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    maxItems: 256
+                    type: array
+                  requestsPerSecond:
+                    default: 500
+                    description: >-
+                      How many requests a second one tenant may make of each member. Each 4 KiB
+                      counts as one more.
+                    format: int32
+                    maximum: 100000.0
+                    minimum: 10.0
+                    type: integer
+                required:
+                - allowedNamespaces
+                type: object
               version:
                 description: >-
                   The etcd release, such as v3.6.17. A change is applied in place, one minor at a
-                  time.
+                  time. Required, unless kine is set.
                 maxLength: 16
                 type: string
                 x-kubernetes-validations:
@@ -763,17 +1040,53 @@ spec:
                   rule: "!(oldSelf.matches('^v?3[.]5[.]') && self.matches('^v?3[.]7[.]')) && !(oldSelf.matches('^v?3[.]7[.]') && self.matches('^v?3[.]5[.]'))"
             required:
             - clusterName
-            - endpoint
             - machineTemplate
-            - version
             type: object
             x-kubernetes-validations:
             - message: >-
                 rollout.maxSurge must be 1 with one replica, which holds the only copy of the
                 data
               rule: self.replicas > 1 || self.rollout.maxSurge == 1
+            - message: version is required, unless kine is set
+              rule: has(self.kine) || has(self.version)
+            - message: version is etcd's and cannot be set with kine; use kine.version
+              rule: "!has(self.kine) || !has(self.version)"
+            - message: >-
+                kine cannot be added or removed, because no data is moved; make another
+                EtcdCluster
+              rule: has(self.kine) == has(oldSelf.kine)
+            - message: >-
+                role must be Shard or Standalone with kine, which cannot be a Cluster's main
+                store
+              rule: "!has(self.kine) || self.role != 'ControlPlane'"
+            - message: backup cannot be set with kine; back up its database instead
+              rule: "!has(self.kine) || !has(self.backup)"
+            - message: restoreFrom cannot be set with kine; restore its database instead
+              rule: "!has(self.kine) || !has(self.restoreFrom)"
+            - message: sharing cannot be set with kine, which cannot keep tenants apart
+              rule: "!has(self.kine) || !has(self.sharing)"
+            - message: onQuorumLoss must be Halt with kine, which has no quorum
+              rule: "!has(self.kine) || self.onQuorumLoss == 'Halt'"
+            - message: etcd cannot be set with kine, which takes none of its settings
+              rule: "!has(self.kine) || (self.etcd.quota == '2Gi' && !has(self.etcd.binaries) && (!has(self.etcd.extraArgs) || size(self.etcd.extraArgs) == 0))"
+            - message: defragmentation cannot be set with kine; its database reclaims space
+              rule: "!has(self.kine) || (self.defragmentation.wastePercent == 50 && self.defragmentation.minWaste == '256Mi')"
+            - message: sharing needs role Standalone
+              rule: self.role == 'Standalone' || !has(self.sharing)
+            - message: >-
+                sharing cannot be added or removed, because it claims more DNS names; change
+                its allowedNamespaces instead
+              rule: has(self.sharing) == has(oldSelf.sharing)
+            - message: >-
+                certificates.caSecretName cannot be set for role Shard, which uses its
+                Cluster's etcd CA
+              rule: self.role != 'Shard' || !has(self.certificates.caSecretName)
             - message: "onQuorumLoss cannot be Rebuild for role ControlPlane: an empty store would erase the cluster"
               rule: self.role != 'ControlPlane' || self.onQuorumLoss != 'Rebuild'
+            - message: >-
+                endpoint.dns is required, since only role ControlPlane can be reached through
+                the proxy
+              rule: self.role == 'ControlPlane' || has(self.endpoint.dns)
           status:
             description: A report. No decision depends on it.
             nullable: true
@@ -898,12 +1211,37 @@ spec:
                       description: The address by which its peers reach it.
                       nullable: true
                       type: string
+                    certificateExpiry:
+                      description: When the first of its certificates expires.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    dbSizeBytes:
+                      description: >-
+                        The size of its database file, which counts against the quota. Updated once it
+                        is off by 5%, by 1% of the quota and by 1 MiB. Absent while the member does not
+                        answer.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    dbUsedBytes:
+                      description: >-
+                        How much of that file holds data. Updated once it is off by a quarter of the
+                        file, by 1% of the quota and by 1 MiB, and whenever dbSizeBytes is.
+                      format: int64
+                      nullable: true
+                      type: integer
                     healthy:
                       description: Whether it serves linearizable reads, to its own agent or to another member's.
                       type: boolean
                     id:
                       description: etcd's member ID, in hex.
                       type: string
+                    lag:
+                      description: "How many Raft entries it has yet to apply: 0 while it serves linearizable reads. Otherwise updated once it has doubled or halved and is off by 100. Absent if it is not known."
+                      format: int64
+                      nullable: true
+                      type: integer
                     leader:
                       description: Whether it is the leader.
                       type: boolean
@@ -962,7 +1300,7 @@ spec:
         - message: metadata.name becomes a label value, so it may have at most 63 characters
           rule: size(self.metadata.name) <= 63
         - message: spec.endpoint.dns.route53.hostedZoneID is immutable once the store exists
-          rule: "!has(oldSelf.status) || !has(oldSelf.status.clusterID) || self.spec.endpoint.dns.route53.hostedZoneID == oldSelf.spec.endpoint.dns.route53.hostedZoneID"
+          rule: "!has(oldSelf.status) || !has(oldSelf.status.clusterID) || !has(oldSelf.spec.endpoint.dns) || !has(self.spec.endpoint.dns) || !has(oldSelf.spec.endpoint.dns.route53) || !has(self.spec.endpoint.dns.route53) || self.spec.endpoint.dns.route53.hostedZoneID == oldSelf.spec.endpoint.dns.route53.hostedZoneID"
     served: true
     storage: true
     subresources:

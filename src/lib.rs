@@ -8,6 +8,8 @@ pub mod protocol;
 
 #[cfg(feature = "agent")]
 pub mod agent;
+#[cfg(feature = "agent")]
+pub mod gateway;
 
 #[cfg(feature = "manager")]
 pub mod api;
@@ -15,6 +17,8 @@ pub mod api;
 mod bootstrap;
 #[cfg(feature = "manager")]
 mod capi;
+#[cfg(all(feature = "manager", feature = "agent"))]
+pub mod cli;
 #[cfg(feature = "manager")]
 mod controller;
 #[cfg(feature = "manager")]
@@ -23,6 +27,8 @@ mod endpoint;
 mod link;
 #[cfg(feature = "manager")]
 pub mod manager;
+#[cfg(feature = "manager")]
+mod metrics;
 #[cfg(feature = "manager")]
 mod pki;
 #[cfg(feature = "manager")]

@@ -1,8 +1,12 @@
-//! The manager process: flags, probes and leader election around the controller.
+//! The manager process: flags, probes, metrics and leader election around the controller.
 
-use std::{net::SocketAddr, path::PathBuf, time::Duration};
+use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
-use axum::{Router, routing::get};
+use axum::{
+    Router,
+    http::{StatusCode, header::CONTENT_TYPE, uri::Authority},
+    routing::get,
+};
 use clap::Args;
 use kube::Client;
 use kube_lease_manager::LeaseManagerBuilder;
@@ -12,14 +16,17 @@ use crate::{
     bootstrap::AgentSource,
     controller::{self, Settings},
     domain::listed_checksum,
+    link::Switchboard,
+    metrics::{self, Metrics},
 };
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const AGENT_RELEASES: &str = "https://github.com/cluster-api-provider-etcd/cluster-api-provider-etcd/releases/download";
 const ETCD_RELEASES: &str = "https://github.com/etcd-io/etcd/releases/download";
+const KINE_RELEASES: &str = "https://github.com/k3s-io/kine/releases/download";
 const AGENT_FILE: &str = "capi-etcd-agent-linux-";
 
-const LEASE: &str = "capi-etcd-manager";
+pub(crate) const LEASE: &str = "capi-etcd-manager";
 const LEASE_SECONDS: u64 = 15;
 const LEASE_GRACE_SECONDS: u64 = 5;
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -42,7 +49,11 @@ pub struct Flags {
     #[arg(long, default_value = ":9440", value_parser = listen_address)]
     health_addr: ListenAddress,
 
-    /// A server from which machines download etcd and the agent, in place of their releases
+    /// The address of /metrics [default: that of the probes]
+    #[arg(long, value_parser = listen_address)]
+    metrics_addr: Option<ListenAddress>,
+
+    /// A server from which machines download etcd, kine and the agent, in place of their releases
     #[arg(long, env = "CAPI_ETCD_MIRROR", hide_env_values = true, value_parser = http_url)]
     mirror: Option<String>,
 
@@ -53,6 +64,18 @@ pub struct Flags {
     /// How often each balancer and DNS name is checked for outside changes
     #[arg(long, default_value = "30s", value_parser = interval)]
     endpoint_resync: Duration,
+
+    /// HOST:PORT, at which agents and proxies call the manager, for machines that it has no route to
+    #[arg(long, env = "CAPI_ETCD_MANAGER_ADDRESS", value_parser = host_and_port)]
+    manager_address: Option<String>,
+
+    /// Where those calls are taken
+    #[arg(long, default_value = ":2382", value_parser = listen_address)]
+    listen_addr: ListenAddress,
+
+    /// The AWS provider's namespace, which holds the Secrets of its static identities
+    #[arg(long, env = "CAPI_ETCD_AWS_IDENTITY_NAMESPACE", default_value = "capa-system")]
+    aws_identity_namespace: String,
 
     /// This replica's name in the Lease and in Events
     #[arg(long, env = "POD_NAME")]
@@ -72,6 +95,15 @@ fn listen_address(text: &str) -> Result<ListenAddress, std::net::AddrParseError>
     hosts.iter().map(|host| format!("{host}{text}").parse()).collect::<Result<_, _>>().map(ListenAddress)
 }
 
+fn host_and_port(text: &str) -> Result<String, &'static str> {
+    let authority = text.trim().parse::<Authority>().ok();
+    let whole = |found: &Authority| found.port_u16() > Some(0) && !found.host().is_empty() && !text.contains('@');
+    authority
+        .filter(whole)
+        .map(|found| found.to_string())
+        .ok_or("it must be HOST:PORT, with an IPv6 address in brackets")
+}
+
 fn http_url(text: &str) -> Result<String, &'static str> {
     let valid = ["http://", "https://"].iter().any(|scheme| text.starts_with(scheme));
     valid.then(|| text.trim().trim_end_matches('/').to_owned()).ok_or("it must start with http:// or https://")
@@ -89,6 +121,10 @@ pub enum Error {
     Checksums { path: PathBuf, source: std::io::Error },
     #[error("cannot serve --health-addr: {0}")]
     Health(std::io::Error),
+    #[error("cannot serve --metrics-addr: {0}")]
+    Metrics(std::io::Error),
+    #[error("cannot serve --listen-addr: {0}")]
+    Listen(std::io::Error),
     #[error("cannot listen for signals: {0}")]
     Signals(std::io::Error),
     #[error("cannot use the management cluster: {0}")]
@@ -119,25 +155,57 @@ impl Flags {
                 sha256,
             },
             etcd_url: format!("{}/{{version}}/etcd-{{version}}-linux-{{arch}}.tar.gz", base("etcd", ETCD_RELEASES)),
+            kine_url: format!("{}/{{version}}/kine-{{arch}}", base("kine", KINE_RELEASES)),
             endpoint_resync: self.endpoint_resync,
             instance: self.pod_name.clone(),
+            aws_identity_namespace: self.aws_identity_namespace.clone(),
+            switchboard: self.manager_address.clone().map(|address| Arc::new(Switchboard::new(address))),
+            metrics: Arc::new(Metrics::new(VERSION)),
         })
     }
+}
+
+/// Only the leader listens, so a machine that reaches another replica is refused at once and tries again.
+async fn work(client: Client, settings: Settings, address: ListenAddress) -> Result<(), Error> {
+    if let Some(switchboard) = settings.switchboard.clone() {
+        let listener = tokio::net::TcpListener::bind(&address.0[..]).await.map_err(Error::Listen)?;
+        tokio::spawn(switchboard.serve(listener));
+    }
+    settings.metrics.lead();
+    controller::run(client, settings).await;
+    Ok(())
+}
+
+fn scrapes(metrics: Arc<Metrics>) -> Router {
+    let scrape = move || {
+        let page = metrics.render().map(|page| ([(CONTENT_TYPE, metrics::CONTENT_TYPE)], page));
+        std::future::ready(page.or(Err(StatusCode::INTERNAL_SERVER_ERROR)))
+    };
+    Router::new().route("/metrics", get(scrape))
+}
+
+async fn serve(address: &ListenAddress, routes: Router) -> std::io::Result<()> {
+    let listener = tokio::net::TcpListener::bind(&address.0[..]).await?;
+    tokio::spawn(axum::serve(listener, routes).into_future());
+    Ok(())
 }
 
 /// Returns on SIGTERM. Nothing needs to finish first: the manager may die after any write.
 pub async fn run(flags: Flags) -> Result<(), Error> {
     let settings = flags.settings()?;
     let client = Client::try_default().await?;
-    let listener = tokio::net::TcpListener::bind(&flags.health_addr.0[..]).await.map_err(Error::Health)?;
-    let probes = Router::new().route("/healthz", get("ok")).route("/readyz", get("ok"));
-    tokio::spawn(axum::serve(listener, probes).into_future());
+    let mut probes = Router::new().route("/healthz", get("ok")).route("/readyz", get("ok"));
+    let scrapes = scrapes(settings.metrics.clone());
+    match &flags.metrics_addr {
+        Some(address) => serve(address, scrapes).await.map_err(Error::Metrics)?,
+        None => probes = probes.merge(scrapes),
+    }
+    serve(&flags.health_addr, probes).await.map_err(Error::Health)?;
     let mut terminate = signal(SignalKind::terminate()).map_err(Error::Signals)?;
     tracing::info!(version = VERSION, "started");
 
     let Some(identity) = flags.pod_name.filter(|_| flags.leader_elect) else {
-        tokio::select! { () = controller::run(client, settings) => {}, _ = terminate.recv() => {} }
-        return Ok(());
+        return tokio::select! { result = work(client, settings, flags.listen_addr) => result, _ = terminate.recv() => Ok(()) };
     };
     let lease = LeaseManagerBuilder::new(client.clone(), LEASE)
         .with_namespace(flags.pod_namespace.unwrap_or_else(|| client.default_namespace().into()))
@@ -150,9 +218,12 @@ pub async fn run(flags: Flags) -> Result<(), Error> {
     let lead = async move {
         let _ = leading.wait_for(|leading| *leading).await;
         tracing::info!("leading");
-        tokio::select! { () = controller::run(client, settings) => {}, _ = leading.wait_for(|leading| !leading) => {} }
+        tokio::select! {
+            result = work(client, settings, flags.listen_addr) => result,
+            _ = leading.wait_for(|leading| !leading) => Err(Error::LeaseLost),
+        }
     };
-    let result = tokio::select! { () = lead => Err(Error::LeaseLost), _ = terminate.recv() => Ok(()) };
+    let result = tokio::select! { result = lead => result, _ = terminate.recv() => Ok(()) };
     // With its channel closed, the elector gives the lease up.
     let _ = tokio::time::timeout(RELEASE_TIMEOUT, elector).await;
     result

@@ -18,9 +18,10 @@ deploy_product() {
   local agents agent=capi-etcd-agent-linux-$ARCH program
   agents=$LAB_DIR/mirror/agent/$(provider_version)
   stop_manager
-  for program in "$1"/{capi-etcd-*,scenarios}; do
+  for program in "$1"/{capi-etcd-*,clusterctl-etcd,scenarios}; do
     [[ ! -x $program ]] || install "$program" "$LAB_DIR/bin"
   done
+  ln -sf clusterctl-etcd "$LAB_DIR/bin/kubectl-etcd"
   install -D "$1/capi-etcd-agent" "$agents/$agent"
   env --chdir="$agents" sha256sum "$agent" >"$LAB_DIR/agent-checksums"
   adopt_deployment "$MANAGER" "$MANAGER" --namespace "$MANAGER_NAMESPACE"
@@ -35,15 +36,22 @@ redeploy_product() {
 
 # start_manager [FLAG...]
 # shellcheck disable=SC2120 # e2e/lab passes the flags.
-start_manager() {
-  local health=$MANAGER_IPV4:$MANAGER_HEALTH_PORT arguments
-  stop_manager
+start_manager() { start_replica "$MANAGER" 0 "$@"; }
+
+start_standby() { start_replica standby 1; }
+
+stop_standby() { stop_process standby; }
+
+# start_replica PROCESS NUMBER [FLAG...]
+start_replica() {
+  local health=$MANAGER_IPV4:$((MANAGER_HEALTH_PORT + $2)) arguments
+  stop_process "$1"
   mapfile -t arguments <"$LAB_DIR/run/$MANAGER.args"
-  start_process "$MANAGER" KUBECONFIG="$LAB_DIR/run/$MANAGER.kubeconfig" \
-    POD_NAMESPACE="$MANAGER_NAMESPACE" POD_NAME="$MANAGER-0" \
+  start_process "$1" KUBECONFIG="$LAB_DIR/run/$MANAGER.kubeconfig" \
+    POD_NAMESPACE="$MANAGER_NAMESPACE" POD_NAME="$MANAGER-$2" \
     "$LAB" internal exec_manager "${arguments[@]}" --health-addr="$health" \
-    --mirror="$LAB_MIRROR_URL" --agent-checksums="$LAB_DIR/agent-checksums" "$@"
-  await_process "$MANAGER" answers "http://$health/healthz"
+    --mirror="$LAB_MIRROR_URL" --agent-checksums="$LAB_DIR/agent-checksums" "${@:3}"
+  await_process "$1" answers "http://$health/healthz"
 }
 
 exec_manager() {
@@ -58,3 +66,23 @@ cut_manager() {
 }
 
 mend_manager() { firewall "$(process_id manager-network)" agents; }
+
+# The manager's end of a connection that it opened has an ephemeral port. Unlike connection
+# tracking, that also tells the direction of those that are open already.
+unroute_manager() {
+  local pid ports
+  pid=$(process_id manager-network)
+  ports=$(in_network_of "$pid" cat /proc/sys/net/ipv4/ip_local_port_range | tr '\t' -)
+  firewall "$pid" route "$(
+    drop_opened ip "$MANAGER_IPV4" "$LAB_IPV4" "$ports"
+    drop_opened ip6 "$MANAGER_IPV6" "$LAB_IPV6" "$ports"
+  )"
+}
+
+# drop_opened FAMILY MANAGER GATEWAY PORTS
+drop_opened() {
+  echo "$1 saddr $2 tcp sport $4 $1 daddr != { $2, $3 } drop"
+  echo "$1 daddr $2 tcp dport $4 $1 saddr != { $2, $3 } drop"
+}
+
+route_manager() { firewall "$(process_id manager-network)" route; }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, net::SocketAddr, sync::Arc, time::Duration};
 use futures::future::join_all;
 use tokio::time::timeout;
 
-use super::{Agent, Error, data_dir, etcd, hosts};
+use super::{Agent, Error, data_dir, etcd, hosts, kine};
 use crate::{
     domain::{ClusterId, ports},
     protocol::{Credentials, Desired, EtcdStatus},
@@ -47,6 +47,7 @@ pub async fn refresh(agent: &Agent) {
     };
     // Open connections outlive the certificates that they were made with.
     local.take_if(|_| status.is_none());
+    let applied_index = local.as_ref().and_then(|local| local.applied_index);
     let free_bytes = data_dir::free_bytes();
     agent.report.send_modify(|report| {
         (report.generation, report.revision) = (host.generation, host.revision);
@@ -54,6 +55,7 @@ pub async fn refresh(agent: &Agent) {
         (report.staged, report.data, report.exits) = (host.staged, host.data, host.exits);
         (report.etcd, report.free_bytes) = (status, free_bytes);
         report.log_end = host.log_end;
+        report.behind_at = applied_index.filter(|_| report.view().is_none());
     });
 }
 
@@ -62,7 +64,12 @@ async fn status(agent: &Agent, local: &mut Option<etcd::Local>, desired: &Desire
         Some(connection) => connection,
         None => etcd::Local::connect(&agent.identity.config.machine, &desired.credentials).await?,
     };
-    local.insert(connection).status().await
+    let local = local.insert(connection);
+    if desired.order.process.release.version.is_kine() {
+        kine::status(local, &desired.order).await
+    } else {
+        local.status().await
+    }
 }
 
 /// Lets the manager tell a member that has failed from one that it merely cannot reach.
@@ -117,7 +124,8 @@ pub async fn verify_endpoints(agent: Arc<Agent>) {
             for url in &desired.verify {
                 let read = async { etcd::read(&mut etcd::connect(url, &desired.credentials).await?).await };
                 let result = read.await.map(|header| ClusterId(header.cluster_id()));
-                verified.insert(url.clone(), result.map_err(|error| error.to_string()));
+                let shown = if desired.order.process.release.version.is_kine() { kine::scrub } else { str::to_owned };
+                verified.insert(url.clone(), result.map_err(|error| shown(&error.to_string())));
             }
         }
         failures = if verified.values().any(Result::is_err) { failures.saturating_add(1) } else { 0 };

@@ -3,8 +3,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Backup, Certificates, Defragmentation, Endpoint, EtcdClusterStatus, MachineTemplate, OnQuorumLoss, Remediation,
-    RestoreFrom, Rollout, Size,
+    Backup, Certificates, Defragmentation, Endpoint, EtcdClusterStatus, Kine, MachineTemplate, OnQuorumLoss,
+    Remediation, RestoreFrom, Rollout, Sharing, Size,
 };
 
 /// The etcd cluster that is wanted.
@@ -26,7 +26,8 @@ use super::{
     validation = Rule::new("size(self.metadata.name) <= 63")
         .message("metadata.name becomes a label value, so it may have at most 63 characters"),
     validation = Rule::new(
-        "!has(oldSelf.status) || !has(oldSelf.status.clusterID) \
+        "!has(oldSelf.status) || !has(oldSelf.status.clusterID) || !has(oldSelf.spec.endpoint.dns) \
+         || !has(self.spec.endpoint.dns) || !has(oldSelf.spec.endpoint.dns.route53) || !has(self.spec.endpoint.dns.route53) \
          || self.spec.endpoint.dns.route53.hostedZoneID == oldSelf.spec.endpoint.dns.route53.hostedZoneID"
     ).message("spec.endpoint.dns.route53.hostedZoneID is immutable once the store exists"),
     printcolumn = r#"{"name":"Cluster","type":"string","jsonPath":".spec.clusterName"}"#,
@@ -43,8 +44,39 @@ use super::{
 )]
 #[x_kube(validation = Rule::new("self.replicas > 1 || self.rollout.maxSurge == 1")
     .message("rollout.maxSurge must be 1 with one replica, which holds the only copy of the data"))]
+#[x_kube(validation = Rule::new("has(self.kine) || has(self.version)")
+    .message("version is required, unless kine is set"))]
+#[x_kube(validation = Rule::new("!has(self.kine) || !has(self.version)")
+    .message("version is etcd's and cannot be set with kine; use kine.version"))]
+#[x_kube(validation = Rule::new("has(self.kine) == has(oldSelf.kine)")
+    .message("kine cannot be added or removed, because no data is moved; make another EtcdCluster"))]
+#[x_kube(validation = Rule::new("!has(self.kine) || self.role != 'ControlPlane'")
+    .message("role must be Shard or Standalone with kine, which cannot be a Cluster's main store"))]
+#[x_kube(validation = Rule::new("!has(self.kine) || !has(self.backup)")
+    .message("backup cannot be set with kine; back up its database instead"))]
+#[x_kube(validation = Rule::new("!has(self.kine) || !has(self.restoreFrom)")
+    .message("restoreFrom cannot be set with kine; restore its database instead"))]
+#[x_kube(validation = Rule::new("!has(self.kine) || !has(self.sharing)")
+    .message("sharing cannot be set with kine, which cannot keep tenants apart"))]
+#[x_kube(validation = Rule::new("!has(self.kine) || self.onQuorumLoss == 'Halt'")
+    .message("onQuorumLoss must be Halt with kine, which has no quorum"))]
+#[x_kube(validation = Rule::new(
+    "!has(self.kine) || (self.etcd.quota == '2Gi' && !has(self.etcd.binaries) \
+     && (!has(self.etcd.extraArgs) || size(self.etcd.extraArgs) == 0))"
+).message("etcd cannot be set with kine, which takes none of its settings"))]
+#[x_kube(validation = Rule::new(
+    "!has(self.kine) || (self.defragmentation.wastePercent == 50 && self.defragmentation.minWaste == '256Mi')"
+).message("defragmentation cannot be set with kine; its database reclaims space"))]
+#[x_kube(validation = Rule::new("self.role == 'Standalone' || !has(self.sharing)")
+    .message("sharing needs role Standalone"))]
+#[x_kube(validation = Rule::new("has(self.sharing) == has(oldSelf.sharing)")
+    .message("sharing cannot be added or removed, because it claims more DNS names; change its allowedNamespaces instead"))]
+#[x_kube(validation = Rule::new("self.role != 'Shard' || !has(self.certificates.caSecretName)")
+    .message("certificates.caSecretName cannot be set for role Shard, which uses its Cluster's etcd CA"))]
 #[x_kube(validation = Rule::new("self.role != 'ControlPlane' || self.onQuorumLoss != 'Rebuild'")
     .message("onQuorumLoss cannot be Rebuild for role ControlPlane: an empty store would erase the cluster"))]
+#[x_kube(validation = Rule::new("self.role == 'ControlPlane' || has(self.endpoint.dns)")
+    .message("endpoint.dns is required, since only role ControlPlane can be reached through the proxy"))]
 #[serde(rename_all = "camelCase")]
 pub struct EtcdClusterSpec {
     /// The Cluster, in this namespace, whose infrastructure hosts the machines. Immutable.
@@ -52,8 +84,8 @@ pub struct EtcdClusterSpec {
     #[x_kube(validation = Rule::new("self == oldSelf").message("clusterName is immutable"))]
     pub cluster_name: String,
 
-    /// ControlPlane is the main store of the Cluster's API servers. Standalone is for applications.
-    /// Immutable.
+    /// ControlPlane is the main store of the Cluster's API servers. Shard holds some of that
+    /// Cluster's resources. Standalone is for applications, or other Clusters' shards. Immutable.
     #[serde(default)]
     #[x_kube(validation = Rule::new("self == oldSelf").message("role is immutable"))]
     pub role: Role,
@@ -65,6 +97,8 @@ pub struct EtcdClusterSpec {
     pub replicas: i32,
 
     /// The etcd release, such as v3.6.17. A change is applied in place, one minor at a time.
+    /// Required, unless kine is set.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(length(max = 16))]
     #[x_kube(validation = Rule::new(
         r"self.matches('^v?3[.][567][.][0-9]{1,4}$') && int(self.split('.')[2]) >= {'5': 26, '6': 6, '7': 0}[self.split('.')[1]]"
@@ -78,7 +112,9 @@ pub struct EtcdClusterSpec {
     /// What each machine is made from.
     pub machine_template: MachineTemplate,
 
-    /// How clients reach the store.
+    /// How clients reach the store. By default, through a proxy on each control-plane machine, at
+    /// `https://127.0.0.1:2379`.
+    #[serde(default)]
     pub endpoint: Endpoint,
 
     /// What to do when the KubeadmControlPlane lists other endpoints than ours. Verify waits and
@@ -119,6 +155,16 @@ pub struct EtcdClusterSpec {
     /// delete machines that cannot be reached, and can lose acknowledged writes.
     #[serde(default)]
     pub on_quorum_loss: OnQuorumLoss,
+
+    /// Lets other Clusters keep shards in a Standalone store, each confined by a gateway. It cannot
+    /// be added or removed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sharing: Option<Sharing>,
+
+    /// Runs kine in place of etcd, so that the data lives in a SQL database. It cannot be added or
+    /// removed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kine: Option<Kine>,
 }
 
 fn three() -> i32 {
@@ -129,6 +175,7 @@ fn three() -> i32 {
 pub enum Role {
     #[default]
     ControlPlane,
+    Shard,
     Standalone,
 }
 
@@ -187,18 +234,19 @@ pub struct ExtraArg {
 #[x_kube(validation = Rule::new("!has(self.directory) || !(has(self.url) || has(self.sha256))")
     .message("directory cannot be combined with url or sha256"))]
 pub struct Binaries {
-    /// The address of the release archive. {version} and {arch} are replaced, as in
-    /// `https://example.com/{version}/etcd-{version}-linux-{arch}.tar.gz`.
+    /// The address of etcd's release archive, or of kine's binary. {version} and {arch} are
+    /// replaced, as in `https://example.com/{version}/etcd-{version}-linux-{arch}.tar.gz`.
     #[schemars(length(max = 1024), pattern(r"^https?://\S+$"))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
 
-    /// The archive's checksums. Without one, the file SHA256SUMS beside the archive is used.
+    /// That file's checksums. Without one, the list beside it is used: SHA256SUMS for etcd, and
+    /// sha256sum-{arch}.txt for kine.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sha256: Option<Checksums>,
 
-    /// A folder of the machine image that holds etcd, etcdctl and etcdutl, in place of a download.
-    /// {version} is replaced.
+    /// A folder of the machine image that holds etcd, etcdctl and etcdutl, or kine, in place of a
+    /// download. {version} is replaced.
     #[schemars(length(max = 256), pattern(r"^/[^\x00]*$"))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub directory: Option<String>,
@@ -206,12 +254,12 @@ pub struct Binaries {
 
 #[derive(JsonSchema, Clone, Debug, Serialize, Deserialize)]
 pub struct Checksums {
-    /// The SHA-256 of the archive for amd64, in hex.
+    /// The SHA-256 of the file for amd64, in hex.
     #[schemars(pattern("^[0-9a-fA-F]{64}$"))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub amd64: Option<String>,
 
-    /// The SHA-256 of the archive for arm64, in hex.
+    /// The SHA-256 of the file for arm64, in hex.
     #[schemars(pattern("^[0-9a-fA-F]{64}$"))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arm64: Option<String>,

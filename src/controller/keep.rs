@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use super::{
     RETRY_AFTER_ERROR,
-    agents::Links,
+    agents::{self, Links},
     backups,
-    balancer::Balancer,
     blueprint::Blueprint,
+    database,
     documents::{self, Sessions, Shared},
     error::{Error, Obstacle, contained},
+    front::Front,
     handover::Handover,
     intent,
     keyring::Keyring,
@@ -18,6 +19,11 @@ use super::{
     rotation,
     scope::Scope,
     secrets::Secrets,
+    shards::{
+        holds,
+        orders::{self, Orders},
+    },
+    spread,
     state::State,
     status::Summary,
     takeover,
@@ -46,14 +52,14 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
 
     // Observe.
     let handover = Handover::observe(scope, secrets, cluster, &state).await?;
-    let balancer = Balancer::locate(scope, secrets, cluster, &mut state).await?;
+    let front = Front::locate(scope, secrets, cluster, &keyring, &mut state).await?;
     let template = intent::template(&scope.etcd.spec.machine_template);
     let control_cas = keyring.bundle(&state.trust, Ca::Control);
-    let blueprint = contained(Blueprint::load(scope, secrets, cluster, &template, control_cas).await)?;
+    let blueprint = contained(Blueprint::load(scope, secrets, cluster, &state, &template, control_cas).await)?;
     let facts = machines::observe(scope, &machines, &state.ledger).await?;
     let remains = machines::remains(scope, secrets, &machines, &state.ledger).await?;
     let links = context.agents.connect(scope, &state, &facts, keyring.signer(&state.trust, Ca::Control)?).await;
-    let mut sessions: Sessions = links.iter().map(|(name, link)| (name.clone(), link.session())).collect();
+    let mut sessions = agents::sessions(&links);
     documents::enrol(scope, &mut state, &mut sessions);
     if takeover::catch_up(scope, &mut state, &keyring, &template, &sessions)? {
         requests.refuse_restores(scope, &mut state, "it may be as stale as the state Secret was; make a new one");
@@ -69,18 +75,21 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
             "the store did not exist yet; spec.restoreFrom starts one from a backup",
         );
     }
-    let intent = intent::intent(scope, cluster, &state, requests.wishes(scope, secrets, &state).await?)?;
+    requests.refuse_if_self_hosted(scope, &mut state).await?;
+    let database = database::Wanted::read(scope, secrets, &state).await?;
+    let intent = intent::intent(scope, cluster, &state, &database, requests.wishes(scope, secrets, &state).await?)?;
     let unwanted = handover.refusal.clone().filter(|_| is_new);
     let seen = Observation {
         now: scope.now,
         machines: facts,
         remains,
         agents: sessions.iter().map(|(name, session)| (name.clone(), session.clone().map(|s| s.report))).collect(),
-        endpoint: balancer.observe(&state),
+        endpoint: front.observe(&state),
         cannot_provision: (unwanted.clone())
+            .or(database.obstacle())
             .or(blueprint.as_ref().err().cloned())
-            .or(balancer.cannot_provision(&state).filter(|_| is_new)),
-        cannot_found: unwanted.clone().or(balancer.cannot_found(&state)),
+            .or(front.cannot_provision(&state).filter(|_| is_new)),
+        cannot_found: unwanted.clone().or(front.cannot_found(&state)),
         witness: context.witnesses.ask(scope, secrets, &state, &sessions).await?,
     };
 
@@ -90,12 +99,21 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
     let wanted_backups = requests.backups().chain(plan.backup.clone()).collect();
     let (backups, backup_obstacle) = backups::settings(scope, secrets, &state, &sessions, wanted_backups).await?;
     let seed_access = requests.seed_access(scope, secrets, &state).await?;
-    let shared = Shared { verify: balancer.urls_to_verify(&state), backups, seed_access };
+    let verifying = !state.ledger.published && front.can_be_verified(&state);
+    let verify = if verifying { scope.etcd.spec.endpoint.urls() } else { Vec::new() };
+    let databases = database.with_held(&sessions);
+    let shared = Shared { verify, backups, shards: Orders::load(scope, &state).await, databases, seed_access };
     // Until a takeover is through, the ledger is no guide to what agents or the endpoint should do.
     let is_sure = state.ledger.takeover.sources.is_empty();
     let recipients = if is_sure { &sessions } else { &Sessions::new() };
+    if is_sure {
+        front.aim(&mut state, plan.view.is_some());
+    }
     let changed = documents::changed(scope, &mut state, &keyring, recipients, &shared, summary)?;
     let lagging_member = documents::laggard(&state, &intent.process.trust, &sessions, &changed);
+    if lagging_member.is_none() && is_sure && orders::straggler(&state, &sessions, |_| true).is_none() {
+        state.shards.follows = shared.shards.followed(scope, &state);
+    }
     state.save(scope, secrets).await?;
 
     // Act.
@@ -106,7 +124,7 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
         }
     }
     if is_sure && unwanted.is_none() {
-        balancer.drive(&state, summary);
+        front.drive(secrets, &state, summary).await?;
     }
     let mut failure = None;
     for step in &plan.steps {
@@ -116,8 +134,12 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
 
     // Report and publish.
     summary.describe(scope, &intent, &seen, &plan, failure);
+    summary.measure(scope, &sessions, &plan, &keyring, &state.trust);
+    spread::describe(scope, &state.ledger, &seen, summary);
     backups::describe(scope, &sessions, backup_obstacle, summary);
-    let laggard = lagging_member.or(handover.publish(secrets, &keyring, &mut state, summary).await?);
+    let laggard =
+        lagging_member.or(handover.publish(secrets, &keyring, &mut state, summary).await?).or(front.laggard(&state));
+    let laggard = laggard.or(holds::on_rotation(scope, &state).await?);
     rotation::rotate(scope, secrets, &mut keyring, &mut state, laggard, summary).await?;
     state.save(scope, secrets).await?;
     if let Some((reason, message)) = secrets.endangered() {
@@ -150,7 +172,7 @@ async fn perform(
         (Step::Etcd { via, members, operation }, _) => {
             let Some(link) = links.get(via) else { return Ok(None) };
             let failure = link.perform(members.clone(), operation.clone()).await.err();
-            tracing::info!(via, ?operation, failure, "asked etcd");
+            tracing::info!(member = via, ?operation, failure, "asked etcd");
             return Ok(failure);
         }
     };

@@ -4,24 +4,29 @@
 //! a cached Machine or state Secret that is a moment old can make the same decision twice.
 
 mod agents;
+mod aws_site;
 mod backups;
-mod balancer;
 mod blueprint;
+mod cluster_ca;
+mod clusters;
 mod consumers;
+mod database;
 mod documents;
 mod error;
+mod front;
 mod handover;
 mod intent;
 mod keep;
 mod keyring;
 mod last_backup;
 mod machines;
-mod passes;
 mod reconcile;
 mod requests;
 mod rotation;
 mod scope;
 mod secrets;
+mod shards;
+mod spread;
 mod state;
 mod status;
 #[cfg(test)]
@@ -29,27 +34,38 @@ mod stored_formats;
 mod takeover;
 mod teardown;
 mod watches;
+mod wiring;
 mod witnesses;
+
+// For the CLI.
+#[cfg(feature = "agent")]
+pub use self::{cluster_ca::ClusterCa, error::Error as ReconcileError, state::State, wiring::wire};
 
 use std::{sync::Arc, time::Duration};
 
 use futures::StreamExt;
+use k8s_openapi::api::core::v1::ObjectReference;
 use kube::{
-    Api, Client,
-    core::PartialObjectMeta,
+    Api, Client, Resource,
+    core::{NamespaceResourceScope, PartialObjectMeta},
     runtime::{
         Controller,
         controller::{self, Action},
-        events::{Recorder, Reporter},
+        events::{Event, EventType, Recorder, Reporter},
         reflector::ObjectRef,
         watcher,
     },
 };
+use tokio_util::task::AbortOnDropHandle;
 
-use crate::{api::EtcdCluster, bootstrap::AgentSource, capi::WATCH_LABEL};
+use crate::{
+    api::EtcdCluster, bootstrap::AgentSource, capi::WATCH_LABEL, link::Switchboard, metrics::Metrics, plan::Note,
+};
 
 const MANAGER: &str = "capi-etcd-manager";
 const RETRY_AFTER_ERROR: Duration = Duration::from_secs(3);
+/// The API server's limit on an Event's note.
+const MAX_NOTE_BYTES: usize = 1024;
 
 /// Only metadata is watched, so an object that cannot be parsed stops nobody else.
 type Watched = PartialObjectMeta<EtcdCluster>;
@@ -61,8 +77,14 @@ pub struct Settings {
     pub agent: AgentSource,
     /// Where etcd comes from when the spec does not say.
     pub etcd_url: String,
+    pub kine_url: String,
     pub endpoint_resync: Duration,
     pub instance: Option<String>,
+    /// Where the Secrets of the AWS provider's static identities are.
+    pub aws_identity_namespace: String,
+    /// Takes the calls of machines, if the manager has an address.
+    pub switchboard: Option<Arc<Switchboard>>,
+    pub metrics: Arc<Metrics>,
 }
 
 struct Context {
@@ -71,17 +93,43 @@ struct Context {
     events: Recorder,
     watches: watches::Watches,
     agents: agents::Agents,
-    passes: passes::Passes,
+    proxies: agents::Agents,
+    passes: front::Passes,
     witnesses: witnesses::Witnesses,
 }
 
 impl Context {
+    fn watched<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(&self) -> Api<K> {
+        match &self.settings.namespace {
+            Some(namespace) => Api::namespaced(self.client.clone(), namespace),
+            None => Api::all(self.client.clone()),
+        }
+    }
+
+    /// Logs a note and records it as an Event. A lost Event must not hold anything up.
+    fn tell(&self, regarding: ObjectReference, Note { warning, reason, mut message }: Note) {
+        tracing::info!(reason, "{message}");
+        message.truncate(message.floor_char_boundary(MAX_NOTE_BYTES));
+        // The recorder folds Events with the same action into one, whatever their notes say.
+        let action = format!("{reason}-{}", &crate::domain::sha256_hex(&message)[..8]);
+        let type_ = if warning { EventType::Warning } else { EventType::Normal };
+        let event = Event { type_, reason: reason.into(), note: Some(message), action, secondary: None };
+        let (recorder, span) = (self.events.clone(), tracing::Span::current());
+        tokio::spawn(async move {
+            if let Err(error) = recorder.publish(&event, &regarding).await {
+                tracing::warn!(parent: &span, %error, "cannot record an Event");
+            }
+        });
+    }
+
     /// Lets go of everything that is held in memory for one EtcdCluster.
     fn forget(&self, key: &Key) {
         self.agents.forget(key);
+        self.proxies.forget(key);
         self.passes.forget(key);
         self.witnesses.forget(key);
         self.watches.forget(key);
+        self.settings.metrics.forget_store(key.namespace.as_deref().unwrap_or_default(), &key.name);
     }
 }
 
@@ -91,21 +139,20 @@ pub async fn run(client: Client, settings: Settings) {
     if let Some(value) = &settings.watch_filter {
         selection = selection.labels(&format!("{WATCH_LABEL}={value}"));
     }
-    let api = match &settings.namespace {
-        Some(namespace) => Api::<Watched>::namespaced(client.clone(), namespace),
-        None => Api::all(client.clone()),
-    };
-    let controller = Controller::new(api, selection).reconcile_on(triggers);
     let reporter = Reporter { controller: MANAGER.into(), instance: settings.instance.clone() };
     let context = Arc::new(Context {
         events: Recorder::new(client.clone(), reporter),
         agents: agents::Agents::default(),
         witnesses: witnesses::Witnesses::default(),
-        passes: passes::Passes::new().await,
+        proxies: agents::Agents::default(),
+        passes: front::Passes::new(client.clone()).await,
         client,
         settings,
         watches,
     });
+    let _clusters = AbortOnDropHandle::new(tokio::spawn(clusters::run(context.clone(), selection.clone())));
+    let _shards = AbortOnDropHandle::new(tokio::spawn(shards::run(context.clone(), selection.clone())));
+    let controller = Controller::new(context.watched::<Watched>(), selection).reconcile_on(triggers);
     let retry = |_, error: &error::Error, _| Action::requeue(error.retry_in());
     let results = controller.run(reconcile::reconcile, retry, context.clone());
     results

@@ -7,23 +7,21 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{
     Api, Resource, ResourceExt,
     api::{ApiResource, DynamicObject, ObjectMeta, Patch, PatchParams},
-    runtime::events::{Event, EventType},
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Context, Key, MANAGER, error::Error};
+use super::{Context, Key, MANAGER, error::Error, state::State};
 use crate::{
     api::{EtcdCluster, names},
     capi::{self, CLUSTER_LABEL, Cluster, WATCH_LABEL},
+    link::Calls,
     plan::Note,
+    protocol::{Call, CallOut, Caller},
 };
 
-/// The API server's limit on an Event's note.
-const MAX_NOTE_BYTES: usize = 1024;
-
 pub struct Scope<'a> {
-    pub context: &'a Context,
+    pub(super) context: &'a Context,
     pub key: Key,
     pub etcd: EtcdCluster,
     pub name: String,
@@ -40,8 +38,20 @@ impl Scope<'_> {
         self.api(&ApiResource::erase::<EtcdCluster>(&()))
     }
 
+    pub async fn cluster(&self) -> Result<Option<Cluster>, Error> {
+        Ok(self.api(&capi::core_resource("Cluster")).get_opt(&self.etcd.spec.cluster_name).await?.map(Cluster))
+    }
+
+    pub fn is_paused(&self, cluster: Option<&Cluster>) -> bool {
+        self.etcd.annotations().contains_key(capi::PAUSED) || cluster.is_some_and(Cluster::is_paused)
+    }
+
     pub fn annotation(&self, name: &str) -> String {
         self.etcd.annotations().get(name).cloned().unwrap_or_default()
+    }
+
+    pub fn is_forced(&self) -> bool {
+        self.annotation(names::annotation::FORCE_DELETE) == "true"
     }
 
     pub fn selector(&self) -> String {
@@ -62,6 +72,18 @@ impl Scope<'_> {
             owner_references: self.etcd.controller_owner_ref(&()).map(|owner| vec![owner]),
             ..ObjectMeta::default()
         }
+    }
+
+    /// Where the store's agents and proxies call, if the manager has an address.
+    pub fn call_out(&self, state: &State) -> Option<CallOut> {
+        let switchboard = self.context.settings.switchboard.as_ref()?;
+        Some(CallOut { manager: switchboard.address.clone(), store: state.ledger.instance.clone() })
+    }
+
+    pub fn calls(&self, state: &State, callers: impl IntoIterator<Item = Caller>) -> Option<Calls> {
+        let switchboard = self.context.settings.switchboard.clone()?;
+        let call = |caller| Call { store: state.ledger.instance.clone(), caller };
+        Some(Calls { switchboard, expected: callers.into_iter().map(call).collect() })
     }
 
     /// By name, since a move or a restore changes UIDs.
@@ -95,20 +117,8 @@ impl Scope<'_> {
         Ok(())
     }
 
-    /// Logs a note and records it as an Event. A lost Event must not hold anything up.
-    pub fn tell(&self, Note { warning, reason, mut message }: Note) {
-        tracing::info!(reason, "{message}");
-        message.truncate(message.floor_char_boundary(MAX_NOTE_BYTES));
-        // The recorder folds Events with the same action into one, whatever their notes say.
-        let action = format!("{reason}-{}", &crate::domain::sha256_hex(&message)[..8]);
-        let type_ = if warning { EventType::Warning } else { EventType::Normal };
-        let event = Event { type_, reason: reason.into(), note: Some(message), action, secondary: None };
-        let (recorder, regarding) = (self.context.events.clone(), self.etcd.object_ref(&()));
-        tokio::spawn(async move {
-            if let Err(error) = recorder.publish(&event, &regarding).await {
-                tracing::warn!(%error, "cannot record an Event");
-            }
-        });
+    pub fn tell(&self, note: Note) {
+        self.context.tell(self.etcd.object_ref(&()), note);
     }
 
     pub fn note(&self, reason: &'static str, message: String) {

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 
 use aws_lc_rs::hmac;
+use k8s_openapi::api::core::v1::Secret;
+use kube::{Api, Client, ResourceExt};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -10,20 +12,27 @@ use super::{
     error::{Error, halted},
     scope::Scope,
     secrets::{self, Kind, Secrets},
+    shards::Records,
 };
 use crate::{
-    api::names::{annotation, secret},
+    api::{
+        AwsIdentityRef,
+        names::{annotation, secret},
+    },
     domain::Redacted,
     pki,
     plan::{
         Ledger,
         rotation::{Ca, Trust},
     },
+    protocol::Roster,
 };
 
 const KEY: &str = "state.json";
 /// Rises only when an older manager would misread the state. A new field needs just a default.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
+/// Written for as long as a manager that knows no shards would do no harm with the state.
+const FORMAT_WITHOUT_SHARDS: u32 = 1;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -36,10 +45,18 @@ pub struct State {
     pub trust: Trust,
     /// The fingerprint of each enrolled machine's key. Having one spends the machine's token.
     pub pins: BTreeMap<String, String>,
-    /// Set before anything is made in the cloud, and cleared once all of it is gone.
+    /// Set before any record or balancer is made, and cleared once all of it is gone.
     pub claim: Option<Claim>,
     /// The user's Secret with the cloud's credentials, which a finalizer of ours holds.
     pub held_credentials: Option<String>,
+    /// The same for DNS, where that has a Secret of its own.
+    pub held_dns_credentials: Option<String>,
+    /// Without a balancer, the machine that each published name points at.
+    #[serde(default)]
+    pub pointers: BTreeMap<String, String>,
+    /// What proxies are told.
+    #[serde(default)]
+    pub roster: Roster,
     /// Whether deletion has taken its last backup, or has found that it cannot.
     #[serde(default)]
     pub last_backup_settled: bool,
@@ -47,13 +64,22 @@ pub struct State {
     pub unserved_since: Option<jiff::Timestamp>,
     /// The client certificates that control-plane machines may hold, oldest first.
     pub handouts: Vec<Handout>,
+    #[serde(default)]
+    pub shards: Records,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Claim {
+    /// Empty without an NLB.
     pub region: String,
+    /// Empty without Route 53.
     pub hosted_zone_id: String,
+    /// The AWSCluster's identity, which removal needs even if the AWSCluster is gone.
+    pub cluster_identity: Option<AwsIdentityRef>,
+    /// False for an endpoint that was made as the manager, which therefore keeps acting for it.
+    #[serde(default)]
+    pub follows_cluster: bool,
 }
 
 fn random_hex<const BYTES: usize>() -> Result<String, Error> {
@@ -64,10 +90,18 @@ fn random_hex<const BYTES: usize>() -> Result<String, Error> {
 
 impl State {
     pub async fn load(scope: &Scope<'_>, secrets: &mut Secrets<'_>) -> Result<Option<Self>, Error> {
-        let name = secret::state(&scope.name);
-        let Some(secret) = secrets.get(&name).await? else { return Ok(None) };
-        Self::parse(secrets::text(secret, KEY).unwrap_or_default()).map(Some).map_err(|cause| {
-            halted("StateLost", format!("Secret {name} cannot be used, so nothing is changed: {cause}"))
+        secrets.get(&secret::state(&scope.name)).await?.map(Self::open).transpose()
+    }
+
+    /// That of another EtcdCluster than the one being reconciled.
+    pub async fn read(client: &Client, namespace: &str, etcd_cluster: &str) -> Result<Option<Self>, Error> {
+        let found = Api::namespaced(client.clone(), namespace).get_opt(&secret::state(etcd_cluster)).await?;
+        found.as_ref().map(Self::open).transpose()
+    }
+
+    fn open(secret: &Secret) -> Result<Self, Error> {
+        Self::parse(secrets::text(secret, KEY).unwrap_or_default()).map_err(|cause| {
+            halted("StateLost", format!("Secret {} cannot be used, so nothing is changed: {cause}", secret.name_any()))
         })
     }
 
@@ -103,7 +137,7 @@ impl State {
             ));
         }
         let state = Self {
-            format: FORMAT,
+            format: FORMAT_WITHOUT_SHARDS,
             token_seed: Redacted::new(random_hex::<32>()?),
             generation: 0,
             ledger: Ledger::new(random_hex::<16>()?),
@@ -113,7 +147,11 @@ impl State {
             last_backup_settled: false,
             unserved_since: None,
             held_credentials: None,
+            held_dns_credentials: None,
+            pointers: BTreeMap::new(),
+            roster: Roster::default(),
             handouts: Vec::new(),
+            shards: Records::default(),
         };
         state.save(scope, secrets).await?;
         Ok(state)
@@ -121,7 +159,10 @@ impl State {
 
     /// Fails if another manager has written since this one read.
     pub async fn save(&self, scope: &Scope<'_>, secrets: &mut Secrets<'_>) -> Result<(), Error> {
-        let text = serde_json::json!(self).to_string();
+        let has_shards =
+            self.shards != Records::default() || scope.etcd.spec.sharing.is_some() || scope.etcd.spec.kine.is_some();
+        let format = if has_shards { FORMAT } else { self.format };
+        let text = serde_json::json!(Self { format, ..self.clone() }).to_string();
         secrets.put(&secret::state(&scope.name), &[(KEY, &text)], Kind::Irreplaceable).await
     }
 
@@ -137,7 +178,7 @@ mod tests {
 
     #[test]
     fn a_newer_format_is_refused_and_damage_is_reported_without_content() {
-        assert!(State::parse(r#"{"format":2}"#).unwrap_err().contains("newer release"));
+        assert!(State::parse(r#"{"format":3}"#).unwrap_err().contains("newer release"));
         let damage = State::parse(r#"{"format":1,"generation":"secret"}"#).unwrap_err();
         assert_eq!(damage, "state.json is damaged at column 33; restore it from a backup");
     }

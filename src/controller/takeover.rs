@@ -41,6 +41,9 @@ pub fn catch_up(
             return Err(halted("StateStale", message));
         }
         state.ledger.take_over(name, held, template, scope.now);
+        if held.generation > state.generation {
+            state.shards.catch_up(&held.shards);
+        }
         state.generation = state.generation.max(held.generation);
         for (machine, pin) in &held.pins {
             state.pins.entry(machine.clone()).or_insert(pin.clone());

@@ -5,13 +5,14 @@ mod redacted;
 mod schedule;
 mod version;
 
-pub use identity::{ClusterId, MemberId, peer_name, peer_url};
+pub use identity::{ClusterId, MemberId, initial_cluster, peer_name, peer_url};
 pub use redacted::Redacted;
 pub use schedule::{InvalidSchedule, Schedule};
 pub use version::{EtcdVersion, InvalidVersion, Minor};
 
 use std::net::IpAddr;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 /// The TCP ports of an etcd machine.
@@ -20,6 +21,9 @@ pub mod ports {
     pub const PEER: u16 = 2380;
     pub const HEALTH: u16 = 2381;
     pub const AGENT: u16 = 2382;
+    /// Where etcd listens, on loopback, while the gateway has the client and health ports.
+    pub const INNER_CLIENT: u16 = 2383;
+    pub const INNER_HEALTH: u16 = 2384;
 }
 
 /// Where etcd keeps its data on a machine, and where a data disk is mounted.
@@ -37,6 +41,16 @@ impl IpFamily {
     pub fn holds(self, address: IpAddr) -> bool {
         address.is_ipv4() == (self == Self::IPv4)
     }
+}
+
+/// A DNS name in lower case, with no final dot.
+pub fn canonical_name(name: &str) -> String {
+    name.trim_end_matches('.').to_ascii_lowercase()
+}
+
+/// Kubernetes and cron know no fractions of a second.
+pub fn whole_seconds(time: Timestamp) -> Timestamp {
+    Timestamp::from_second(time.as_second()).unwrap_or(time)
 }
 
 pub fn sha256_hex(bytes: impl AsRef<[u8]>) -> String {

@@ -49,11 +49,19 @@ pub struct Ledger {
     pub restores: BTreeMap<String, Outcome>,
     pub last_recovery: Option<Outcome>,
     pub takeover: Takeover,
+    /// Where kine's database was before the last restart, if any instance could tell.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision_before_restart: Option<i64>,
 }
 
 impl Ledger {
     pub fn new(instance: String) -> Self {
         Self { instance, ..Self::default() }
+    }
+
+    /// The machines that clients are sent to.
+    pub fn serving(&self) -> impl Iterator<Item = (&String, &Record)> {
+        self.machines.iter().filter(|(_, record)| record.serving)
     }
 
     pub(super) fn next(&mut self) -> u64 {

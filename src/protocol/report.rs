@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BackupReport, LogEnd, SeedReport};
+use super::{BackupReport, LogEnd, ProxyReport, SeedReport, ShardsReport};
 use crate::domain::{ClusterId, EtcdVersion, MemberId, Minor};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -25,15 +25,26 @@ pub struct Report {
     pub free_bytes: u64,
     /// Absent while etcd does not answer.
     pub etcd: Option<EtcdStatus>,
+    /// The last Raft index applied by a member that answers but has no view, such as a learner.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub behind_at: Option<u64>,
+    /// Up to half a minute old.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fsyncs: Option<Fsyncs>,
     /// Whether each other machine served this one a linearizable read.
     pub peers: BTreeMap<String, bool>,
     /// The store that answered through each endpoint to verify, or the error.
     pub verified: BTreeMap<String, Result<ClusterId, String>>,
     pub backups: BackupReport,
+    /// Absent if the agent is too old for shards.
+    pub shards: Option<ShardsReport>,
     /// The outcome of the order's seed so far.
     pub seed: Option<SeedReport>,
     /// Reported with a `stopped` order that is carried out, if the member has a readable log.
     pub log_end: Option<LogEnd>,
+    /// All that a proxy reports.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proxy: Option<ProxyReport>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -61,6 +72,16 @@ pub struct EtcdStatus {
     pub db_used_bytes: u64,
     /// Present only if this member has just served a linearizable read, which proves quorum.
     pub view: Option<View>,
+}
+
+/// How long each fsync of the write-ahead log has taken, since etcd started.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Fsyncs {
+    /// Rising bounds in microseconds, each with how many took no longer than that.
+    pub buckets: Vec<(u64, u64)>,
+    pub count: u64,
+    pub total_micros: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -101,9 +122,31 @@ pub enum AlarmKind {
     Corrupt,
 }
 
+impl View {
+    /// kine has no Raft, no members and no leader.
+    pub fn of_kine(revision: i64) -> Self {
+        Self {
+            index: 0,
+            revision,
+            leader: MemberId(0),
+            members: Vec::new(),
+            alarms: Vec::new(),
+            cluster_version: None,
+            downgrading: false,
+            has_compaction_key: false,
+        }
+    }
+}
+
 impl Report {
     pub fn view(&self) -> Option<&View> {
         self.etcd.as_ref()?.view.as_ref()
+    }
+
+    /// How many Raft entries the member has yet to apply. Reports are seconds apart, so the index
+    /// of one that has just served a linearizable read says less than the read, which waited for all.
+    pub fn lag(&self, newest: &View) -> Option<u64> {
+        if self.view().is_some() { Some(0) } else { Some(newest.index.saturating_sub(self.behind_at?)) }
     }
 
     /// Whether more has changed than the counters that move with every write.
@@ -112,7 +155,7 @@ impl Report {
     }
 
     fn without_counters(&self) -> Self {
-        let mut report = Self { free_bytes: 0, ..self.clone() };
+        let mut report = Self { free_bytes: 0, behind_at: None, fsyncs: None, ..self.clone() };
         if let Some(etcd) = &mut report.etcd {
             (etcd.db_bytes, etcd.db_used_bytes) = (0, 0);
             if let Some(view) = &mut etcd.view {
@@ -120,5 +163,26 @@ impl Report {
             }
         }
         report
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn measurements_are_not_news_and_an_older_agent_sends_none() {
+        let older: Report = serde_json::from_str(r#"{"generation":3}"#).unwrap();
+        let measured = Report { behind_at: Some(9), fsyncs: Some(Fsyncs::default()), ..older.clone() };
+        assert_eq!((older.behind_at, &older.fsyncs), (None, &None));
+        assert!(!measured.is_news_after(&older));
+        assert!(Report { exits: 1, ..measured }.is_news_after(&older));
+    }
+
+    #[test]
+    fn lag_is_unknown_without_an_index_and_never_negative() {
+        let newest = View { index: 100, ..View::of_kine(1) };
+        let lag = |behind_at| Report { behind_at, ..Report::default() }.lag(&newest);
+        assert_eq!([lag(None), lag(Some(40)), lag(Some(120))], [None, Some(60), Some(0)]);
     }
 }

@@ -12,7 +12,7 @@ static APPLIED: Mutex<Vec<Value>> = Mutex::new(Vec::new());
 #[derive(Clone)]
 pub struct Manifest {
     name: &'static str,
-    objects: Vec<Value>,
+    pub(super) objects: Vec<Value>,
 }
 
 impl Manifest {
@@ -39,8 +39,22 @@ impl Manifest {
         self
     }
 
+    /// The spec of the first object of that kind.
+    pub fn spec(&self, kind: &str) -> Value {
+        let object = self.objects.iter().find(|object| object["kind"] == kind);
+        object.expect("the flavor has that object")["spec"].clone()
+    }
+
     pub fn etcd(self, spec: Value) -> Self {
         self.merge("EtcdCluster", "", spec)
+    }
+
+    /// Sets a variable of the Cluster's topology.
+    pub fn variable(self, name: &str, value: Value) -> Self {
+        let mut variables = self.spec("Cluster")["topology"]["variables"].items().to_vec();
+        variables.retain(|variable| variable["name"] != name);
+        variables.push(json!({"name": name, "value": value}));
+        self.merge("Cluster", "", json!({"topology": {"variables": variables}}))
     }
 
     /// Sets fields of the etcd machines' LabMachines.

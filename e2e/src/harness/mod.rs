@@ -1,11 +1,15 @@
 //! What scenarios are written with. Everything here blocks, and everything has a time limit.
 
+pub mod account;
 pub mod agent;
+mod api_server;
 pub mod aws;
 mod backups;
 mod blocking;
 mod bucket;
+pub mod capa;
 mod control_plane;
+pub mod dns;
 mod etcd;
 mod history;
 mod informer;
@@ -13,13 +17,19 @@ pub mod lab;
 mod load;
 mod manifest;
 mod members;
+pub mod namespace;
 pub mod objects;
+mod prober;
+mod proxy;
 mod recovery;
 mod restore;
 pub mod runbook;
 mod runner;
+mod shard;
 mod store;
+mod traffic;
 mod wait;
+mod workload;
 mod writer;
 pub mod x509;
 
@@ -31,10 +41,15 @@ pub use informer::Informer;
 pub use load::Load;
 pub use manifest::Manifest;
 pub use objects::{Json, Kind};
+pub use prober::Prober;
+pub use proxy::Proxy;
 pub use restore::Restore;
-pub use runner::{at_exit, run, say};
+pub use runner::{after_deletion, at_exit, run, say};
+pub use shard::Shard;
 pub use store::Store;
+pub use traffic::Traffic;
 pub use wait::{refused, stays, until, within};
+pub use workload::{Collection, Workload};
 
 /// The imports that nearly every scenario needs.
 pub mod prelude {

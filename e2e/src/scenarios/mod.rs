@@ -1,22 +1,32 @@
 //! Each scenario is a runbook: given this cluster, do this, expect that.
 
+mod aws;
 mod bad_input;
+mod cli;
+mod clusterclass;
 mod create;
 mod delete;
+mod endpoints;
 mod enrolment;
+mod gateway;
 mod handover;
 mod heal_derived;
 mod machines;
 mod manager_crash;
+mod measurements;
 mod never_empty;
+mod observability;
 mod operations;
 mod recovery;
+mod rke2;
+mod shards;
 mod standalone;
 
 type Scenario = (&'static str, fn() -> anyhow::Result<()>);
 
 /// The ones that `make test` runs.
-pub const CORE: &[&str] = &["create", "never-empty", "delete", "member-lost", "backup"];
+pub const CORE: &[&str] =
+    &["create", "never-empty", "delete", "member-lost", "backup", "endpoint-service", "gateway-differential"];
 
 const MAIN_JOB: &[Scenario] = &[
     ("create", create::run),
@@ -29,8 +39,19 @@ const MAIN_JOB: &[Scenario] = &[
     ("delete", delete::run),
     ("bad-input", bad_input::run),
     ("enrolment", enrolment::run),
+    ("clusterclass", clusterclass::run),
+    ("rke2", rke2::run),
+    ("cli", cli::run),
 ];
 
-pub fn all() -> impl Iterator<Item = Scenario> {
-    MAIN_JOB.iter().chain(operations::ALL).chain(recovery::ALL).copied()
+pub fn all() -> Vec<Scenario> {
+    [MAIN_JOB, operations::ALL, recovery::ALL, endpoints::ALL, aws::ALL, gateway::ALL, shards::ALL, observability::ALL]
+        .concat()
+}
+
+/// These print figures, and run only when they are named.
+pub fn measurements() -> Vec<Scenario> {
+    let of_endpoints: &[Scenario] =
+        &[("measure-failover", measurements::failover::run), ("measure-proxy", measurements::proxy::run)];
+    [of_endpoints, gateway::MEASUREMENTS, shards::MEASUREMENTS].concat()
 }

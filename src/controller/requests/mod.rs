@@ -2,6 +2,7 @@
 //! planner decides everything about a store.
 
 mod report;
+mod self_hosted;
 
 pub use report::report_missing;
 
@@ -127,11 +128,12 @@ impl Requests {
             policy: match spec.on_quorum_loss {
                 OnQuorumLoss::Halt => Policy::Halt,
                 OnQuorumLoss::Recover => Policy::Recover,
+                OnQuorumLoss::Rebuild if state.shards.has_precious_tenant() => Policy::Halt,
                 OnQuorumLoss::Rebuild => Policy::Rebuild,
             },
             restore_from: spec.restore_from.as_ref().map(|from| origin_at(&from.url)),
             restores,
-            serves_kubernetes: spec.role == Role::ControlPlane,
+            serves_kubernetes: spec.role != Role::Standalone,
         })
     }
 
