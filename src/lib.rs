@@ -8,6 +8,8 @@ pub mod protocol;
 
 #[cfg(feature = "agent")]
 pub mod agent;
+#[cfg(all(feature = "agent", any(test, fuzzing)))]
+pub mod fuzzing;
 #[cfg(feature = "agent")]
 pub mod gateway;
 
@@ -33,3 +35,5 @@ mod metrics;
 mod pki;
 #[cfg(feature = "manager")]
 mod plan;
+#[cfg(feature = "manager")]
+mod sync;

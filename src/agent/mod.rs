@@ -28,6 +28,8 @@ mod systemd;
 mod unit;
 mod wal;
 
+#[cfg(any(test, fuzzing))]
+pub(crate) use backup::parse_manifest;
 #[cfg(feature = "manager")]
 pub(crate) use backup::{Catalog, Folder};
 pub use failure::Failure;

@@ -34,5 +34,5 @@ pub use machine_template::{
     DataDisk, Encoding, File, FileSource, Filesystem, MachineTemplate, SecretKey, TemplateMetadata, TemplateRef, User,
 };
 pub use policies::{Certificates, Defragmentation, Remediation, Rollout};
-pub use status::{EtcdClusterStatus, MemberStatus};
+pub use status::{EtcdClusterStatus, MemberStatus, find_condition};
 pub use units::{Size, Span};

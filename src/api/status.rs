@@ -97,3 +97,7 @@ pub struct MemberStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub certificate_expiry: Option<Time>,
 }
+
+pub fn find_condition<'a>(conditions: &'a [Condition], kind: &str) -> Option<&'a Condition> {
+    conditions.iter().find(|condition| condition.type_ == kind)
+}

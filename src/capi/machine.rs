@@ -1,14 +1,23 @@
 use std::net::IpAddr;
 
 use jiff::Timestamp;
-use kube::{ResourceExt, api::DynamicObject};
+use kube::{
+    Client, ResourceExt,
+    api::{DynamicObject, ListParams},
+};
 use serde_json::Value;
 
-use super::{Reference, items, text};
+use super::{CLUSTER_LABEL, Reference, api, core_resource, items, text};
 
 pub struct Machine(pub DynamicObject);
 
 impl Machine {
+    /// Those of a Cluster that have `label`.
+    pub async fn list(client: &Client, namespace: &str, cluster: &str, label: &str) -> kube::Result<Vec<Self>> {
+        let selection = ListParams::default().labels(&format!("{CLUSTER_LABEL}={cluster},{label}"));
+        Ok(api(client, namespace, &core_resource("Machine")).list(&selection).await?.into_iter().map(Self).collect())
+    }
+
     pub fn is_deleting(&self) -> bool {
         self.0.metadata.deletion_timestamp.is_some()
     }

@@ -16,10 +16,10 @@ use super::{
     bucket,
     screen::{self, moment},
     session::{Progress, Session, follow},
-    store::{self, Store, describe, find},
+    store::{self, Store, describe},
 };
 use crate::api::{
-    BackupAccess, EtcdRestore, EtcdRestoreSpec, EtcdSnapshot, Role,
+    BackupAccess, EtcdRestore, EtcdRestoreSpec, EtcdSnapshot, Role, find_condition,
     names::condition::{COMPLETED, ENDPOINT_READY},
 };
 
@@ -109,7 +109,7 @@ pub async fn run(session: &Session, flags: Flags) -> Result<(), Error> {
     screen::tell(&afterwards);
     let outcome = follow(flags.timeout, &afterwards, async || {
         let status = session.get::<EtcdRestore>(&name).await?.status.unwrap_or_default();
-        match find(&status.conditions, COMPLETED) {
+        match find_condition(&status.conditions, COMPLETED) {
             Some(found) if found.status == "True" => Ok(match takes_clients_again(session, &store).await? {
                 true => Progress::Done((status.resolved_source, status.kept_revision)),
                 false => Progress::At("restored; waiting for the endpoint to lead to a member".into()),

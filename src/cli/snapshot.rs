@@ -13,9 +13,9 @@ use super::{
     Error, bucket,
     screen::{self, Format},
     session::{Progress, Session, follow},
-    store::{describe, find},
+    store::describe,
 };
-use crate::api::{EtcdSnapshot, EtcdSnapshotSpec, names::condition::COMPLETED};
+use crate::api::{EtcdSnapshot, EtcdSnapshotSpec, find_condition, names::condition::COMPLETED};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -62,7 +62,7 @@ async fn save(session: &Session, store: String, name: Option<String>, limit: Dur
     let afterwards = format!("EtcdSnapshot {name} stays open until you delete it");
     let outcome = follow(limit, &afterwards, async || {
         let status = session.get::<EtcdSnapshot>(&name).await?.status.unwrap_or_default();
-        Ok(match (status.backup, find(&status.conditions, COMPLETED)) {
+        Ok(match (status.backup, find_condition(&status.conditions, COMPLETED)) {
             (Some(backup), _) => Progress::Done(Ok(backup)),
             (None, Some(found)) if found.reason != "Pending" => Progress::Done(Err(found.message.clone())),
             (None, found) => Progress::At(found.map_or("waiting for the manager".into(), describe)),

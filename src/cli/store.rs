@@ -7,7 +7,10 @@ use kube::ResourceExt;
 
 use super::{Error, screen::one_line, session::Session};
 use crate::{
-    api::{Backup, EtcdCluster, EtcdClusterSpec, EtcdClusterStatus, EtcdShard, MemberStatus, Role, names::condition},
+    api::{
+        Backup, EtcdCluster, EtcdClusterSpec, EtcdClusterStatus, EtcdShard, MemberStatus, Role, find_condition,
+        names::condition,
+    },
     controller::State,
     domain::ports,
 };
@@ -32,10 +35,6 @@ impl From<EtcdCluster> for Store {
     }
 }
 
-pub fn find<'a>(conditions: &'a [Condition], kind: &str) -> Option<&'a Condition> {
-    conditions.iter().find(|condition| condition.type_ == kind)
-}
-
 pub fn describe(Condition { reason, message, .. }: &Condition) -> String {
     if message.is_empty() { one_line(reason) } else { one_line(&format!("{reason}: {message}")) }
 }
@@ -50,7 +49,7 @@ pub fn client_url(member: &MemberStatus) -> Option<String> {
 
 impl Store {
     pub fn condition(&self, kind: &str) -> Option<&Condition> {
-        find(&self.status.conditions, kind)
+        find_condition(&self.status.conditions, kind)
     }
 
     pub fn is(&self, kind: &str) -> bool {

@@ -33,6 +33,10 @@ impl Agents {
         lock(&self.0).remove(key);
     }
 
+    pub fn stores(&self) -> Vec<Key> {
+        lock(&self.0).keys().cloned().collect()
+    }
+
     /// `None` for an EtcdCluster that is not being kept.
     pub fn sessions(&self, key: &Key) -> Option<Sessions> {
         lock(&self.0).get(key).map(sessions)

@@ -4,16 +4,17 @@
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Secret;
-use kube::{Api, Client, ResourceExt, api::ListParams};
+use kube::{Api, Client, ResourceExt};
 
 use super::{
     error::{Error, halted},
     keyring::authorities,
+    main_store,
     state::State,
 };
 use crate::{
     api::{
-        EtcdCluster, Role,
+        EtcdCluster,
         names::{NAME_LABEL, secret},
     },
     pki::Authority,
@@ -37,9 +38,7 @@ impl ClusterCa {
             let Some(name) = published.labels().get(NAME_LABEL) else { return Ok(None) };
             return Ok(stores.get_opt(name).await?);
         }
-        let all = stores.list(&ListParams::default()).await?.into_iter();
-        let candidates = all.filter(|etcd| etcd.spec.role == Role::ControlPlane && etcd.spec.cluster_name == cluster);
-        Ok(candidates.min_by_key(|etcd| etcd.creation_timestamp()))
+        main_store::any(client, namespace, cluster).await
     }
 
     pub async fn load(client: &Client, namespace: &str, cluster: &str) -> Result<Self, Error> {

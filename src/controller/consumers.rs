@@ -5,7 +5,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kube::{ResourceExt, api::ListParams};
+use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -16,7 +16,7 @@ use super::{
     status::Summary,
 };
 use crate::{
-    capi::{CLUSTER_LABEL, CONTROL_PLANE_LABEL, Cluster, ControlPlane, Machine, core_resource},
+    capi::{CONTROL_PLANE_LABEL, Cluster, ControlPlane, Machine, core_resource},
     domain::{sha256_hex, whole_seconds},
     pki::{self, Lifetime},
     plan::rotation::Ca,
@@ -53,9 +53,7 @@ fn held_by(handouts: &[Handout], created: Timestamp) -> usize {
 }
 
 pub async fn machines(scope: &Scope<'_>) -> Result<Vec<Machine>, Error> {
-    let selector = format!("{CLUSTER_LABEL}={},{CONTROL_PLANE_LABEL}", scope.etcd.spec.cluster_name);
-    let machines = scope.api(&core_resource("Machine")).list(&ListParams::default().labels(&selector)).await?;
-    Ok(machines.into_iter().map(Machine).collect())
+    scope.cluster_machines(CONTROL_PLANE_LABEL).await
 }
 
 /// For a control plane that we cannot roll: a machine from before this phase of a rotation.

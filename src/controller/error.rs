@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use super::RETRY_AFTER_ERROR;
+use super::{RETRY_AFTER_ERROR, pace::Pace};
 use crate::pki;
 
 /// A condition's reason and message.
@@ -36,8 +36,12 @@ impl Error {
         matches!(self, Self::Kube(kube::Error::Api(status)) if status.code == 409)
     }
 
-    pub fn retry_in(&self) -> Duration {
-        if self.is_race() { Duration::from_millis(100) } else { RETRY_AFTER_ERROR }
+    pub fn retry_in(&self, pace: Pace) -> Duration {
+        match self {
+            Self::Halted { .. } => pace.poll(),
+            _ if self.is_race() => Duration::from_millis(100),
+            _ => RETRY_AFTER_ERROR,
+        }
     }
 
     pub fn obstacle(&self) -> Obstacle {

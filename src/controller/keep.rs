@@ -124,7 +124,7 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
         }
     }
     if is_sure && unwanted.is_none() {
-        front.drive(secrets, &state, summary).await?;
+        front.drive(&state, summary);
     }
     let mut failure = None;
     for step in &plan.steps {
@@ -137,6 +137,9 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
     summary.measure(scope, &sessions, &plan, &keyring, &state.trust);
     spread::describe(scope, &state.ledger, &seen, summary);
     backups::describe(scope, &sessions, backup_obstacle, summary);
+    if is_sure && unwanted.is_none() {
+        front.publish(secrets, &state).await?;
+    }
     let laggard =
         lagging_member.or(handover.publish(secrets, &keyring, &mut state, summary).await?).or(front.laggard(&state));
     let laggard = laggard.or(holds::on_rotation(scope, &state).await?);

@@ -50,28 +50,27 @@ pub async fn list(scope: &Scope<'_>, ledger: Option<&Ledger>) -> Result<Machines
     Ok(machines)
 }
 
+/// `None` if the kind's provider is not installed.
+async fn infra_api(scope: &Scope<'_>, group: &str, kind: &str) -> Result<Option<Api<DynamicObject>>, Error> {
+    let resource = contract_resource(&scope.context.client, group, kind).await?;
+    Ok(resource.inspect(|resource| scope.context.watches.watch(resource, Link::Ours)).map(|found| scope.api(&found)))
+}
+
 async fn infra_machine(
     scope: &Scope<'_>,
     name: &str,
     group: &str,
     kind: &str,
 ) -> Result<Option<(Api<DynamicObject>, DynamicObject)>, Error> {
-    let Some(resource) = contract_resource(&scope.context.client, group, kind).await? else {
-        return Ok(None);
-    };
-    scope.context.watches.watch(&resource, Link::Ours);
-    let api = scope.api(&resource);
+    let Some(api) = infra_api(scope, group, kind).await? else { return Ok(None) };
     Ok(api.get_opt(name).await?.map(|object| (api, object)))
 }
 
 /// Whether the infrastructure provider says that the machine will never run again.
 pub async fn is_terminated(scope: &Scope<'_>, name: &str, made_from: &Template) -> Result<bool, Error> {
     // With its provider uninstalled, nothing is known of the machine.
-    let Some(resource) = contract_resource(&scope.context.client, &made_from.group, &made_from.kind).await? else {
-        return Ok(false);
-    };
-    scope.context.watches.watch(&resource, Link::Ours);
-    let infra = scope.api(&resource).get_opt(name).await?;
+    let Some(api) = infra_api(scope, &made_from.group, &made_from.kind).await? else { return Ok(false) };
+    let infra = api.get_opt(name).await?;
     Ok(infra.is_none_or(|infra| infra.data["status"]["instanceState"] == "terminated"))
 }
 

@@ -20,6 +20,8 @@ mod keep;
 mod keyring;
 mod last_backup;
 mod machines;
+mod main_store;
+mod pace;
 mod reconcile;
 mod requests;
 mod rotation;
@@ -60,6 +62,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     api::EtcdCluster, bootstrap::AgentSource, capi::WATCH_LABEL, link::Switchboard, metrics::Metrics, plan::Note,
+    sync::lock,
 };
 
 const MANAGER: &str = "capi-etcd-manager";
@@ -92,6 +95,7 @@ struct Context {
     settings: Settings,
     events: Recorder,
     watches: watches::Watches,
+    turns: pace::Turns,
     agents: agents::Agents,
     proxies: agents::Agents,
     passes: front::Passes,
@@ -104,6 +108,10 @@ impl Context {
             Some(namespace) => Api::namespaced(self.client.clone(), namespace),
             None => Api::all(self.client.clone()),
         }
+    }
+
+    fn pace(&self) -> pace::Pace {
+        pace::Pace::draw(self.watches.stores())
     }
 
     /// Logs a note and records it as an Event. A lost Event must not hold anything up.
@@ -144,6 +152,7 @@ pub async fn run(client: Client, settings: Settings) {
         events: Recorder::new(client.clone(), reporter),
         agents: agents::Agents::default(),
         witnesses: witnesses::Witnesses::default(),
+        turns: pace::Turns::new(),
         proxies: agents::Agents::default(),
         passes: front::Passes::new(client.clone()).await,
         client,
@@ -152,8 +161,9 @@ pub async fn run(client: Client, settings: Settings) {
     });
     let _clusters = AbortOnDropHandle::new(tokio::spawn(clusters::run(context.clone(), selection.clone())));
     let _shards = AbortOnDropHandle::new(tokio::spawn(shards::run(context.clone(), selection.clone())));
+    let _glances = AbortOnDropHandle::new(tokio::spawn(status::glance(context.clone())));
     let controller = Controller::new(context.watched::<Watched>(), selection).reconcile_on(triggers);
-    let retry = |_, error: &error::Error, _| Action::requeue(error.retry_in());
+    let retry = |_, error: &error::Error, context: Arc<Context>| Action::requeue(error.retry_in(context.pace()));
     let results = controller.run(reconcile::reconcile, retry, context.clone());
     results
         .for_each(async |result| match result {
@@ -168,9 +178,4 @@ pub async fn run(client: Client, settings: Settings) {
             _ => {}
         })
         .await;
-}
-
-/// The maps behind these locks stay whole even if a holder panics.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

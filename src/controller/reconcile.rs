@@ -25,19 +25,23 @@ use crate::{
 const RECONCILE_TIMEOUT: Duration = Duration::from_secs(90);
 
 pub async fn reconcile(object: Arc<Watched>, context: Arc<Context>) -> Result<Action, Error> {
+    context.turns.take(|| visit(&object, &context)).await
+}
+
+async fn visit(object: &Watched, context: &Context) -> Result<Action, Error> {
     let (name, namespace) = (object.name_any(), object.namespace().unwrap_or_default());
     let span = tracing::info_span!("reconcile", namespace, cluster = name);
     let (metrics, began) = (&context.settings.metrics, Instant::now());
     metrics.expect_store(&namespace, &name);
     let work = async {
-        let key = Key::from_obj(&object);
+        let key = Key::from_obj(object);
         let api = Api::<EtcdCluster>::namespaced(context.client.clone(), &namespace);
         let Some(etcd) = api.get_opt(&name).await? else {
             context.forget(&key);
             return Ok(Action::await_change());
         };
-        let mut summary = Summary::new(&etcd);
-        let scope = Scope { context: &context, key, etcd, name, namespace, now: Timestamp::now() };
+        let scope = Scope { context, key, etcd, name, namespace, now: Timestamp::now(), pace: context.pace() };
+        let mut summary = Summary::new(&scope.etcd, scope.pace);
         let outcome = dispatch(&scope, &mut summary).await;
         match outcome {
             Err(error) if error.is_race() => return Err(error),

@@ -11,10 +11,10 @@ use kube::{
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Context, Key, MANAGER, error::Error, state::State};
+use super::{Context, Key, MANAGER, error::Error, pace::Pace, state::State};
 use crate::{
     api::{EtcdCluster, names},
-    capi::{self, CLUSTER_LABEL, Cluster, WATCH_LABEL},
+    capi::{self, CLUSTER_LABEL, Cluster, Machine, WATCH_LABEL},
     link::Calls,
     plan::Note,
     protocol::{Call, CallOut, Caller},
@@ -27,6 +27,7 @@ pub struct Scope<'a> {
     pub name: String,
     pub namespace: String,
     pub now: Timestamp,
+    pub pace: Pace,
 }
 
 impl Scope<'_> {
@@ -40,6 +41,10 @@ impl Scope<'_> {
 
     pub async fn cluster(&self) -> Result<Option<Cluster>, Error> {
         Ok(self.api(&capi::core_resource("Cluster")).get_opt(&self.etcd.spec.cluster_name).await?.map(Cluster))
+    }
+
+    pub async fn cluster_machines(&self, label: &str) -> Result<Vec<Machine>, Error> {
+        Ok(Machine::list(&self.context.client, &self.namespace, &self.etcd.spec.cluster_name, label).await?)
     }
 
     pub fn is_paused(&self, cluster: Option<&Cluster>) -> bool {

@@ -67,6 +67,11 @@ impl Watches {
         lock(&self.clusters).insert(key.clone(), cluster.to_owned());
     }
 
+    /// How many EtcdClusters have been reconciled.
+    pub fn stores(&self) -> usize {
+        lock(&self.clusters).len()
+    }
+
     pub fn forget(&self, key: &Key) {
         lock(&self.clusters).remove(key);
     }

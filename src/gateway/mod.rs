@@ -7,7 +7,7 @@ mod body;
 mod entrance;
 mod grpc;
 mod health;
-mod keys;
+pub(crate) mod keys;
 mod lane;
 mod listener;
 mod local;

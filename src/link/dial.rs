@@ -27,7 +27,8 @@ const CERTIFICATE_VALIDITY: SignedDuration = SignedDuration::from_hours(24);
 const MAX_UNPROVED_BYTES: usize = 32 * 1024;
 
 pub type Stream = Channel<TlsStream<TcpStream>>;
-pub type Greeted = (Stream, Session);
+/// Boxed, since every link has a channel for it, which takes room for 32.
+pub type Greeted = Box<(Stream, Session)>;
 
 /// Tries every address at once. The error is the most telling one.
 pub async fn dial(target: &Target) -> Result<Greeted, String> {
@@ -94,5 +95,5 @@ async fn handshake(target: &Target, address: IpAddr, stream: TcpStream) -> Resul
     }
     channel.limit_messages(MAX_MESSAGE_BYTES);
     let (requests, desired) = (Arc::new(hello.requests), hello.desired.map(Arc::new));
-    Ok((channel, Session { key, requests, desired, report: hello.report, refusal: None }))
+    Ok(Box::new((channel, Session { key, requests, desired, report: hello.report, refusal: None })))
 }

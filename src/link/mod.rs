@@ -61,7 +61,7 @@ type Status = Option<Result<Session, String>>;
 
 enum Command {
     Desire(Arc<Desired>),
-    Offer(Roster),
+    Offer(Box<Roster>),
     Perform { members: Vec<Member>, operation: Operation, done: oneshot::Sender<Option<String>> },
 }
 
@@ -130,7 +130,7 @@ impl Link {
     pub fn offer(&self, roster: &Roster) {
         let held = self.session().ok().and_then(|session| session.report.proxy);
         if held.is_some_and(|held| held.roster.number < roster.number) {
-            let _ = self.commands.send(Command::Offer(roster.clone()));
+            let _ = self.commands.send(Command::Offer(Box::new(roster.clone())));
         }
     }
 

@@ -44,7 +44,7 @@ impl Task {
             let target = self.targets.borrow_and_update().clone();
             let attempt = tokio::select! {
                 Some(greeted) = self.calls.recv() => Ok(greeted),
-                attempt = reach(&target) => attempt,
+                attempt = Box::pin(reach(&target)) => attempt,
                 Ok(()) = self.targets.changed() => continue,
             };
             let cause = match attempt {
@@ -68,7 +68,7 @@ impl Task {
 
     async fn follow(&mut self, mut greeted: Greeted) -> Result<Infallible, FrameError> {
         loop {
-            let (stream, session) = greeted;
+            let (stream, session) = *greeted;
             // What was meant for an earlier stream was planned on an earlier state.
             self.status.send_modify(|status| {
                 while self.inbox.try_recv().is_ok() {}
@@ -93,7 +93,7 @@ impl Task {
                         let desired = Box::new(Arc::unwrap_or_clone(desired));
                         stream.send(&ToAgent::Desire { desired }).await?;
                     }
-                    Command::Offer(roster) => stream.send(&ToAgent::Roster { roster }).await?,
+                    Command::Offer(roster) => stream.send(&ToAgent::Roster { roster: *roster }).await?,
                     Command::Perform { members, operation, done } => {
                         last_id += 1;
                         waiting.insert(last_id, done);

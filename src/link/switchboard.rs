@@ -5,31 +5,29 @@ use std::{
     collections::HashMap,
     convert::Infallible,
     net::IpAddr,
-    num::NonZeroU32,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
-use governor::{Quota, RateLimiter};
 use tokio::{
     net::{TcpListener, TcpStream},
-    sync::{Semaphore, mpsc, watch},
-    time::{interval, sleep, timeout},
+    sync::{mpsc, watch},
+    time::{interval, timeout},
 };
 
 use super::{
     Target,
     dial::{Greeted, greet},
 };
-use crate::protocol::Call;
+use crate::{
+    protocol::{Admission, Call},
+    sync::lock,
+};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_STRANGERS: usize = 512;
-/// For each source address, behind which a whole network's machines may be.
-const CALLS_PER_SECOND: NonZeroU32 = NonZeroU32::new(50).expect("not zero");
-const BURST: NonZeroU32 = NonZeroU32::new(100).expect("not zero");
+const MAX_STRANGERS_PER_ADDRESS: usize = 256;
 const TIDY_INTERVAL: Duration = Duration::from_secs(10);
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 /// The way into one link.
 #[derive(Clone)]
@@ -68,37 +66,23 @@ impl Switchboard {
     }
 
     fn lines(&self) -> std::sync::MutexGuard<'_, HashMap<Call, Line>> {
-        self.lines.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.lines)
     }
 
     pub async fn serve(self: Arc<Self>, listener: TcpListener) -> Infallible {
-        let rates = RateLimiter::hashmap(Quota::per_second(CALLS_PER_SECOND).allow_burst(BURST));
-        let strangers = Arc::new(Semaphore::new(MAX_STRANGERS));
-        let (mut tidy, mut refused) = (interval(TIDY_INTERVAL), 0u64);
+        let mut admission = Admission::new(MAX_STRANGERS, MAX_STRANGERS_PER_ADDRESS);
+        let mut tidy = interval(TIDY_INTERVAL);
         loop {
-            let accepted = tokio::select! {
-                accepted = listener.accept() => accepted,
+            let (stream, from, turn) = tokio::select! {
+                accepted = admission.accept(&listener) => accepted,
                 _ = tidy.tick() => {
-                    rates.retain_recent();
                     self.lines().retain(|call, line| line.expects(call));
-                    if refused > 0 {
-                        tracing::warn!(count = std::mem::take(&mut refused), "closed calls that were over the limits");
-                    }
                     continue;
                 }
             };
-            let Ok((stream, from)) = accepted else {
-                sleep(ACCEPT_PAUSE).await;
-                continue;
-            };
-            let within_rate = rates.check_key(&from.ip()).ok();
-            let Some(turn) = within_rate.and_then(|()| strangers.clone().try_acquire_owned().ok()) else {
-                refused += 1;
-                continue;
-            };
             let switchboard = self.clone();
             tokio::spawn(async move {
-                if let Err(cause) = switchboard.answer(stream, from.ip()).await {
+                if let Err(cause) = switchboard.answer(stream, from).await {
                     tracing::debug!(%from, cause, "refused a call");
                 }
                 drop(turn);

@@ -1,4 +1,4 @@
-//! Prometheus metrics. A scrape reads what the last reconciles left here, and calls nobody.
+//! Prometheus metrics. A scrape reads what the controller last left here, and calls nobody.
 
 mod store;
 #[cfg(test)]
@@ -9,7 +9,7 @@ pub use store::{Member, Progress, Sight, Store};
 use std::{
     collections::BTreeMap,
     fmt,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
@@ -27,6 +27,8 @@ use prometheus_client::{
     },
     registry::Registry,
 };
+
+use crate::sync::lock;
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -80,7 +82,7 @@ impl Metrics {
 
     /// Comes before anything is read, so that a store whose reconciles all fail shows as unseen.
     pub fn expect_store(&self, namespace: &str, name: &str) {
-        lock(&self.objects.stores).entry(id(namespace, name)).or_default();
+        lock(&self.objects.stores).entry(id(namespace, name)).or_default().is_current = false;
     }
 
     /// Does nothing if the reconcile has meanwhile let the store go.
@@ -131,8 +133,4 @@ fn labels<'a>((namespace, name): &'a Id, more: Option<(&'static str, &'a str)>) 
 
 fn id(namespace: &str, name: &str) -> Id {
     (namespace.into(), name.into())
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

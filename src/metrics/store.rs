@@ -11,7 +11,7 @@ use prometheus_client::{
 use super::{Id, gauge, labels};
 use crate::protocol::Fsyncs;
 
-/// Several resyncs, so that a reconcile that fails once leaves no gap to restart an alert's clock.
+/// Long enough that a reconcile that fails once leaves no gap to restart an alert's clock.
 const LONGEST_MEMORY: SignedDuration = SignedDuration::from_mins(2);
 
 #[derive(Debug, Default)]
@@ -22,6 +22,8 @@ pub struct Store {
     pub is_deleting: bool,
     pub progress: Option<Progress>,
     pub sight: Option<Sight>,
+    /// The last reconcile got as far as `sight`, and no news has come since.
+    pub is_current: bool,
     pub conditions: Vec<(&'static str, bool)>,
     pub expiries: Vec<(&'static str, Timestamp)>,
     pub validity: Option<SignedDuration>,

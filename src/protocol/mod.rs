@@ -3,6 +3,7 @@
 //! One TLS stream carries length-prefixed JSON messages. The agent speaks first, with [`Hello`].
 //! Both sides ignore fields and messages that they do not know, so a new field needs a default.
 
+mod admission;
 mod backup;
 mod call;
 mod database;
@@ -15,6 +16,7 @@ mod seed;
 mod shards;
 pub mod tls;
 
+pub(crate) use admission::Admission;
 pub use backup::{BackupReason, BackupReport, BackupRequest, Backups, Manifest, StoreOptions};
 pub use call::{Call, CallOut, Caller, MAX_CALL_BYTES};
 pub use database::{Database, Databases};

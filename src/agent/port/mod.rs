@@ -14,7 +14,6 @@ use std::{
 
 use tokio::{
     net::{TcpListener, TcpStream},
-    sync::Semaphore,
     time::{sleep, timeout},
 };
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
@@ -22,12 +21,13 @@ use tokio_rustls::{TlsAcceptor, server::TlsStream};
 use super::Error;
 use crate::{
     domain::ports,
-    protocol::{CallOut, Caller, Channel, FrameError},
+    protocol::{Admission, CallOut, Caller, Channel, FrameError},
 };
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 /// Bounds the memory that callers without a certificate can take.
 const MAX_HANDSHAKES: usize = 32;
+const MAX_HANDSHAKES_PER_ADDRESS: usize = 8;
 const RETRY: Duration = Duration::from_secs(1);
 
 pub type Stream = Channel<TlsStream<TcpStream>>;
@@ -53,12 +53,9 @@ pub async fn serve<P: Party>(party: Arc<P>) {
 }
 
 pub async fn keep_answering<P: Party>(party: Arc<P>, listener: TcpListener) {
-    let handshakes = Arc::new(Semaphore::new(MAX_HANDSHAKES));
-    while let Ok(turn) = handshakes.clone().acquire_owned().await {
-        let Ok((stream, from)) = listener.accept().await else {
-            sleep(RETRY).await;
-            continue;
-        };
+    let mut admission = Admission::new(MAX_HANDSHAKES, MAX_HANDSHAKES_PER_ADDRESS);
+    loop {
+        let (stream, from, turn) = admission.accept(&listener).await;
         let party = party.clone();
         tokio::spawn(async move {
             let stream = handshake(&*party, stream).await;

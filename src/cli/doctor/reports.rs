@@ -4,8 +4,8 @@ use kube::ResourceExt;
 
 use super::{Finding, bad};
 use crate::{
-    api::{EtcdShard, names::condition},
-    cli::store::{Store, describe, find},
+    api::{EtcdShard, find_condition, names::condition},
+    cli::store::{Store, describe},
 };
 
 const REASONS: &str = "do what the message says; docs/operations.md explains each reason";
@@ -41,11 +41,15 @@ pub fn check(store: &Store, shards: Option<&[EtcdShard]>) -> Vec<Finding> {
     }
     for shard in shards.into_iter().flatten().filter(|shard| store.concerns(shard)) {
         let name = format!("EtcdShard {}/{}", shard.namespace().unwrap_or_default(), shard.name_any());
-        findings.push(match shard.status.as_ref().and_then(|status| find(&status.conditions, condition::READY)) {
-            Some(ready) if ready.status == "True" => Finding::Good(name),
-            Some(ready) => bad(format!("{name}: {}", describe(ready)), "do what the message says; see docs/shards.md"),
-            None => Finding::Note(format!("{name} has no status yet")),
-        });
+        findings.push(
+            match shard.status.as_ref().and_then(|status| find_condition(&status.conditions, condition::READY)) {
+                Some(ready) if ready.status == "True" => Finding::Good(name),
+                Some(ready) => {
+                    bad(format!("{name}: {}", describe(ready)), "do what the message says; see docs/shards.md")
+                }
+                None => Finding::Note(format!("{name} has no status yet")),
+            },
+        );
     }
     findings
 }

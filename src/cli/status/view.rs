@@ -4,10 +4,10 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 
 use crate::{
-    api::{EtcdShard, MemberStatus, names::condition},
+    api::{EtcdShard, MemberStatus, find_condition, names::condition},
     cli::{
         screen::{Colour, Palette, moment, one_line, relative, size, table},
-        store::{Store, describe, find},
+        store::{Store, describe},
     },
 };
 
@@ -134,7 +134,7 @@ fn member_row(member: &MemberStatus, now: Timestamp) -> [String; 10] {
 }
 
 fn shard_row(shard: &EtcdShard) -> [String; 5] {
-    let ready = shard.status.as_ref().and_then(|status| find(&status.conditions, condition::READY));
+    let ready = shard.status.as_ref().and_then(|status| find_condition(&status.conditions, condition::READY));
     [
         format!("{}/{}", shard.namespace().unwrap_or_default(), shard.name_any()),
         shard.spec.cluster_name.clone(),

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::{
     Api, Resource, ResourceExt,
-    api::{ApiResource, DynamicObject, ListParams},
+    api::{ApiResource, DynamicObject},
     core::PartialObjectMeta,
     runtime::{
         Controller,
@@ -23,19 +23,11 @@ use kube::{
 };
 use serde_json::json;
 
-use super::{
-    Context, RETRY_AFTER_ERROR,
-    error::Error,
-    scope::apply_status,
-    status::{RESYNC, Verdict},
-};
+use super::{Context, error::Error, main_store, scope::apply_status, status::Verdict};
 use crate::{
     api::{
-        EtcdCluster, EtcdClusterTemplate, EtcdShard,
-        names::{
-            annotation,
-            condition::{AVAILABLE, ETCD_AVAILABLE, ETCD_STAMPED},
-        },
+        EtcdCluster, EtcdClusterTemplate, EtcdShard, find_condition,
+        names::condition::{AVAILABLE, ETCD_AVAILABLE, ETCD_STAMPED},
     },
     capi::{self, CLUSTER_LABEL, Cluster, TOPOLOGY_LABEL, core_resource},
     plan::Note,
@@ -66,7 +58,7 @@ pub async fn run(context: Arc<Context>, selection: watcher::Config) {
         };
         clusters = clusters.watches_with(watched(&resource), resource, watcher::Config::default(), all_with_a_class);
     }
-    let retry = |_, error: &Error, _| Action::requeue(error.retry_in());
+    let retry = |_, error: &Error, context: Arc<Context>| Action::requeue(error.retry_in(context.pace()));
     let mut results = clusters.run(reconcile, retry, context).boxed();
     while let Some(result) = results.next().await {
         if let Err(controller::Error::QueueError(error)) = result {
@@ -78,7 +70,7 @@ pub async fn run(context: Arc<Context>, selection: watcher::Config) {
 async fn reconcile(object: Arc<Metadata>, context: Arc<Context>) -> Result<Action, Error> {
     let (name, namespace) = (object.name_any(), object.namespace().unwrap_or_default());
     let span = tracing::info_span!("reconcile", namespace, cluster = name);
-    super::reconcile::bounded(span, visit(&context, &namespace, &name)).await
+    context.turns.take(|| super::reconcile::bounded(span, visit(&context, &namespace, &name))).await
 }
 
 async fn visit(context: &Context, namespace: &str, name: &str) -> Result<Action, Error> {
@@ -87,7 +79,7 @@ async fn visit(context: &Context, namespace: &str, name: &str) -> Result<Action,
     let Some(cluster) = clusters.get_opt(name).await?.map(Cluster).filter(|cluster| !cluster.is_paused()) else {
         return Ok(Action::await_change());
     };
-    let main = main_store(context, namespace, name).await?;
+    let main = main_store::adopted(&context.client, namespace, name).await?;
     let outcome = stamping::stamp(context, &cluster, main.as_ref()).await;
     let stamped = match &outcome {
         Err(error) if error.is_race() => return outcome.map(|_| Action::await_change()),
@@ -116,35 +108,24 @@ async fn visit(context: &Context, namespace: &str, name: &str) -> Result<Action,
     }
     match outcome {
         // Infrastructure templates are not watched.
-        Err(Error::Halted { reason: stamping::TEMPLATE_NOT_FOUND, .. }) => Ok(Action::requeue(RETRY_AFTER_ERROR)),
-        Ok(_) | Err(Error::Halted { .. }) => Ok(Action::requeue(RESYNC)),
+        Err(Error::Halted { reason: stamping::TEMPLATE_NOT_FOUND, .. }) => Ok(Action::requeue(context.pace().poll())),
+        Ok(_) | Err(Error::Halted { .. }) => Ok(Action::requeue(context.pace().resync())),
         Err(error) => Err(error),
     }
-}
-
-/// Of several, the one that is in use, or else the first.
-async fn main_store(context: &Context, namespace: &str, cluster: &str) -> Result<Option<DynamicObject>, Error> {
-    let stores = capi::api(&context.client, namespace, &ApiResource::erase::<EtcdCluster>(&()));
-    let candidates = stores.list(&ListParams::default()).await?.into_iter().filter(|store| {
-        let spec = &store.data["spec"];
-        spec["clusterName"] == cluster && spec["role"] == "ControlPlane"
-    });
-    Ok(candidates
-        .min_by_key(|store| (!store.annotations().contains_key(annotation::IN_USE), store.creation_timestamp())))
 }
 
 fn conditions(object: &DynamicObject) -> Vec<Condition> {
     serde_json::from_value(object.data["status"]["conditions"].clone()).unwrap_or_default()
 }
 
-fn availability(store: Option<&DynamicObject>) -> Verdict {
+fn availability(store: Option<&EtcdCluster>) -> Verdict {
     let Some(store) = store else {
         return Verdict::new(ETCD_AVAILABLE, false, "StoreNotFound", "there is no EtcdCluster of role ControlPlane");
     };
-    let available = conditions(store).into_iter().find(|condition| condition.type_ == AVAILABLE);
-    let cause = available.as_ref().map_or("it is new", |available| &available.message);
+    let available = store.status.as_ref().and_then(|status| find_condition(&status.conditions, AVAILABLE));
+    let cause = available.map_or("it is new", |available| &available.message);
     let message = format!("EtcdCluster {}: {cause}", store.name_any());
-    match available.as_ref().map(|available| available.status.as_str()) {
+    match available.map(|available| available.status.as_str()) {
         Some("True") => Verdict::new(ETCD_AVAILABLE, true, "Available", ""),
         Some("False") => Verdict::new(ETCD_AVAILABLE, false, "NotAvailable", message),
         _ => Verdict::new(ETCD_AVAILABLE, None, "AvailableUnknown", message),

@@ -46,10 +46,7 @@ impl Objects<'_> {
     }
 
     pub fn check_ours(&self, kind: &str, object: &DynamicObject) -> Result<(), Error> {
-        let name = object.name_any();
-        let message =
-            format!("{kind} {name} was not made from this Cluster's class, so nothing is stamped while it exists");
-        if self.is_ours(object) { Ok(()) } else { Err(halted("NotStamped", message)) }
+        if self.is_ours(object) { Ok(()) } else { Err(not_ours(kind, &object.name_any())) }
     }
 
     fn metadata(&self, name: &str) -> ObjectMeta {
@@ -113,6 +110,13 @@ impl Objects<'_> {
         tracing::info!(kind, name, "stamped");
         Ok(())
     }
+}
+
+pub fn not_ours(kind: &str, name: &str) -> Error {
+    halted(
+        "NotStamped",
+        format!("{kind} {name} was not made from this Cluster's class, so nothing is stamped while it exists"),
+    )
 }
 
 fn is_paused(object: &DynamicObject) -> bool {

@@ -7,7 +7,10 @@ use kube::{
 };
 use serde_json::Value;
 
-use super::{objects::Objects, wanted::Wanted};
+use super::{
+    objects::{Objects, Slot, not_ours},
+    wanted::Wanted,
+};
 use crate::{
     api::{
         EtcdCluster, EtcdClusterTemplate, EtcdShard, Role,
@@ -17,6 +20,7 @@ use crate::{
     controller::{
         Context,
         error::{Error, halted},
+        main_store,
     },
     domain::sha256_hex,
 };
@@ -24,11 +28,7 @@ use crate::{
 pub const TEMPLATE_NOT_FOUND: &str = "TemplateNotFound";
 
 /// Returns what there is to remark, or `None` if the Cluster's stores do not come from a class.
-pub async fn stamp(
-    context: &Context,
-    cluster: &Cluster,
-    main: Option<&DynamicObject>,
-) -> Result<Option<String>, Error> {
+pub async fn stamp(context: &Context, cluster: &Cluster, main: Option<&EtcdCluster>) -> Result<Option<String>, Error> {
     // Cluster API makes the control plane once the variables are valid and its hooks have passed.
     if cluster.is_deleting() || cluster.control_plane().is_none() {
         return Ok(None);
@@ -44,7 +44,7 @@ pub async fn stamp(
     };
     let wanted = Wanted { cluster, class: &class };
     Stamper { context, objects: Objects { client: &context.client, cluster }, wanted, class_namespace: namespace }
-        .stamp(main)
+        .stamp()
         .await
         .map(Some)
 }
@@ -57,13 +57,14 @@ struct Stamper<'a> {
 }
 
 impl Stamper<'_> {
-    async fn stamp(&self, main: Option<&DynamicObject>) -> Result<String, Error> {
+    async fn stamp(&self) -> Result<String, Error> {
         let store = self.objects.slot::<EtcdCluster>(self.wanted.store_name(Role::ControlPlane)).await?;
         let events = self.objects.slot::<EtcdCluster>(self.wanted.store_name(Role::Shard)).await?;
         let shard = self.objects.slot::<EtcdShard>(self.wanted.store_name(Role::Shard)).await?;
-        for found in main.into_iter().chain(&store.found) {
-            self.objects.check_ours("EtcdCluster", found)?;
+        if let Some(other) = self.other_main_store(&store).await? {
+            return Err(not_ours("EtcdCluster", &other.name_any()));
         }
+        store.found.iter().try_for_each(|found| self.objects.check_ours("EtcdCluster", found))?;
         let spec = self.store(Role::ControlPlane, TEMPLATE).await?;
         if self.wanted.has_events_store() {
             for slot in [&events, &shard] {
@@ -85,6 +86,17 @@ impl Stamper<'_> {
             )
         });
         Ok(left.unwrap_or_default())
+    }
+
+    /// Before ours is first made, one that nothing has reconciled yet counts too.
+    async fn other_main_store(&self, ours: &Slot) -> Result<Option<EtcdCluster>, Error> {
+        let (client, cluster) = (self.objects.client, &self.objects.cluster.0);
+        let (namespace, name) = (cluster.namespace().unwrap_or_default(), cluster.name_any());
+        let main = match ours.found {
+            Some(_) => main_store::adopted(client, &namespace, &name).await?,
+            None => main_store::any(client, &namespace, &name).await?,
+        };
+        Ok(main.filter(|main| !main.annotations().contains_key(STAMP)))
     }
 
     async fn template(&self, resource: &ApiResource, name: &str) -> Result<DynamicObject, Error> {

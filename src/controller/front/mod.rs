@@ -77,12 +77,19 @@ impl<'a> Front<'a> {
     }
 
     /// Carries out a state that has been stored.
-    pub async fn drive(&self, secrets: &mut Secrets<'_>, state: &State, summary: &mut Summary) -> Result<(), Error> {
+    pub fn drive(&self, state: &State, summary: &mut Summary) {
         match self {
             Self::Named(named) => named.drive(state, summary),
-            Self::Proxies(proxies) => proxies.drive(secrets, state, summary).await?,
+            Self::Proxies(proxies) => proxies.drive(state, summary),
         }
-        Ok(())
+    }
+
+    /// Writes what new clients are made from. It can fail, so it comes after any repair.
+    pub async fn publish(&self, secrets: &mut Secrets<'_>, state: &State) -> Result<(), Error> {
+        match self {
+            Self::Proxies(proxies) if state.ledger.published => proxies.publish(secrets, state).await,
+            _ => Ok(()),
+        }
     }
 
     /// A proxy that does not trust the control CAs of the stored state yet.

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use tokio::time::Instant;
+use tokio::{sync::Semaphore, time::Instant};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
@@ -21,6 +21,8 @@ const FASTEST_REPEAT: Duration = Duration::from_millis(500);
 const SLOWEST_REPEAT: Duration = Duration::from_secs(15);
 /// A Service can lose its address, or be deleted, far more easily than a cloud's balancer.
 const SERVICE_RESYNC: Duration = Duration::from_secs(5);
+/// Checks of endpoints that were in order. With few at once, they never fill Route 53's queue ahead of a repair.
+const ROUTINE_PASSES: usize = 4;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Job {
@@ -45,6 +47,8 @@ struct Slot {
     running: Option<AbortOnDropHandle<()>>,
     /// The last result, and whether it is `job`'s.
     result: Option<(Result<Outcome, Error>, bool)>,
+    /// A reconcile came during the running pass, and waits for its end.
+    awaited: bool,
     due: Option<Instant>,
     repeats: u32,
     /// When `job` was first found to be carried out.
@@ -53,12 +57,14 @@ struct Slot {
 
 pub struct Passes {
     backends: Arc<Backends>,
+    routine: Arc<Semaphore>,
     slots: Arc<Mutex<HashMap<Key, Slot>>>,
 }
 
 impl Passes {
     pub async fn new(client: kube::Client) -> Self {
-        Self { backends: Arc::new(Backends::new(client).await), slots: Arc::default() }
+        let backends = Arc::new(Backends::new(client).await);
+        Self { backends, routine: Arc::new(Semaphore::new(ROUTINE_PASSES)), slots: Arc::default() }
     }
 
     pub fn forget(&self, key: &Key) {
@@ -83,11 +89,12 @@ impl Passes {
     }
 
     /// Starts a pass if the job is new or due. Returns when to call again; a pass that ends
-    /// triggers a reconcile by itself.
+    /// with news triggers a reconcile by itself.
     pub fn drive(&self, scope: &Scope<'_>, job: Job) -> Option<Duration> {
         let mut slots = lock(&self.slots);
         let slot = slots.entry(scope.key.clone()).or_default();
         if slot.running.is_some() {
+            slot.awaited = true;
             return None;
         }
         if slot.job.as_ref() != Some(&job) {
@@ -100,20 +107,32 @@ impl Passes {
         let (resync, trigger) = (scope.context.settings.endpoint_resync, scope.context.watches.trigger(&key));
         let is_service = matches!(&job, Job::Ensure(Site { balancer: Some(BalancerSite::Service(_)), .. }, _));
         let resync = if is_service { resync.min(SERVICE_RESYNC) } else { resync };
+        let resync = scope.pace.stretch(resync);
+        let next = Instant::now() + resync;
+        let is_routine = slot.settled.is_some() && slot.repeats == 0;
+        let turn = is_routine.then(|| self.routine.clone().try_acquire_owned());
+        let Ok(turn) = turn.transpose() else {
+            slot.due = Some(next);
+            return Some(resync);
+        };
         let span = tracing::Span::current();
         slot.running = Some(AbortOnDropHandle::new(tokio::spawn(async move {
             let result = perform(&backends, &job).instrument(span).await;
-            if let Some(slot) = lock(&slots).get_mut(&key) {
-                let settled = is_settled(&job, &result);
-                slot.repeats = if settled { 0 } else { slot.repeats.saturating_add(1) };
-                slot.settled = slot.settled.or(settled.then(Instant::now));
-                let repeat = FASTEST_REPEAT.saturating_mul(slot.repeats).min(SLOWEST_REPEAT);
-                slot.due = Some(Instant::now() + if settled { resync } else { repeat.min(resync) });
-                (slot.result, slot.running) = (Some((result, true)), None);
+            drop(turn);
+            let mut slots = lock(&slots);
+            let Some(slot) = slots.get_mut(&key) else { return };
+            let settled = is_settled(&job, &result);
+            slot.repeats = if settled { 0 } else { slot.repeats.saturating_add(1) };
+            slot.settled = slot.settled.or(settled.then(Instant::now));
+            let repeat = FASTEST_REPEAT.saturating_mul(slot.repeats).min(SLOWEST_REPEAT);
+            slot.due = Some(if settled { next } else { Instant::now() + repeat.min(resync) });
+            let result = Some((result, true));
+            if std::mem::take(&mut slot.awaited) || !is_routine || result != slot.result {
+                trigger();
             }
-            trigger();
+            (slot.result, slot.running) = (result, None);
         })));
-        None
+        is_routine.then_some(resync)
     }
 }
 

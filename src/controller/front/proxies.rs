@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use kube::{ResourceExt, api::ListParams};
+use kube::ResourceExt;
 
 use crate::{
     api::names::{PROXY_LABEL, condition::ENDPOINT_READY, secret},
     bootstrap,
-    capi::{self, CLUSTER_LABEL, CONTROL_PLANE_LABEL, Machine, core_resource},
+    capi::{self, CONTROL_PLANE_LABEL},
     controller::{
         agents::Links,
         error::{Error, halted},
@@ -47,9 +47,7 @@ impl<'a> Proxies<'a> {
         let labels: &[_] = if state.ledger.published { &[CONTROL_PLANE_LABEL, PROXY_LABEL] } else { &[] };
         for label in labels {
             scope.context.watches.watch_cluster_machines(label);
-            let selector = format!("{CLUSTER_LABEL}={},{label}", scope.etcd.spec.cluster_name);
-            let found = scope.api(&core_resource("Machine")).list(&ListParams::default().labels(&selector)).await?;
-            machines.extend(found.into_iter().map(|machine| (machine.name_any(), Machine(machine))));
+            machines.extend(scope.cluster_machines(label).await?.into_iter().map(|found| (found.0.name_any(), found)));
         }
         let control_ca = keyring.signer(&state.trust, Ca::Control)?;
         let targets = machines.iter().map(|(name, machine)| {
@@ -105,7 +103,7 @@ impl<'a> Proxies<'a> {
         }
     }
 
-    pub async fn drive(&self, secrets: &mut Secrets<'_>, state: &State, summary: &mut Summary) -> Result<(), Error> {
+    pub fn drive(&self, state: &State, summary: &mut Summary) {
         self.links.values().for_each(|link| link.offer(&state.roster));
         let blind = self.all.iter().find(|proxy| proxy.report.as_ref().is_ok_and(|report| report.ready.is_empty()));
         if state.roster.members.is_empty() {
@@ -119,9 +117,9 @@ impl<'a> Proxies<'a> {
         } else {
             summary.set(ENDPOINT_READY, true, "Ready", "");
         }
-        if !state.ledger.published {
-            return Ok(());
-        }
+    }
+
+    pub async fn publish(&self, secrets: &mut Secrets<'_>, state: &State) -> Result<(), Error> {
         let config = ProxyConfig { token: state.token(TOKEN_NAME), roster: state.roster.clone() };
         let agent_path = self.scope.etcd.spec.machine_template.agent_path.as_deref();
         let script = bootstrap::proxy_installer(&config, agent_path, &self.scope.context.settings.agent)

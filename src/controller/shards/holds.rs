@@ -5,7 +5,7 @@ use kube::{Api, ResourceExt, api::ListParams};
 use super::{records::cluster_id, shard};
 use crate::{
     api::{
-        EtcdCluster, Role,
+        EtcdCluster, Role, find_condition,
         names::{annotation::FORCE_DELETE, condition},
     },
     capi::{self, Cluster, core_resource},
@@ -22,7 +22,7 @@ use crate::{
 pub async fn on_gate(scope: &Scope<'_>) -> Result<Option<Obstacle>, Error> {
     let shards = shard::of_cluster(scope.context, &scope.namespace, &scope.etcd.spec.cluster_name).await?;
     Ok(shards.iter().find_map(|shard| {
-        let ready = shard.status.iter().flat_map(|status| &status.conditions).find(|c| c.type_ == condition::READY);
+        let ready = shard.status.as_ref().and_then(|status| find_condition(&status.conditions, condition::READY));
         let cause = ready.map_or("it is new", |ready| &ready.message);
         let message = format!("the control plane is held until EtcdShard {} is ready: {cause}", shard.name_any());
         ready.is_none_or(|ready| ready.status != "True").then_some(("WaitingForShard", message))

@@ -35,7 +35,7 @@ use super::{
     Context,
     error::{Error, halted},
     scope::{apply_status, merge, with_cluster_owner},
-    status::{RESYNC, Verdict},
+    status::Verdict,
 };
 use crate::{
     api::{EtcdShard, EtcdShardStatus, names::condition},
@@ -52,7 +52,7 @@ const OVERRIDE_RESYNC: Duration = Duration::from_secs(5);
 pub async fn run(context: Arc<Context>, selection: watcher::Config) {
     // One at a time, so that two shards never both take a resource or a tenant's number.
     let controller = Controller::new(context.watched::<PartialObjectMeta<EtcdShard>>(), selection);
-    let retry = |_, error: &Error, _| Action::requeue(error.retry_in());
+    let retry = |_, error: &Error, context: Arc<Context>| Action::requeue(error.retry_in(context.pace()));
     let results = controller.with_config(Config::default().concurrency(1)).run(reconcile, retry, context.clone());
     results
         .for_each(async |result| {
@@ -89,7 +89,7 @@ async fn visit(context: &Context, id: ShardId) -> Result<Action, Error> {
         forget();
     }
     if is_paused {
-        return Ok(Action::requeue(RESYNC));
+        return Ok(Action::requeue(context.pace().resync()));
     }
     if let Some(cluster) = cluster.as_ref().filter(|_| !is_deleting) {
         let (owners, label) = (with_cluster_owner(object.owner_references(), cluster), &object.spec.cluster_name);
@@ -135,7 +135,8 @@ async fn visit(context: &Context, id: ShardId) -> Result<Action, Error> {
         let api = capi::api(&context.client, &shard.id.namespace, &resource);
         apply_status(&api, &resource, &shard.id.name, json!(status)).await?;
     }
-    let resync = if shard.precious().is_some() && !shard.is_custom() { OVERRIDE_RESYNC } else { RESYNC };
+    let resync =
+        if shard.precious().is_some() && !shard.is_custom() { OVERRIDE_RESYNC } else { context.pace().resync() };
     if is_passing { Ok(Action::requeue(PASSING_POLL)) } else { outcome.map(|()| Action::requeue(resync)) }
 }
 

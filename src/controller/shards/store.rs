@@ -7,7 +7,7 @@ use kube::ResourceExt;
 
 use super::{holds, orders, records::Records};
 use crate::{
-    api::{EtcdCluster, names::condition},
+    api::{EtcdCluster, find_condition, names::condition},
     controller::{
         Context, Key,
         documents::Sessions,
@@ -32,7 +32,7 @@ impl<'a> Store<'a> {
         let (name, namespace) = (etcd.name_any(), etcd.namespace().unwrap_or_default());
         let key = Key::new(&name).within(&namespace);
         let sessions = context.agents.sessions(&key);
-        let scope = Scope { context, key, etcd, name, namespace, now: Timestamp::now() };
+        let scope = Scope { context, key, etcd, name, namespace, now: Timestamp::now(), pace: context.pace() };
         let state = State::read(&context.client, &scope.namespace, &scope.name).await?;
         Ok(state.map(|state| Self { scope, state, sessions }))
     }
@@ -42,8 +42,9 @@ impl<'a> Store<'a> {
     }
 
     pub fn check_available(&self) -> Result<(), Error> {
-        let mut conditions = self.scope.etcd.status.iter().flat_map(|status| &status.conditions);
-        let available = conditions.any(|found| found.type_ == condition::AVAILABLE && found.status == "True");
+        let status = self.scope.etcd.status.as_ref();
+        let available = status.and_then(|status| find_condition(&status.conditions, condition::AVAILABLE));
+        let available = available.is_some_and(|found| found.status == "True");
         if self.state.ledger.published && available { Ok(()) } else { Err(self.waiting("is not available")) }
     }
 

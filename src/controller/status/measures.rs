@@ -1,12 +1,14 @@
 //! Figures that move all the time: exact in the metrics, and in status only once they are well off.
 
+use std::{sync::Arc, time::Duration};
+
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::Summary;
 use crate::{
-    api::{MemberStatus, names::condition},
-    controller::{documents::Sessions, keyring::Keyring, scope::Scope},
+    api::{MemberStatus, find_condition, names::condition},
+    controller::{Context, documents::Sessions, keyring::Keyring, scope::Scope},
     link::Session,
     metrics::{Member, Progress, Sight},
     pki,
@@ -14,11 +16,14 @@ use crate::{
         Plan,
         rotation::{Ca, Trust},
     },
+    protocol::Report,
 };
 
 /// The margins are in the descriptions of the fields.
 const BYTES_MARGIN: u64 = 1 << 20;
 const LAG_MARGIN: u64 = 100;
+
+const GLANCE_INTERVAL: Duration = Duration::from_secs(30);
 
 const EXPORTED_CONDITIONS: [&str; 5] = [
     condition::AVAILABLE,
@@ -58,7 +63,7 @@ impl Summary {
     pub(super) fn export(&mut self, scope: &Scope<'_>) {
         let measures = self.measures.take();
         let (status, spec) = (&self.status, &scope.etcd.spec);
-        let find = |kind| status.conditions.iter().find(|found| found.type_ == kind && found.status != "Unknown");
+        let find = |kind| find_condition(&status.conditions, kind).filter(|found| found.status != "Unknown");
         let holds = |kind| find(kind).map(|found| found.status == "True");
         let progress = self.verdict(condition::PROGRESSING).map(|verdict| {
             let work = find(condition::PROGRESSING).filter(|found| found.status == "True");
@@ -78,6 +83,7 @@ impl Summary {
             store.last_backup = spec.backup.as_ref().and(status.last_backup.as_ref()).map(|backup| backup.time.0);
             if let Some(Measures { sight, ca_expiries }) = measures {
                 let copies = status.client_certificate_expiry.iter().map(|time| ("control-plane-client", time.0));
+                store.is_current = true;
                 (store.sight, store.expiries) = (sight, ca_expiries.into_iter().chain(copies).collect());
             } else if store.is_paused || store.is_deleting {
                 store.sight = None;
@@ -86,23 +92,50 @@ impl Summary {
     }
 }
 
+/// Keeps the metrics fresh between reconciles, which in a large fleet are minutes apart. Whatever
+/// changes in a report besides its counters starts a reconcile, so only those are copied.
+pub async fn glance(context: Arc<Context>) {
+    loop {
+        tokio::time::sleep(GLANCE_INTERVAL).await;
+        for key in context.agents.stores() {
+            let Some(sessions) = context.agents.sessions(&key) else { continue };
+            context.settings.metrics.update_store(key.namespace.as_deref().unwrap_or_default(), &key.name, |store| {
+                let Some(sight) = store.sight.as_mut().filter(|_| store.is_current) else { return };
+                sight.time = Timestamp::now();
+                for member in &mut sight.members {
+                    if let Some(Ok(session)) = sessions.get(&member.machine) {
+                        copy_counters(member, &session.report);
+                    }
+                }
+            });
+        }
+    }
+}
+
+fn signed(number: u64) -> Option<i64> {
+    number.try_into().ok()
+}
+
+fn copy_counters(member: &mut Member, report: &Report) {
+    // kine has no quota, and no database file.
+    let Some(etcd) = report.etcd.as_ref().filter(|_| member.quota_bytes.is_some()) else { return };
+    (member.db_bytes, member.db_used_bytes) = (signed(etcd.db_bytes), signed(etcd.db_used_bytes));
+    member.fsyncs.clone_from(&report.fsyncs);
+}
+
 fn measure_member(status: &MemberStatus, session: Option<&Session>, plan: &Plan) -> Member {
-    let signed = |number: u64| i64::try_from(number).ok();
     let report = session.map(|session| &session.report);
     // kine has no Raft, no database file and no quota.
     let process = plan.ledger.machines.get(&status.machine).map(|record| &record.order.process);
     let process = process.filter(|process| !process.release.version.is_kine());
-    let etcd = process.and(report).and_then(|report| report.etcd.as_ref());
     let raft = process.and(plan.view.as_ref());
     let held = session.and_then(|session| session.desired.as_ref());
     let lifetimes = held.iter().flat_map(|held| held.credentials.leaves.values()).flat_map(|leaf| pki::lifetime(leaf));
-    Member {
+    let mut member = Member {
         machine: status.machine.clone(),
         is_healthy: status.healthy,
         is_learner: status.learner,
         is_leader: raft.map(|_| status.leader),
-        db_bytes: etcd.and_then(|etcd| signed(etcd.db_bytes)),
-        db_used_bytes: etcd.and_then(|etcd| signed(etcd.db_used_bytes)),
         quota_bytes: process.and_then(|process| signed(process.quota_bytes)),
         lag: raft.and_then(|newest| if status.healthy { Some(0) } else { signed(report?.lag(newest)?) }),
         // A machine that is out of reach gets no new certificate, so the last date holds.
@@ -110,8 +143,10 @@ fn measure_member(status: &MemberStatus, session: Option<&Session>, plan: &Plan)
             .map(|lifetime| lifetime.until)
             .min()
             .or(status.certificate_expiry.as_ref().map(|time| time.0)),
-        fsyncs: etcd.and(report).and_then(|report| report.fsyncs.clone()),
-    }
+        ..Member::default()
+    };
+    report.into_iter().for_each(|report| copy_counters(&mut member, report));
+    member
 }
 
 fn follow(status: &mut MemberStatus, now: &Member) {

@@ -3,6 +3,8 @@
 mod measures;
 mod store;
 
+pub(super) use measures::glance;
+
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -15,14 +17,10 @@ use serde_json::json;
 
 use super::{
     error::{Error, Obstacle},
+    pace::Pace,
     scope::{Scope, apply_status},
 };
-use crate::api::{EtcdCluster, EtcdClusterStatus, MemberStatus, names::condition};
-
-/// Catches what no watch or report tells of, such as a database that has slowly filled with waste.
-pub const RESYNC: Duration = Duration::from_secs(30);
-/// For a wait on something that is not watched, such as a template or a user's Secret.
-const POLL: Duration = Duration::from_secs(3);
+use crate::api::{EtcdCluster, EtcdClusterStatus, MemberStatus, find_condition, names::condition};
 
 /// A condition before it is compared with the one that is there.
 #[derive(Clone, Debug)]
@@ -46,7 +44,7 @@ impl Verdict {
 
     pub fn after(&self, earlier: &[Condition], generation: Option<i64>, now: Timestamp) -> Condition {
         let status = self.status.map_or("Unknown", |status| if status { "True" } else { "False" });
-        let same = earlier.iter().find(|old| old.type_ == self.kind && old.status == status);
+        let same = find_condition(earlier, self.kind).filter(|old| old.status == status);
         Condition {
             type_: self.kind.into(),
             status: status.into(),
@@ -62,14 +60,15 @@ pub struct Summary {
     pub status: EtcdClusterStatus,
     verdicts: Vec<Verdict>,
     measures: Option<measures::Measures>,
+    pace: Pace,
     wake: Duration,
 }
 
 impl Summary {
     /// Whatever a reconcile does not get to keeps its last value.
-    pub fn new(etcd: &EtcdCluster) -> Self {
+    pub fn new(etcd: &EtcdCluster, pace: Pace) -> Self {
         let status = etcd.status.clone().unwrap_or_default();
-        Self { status, verdicts: Vec::new(), measures: None, wake: RESYNC }
+        Self { status, verdicts: Vec::new(), measures: None, pace, wake: pace.resync() }
     }
 
     pub fn set(
@@ -135,7 +134,7 @@ impl Summary {
     }
 
     pub fn poll(&mut self) {
-        self.wake_in(POLL);
+        self.wake_in(self.pace.poll());
     }
 
     /// Returns when to look again.
@@ -144,7 +143,7 @@ impl Summary {
         let generation = scope.etcd.metadata.generation;
         for verdict in &self.verdicts {
             let new = verdict.after(&before.conditions, generation, scope.now);
-            let old = before.conditions.iter().find(|old| old.type_ == new.type_);
+            let old = find_condition(&before.conditions, verdict.kind);
             if is_alarming(verdict) && old.is_none_or(|old| old.reason != new.reason) {
                 scope.warn(verdict.reason, verdict.message.clone());
             }

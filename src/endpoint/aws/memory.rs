@@ -1,9 +1,11 @@
 //! What is remembered between passes to save calls. Losing any of it does no harm.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use tokio::time::Instant;
+
+use crate::sync::lock;
 
 const CAPACITY: usize = 1024;
 
@@ -21,7 +23,7 @@ impl<K: PartialEq, V: Clone> Memory<K, V> {
     }
 
     fn live(&self) -> MutexGuard<'_, Vec<Entry<K, V>>> {
-        let mut entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut entries = lock(&self.0);
         let now = Instant::now();
         entries.retain(|entry| entry.until > now);
         entries

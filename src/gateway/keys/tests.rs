@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 
 use super::*;
+use crate::fuzzing::selects as etcd_selects;
 
 const SEEDS: u64 = 2000;
 /// The extremes, a slash, and its neighbours.
@@ -20,14 +21,6 @@ fn all_words(longest: usize) -> Vec<Vec<u8>> {
         words.extend(all_words(longest - 1).iter().flat_map(|word| BYTES.map(|byte| [&[byte], &word[..]].concat())));
     }
     words
-}
-
-fn etcd_selects(key: &[u8], end: &[u8], candidate: &[u8]) -> bool {
-    match end {
-        [] => candidate == key,
-        [0] => candidate >= key,
-        _ => key <= candidate && candidate < end,
-    }
 }
 
 #[test]
