@@ -10,6 +10,7 @@ use axum::{
 use clap::Args;
 use kube::Client;
 use kube_lease_manager::LeaseManagerBuilder;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
@@ -190,9 +191,18 @@ async fn serve(address: &ListenAddress, routes: Router) -> std::io::Result<()> {
     Ok(())
 }
 
+/// Each machine takes a connection, and container runtimes start with room for 1,024.
+fn allow_all_files() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+        tracing::warn!(%error, "cannot raise the limit of open files");
+    }
+}
+
 /// Returns on SIGTERM. Nothing needs to finish first: the manager may die after any write.
 pub async fn run(flags: Flags) -> Result<(), Error> {
     let settings = flags.settings()?;
+    allow_all_files();
     let client = Client::try_default().await?;
     let mut probes = Router::new().route("/healthz", get("ok")).route("/readyz", get("ok"));
     let scrapes = scrapes(settings.metrics.clone());

@@ -43,6 +43,8 @@ const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(15);
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_ATTEMPTS: u32 = 4;
 const ROUTE53_CALLS_PER_SECOND: usize = 5;
+/// A second, and room for calls that overtake each other on the way.
+const ROUTE53_WINDOW: Duration = Duration::from_millis(1250);
 /// The manager's region if its environment names none.
 const FALLBACK_REGION: Region = Region::from_static("us-east-1");
 
@@ -80,7 +82,7 @@ impl Aws {
             .retry_config(RetryConfig::standard().with_max_attempts(MAX_ATTEMPTS))
             .load()
             .await;
-        let limit = RateLimit::new(ROUTE53_CALLS_PER_SECOND, Duration::from_secs(1));
+        let limit = RateLimit::new(ROUTE53_CALLS_PER_SECOND, ROUTE53_WINDOW);
         Self::with_config(&config, limit)
     }
 
