@@ -6,6 +6,7 @@
 //!
 //! With no name it runs all but the measurements.
 
+mod bench;
 mod harness;
 mod scenarios;
 

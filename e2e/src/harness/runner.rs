@@ -3,7 +3,7 @@
 use std::{
     fmt::Display,
     fs,
-    panic::catch_unwind,
+    panic::{AssertUnwindSafe, catch_unwind},
     sync::{LazyLock, Mutex, MutexGuard, PoisonError},
     time::Instant,
 };
@@ -37,12 +37,12 @@ pub fn after_deletion(undo: impl FnOnce() -> Result<()> + Send + 'static) {
     locked(&LATE_UNDO).push(Box::new(undo));
 }
 
-pub fn run(name: &str, steps: fn() -> Result<()>) -> Result<()> {
+pub fn run(name: &str, steps: impl FnOnce() -> Result<()>) -> Result<()> {
     println!();
     *locked(&STARTED) = Instant::now();
     lab::setting("LAB_DIR")?;
     let cloud = aws::inventory()?;
-    let outcome = catch_unwind(steps).unwrap_or_else(|_| Err(anyhow!("the scenario panicked")));
+    let outcome = catch_unwind(AssertUnwindSafe(steps)).unwrap_or_else(|_| Err(anyhow!("the scenario panicked")));
     let outcome = outcome.map_err(|error| with_evidence(name, &error));
     let cleaned = clean_up().and_then(|()| {
         let now = aws::inventory()?;
