@@ -58,7 +58,7 @@ class Aws:
         self._behind = False
 
     def serve(self, request: Request) -> Response:
-        body = request.get_data()
+        arrived, body = time.time(), request.get_data()
         with self._lock:
             call = Call.of(request)
             try:
@@ -66,7 +66,7 @@ class Aws:
                 response = self._private_zones.serve(request, call) or self._ask_moto(request, call, body)
             except Refusal as refusal:
                 response = refusal.as_response(call.service)
-            print(json.dumps(asdict(call) | {"status": response.status_code}), file=self._calls)
+            print(json.dumps(asdict(call) | {"status": response.status_code, "time": arrived}), file=self._calls)
             return response
 
     def _ask_moto(self, request: Request, call: Call, body: bytes) -> Response:

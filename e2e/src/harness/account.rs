@@ -131,6 +131,8 @@ pub struct Call {
     /// The ARN of the assumed role, or empty.
     pub role: String,
     pub status: u16,
+    /// When it arrived, in Unix seconds.
+    pub time: f64,
     source: String,
 }
 

@@ -1,0 +1,183 @@
+//! The fleet, and each thing that is done to it. They return samples.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, anyhow};
+use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
+use tokio::time::{sleep, timeout};
+
+use super::{
+    etcd::Fault,
+    machines::Machines,
+    meters::{self, Audit},
+    objects::{ANSWERING, Endpoint, Objects, SILENT, Store},
+    statuses::{PATIENCE, Statuses},
+};
+use crate::harness::{lab, say};
+
+pub const FOUNDED_AT_ONCE: usize = 25;
+pub const ONE_ON_ROUTE53_IN: usize = 50;
+/// Spreads failures over the phases of the heartbeat.
+const BETWEEN_FAILURES: Duration = Duration::from_millis(430);
+/// No further restart begins after this.
+const RESTARTING: Duration = Duration::from_secs(20);
+const QUIET: Duration = Duration::from_secs(2);
+const QUIET_TRIES: usize = 10;
+
+pub struct Rig {
+    pub objects: Objects,
+    pub machines: Arc<Machines>,
+    pub statuses: Statuses,
+    pub runs: usize,
+    /// Those that answer.
+    pub stores: Vec<(Store, Endpoint)>,
+}
+
+#[derive(Default)]
+pub struct Idle {
+    pub resident_mib: Vec<f64>,
+    pub cpu_percent: Vec<f64>,
+    pub writes: usize,
+    pub reads_a_second: f64,
+    pub broken_streams: usize,
+}
+
+#[derive(Default)]
+pub struct Restarts {
+    pub seconds: Vec<f64>,
+    pub resident_mib: Vec<f64>,
+    pub peak_mib: Vec<f64>,
+}
+
+impl Rig {
+    /// Returns the seconds that it took for each new store, without those on Route 53. They come
+    /// last and together, so that they want more calls than Route 53 allows.
+    pub async fn grow(&mut self, size: usize) -> Result<f64> {
+        let named = size / ONE_ON_ROUTE53_IN - self.stores.len() / ONE_ON_ROUTE53_IN;
+        let proxied = size - self.stores.len() - named;
+        let seconds = self.found(proxied, Endpoint::Proxy).await?;
+        self.found(named, Endpoint::Route53).await?;
+        Ok(seconds / proxied as f64)
+    }
+
+    /// Returns the seconds until all have converged.
+    async fn found(&mut self, count: usize, endpoint: Endpoint) -> Result<f64> {
+        let stores = self.objects.reserve(ANSWERING, count).await?;
+        let (began, objects, statuses) = (Instant::now(), &self.objects, &self.statuses);
+        let foundings = stream::iter(stores).map(async |store| {
+            objects.apply(&store, endpoint).await?;
+            statuses.converged(&store).await.map(|()| store)
+        });
+        let mut foundings = foundings.buffer_unordered(FOUNDED_AT_ONCE);
+        while let Some(store) = foundings.try_next().await? {
+            self.stores.push((store, endpoint));
+            if self.stores.len().is_multiple_of(100) {
+                say(format!(
+                    "{} stores have converged; the manager has {:.0} MiB",
+                    self.stores.len(),
+                    meters::resident_mib()?
+                ));
+            }
+        }
+        Ok(began.elapsed().as_secs_f64())
+    }
+
+    pub async fn found_singly(&mut self) -> Result<Vec<f64>> {
+        let mut seconds = Vec::new();
+        for _ in 0..self.runs {
+            seconds.push(self.found(1, Endpoint::Proxy).await?);
+        }
+        Ok(seconds)
+    }
+
+    pub async fn add_silent(&mut self, count: usize) -> Result<()> {
+        let stores = self.objects.reserve(SILENT, count).await?;
+        let additions = stream::iter(&stores).map(async |store| {
+            self.objects.apply(store, Endpoint::Proxy).await?;
+            self.statuses.unreachable(store).await
+        });
+        // Each waits seconds for its first dial, which costs nothing.
+        additions.buffer_unordered(4 * FOUNDED_AT_ONCE).try_collect().await
+    }
+
+    /// Lets the writes that follow a change end. Those that never do are the figures' to show.
+    pub async fn settle(&self) -> Result<()> {
+        for (store, _) in &self.stores {
+            self.statuses.converged(store).await?;
+        }
+        for _ in 0..QUIET_TRIES {
+            let audit = Audit::from_now()?;
+            sleep(QUIET).await;
+            if audit.writes()?.others.is_empty() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn idle(&self, span: Duration) -> Result<Idle> {
+        self.settle().await?;
+        say(format!("idle for {span:?}"));
+        let requests = meters::api_requests()?;
+        let (audit, ended, began) = (Audit::from_now()?, self.machines.streams.borrow().ended, Instant::now());
+        let mut idle = Idle::default();
+        for _ in 0..self.runs {
+            let (used, since) = (meters::cpu_seconds()?, Instant::now());
+            sleep(span.div_f64(self.runs as f64)).await;
+            let percent = (meters::cpu_seconds()? - used) / since.elapsed().as_secs_f64() * 100.0;
+            let resident = meters::resident_mib()?;
+            say(format!("{percent:.1}% of a core and {resident:.0} MiB"));
+            idle.cpu_percent.push(percent);
+            idle.resident_mib.push(resident);
+        }
+        let (requests, writes) = (meters::api_requests()? - requests, audit.writes()?);
+        writes.others.iter().take(10).for_each(|write| say(format!("written while idle: {write}")));
+        idle.writes = writes.others.len();
+        idle.reads_a_second = (requests - (idle.writes + writes.to_lease) as f64) / began.elapsed().as_secs_f64();
+        idle.broken_streams = self.machines.streams.borrow().ended - ended;
+        Ok(idle)
+    }
+
+    /// The seconds until status shows a failed member, for each of a few stores.
+    pub async fn notice(&self, fault: Fault) -> Result<Vec<f64>> {
+        let mut stores: Vec<_> = self.stores.iter().filter(|(_, endpoint)| *endpoint == Endpoint::Proxy).collect();
+        fastrand::shuffle(&mut stores);
+        let failures = stores.into_iter().take(self.runs).zip(0..).map(async |((store, _), turn)| {
+            sleep(BETWEEN_FAILURES * turn).await;
+            self.statuses.converged(store).await?;
+            let (began, machine) = (Instant::now(), self.machines.fail(&store.name, fault)?);
+            self.statuses.unhealthy(store, &machine).await?;
+            let seconds = began.elapsed().as_secs_f64();
+            self.machines.mend(&store.name);
+            self.statuses.converged(store).await.map(|()| seconds)
+        });
+        try_join_all(failures).await
+    }
+
+    /// Each lasts until every agent has a stream again.
+    pub async fn restart(&self) -> Result<Restarts> {
+        let (mut restarts, first) = (Restarts::default(), Instant::now());
+        while restarts.seconds.len() < self.runs && first.elapsed() < RESTARTING {
+            lab::command(&["manager", "stop"])?;
+            self.streams_reach(0).await?;
+            let began = Instant::now();
+            lab::command(&["manager", "start"])?;
+            self.streams_reach(self.machines.agents()).await.context("after a restart")?;
+            restarts.seconds.push(began.elapsed().as_secs_f64());
+            self.settle().await?;
+            restarts.resident_mib.push(meters::resident_mib()?);
+            restarts.peak_mib.push(meters::peak_mib()?);
+        }
+        Ok(restarts)
+    }
+
+    async fn streams_reach(&self, wanted: usize) -> Result<()> {
+        let mut streams = self.machines.streams.subscribe();
+        let reached = timeout(PATIENCE, streams.wait_for(|streams| streams.open == wanted)).await.map(drop);
+        let open = streams.borrow().open;
+        reached.map_err(|_| anyhow!("waited {PATIENCE:?} for {wanted} agents to have a stream; {open} have"))
+    }
+}
