@@ -1,4 +1,4 @@
-.PHONY: demo test unit e2e generate release down
+.PHONY: demo test unit e2e soak generate release down
 
 demo: ## Start the lab, and bring a control plane up on etcd from this provider
 	@e2e/demo
@@ -8,6 +8,10 @@ unit: ## The checks that need no root and no lab
 	@hack/unit
 e2e: ## Every scenario, or those named in S
 	@e2e/test $(S)
+soak: ## Seeded faults under a linearizability check, for MINUTES with each SEED
+	@e2e/soak
+bench: ## Every benchmark, or those named in B, RUNS times each
+	@LAB_PROFILE=release e2e/test --bench $(B)
 generate: ## Rewrite crds/ and docs/api.md from src/api
 	@hack/setup-build && CAPI_ETCD_GENERATE=1 hack/cargo test --locked --workspace --lib generated_files
 release: ## Write the release files to dist/

@@ -15,7 +15,7 @@ setup() {
   ensure_packages age bind9-dnsutils ca-certificates curl debian-archive-keyring gpg jq mmdebstrap openssl procps zstd
   "$REPO/hack/setup-build"
   ensure_go
-  in_parallel ensure_rootfs ensure_etcd ensure_cluster_api
+  in_parallel ensure_rootfs ensure_etcd ensure_cluster_api ensure_porcupine
 }
 
 # From 1.21 on, Go fetches by itself the newer toolchain that a module asks for.
@@ -82,6 +82,11 @@ build_etcd() (
   cd "release/$version" || exit
   sha256sum "$release.tar.gz" >SHA256SUMS
 )
+
+ensure_porcupine() {
+  once "$TOOLS/porcupine" "$(cat "$REPO"/e2e/tools/porcupine/{go.mod,main.go})" \
+    "Build Porcupine" build_tool porcupine "$TOOLS/porcupine/porcupine" .
+}
 
 ensure_cluster_api() {
   ensure_kubernetes

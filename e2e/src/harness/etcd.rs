@@ -8,7 +8,10 @@ use std::{
 
 use anyhow::{Context, Result};
 use capi_etcd::{api::names::secret, domain::ports};
-use etcd_client::{Certificate, Client, CompactionOptions, ConnectOptions, DeleteOptions, GetOptions, TlsOptions};
+use etcd_client::{
+    Certificate, Client, CompactionOptions, Compare, CompareOp, ConnectOptions, DeleteOptions, GetOptions, TlsOptions,
+    Txn, TxnOp,
+};
 
 use super::{
     Proxy, Store,
@@ -40,7 +43,7 @@ fn field(data: &BTreeMap<String, String>, key: &str) -> Result<String> {
 }
 
 pub struct Etcd {
-    pub(super) client: Client,
+    pub client: Client,
 }
 
 impl Etcd {
@@ -78,6 +81,16 @@ impl Etcd {
 
     pub fn put(&mut self, key: &str, value: impl Into<Vec<u8>>) -> Result<()> {
         call_within(REQUEST_TIMEOUT, self.client.put(key, value, None)).map(drop)
+    }
+
+    /// Writes only if the key holds `expected`, or for `None` is absent. Returns whether it did.
+    pub fn swap(&mut self, key: &str, expected: Option<&str>, value: &str) -> Result<bool> {
+        let holds = match expected {
+            Some(expected) => Compare::value(key, CompareOp::Equal, expected),
+            None => Compare::version(key, CompareOp::Equal, 0),
+        };
+        let swap = Txn::new().when([holds]).and_then([TxnOp::put(key, value, None)]);
+        Ok(call_within(REQUEST_TIMEOUT, self.client.txn(swap))?.succeeded())
     }
 
     /// A linearizable read.

@@ -19,7 +19,7 @@ static UNDO: Mutex<Vec<Undo>> = Mutex::new(Vec::new());
 static LATE_UNDO: Mutex<Vec<Undo>> = Mutex::new(Vec::new());
 
 /// A scenario that has panicked must still be cleaned up after.
-pub(super) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
