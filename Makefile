@@ -1,4 +1,4 @@
-.PHONY: demo test unit e2e soak generate release down
+.PHONY: demo test unit e2e soak bench generate release down
 
 demo: ## Start the lab, and bring a control plane up on etcd from this provider
 	@e2e/demo

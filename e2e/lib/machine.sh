@@ -131,6 +131,10 @@ apply_addresses() {
 }
 
 boot() {
+  local minor releases=()
+  for minor in "${ETCD_MINORS[@]}"; do
+    releases+=(--bind-ro="$TOOLS/etcd-$minor:/opt/lab/etcd-releases/$(etcd_version "$minor")")
+  done
   join_cgroup "$GROUP/system"
   # nspawn keeps its locks and mount tunnels in /run.
   # shellcheck disable=SC2016
@@ -140,7 +144,7 @@ boot() {
     --network-namespace-path="/proc/$$/ns/net" \
     --capability=all --drop-capability=CAP_SYS_MODULE,CAP_SYS_TIME --system-call-filter='@keyring bpf' \
     --bind="$MACHINE/containerd:/var/lib/containerd" \
-    --bind-ro="$KUBERNETES_BIN:/opt/lab/kubernetes" --bind-ro="$DEFAULT_ETCD:/opt/lab/etcd" "$@"
+    --bind-ro="$KUBERNETES_BIN:/opt/lab/kubernetes" --bind-ro="$DEFAULT_ETCD:/opt/lab/etcd" "${releases[@]}" "$@"
 }
 
 # The host's ID for the machine's systemd.

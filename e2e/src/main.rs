@@ -2,13 +2,15 @@
 //!
 //! ```sh
 //! e2e/lab run target/debug/scenarios [--list] [--core] [NAME...]
+//! e2e/lab run target/debug/scenarios --bench [ROW...]
 //! ```
 //!
-//! With no name it runs all but the measurements.
+//! With no name it runs every scenario, or the usual rows of the benchmarks.
 
 mod bench;
 mod harness;
 mod scenarios;
+mod soak;
 
 use std::process::ExitCode;
 
@@ -22,19 +24,25 @@ fn main() -> Result<ExitCode> {
         match argument.as_str() {
             "--list" => arguments.list = true,
             harness::Traffic::FLAG => return harness::Traffic::serve().map(|()| ExitCode::SUCCESS),
+            soak::FLAG => return soak::main(),
+            "--bench" => return bench::run(&std::env::args().skip(2).collect::<Vec<_>>()),
             "--core" => wanted.extend(scenarios::CORE.iter().map(ToString::to_string)),
             _ => wanted.push(argument),
         }
     }
-    let named_only = if wanted.is_empty() && !arguments.list { Vec::new() } else { scenarios::measurements() };
-    let offered = [scenarios::all(), named_only].concat();
-    let known: Vec<_> = offered.iter().map(|(name, _)| *name).collect();
+    let scenario = |(name, steps)| trial(name, move || harness::run(name, steps));
+    let mut offered: Vec<_> = scenarios::all().into_iter().map(scenario).collect();
+    if !wanted.is_empty() || arguments.list {
+        offered.extend(bench::ALIASES.iter().map(|alias| trial(alias.name, || alias.run())));
+    }
+    let known: Vec<_> = offered.iter().map(Trial::name).collect();
     for name in &wanted {
         ensure!(known.contains(&name.as_str()), "no scenario {name}; there are: {}", known.join(" "));
     }
-    let trials = offered
-        .into_iter()
-        .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name))
-        .map(|(name, steps)| Trial::test(name, move || harness::run(name, steps).map_err(|e| format!("{e:#}").into())));
-    Ok(libtest_mimic::run(&arguments, trials.collect()).exit_code())
+    offered.retain(|trial| wanted.is_empty() || wanted.iter().any(|wanted| wanted == trial.name()));
+    Ok(libtest_mimic::run(&arguments, offered).exit_code())
+}
+
+fn trial(name: &str, steps: impl FnOnce() -> Result<()> + Send + 'static) -> Trial {
+    Trial::test(name, || steps().map_err(|error| format!("{error:#}").into()))
 }

@@ -1,21 +1,47 @@
 //! Benchmarks, whose methods are in docs/benchmarks.md. A row fails only if it cannot measure, never for being slow.
 
+mod big;
+mod control_plane;
+mod create;
+mod failover;
 mod figure;
+mod fleet;
+mod flood;
+mod floor;
+mod gateway;
+mod losses;
+mod objects;
+mod proxy;
+mod report;
+mod run;
 mod table;
 
-use std::time::Instant;
-
-use anyhow::Result;
+use anyhow::{Context, Result};
 pub use figure::{Figure, Target};
-
-use crate::harness;
+use jiff::Timestamp;
+pub use run::{ALIASES, run};
 
 /// A name for `make bench B=`, and what measures it. It runs like a scenario, and is cleaned up after like one.
 pub type Row = (&'static str, fn(&mut Sheet) -> Result<()>);
 
 const ROWS: &[Row] = &[
-    // One row a line.
+    ("create", create::run),
+    ("create-ha", control_plane::create),
+    ("upgrade", control_plane::upgrade),
+    ("replace", losses::replace),
+    ("recover", losses::recover),
+    ("backup", big::backup),
+    ("restore", big::restore),
+    ("proxy", proxy::run),
+    ("gateway", gateway::run),
+    ("failover", failover::run),
+    ("event-flood", flood::run),
+    // Last, since it leaves a lab that is only good for taking down.
+    ("fleet", fleet::run),
 ];
+
+/// Too slow to run unless they are named.
+const ON_REQUEST: &[Row] = &[("failover-all", failover::all)];
 
 /// What a row writes on. Whatever is there when the row fails is still reported.
 pub struct Sheet {
@@ -41,15 +67,36 @@ impl Sheet {
     }
 }
 
-struct Outcome {
-    row: &'static str,
-    sheet: Sheet,
-    seconds: f64,
-    failure: Option<String>,
+/// The order of that run. Each goes first in turn, so that a drift of the host favours none.
+fn in_turn<T, const N: usize>(run: usize, mut ways: [T; N]) -> [T; N] {
+    ways.rotate_left(run % N);
+    ways
 }
 
-fn measure((row, steps): Row, runs: usize) -> Outcome {
-    let (mut sheet, began) = (Sheet { runs, figures: Vec::new(), notes: Vec::new() }, Instant::now());
-    let failure = harness::run(&format!("bench-{row}"), || steps(&mut sheet)).err().map(|error| format!("{error:#}"));
-    Outcome { row, sheet, seconds: began.elapsed().as_secs_f64(), failure }
+#[derive(Clone, Copy)]
+enum Side {
+    Ours,
+    Baseline,
+}
+
+fn sides(run: usize) -> [Side; 2] {
+    in_turn(run, [Side::Ours, Side::Baseline])
+}
+
+impl Side {
+    fn record(self, figure: &mut Figure, baseline: &str, sample: f64) {
+        match self {
+            Self::Ours => figure.sample(sample),
+            Self::Baseline => figure.against(baseline, sample),
+        };
+    }
+}
+
+fn seconds(from: Timestamp, to: Timestamp) -> f64 {
+    to.duration_since(from).as_secs_f64()
+}
+
+fn percentile(mut values: Vec<f64>, percent: usize) -> Result<f64> {
+    values.sort_by(f64::total_cmp);
+    values.get(values.len() * percent / 100).copied().context("nothing was timed")
 }

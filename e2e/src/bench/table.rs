@@ -1,8 +1,9 @@
 //! The results as Markdown.
 
-use super::{Figure, Outcome, Target, figure::Summary};
+use super::{Figure, Target, figure::Summary, run::Outcome};
 
-const HEAD: &str = "| Row | Figure | Ours | Baseline | Ratio | Target | Met | Samples |\n|---|---|---|---|---|---|---|---|";
+const HEAD: &str =
+    "| Row | Figure | Ours | Baseline | Ratio | Target | Met | Samples |\n|---|---|---|---|---|---|---|---|";
 
 pub fn markdown(outcomes: &[Outcome]) -> String {
     let mut lines = vec![HEAD.to_owned()];

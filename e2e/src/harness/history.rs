@@ -44,7 +44,7 @@ pub struct Count {
 
 impl History {
     /// Returns once the present versions are recorded, so that no later one is missed.
-    pub(super) fn record(kind: Kind, config: Config) -> Result<Self> {
+    pub fn record(kind: Kind, config: Config) -> Result<Self> {
         let changes = Arc::new(Mutex::new(Vec::new()));
         let (api, sink) = (kind.api()?, Arc::clone(&changes));
         let (announce, listed) = oneshot::channel();

@@ -73,6 +73,11 @@ impl Manifest {
         Self { name: self.name, objects: objects.cloned().collect() }
     }
 
+    pub fn and(mut self, objects: impl IntoIterator<Item = Value>) -> Self {
+        self.objects.extend(objects);
+        self
+    }
+
     pub fn dry_run(&self) -> Result<String> {
         kubectl(&["apply", "--dry-run=server"], &self.objects)
     }

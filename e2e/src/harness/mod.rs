@@ -5,7 +5,7 @@ pub mod agent;
 mod api_server;
 pub mod aws;
 mod backups;
-mod blocking;
+pub mod blocking;
 mod bucket;
 pub mod capa;
 mod control_plane;
@@ -44,12 +44,13 @@ pub use objects::{Json, Kind};
 pub use prober::Prober;
 pub use proxy::Proxy;
 pub use restore::Restore;
-pub use runner::{after_deletion, at_exit, run, say};
+pub use runner::{after_deletion, at_exit, locked, run, say};
 pub use shard::Shard;
 pub use store::Store;
 pub use traffic::Traffic;
-pub use wait::{refused, stays, until, within};
+pub use wait::{closely, refused, stays, until, within};
 pub use workload::{Collection, Workload};
+pub use writer::Writer;
 
 /// The imports that nearly every scenario needs.
 pub mod prelude {

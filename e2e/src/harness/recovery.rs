@@ -59,10 +59,12 @@ impl Store {
     }
 
     pub fn comes_to_take_writes(self) -> Result<()> {
-        within(LONG_SECONDS, "the endpoint takes writes", || {
-            let mut etcd = Etcd::of(self)?;
-            call_within(WRITE_TIMEOUT, etcd.client.put("probe", "written", None)).map(drop)
-        })
+        within(LONG_SECONDS, "the endpoint takes writes", || self.takes_a_write())
+    }
+
+    pub fn takes_a_write(self) -> Result<()> {
+        let mut etcd = Etcd::of(self)?;
+        call_within(WRITE_TIMEOUT, etcd.client.put("probe", "written", None)).map(drop)
     }
 }
 

@@ -10,13 +10,23 @@ use anyhow::{Context, Result, bail, ensure};
 use super::say;
 
 const POLL: Duration = Duration::from_millis(200);
+const CLOSE_POLL: Duration = Duration::from_millis(50);
 const USUAL_SECONDS: u64 = 120;
 
 pub fn until<T>(what: &str, probe: impl FnMut() -> Result<T>) -> Result<T> {
     within(USUAL_SECONDS, what, probe)
 }
 
-pub fn within<T>(seconds: u64, what: &str, mut probe: impl FnMut() -> Result<T>) -> Result<T> {
+pub fn within<T>(seconds: u64, what: &str, probe: impl FnMut() -> Result<T>) -> Result<T> {
+    polling(POLL, seconds, what, probe)
+}
+
+/// For a wait that is timed. The probe must be cheap, since it shares the cores with what it waits for.
+pub fn closely<T>(seconds: u64, what: &str, probe: impl FnMut() -> Result<T>) -> Result<T> {
+    polling(CLOSE_POLL, seconds, what, probe)
+}
+
+fn polling<T>(pause: Duration, seconds: u64, what: &str, mut probe: impl FnMut() -> Result<T>) -> Result<T> {
     let deadline = Instant::now() + Duration::from_secs(seconds);
     loop {
         match probe() {
@@ -27,7 +37,7 @@ pub fn within<T>(seconds: u64, what: &str, mut probe: impl FnMut() -> Result<T>)
             Err(last) if Instant::now() > deadline => {
                 bail!("waited {seconds} s for \"{what}\"; last seen: {last:#}")
             }
-            Err(_) => sleep(POLL),
+            Err(_) => sleep(pause),
         }
     }
 }

@@ -6,20 +6,19 @@ mod cli;
 mod clusterclass;
 mod create;
 mod delete;
-mod endpoints;
+pub mod endpoints;
 mod enrolment;
-mod gateway;
+pub mod gateway;
 mod handover;
 mod heal_derived;
 mod machines;
 mod manager_crash;
-mod measurements;
 mod never_empty;
 mod observability;
 mod operations;
 mod recovery;
 mod rke2;
-mod shards;
+pub mod shards;
 mod standalone;
 
 type Scenario = (&'static str, fn() -> anyhow::Result<()>);
@@ -47,11 +46,4 @@ const MAIN_JOB: &[Scenario] = &[
 pub fn all() -> Vec<Scenario> {
     [MAIN_JOB, operations::ALL, recovery::ALL, endpoints::ALL, aws::ALL, gateway::ALL, shards::ALL, observability::ALL]
         .concat()
-}
-
-/// These print figures, and run only when they are named.
-pub fn measurements() -> Vec<Scenario> {
-    let of_endpoints: &[Scenario] =
-        &[("measure-failover", measurements::failover::run), ("measure-proxy", measurements::proxy::run)];
-    [of_endpoints, gateway::MEASUREMENTS, shards::MEASUREMENTS].concat()
 }

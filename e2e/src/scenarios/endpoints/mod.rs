@@ -30,7 +30,7 @@ fn no_balancer() -> Value {
     json!({"endpoint": {"loadBalancer": null}})
 }
 
-pub(super) fn service_balancer(service: Value) -> Value {
+pub fn service_balancer(service: Value) -> Value {
     json!({"endpoint": {"loadBalancer": {"aws": null, "service": service}}})
 }
 
@@ -39,7 +39,7 @@ fn external_dns(settings: Value) -> Value {
 }
 
 /// Where a store that is yet to be made keeps its records on the DNS server, with the key for it.
-pub(super) fn keyed_domain(name: &'static str) -> Result<Domain> {
+pub fn keyed_domain(name: &'static str) -> Result<Domain> {
     let domain = Domain::of(Store { name })?.swept_at_exit();
     domain.give_key()?;
     Ok(domain)

@@ -2,7 +2,6 @@
 
 mod bad_input;
 mod events;
-mod flood;
 mod isolation;
 mod kine;
 mod outage;
@@ -23,18 +22,16 @@ pub const ALL: &[Scenario] = &[
     ("shard-rotate", rotate::run),
 ];
 
-pub const MEASUREMENTS: &[Scenario] = &[("measure-event-flood", flood::run)];
-
 const GATEWAY: &str = "capi-etcd-gateway.service";
 const COMPACTION_INTERVAL: &str = "etcd-compaction-interval";
 
 /// A control plane on a store of one member, which the provider may wire to its shards.
-fn wired_cluster(name: &'static str) -> Result<Manifest> {
+pub fn wired_cluster(name: &'static str) -> Result<Manifest> {
     Ok(Manifest::control_plane(name)?.etcd(json!({"replicas": 1, "controlPlaneWiring": "Apply"})))
 }
 
 /// The shipped template with an events store. Each store has one member.
-fn events_cluster(name: &'static str) -> Result<Manifest> {
+pub fn events_cluster(name: &'static str) -> Result<Manifest> {
     let one = json!({"replicas": 1});
     Ok(Manifest::flavor(name, "events")?.etcd(one.clone()).merge("EtcdCluster", "-events", one))
 }
@@ -43,7 +40,7 @@ fn shared_store(name: &'static str, namespaces: &[&str]) -> Result<Manifest> {
     Ok(Manifest::standalone(name)?.etcd(json!({"replicas": 1, "sharing": {"allowedNamespaces": namespaces}})))
 }
 
-fn only_machine(store: Store) -> Result<String> {
+pub fn only_machine(store: Store) -> Result<String> {
     let mut machines = store.machines()?;
     ensure!(machines.len() == 1, "{} has the Machines {machines:?}", store.name);
     Ok(machines.remove(0))

@@ -1,4 +1,4 @@
-//! The gateway's cost, beside etcd itself and `etcd grpc-proxy`. Use release builds.
+//! The gateway's cost, beside etcd itself and `etcd grpc-proxy`.
 
 use std::{
     convert::Infallible,
@@ -12,14 +12,13 @@ use etcd_client::{Client, Compare, CompareOp, GetOptions, KvClient, Txn, TxnOp, 
 use fastrand::Rng;
 use futures::future::try_join_all;
 
-use super::{
+use super::{Sheet, Target, in_turn, percentile};
+use crate::scenarios::gateway::{
     authority::Authority,
     rig::{Gateway, Rig, with_rig},
 };
-use crate::harness::say;
 
-const TIME_LIMIT: Duration = Duration::from_secs(600);
-const ROUNDS: usize = 7;
+const TIME_LIMIT_EACH_RUN: Duration = Duration::from_secs(300);
 const ROUND: Duration = Duration::from_millis(1500);
 /// An API server has a connection and a watch for each resource.
 const RESOURCES: usize = 8;
@@ -45,11 +44,11 @@ struct Way<'a> {
     server_name: &'static str,
 }
 
-pub fn run() -> Result<()> {
-    with_rig(TIME_LIMIT, steps)
+pub fn run(sheet: &mut Sheet) -> Result<()> {
+    with_rig(TIME_LIMIT_EACH_RUN * u32::try_from(sheet.runs)?, async |rig| steps(rig, sheet).await)
 }
 
-async fn steps(rig: &Rig) -> Result<()> {
+async fn steps(rig: &Rig, sheet: &mut Sheet) -> Result<()> {
     let etcd = rig.etcd("main").await?;
     let (proxy, _process) = rig.grpc_proxy(&etcd).await?;
     let mut gateway = rig.gateway(&etcd).await?;
@@ -61,39 +60,40 @@ async fn steps(rig: &Rig) -> Result<()> {
     let own = |name, address| Way { name, ca: &rig.ca, address, server_name: "localhost" };
     let ways = [
         own("direct", etcd.address),
-        Way { name: "gateway, tenant", ca: &tenant_ca, address: gateway.settings.listen, server_name: TENANT },
-        own("gateway, routing", gateway.settings.listen),
+        Way { name: "Tenant", ca: &tenant_ca, address: gateway.settings.listen, server_name: TENANT },
+        own("Routing", gateway.settings.listen),
         own("etcd grpc-proxy", proxy),
     ];
-    compare(&ways, Load::Mix, "an API server's mix").await?;
-    compare(&ways, Load::Writes, "writes only").await?;
+    sheet.note(format!("{} callers, values of {OBJECT_BYTES} bytes, mutual TLS.", RESOURCES * WORKERS_EACH));
+    for run in 0..sheet.runs {
+        for load in [Load::Mix, Load::Writes] {
+            compare(&ways, load, run, sheet).await?;
+        }
+    }
     for way in &ways[1..3] {
-        slow_watcher(&gateway, way).await?;
+        slow_watcher(&gateway, way, sheet).await?;
     }
     Ok(())
 }
 
-fn percentile(mut values: Vec<f64>, percent: usize) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values.get(values.len() * percent / 100).copied().unwrap_or(f64::NAN)
-}
-
-/// The first way is the one that the others are held against.
-async fn compare(ways: &[Way<'_>], load: Load, title: &str) -> Result<()> {
-    let (mut rates, mut tails) = (vec![Vec::new(); ways.len()], vec![Vec::new(); ways.len()]);
-    for round in 0..ROUNDS {
-        // Each goes first in turn, since the store grows as they go.
-        for index in (0..ways.len()).map(|index| (index + round) % ways.len()) {
-            let (rate, tail) = round_of(&ways[index], load).await.context(ways[index].name)?;
-            rates[index].push(rate);
-            tails[index].push(tail);
-        }
+async fn compare(ways: &[Way<'_>; 4], load: Load, run: usize, sheet: &mut Sheet) -> Result<()> {
+    let mut rounds = [(0.0, 0.0); 4];
+    for index in in_turn(run, [0, 1, 2, 3]) {
+        rounds[index] = round_of(&ways[index], load).await.context(ways[index].name)?;
     }
-    say(format!("{title}, {} clients, medians of {ROUNDS} rounds:", RESOURCES * WORKERS_EACH));
-    let direct = percentile(rates[0].clone(), 50);
-    for ((way, rates), tails) in ways.iter().zip(rates).zip(tails) {
-        let (name, rate, tail) = (way.name, percentile(rates, 50), percentile(tails, 50));
-        say(format!("  {name:16} {rate:6.0} requests/s, {:3.0}% of direct, p99 {tail:5.1} ms", 100.0 * rate / direct));
+    let [direct, tenant, routing, proxy] = rounds;
+    for (name, (rate, tail)) in [(ways[1].name, tenant), (ways[2].name, routing)] {
+        let case = format!("{name}, {}", if load == Load::Mix { "an API server's mix" } else { "writes only" });
+        let figure = sheet.figure(&case, "requests/s").sample(rate).against(ways[0].name, direct.0);
+        if load == Load::Writes {
+            figure.aim(Target::RatioAtLeast(0.8));
+        }
+        let figure = sheet.figure(&format!("{case}, beside a proxy"), "requests/s");
+        figure.sample(rate).against(ways[3].name, proxy.0).target =
+            (load == Load::Mix).then_some(Target::RatioAtLeast(1.0));
+        let figure = sheet.figure(&format!("{case}, p99"), "ms");
+        figure.sample(tail).against(ways[3].name, proxy.1).target =
+            (load == Load::Mix).then_some(Target::RatioAtMost(1.0));
     }
     Ok(())
 }
@@ -114,7 +114,7 @@ async fn round_of(way: &Way<'_>, load: Load) -> Result<(f64, f64)> {
         latencies = try_join_all(workers.into_iter().map(|worker| worker.work(load, started))) => latencies?.concat(),
         Err(error) = try_join_all(watches) => return Err(error),
     };
-    Ok((latencies.len() as f64 / started.elapsed().as_secs_f64(), percentile(latencies, 99)))
+    Ok((latencies.len() as f64 / started.elapsed().as_secs_f64(), percentile(latencies, 99)?))
 }
 
 impl Way<'_> {
@@ -183,7 +183,7 @@ impl Worker {
 }
 
 /// Writes go on over the same connection to etcd as the watch that has stalled.
-async fn slow_watcher(gateway: &Gateway, way: &Way<'_>) -> Result<()> {
+async fn slow_watcher(gateway: &Gateway, way: &Way<'_>, sheet: &mut Sheet) -> Result<()> {
     let (mut watcher, mut writer) = (way.connect().await?, way.connect().await?);
     let mut watch = watcher.watch("/unread/", Some(WatchOptions::new().with_prefix())).await?;
     watch.message().await?;
@@ -194,6 +194,7 @@ async fn slow_watcher(gateway: &Gateway, way: &Way<'_>) -> Result<()> {
         peak = peak.max(gateway.resident_mib()?);
     }
     let (name, unread) = (way.name, (UNREAD_EVENTS * UNREAD_EVENT_BYTES) >> 20);
-    say(format!("{name}: {before:.0} MiB resident, and at most {peak:.0} MiB as {unread} MiB of events went unread"));
+    let figure = sheet.figure(&format!("{name}, peak resident as {unread} MiB of events go unread"), "MiB");
+    figure.sample(peak).against("before", before);
     Ok(())
 }

@@ -1,18 +1,18 @@
 //! What the proxy costs in throughput and in memory.
 
+use super::{Sheet, Side, Target, sides};
 use crate::harness::{Proxy, Traffic, prelude::*};
 
-/// Odd, so that the median is one of them.
-const ROUNDS: usize = 7;
-
-pub fn run() -> Result<()> {
+pub fn run(sheet: &mut Sheet) -> Result<()> {
     let store = Manifest::flavor("measure-proxy", "proxy")?.create()?;
     store.control_plane_comes_up()?;
     let machine = store.control_plane_machines()?.pop().context("there is no control-plane Machine")?;
     let (proxy, members) = (Proxy { machine: &machine }, store.machines()?);
     let connections: usize = members.iter().map(|member| proxy.connections_to(member)).sum::<Result<_>>()?;
     let resident = || lab::unit_resident_mib(&machine, Proxy::UNIT);
-    say(format!("figure: the proxy has {:.1} MiB resident, with {connections} connections", resident()?));
+    let limit = Target::AtMost(10.0);
+    sheet.figure("Resident, under an API server", "MiB").aim(limit).sample(resident()?);
+    sheet.note(format!("The API server has {connections} connections. The load is {}.", Traffic::describe()));
 
     // Both ways must end at one member, since a follower is slower than the leader.
     let leader = store.leader()?;
@@ -26,22 +26,13 @@ pub fn run() -> Result<()> {
         store.api_server_writes(&machine)
     })?;
 
-    say(Traffic::describe());
-    let ways = [Traffic::to(store, &Etcd::url(address))?, Traffic::to(store, Proxy::URL)?];
-    let mut rates = [Vec::new(), Vec::new()];
-    for round in 0..ROUNDS {
-        // Each goes first in turn, so that a drift of the host favours neither.
-        for way in [round % 2, 1 - round % 2] {
-            rates[way].push(ways[way].round_from(&machine)?);
+    let (direct, proxied) = (Traffic::to(store, &Etcd::url(address))?, Traffic::to(store, Proxy::URL)?);
+    for run in 0..sheet.runs {
+        for side in sides(run) {
+            let rate = if matches!(side, Side::Ours) { &proxied } else { &direct }.round_from(&machine)?;
+            side.record(sheet.figure("Throughput", "requests/s").aim(Target::RatioAtLeast(0.9)), "direct", rate);
         }
-        say(format!("requests a second: {:.0} direct, {:.0} through the proxy", rates[0][round], rates[1][round]));
+        sheet.figure("Resident, after the load", "MiB").aim(limit).sample(resident()?);
     }
-    let [direct, proxied] = rates.map(|mut rates| {
-        rates.sort_by(f64::total_cmp);
-        rates[ROUNDS / 2]
-    });
-    let percent = 100.0 * proxied / direct;
-    say(format!("figure: median {direct:.0} a second direct, {proxied:.0} through the proxy: {percent:.0}%"));
-    say(format!("figure: the proxy has {:.1} MiB resident after the load", resident()?));
     Ok(())
 }

@@ -1,0 +1,77 @@
+//! From applying a store to writing to it, and what the programs cost once it idles.
+
+use std::{fs, thread::sleep, time::Duration};
+
+use jiff::Timestamp;
+
+use super::{Sheet, Side, Target, floor, seconds, sides};
+use crate::harness::{closely, namespace, prelude::*};
+
+const AGENT: &str = "capi-etcd-agent.service";
+const IDLE: Duration = Duration::from_secs(3);
+
+pub fn run(sheet: &mut Sheet) -> Result<()> {
+    sheet.note(
+        "The static etcd has mutual TLS, downloads no program and has no endpoint. \
+         Ours downloads the agent and etcd from the lab's mirror, and is written to through its balancer and DNS name.",
+    );
+    for run in 0..sheet.runs {
+        for count in [3, 5] {
+            for side in sides(run) {
+                let took = match side {
+                    Side::Ours => ours(sheet, format!("create-{count}-{run}").leak(), count)?,
+                    Side::Baseline => floor::static_etcd(format!("floor-{count}-{run}").leak(), count)?,
+                };
+                let figure = sheet.figure(&format!("Apply to a writable store of {count}"), "s");
+                figure.target = (count == 3).then_some(Target::RatioAtMost(1.25));
+                side.record(figure, "static etcd", took);
+            }
+        }
+    }
+    let bytes = fs::metadata(lab::folder()?.join("bin/capi-etcd-agent"))?.len();
+    sheet.figure("Agent on disk", "MB").aim(Target::AtMost(20.0)).sample(bytes as f64 / 1e6);
+    Ok(())
+}
+
+fn ours(sheet: &mut Sheet, name: &'static str, count: usize) -> Result<f64> {
+    let (store, manifest) = (Store { name }, Manifest::standalone(name)?.etcd(json!({"replicas": count})));
+    let (history, machines) = (store.history()?, store.machine_history()?);
+    let began = Timestamp::now();
+    manifest.apply()?;
+    // Asks only the watch, so that waiting costs the API server nothing.
+    let is_published = || history.first(|version| version["status"]["endpoints"].is_array());
+    let published = closely(floor::LIMIT_SECONDS, "the endpoints are published", is_published)?;
+    closely(floor::LIMIT_SECONDS, "the store is whole", || floor::is_whole(Etcd::of(store)?.client, count))?;
+    let took = seconds(began, Timestamp::now());
+
+    store.converges()?;
+    let names = store.machines()?;
+    let mut starts = names.iter().map(|machine| lab::started(machine, AGENT)).collect::<Result<Vec<_>>>()?;
+    starts.sort_unstable();
+    let (first, last) = starts.first().zip(starts.last()).context("there are no Machines")?;
+    if count == 3 {
+        let figure = sheet.figure("Last agent started, to endpoints published", "s");
+        figure.aim(Target::AtMost(3.0)).sample(seconds(*last, published));
+        idle_memory(sheet, &names)?;
+    } else {
+        let made = names.iter().map(|name| machines.first(|machine| machine.name() == name));
+        let late = made.collect::<Result<Vec<_>>>()?.into_iter().filter(|made| made > first).count();
+        let figure = sheet.figure(&format!("Of {count}, made after the first has booted"), "Machines");
+        figure.aim(Target::AtMost(0.0)).sample(late as f64);
+    }
+    namespace::delete_cluster(name)?;
+    Ok(took)
+}
+
+fn idle_memory(sheet: &mut Sheet, machines: &[String]) -> Result<()> {
+    sleep(IDLE);
+    let mut largest = 0.0_f64;
+    for machine in machines {
+        largest = largest.max(lab::unit_resident_mib(machine, AGENT)?);
+    }
+    sheet.figure("Largest idle agent, resident", "MiB").aim(Target::AtMost(15.0)).sample(largest);
+    let manager = fs::read_to_string(lab::folder()?.join("run/capi-etcd-manager.pid"))?;
+    let resident = lab::resident_mib(&fs::read_to_string(format!("/proc/{}/status", manager.trim()))?)?;
+    sheet.figure("Idle manager with one store, resident", "MiB").aim(Target::AtMost(40.0)).sample(resident);
+    Ok(())
+}
