@@ -47,7 +47,7 @@ fn runs(usual: usize) -> Result<usize> {
 }
 
 fn choose(names: &[&str]) -> Result<Vec<Row>> {
-    let mut rows = if names.is_empty() { ROWS.to_vec() } else { [ROWS, ON_REQUEST].concat() };
+    let mut rows = if names.is_empty() { ROWS.to_vec() } else { [ON_REQUEST, ROWS].concat() };
     let known: Vec<_> = rows.iter().map(|(name, _)| *name).collect();
     if let Some(name) = names.iter().find(|name| !known.contains(name)) {
         bail!("no benchmark {name}; there are: {}", known.join(" "));
