@@ -6,6 +6,7 @@
 mod backup;
 mod converge;
 mod data_dir;
+pub(crate) mod download;
 pub(crate) mod etcd;
 mod failure;
 mod files;

@@ -3,38 +3,36 @@
 use std::{
     collections::BTreeMap,
     fs::{self, File, Permissions},
-    io::{self, Write},
+    io,
     os::unix::fs::{PermissionsExt, symlink},
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
 };
 
-use aws_lc_rs::digest;
-use reqwest::Url;
-
-use super::{Agent, Error, files, systemd};
+use super::{Agent, Error, download, files, systemd};
 use crate::{
-    domain::{EtcdVersion, listed_checksum, with_causes},
-    protocol::{Order, Release, Source},
+    domain::EtcdVersion,
+    protocol::{Desired, Downloads, Order, Release, Source},
 };
 
 const RELEASES: &str = "/opt/capi-etcd/releases";
 const PROGRAMS: [&str; 3] = ["etcd", "etcdctl", "etcdutl"];
 const ORIGIN_FILE: &str = "release.json";
-const ARCH: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
+pub const ARCH: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const SLOWEST_RETRY: Duration = Duration::from_secs(15);
-const MAX_ARCHIVE_BYTES: usize = 512 << 20;
-const MAX_SUMS_BYTES: usize = 1 << 20;
 
 pub type Failures = BTreeMap<EtcdVersion, String>;
 
 pub fn folder(version: EtcdVersion) -> PathBuf {
     Path::new(RELEASES).join(version.to_string())
+}
+
+/// The file beside a release's downloads that has their checksums.
+pub fn checksum_list(version: EtcdVersion, arch: &str) -> String {
+    if version.is_kine() { format!("sha256sum-{arch}.txt") } else { "SHA256SUMS".into() }
 }
 
 /// Whether this version is here, and came from this source.
@@ -69,7 +67,7 @@ pub async fn keep_fetching(agent: Arc<Agent>) {
             continue;
         };
         let attempt = async {
-            let result = install(&release, desired.order.process.release.version).await;
+            let result = install(&release, desired.order.process.release.version, &desired.downloads).await;
             agent.downloads.send_modify(|failures| {
                 failures.clear();
                 failures.extend(result.as_ref().err().map(|error| (release.version, error.to_string())));
@@ -81,15 +79,16 @@ pub async fn keep_fetching(agent: Arc<Agent>) {
             }
         };
         let is_wanted = |order: &Order| order.process.release == release || order.staged.as_ref() == Some(&release);
+        let still_holds = |now: &Desired| is_wanted(&now.order) && now.downloads == desired.downloads;
         let withdrawn = async {
-            let _ = documents.wait_for(|d| d.as_ref().is_none_or(|d| !is_wanted(&d.order))).await;
+            let _ = documents.wait_for(|d| !d.as_deref().is_some_and(still_holds)).await;
         };
         tokio::select! { () = attempt => {}, () = withdrawn => agent.downloads.send_modify(Failures::clear) }
     }
 }
 
 /// Fills a draft folder, tries the binary, and only then moves the folder into place.
-async fn install(release: &Release, in_use: EtcdVersion) -> Result<(), Error> {
+async fn install(release: &Release, in_use: EtcdVersion, settings: &Downloads) -> Result<(), Error> {
     let (version, name) = (release.version, release.version.program());
     for stale in files::list(RELEASES)?.iter().filter(|name| **name != in_use.to_string()) {
         files::remove_folder(Path::new(RELEASES).join(stale))?;
@@ -106,11 +105,12 @@ async fn install(release: &Release, in_use: EtcdVersion) -> Result<(), Error> {
             }
         }
         Source::Download { url, sha256 } => {
-            let url = Url::parse(&fill(url))
-                .map_err(|error| Error::Release(format!("the URL of {name} {version} is not valid: {error}")))?;
-            let file = draft.join(if version.is_kine() { name } else { "archive" });
-            let sums = if version.is_kine() { format!("sha256sum-{ARCH}.txt") } else { "SHA256SUMS".into() };
-            download(&url, sha256.get(ARCH).cloned(), &sums, &file).await?;
+            let (url, file) = (fill(url), draft.join(if version.is_kine() { name } else { "archive" }));
+            let checksum = match sha256.get(ARCH) {
+                Some(checksum) => checksum.clone(),
+                None => download::checksum(&url, &checksum_list(version, ARCH), settings).await?,
+            };
+            download::to_file(&url, &checksum, settings, &file).await?;
             let to = draft.clone();
             let prepare = move || match version.is_kine() {
                 true => make_runnable(&File::open(file)?),
@@ -118,7 +118,7 @@ async fn install(release: &Release, in_use: EtcdVersion) -> Result<(), Error> {
             };
             tokio::task::spawn_blocking(prepare)
                 .await?
-                .map_err(|error| Error::Release(format!("cannot unpack {}: {error}", shown(&url))))?;
+                .map_err(|error| Error::Release(format!("cannot unpack {name} {version}: {error}")))?;
         }
     }
     let banner = systemd::run(draft.join(name), &["--version"]).await?;
@@ -130,52 +130,6 @@ async fn install(release: &Release, in_use: EtcdVersion) -> Result<(), Error> {
     files::write_json(draft.join(ORIGIN_FILE), release)?;
     files::remove_folder(folder(version))?;
     files::rename(&draft, &folder(version)).map_err(files::at(&draft))
-}
-
-/// A URL without the parts that may hold credentials.
-fn shown(url: &Url) -> String {
-    format!("{}{}", url.origin().ascii_serialization(), url.path())
-}
-
-/// `list` is the file beside it that has the checksum, if none is given.
-async fn download(url: &Url, checksum: Option<String>, list: &str, to: &Path) -> Result<(), Error> {
-    let expected = match checksum {
-        Some(checksum) => checksum.to_ascii_lowercase(),
-        None => {
-            let name = url.path().rsplit('/').next().unwrap_or_default();
-            let mut sums_url = url.clone();
-            sums_url.set_path(&format!("{}{list}", url.path().trim_end_matches(name)));
-            let mut sums = Vec::new();
-            fetch(&sums_url, MAX_SUMS_BYTES, &mut sums).await?;
-            listed_checksum(&String::from_utf8_lossy(&sums), name)
-                .ok_or_else(|| Error::Release(format!("{} has no checksum for {name}", shown(&sums_url))))?
-        }
-    };
-    let actual = fetch(url, MAX_ARCHIVE_BYTES, &mut File::create(to).map_err(files::at(to))?).await?;
-    if actual != expected {
-        let url = shown(url);
-        return Err(Error::Release(format!("the checksum of {url} is {actual}, not {expected}")));
-    }
-    Ok(())
-}
-
-/// Returns the SHA-256 of what it wrote.
-async fn fetch(url: &Url, limit: usize, sink: &mut impl Write) -> Result<String, Error> {
-    let failed = |cause: String| Error::Release(format!("cannot download {}: {cause}", shown(url)));
-    let http = |error: reqwest::Error| failed(with_causes(&error.without_url()));
-    let client = reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT).read_timeout(STALL_TIMEOUT);
-    let response = client.build().map_err(http)?.get(url.clone()).send().await.map_err(http)?;
-    let mut response = response.error_for_status().map_err(http)?;
-    let (mut hash, mut size) = (digest::Context::new(&digest::SHA256), 0);
-    while let Some(chunk) = response.chunk().await.map_err(http)? {
-        size += chunk.len();
-        if size > limit {
-            return Err(failed(format!("it is larger than {limit} bytes")));
-        }
-        hash.update(&chunk);
-        sink.write_all(&chunk).map_err(|error| failed(error.to_string()))?;
-    }
-    Ok(hex::encode(hash.finish()))
 }
 
 /// Takes the three programs by name. No path in the archive decides where anything is written.
@@ -226,11 +180,5 @@ mod tests {
     fn only_the_three_programs_are_unpacked_and_all_must_be_there() {
         assert_eq!(unpacked(&["v/etcd", "v/README", "v/etcdctl", "etcdutl"]).unwrap(), PROGRAMS);
         assert_eq!(unpacked(&["v/etcd", "v/etcdutl"]).unwrap_err().to_string(), "it holds no etcdctl");
-    }
-
-    #[test]
-    fn credentials_in_a_url_are_not_shown() {
-        let url = Url::parse("https://me:secret@mirror:8443/etcd.tar.gz?token=secret").unwrap();
-        assert_eq!(shown(&url), "https://mirror:8443/etcd.tar.gz");
     }
 }

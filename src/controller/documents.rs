@@ -13,7 +13,7 @@ use crate::{
     link::Session,
     pki::{self, Profile, Usage},
     plan::{Record, rotation::Ca},
-    protocol::{Backups, Credentials, Databases, Desired, Leaf, SeedAccess},
+    protocol::{Backups, Credentials, Databases, Desired, Downloads, Leaf, SeedAccess},
 };
 
 pub type Sessions = BTreeMap<String, Result<Session, String>>;
@@ -22,6 +22,7 @@ pub type Sessions = BTreeMap<String, Result<Session, String>>;
 pub struct Shared {
     pub verify: Vec<String>,
     pub backups: Option<Backups>,
+    pub downloads: Downloads,
     pub shards: Orders,
     /// Each machine is given only those that it needs.
     pub databases: Databases,
@@ -85,6 +86,7 @@ pub fn changed(
             pins: state.pins.clone(),
             call_out: scope.call_out(state),
             backups: shared.backups.clone(),
+            downloads: shared.downloads.clone(),
             shards,
             databases: database::needed_by(record, &shared.databases),
             seed_access: record.order.seed.as_ref().map(|_| shared.seed_access.clone()).unwrap_or_default(),

@@ -102,7 +102,8 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
     let verifying = !state.ledger.published && front.can_be_verified(&state);
     let verify = if verifying { scope.etcd.spec.endpoint.urls() } else { Vec::new() };
     let databases = database.with_held(&sessions);
-    let shared = Shared { verify, backups, shards: Orders::load(scope, &state).await, databases, seed_access };
+    let shards = Orders::load(scope, &state).await;
+    let shared = Shared { verify, backups, shards, databases, seed_access, downloads: Default::default() };
     // Until a takeover is through, the ledger is no guide to what agents or the endpoint should do.
     let is_sure = state.ledger.takeover.sources.is_empty();
     let recipients = if is_sure { &sessions } else { &Sessions::new() };

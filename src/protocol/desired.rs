@@ -1,10 +1,10 @@
-//! The desired-state document. Its only secrets are those of backups and of kine's database.
+//! The desired-state document. Its only secrets are those of backups, of kine's database and of a proxy.
 
 use std::{collections::BTreeMap, net::IpAddr};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Backups, CallOut, Databases, Seed, SeedAccess, Shards};
+use super::{Backups, CallOut, Databases, Downloads, Seed, SeedAccess, Shards};
 use crate::domain::EtcdVersion;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,6 +37,8 @@ pub struct Desired {
     /// Takes the place of the one in the bootstrap data.
     #[serde(default)]
     pub call_out: Option<CallOut>,
+    #[serde(default, skip_serializing_if = "Downloads::is_empty")]
+    pub downloads: Downloads,
 }
 
 /// Certificates and CA bundles, in PEM.

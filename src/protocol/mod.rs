@@ -7,6 +7,7 @@ mod backup;
 mod call;
 mod database;
 mod desired;
+mod downloads;
 mod enrolment;
 mod frame;
 mod report;
@@ -19,6 +20,7 @@ pub use backup::{BackupReason, BackupReport, BackupRequest, Backups, Manifest, S
 pub use call::{Call, CallOut, Caller, MAX_CALL_BYTES};
 pub use database::{Database, Databases};
 pub use desired::{Credentials, Defrag, Desired, Leaf, Order, Permit, Process, Release, Setting, Source};
+pub use downloads::Downloads;
 pub use enrolment::{AgentConfig, prove, verify_proof};
 pub use frame::{Channel, FrameError, MAX_MESSAGE_BYTES};
 pub use report::{Alarm, AlarmKind, Data, EtcdStatus, Fsyncs, Member, Report, View};

@@ -394,6 +394,7 @@ fn a_takeover_adopts_orders_and_roles_and_doubts_a_stale_spec() {
         call_out: None,
         shards: Default::default(),
         databases: Default::default(),
+        downloads: Default::default(),
         generation: 99,
         peers: BTreeMap::new(),
         credentials: Default::default(),
