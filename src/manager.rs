@@ -21,10 +21,11 @@ use crate::{
 };
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-const AGENT_RELEASES: &str = "https://github.com/cluster-api-provider-etcd/cluster-api-provider-etcd/releases/download";
-const ETCD_RELEASES: &str = "https://github.com/etcd-io/etcd/releases/download";
-const KINE_RELEASES: &str = "https://github.com/k3s-io/kine/releases/download";
-const AGENT_FILE: &str = "capi-etcd-agent-linux-";
+pub(crate) const AGENT_RELEASES: &str =
+    "https://github.com/cluster-api-provider-etcd/cluster-api-provider-etcd/releases/download";
+pub(crate) const ETCD_RELEASES: &str = "https://github.com/etcd-io/etcd/releases/download";
+pub(crate) const KINE_RELEASES: &str = "https://github.com/k3s-io/kine/releases/download";
+pub(crate) const AGENT_FILE: &str = "capi-etcd-agent-linux-";
 
 pub(crate) const LEASE: &str = "capi-etcd-manager";
 const LEASE_SECONDS: u64 = 15;
@@ -104,7 +105,7 @@ fn host_and_port(text: &str) -> Result<String, &'static str> {
         .ok_or("it must be HOST:PORT, with an IPv6 address in brackets")
 }
 
-fn http_url(text: &str) -> Result<String, &'static str> {
+pub(crate) fn http_url(text: &str) -> Result<String, &'static str> {
     let valid = ["http://", "https://"].iter().any(|scheme| text.starts_with(scheme));
     valid.then(|| text.trim().trim_end_matches('/').to_owned()).ok_or("it must start with http:// or https://")
 }

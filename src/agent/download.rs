@@ -7,7 +7,7 @@ use reqwest::{Certificate, Client, NoProxy, Proxy, Url};
 
 use super::{Error, files};
 use crate::{
-    domain::{listed_checksum, with_causes},
+    domain::{EtcdVersion, listed_checksum, with_causes},
     protocol::Downloads,
 };
 
@@ -25,6 +25,11 @@ pub async fn to_file(url: &str, sha256: &str, settings: &Downloads, path: &Path)
         return Err(Error::Release(format!("the checksum of {} is {actual}, not {expected}", shown(&url))));
     }
     tokio::task::spawn_blocking(move || file.sync_all()).await?.map_err(files::at(path))
+}
+
+/// The file beside a release's downloads that has their checksums.
+pub fn checksum_list(version: EtcdVersion, arch: &str) -> String {
+    if version.is_kine() { format!("sha256sum-{arch}.txt") } else { "SHA256SUMS".into() }
 }
 
 /// The checksum of `url` in `list`, the file beside it.

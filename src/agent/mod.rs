@@ -128,7 +128,11 @@ pub async fn run() -> Result<(), Error> {
         desired: watch::Sender::new(files::read_json(DESIRED_FILE)?.map(Arc::new)),
         host: watch::Sender::default(),
         downloads: watch::Sender::default(),
-        report: watch::Sender::new(Report { shards: Some(ShardsReport::default()), ..Report::default() }),
+        report: watch::Sender::new(Report {
+            shards: Some(ShardsReport::default()),
+            takes_downloads: true,
+            ..Report::default()
+        }),
         local: Mutex::new(None),
     });
     let mut tasks = tokio::task::JoinSet::new();

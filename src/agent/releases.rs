@@ -30,11 +30,6 @@ pub fn folder(version: EtcdVersion) -> PathBuf {
     Path::new(RELEASES).join(version.to_string())
 }
 
-/// The file beside a release's downloads that has their checksums.
-pub fn checksum_list(version: EtcdVersion, arch: &str) -> String {
-    if version.is_kine() { format!("sha256sum-{arch}.txt") } else { "SHA256SUMS".into() }
-}
-
 /// Whether this version is here, and came from this source.
 pub fn is_installed(release: &Release) -> bool {
     let origin = files::read_json::<Release>(folder(release.version).join(ORIGIN_FILE));
@@ -108,7 +103,7 @@ async fn install(release: &Release, in_use: EtcdVersion, settings: &Downloads) -
             let (url, file) = (fill(url), draft.join(if version.is_kine() { name } else { "archive" }));
             let checksum = match sha256.get(ARCH) {
                 Some(checksum) => checksum.clone(),
-                None => download::checksum(&url, &checksum_list(version, ARCH), settings).await?,
+                None => download::checksum(&url, &download::checksum_list(version, ARCH), settings).await?,
             };
             download::to_file(&url, &checksum, settings, &file).await?;
             let to = draft.clone();

@@ -183,12 +183,19 @@ pub fn write_commands(process: &Process) -> Result<(), Error> {
         let real = folder.join(name);
         let script = format!("#!/bin/sh\n{WRAPPER_MARK}\n{prelude}exec {} \"$@\"\n", real.display());
         // The image's own binary is left alone; sbin comes first on root's PATH.
-        let places = ["/usr/local/bin", "/usr/local/sbin"].map(|place| Path::new(place).join(name));
+        let places: Vec<_> = command_folders().iter().map(|place| Path::new(place).join(name)).collect();
         if let Some(place) = places.iter().find(|place| is_free_or_ours(place)) {
             files::write(place, &script, Access::Executable)?;
         }
     }
     Ok(())
+}
+
+/// Flatcar's /usr is read-only, and it has /opt/bin for such programs.
+fn command_folders() -> &'static [&'static str] {
+    let disk = rustix::fs::statvfs("/usr/local").or_else(|_| rustix::fs::statvfs("/usr"));
+    let is_read_only = disk.is_ok_and(|disk| disk.f_flag.contains(rustix::fs::StatVfsMountFlags::RDONLY));
+    if is_read_only { &["/opt/bin"] } else { &["/usr/local/bin", "/usr/local/sbin"] }
 }
 
 fn is_free_or_ours(path: &Path) -> bool {

@@ -3,7 +3,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Backup, Certificates, Defragmentation, Endpoint, EtcdClusterStatus, Kine, MachineTemplate, OnQuorumLoss,
+    Backup, Certificates, Defragmentation, Downloads, Endpoint, EtcdClusterStatus, Kine, MachineTemplate, OnQuorumLoss,
     Remediation, RestoreFrom, Rollout, Sharing, Size,
 };
 
@@ -125,6 +125,11 @@ pub struct EtcdClusterSpec {
     /// Settings of the etcd process. A new quota or flag restarts the members one at a time.
     #[serde(default)]
     pub etcd: Etcd,
+
+    /// An HTTP proxy and private CAs for downloading the agent, etcd and kine, and for nothing else.
+    /// A change restarts nothing and replaces no machine.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub downloads: Option<Downloads>,
 
     /// The CAs and the lifetime of certificates.
     #[serde(default)]

@@ -22,6 +22,11 @@ pub struct MachineTemplate {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
 
+    /// The form of the bootstrap data: CloudConfig, the default, or Ignition for Flatcar. A change
+    /// replaces the machines.
+    #[serde(default, skip_serializing_if = "Format::is_default")]
+    pub format: Format,
+
     /// Files to write at first boot. A change replaces the machines.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
@@ -52,6 +57,19 @@ pub struct MachineTemplate {
     #[schemars(length(max = 256), pattern(r"^/[^\x00]*$"))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent_path: Option<String>,
+}
+
+#[derive(JsonSchema, Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Format {
+    #[default]
+    CloudConfig,
+    Ignition,
+}
+
+impl Format {
+    fn is_default(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 #[derive(JsonSchema, Clone, Debug, Default, Serialize, Deserialize)]

@@ -2,6 +2,7 @@
 
 mod backup;
 mod dns;
+mod downloads;
 mod endpoint;
 mod etcd_cluster;
 mod etcd_cluster_template;
@@ -22,6 +23,7 @@ pub use backup::{
     Backup, BackupAccess, BackupStatus, Encryption, OnQuorumLoss, RecoveryStatus, RestoreFrom, Retention,
 };
 pub use dns::{Dns, ExternalDns, Rfc2136, Route53};
+pub use downloads::Downloads;
 pub use endpoint::Endpoint;
 pub use etcd_cluster::{Binaries, Checksums, Etcd, EtcdCluster, EtcdClusterSpec, ExtraArg, Role, Wiring};
 pub use etcd_cluster_template::{EtcdClusterTemplate, EtcdClusterTemplateSpec, StoreTemplate};
@@ -31,7 +33,8 @@ pub use etcd_snapshot::{EtcdSnapshot, EtcdSnapshotSpec, EtcdSnapshotStatus};
 pub use kine::Kine;
 pub use load_balancer::{AwsBalancer, AwsIdentityKind, AwsIdentityRef, LoadBalancer, ServiceBalancer};
 pub use machine_template::{
-    DataDisk, Encoding, File, FileSource, Filesystem, MachineTemplate, SecretKey, TemplateMetadata, TemplateRef, User,
+    DataDisk, Encoding, File, FileSource, Filesystem, Format, MachineTemplate, SecretKey, TemplateMetadata,
+    TemplateRef, User,
 };
 pub use policies::{Certificates, Defragmentation, Remediation, Rollout};
 pub use status::{EtcdClusterStatus, MemberStatus};

@@ -15,6 +15,13 @@ if [ -z "$sum" ]; then
   echo "this release has no agent for $(uname -m)" >&2
   exit 1
 fi
+# Not as arguments, which every user can read.
+[ -z "$proxy" ] || export http_proxy="$proxy" https_proxy="$proxy" no_proxy="$direct" NO_PROXY="$direct"
+if [ -n "$cas" ]; then
+  export CURL_CA_BUNDLE="$agent.cas"
+  cat /etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt >"$agent.cas" 2>/dev/null || true
+  printf '\n%s\n' "$cas" >>"$agent.cas"
+fi
 curl --fail --silent --show-error --location --globoff --connect-timeout 10 --speed-limit 1024 \
   --speed-time 30 --output "$agent.draft" --url "$url$arch"
 echo "$sum  $agent.draft" | sha256sum --check --quiet

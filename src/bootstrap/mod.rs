@@ -1,5 +1,6 @@
-//! The cloud-config that turns a new machine into one with an agent.
+//! The bootstrap data that turns a new machine into one with an agent.
 
+mod ignition;
 mod proxy;
 
 pub use proxy::{PROXY_INSTALLER_PATH, proxy_installer};
@@ -10,13 +11,18 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 
 use crate::{
-    api::{Encoding, File, MachineTemplate, User},
+    api::{Encoding, File, Format, MachineTemplate, User},
     domain::DATA_DIR,
-    protocol::AgentConfig,
+    protocol::{AgentConfig, Downloads},
 };
 
 /// EC2's limit on user data.
 const MAX_BYTES: usize = 16 * 1024;
+const AGENT_UNIT: &str = "capi-etcd-agent.service";
+const MOUNT_OPTIONS: &str = "defaults,noatime,nofail";
+
+/// A path, its mode and its content.
+type OurFile = (String, u32, String);
 
 /// Where machines download the agent.
 #[derive(Clone, Debug)]
@@ -30,38 +36,67 @@ pub struct AgentSource {
 pub enum Error {
     #[error(
         "the bootstrap data would be {0} bytes, over the limit of {MAX_BYTES}; shorten \
-         spec.machineTemplate.files, users or commands, or use the encoding gzip+base64"
+         spec.machineTemplate.files, users or commands, or spec.downloads.ca, or use the encoding gzip+base64"
     )]
     TooLarge(usize),
     #[error("the content of file {0:?} in spec.machineTemplate.files is not base64")]
     NotBase64(String),
+    #[error("spec.machineTemplate cannot be written for Ignition: {0}")]
+    NotForIgnition(String),
     #[error("the agent's path or URL holds a NUL character")]
     Nul(#[from] shlex::QuoteError),
 }
 
 /// `contents` holds the content of each of the template's files.
-pub fn cloud_config(
+pub fn data(
     template: &MachineTemplate,
     contents: &[Vec<u8>],
     agent: &AgentConfig,
     source: &AgentSource,
+    downloads: &Downloads,
 ) -> Result<String, Error> {
-    let ours = |path: &str, permissions: &str, content: &str| json!({"path": path, "permissions": permissions, "content": content});
-    let mut files = vec![
-        json!({
-            "path": AgentConfig::PATH, "permissions": "0600",
-            "encoding": "base64", "content": STANDARD.encode(json!(agent).to_string()),
-        }),
-        ours("/etc/capi-etcd/fetch-agent.sh", "0600", &fetch_script(template.agent_path.as_deref(), source)?),
-        ours("/etc/systemd/system/capi-etcd-agent.service", "0644", include_str!("capi-etcd-agent.service")),
+    let fetch = fetch_script(template.agent_path.as_deref(), source, downloads)?;
+    let ours = vec![
+        (AgentConfig::PATH.into(), 0o600, json!(agent).to_string()),
+        ("/etc/capi-etcd/fetch-agent.sh".into(), 0o600, fetch),
+        (format!("/etc/systemd/system/{AGENT_UNIT}"), 0o644, include_str!("capi-etcd-agent.service").into()),
     ];
+    let text = match template.format {
+        Format::CloudConfig => cloud_config(template, contents, ours)?,
+        Format::Ignition => ignition::render(template, contents, ours)?,
+    };
+    if text.len() > MAX_BYTES {
+        return Err(Error::TooLarge(text.len()));
+    }
+    Ok(text)
+}
+
+/// The value of the bootstrap Secret's key `format`.
+pub fn format_name(format: Format) -> &'static str {
+    match format {
+        Format::CloudConfig => "cloud-config",
+        Format::Ignition => "ignition",
+    }
+}
+
+fn commands(template: &MachineTemplate) -> Vec<String> {
+    let start = format!("systemctl enable --now --no-block --no-reload {AGENT_UNIT}");
+    let done = "mkdir -p /run/cluster-api && echo success >/run/cluster-api/bootstrap-success.complete";
+    [&template.pre_etcd_commands[..], &[start], &template.post_etcd_commands, &[done.into()]].concat()
+}
+
+fn cloud_config(template: &MachineTemplate, contents: &[Vec<u8>], ours: Vec<OurFile>) -> Result<String, Error> {
+    let entry = |(path, mode, content): OurFile| {
+        let encoding = (path == AgentConfig::PATH).then_some(Encoding::Base64);
+        let content = if encoding.is_some() { STANDARD.encode(content) } else { content };
+        without_nulls(
+            json!({"path": path, "permissions": format!("{mode:04o}"), "encoding": encoding, "content": content}),
+        )
+    };
+    let mut files: Vec<_> = ours.into_iter().map(entry).collect();
     for (file, content) in template.files.iter().zip(contents) {
         files.push(users_file(file, content)?);
     }
-
-    let start = "systemctl enable --now --no-block --no-reload capi-etcd-agent.service".to_owned();
-    let done = "mkdir -p /run/cluster-api && echo success >/run/cluster-api/bootstrap-success.complete";
-    let commands = [&template.pre_etcd_commands[..], &[start], &template.post_etcd_commands, &[done.into()]];
 
     // Any other setting lets cloud-init rewrite /etc/hosts at each boot, peer names and all.
     let mut modules = vec![("manage_etc_hosts", json!("localhost")), ("write_files", files.into())];
@@ -73,9 +108,9 @@ pub fn cloud_config(
         let (device, kind) = (&disk.device, disk.filesystem);
         let format = json!({"device": device, "filesystem": kind, "label": "etcd", "overwrite": false});
         modules.push(("fs_setup", json!([format])));
-        modules.push(("mounts", json!([[device, DATA_DIR, kind, "defaults,noatime,nofail", "0", "2"]])));
+        modules.push(("mounts", json!([[device, DATA_DIR, kind, MOUNT_OPTIONS, "0", "2"]])));
     }
-    modules.push(("runcmd", commands.concat().into()));
+    modules.push(("runcmd", commands(template).into()));
 
     let mut text = "#cloud-config\n".to_owned();
     for (name, value) in modules {
@@ -86,9 +121,6 @@ pub fn cloud_config(
             }
             other => format!("{name}: {}\n", flow(&other)),
         };
-    }
-    if text.len() > MAX_BYTES {
-        return Err(Error::TooLarge(text.len()));
     }
     Ok(text)
 }
@@ -103,30 +135,36 @@ fn flow(value: &Value) -> String {
     value.to_string().chars().map(escape).collect()
 }
 
-fn fetch_script(agent_path: Option<&str>, source: &AgentSource) -> Result<String, Error> {
+fn fetch_script(agent_path: Option<&str>, source: &AgentSource, downloads: &Downloads) -> Result<String, Error> {
     let checksum = |arch| source.sha256.get(arch).map_or("", String::as_str);
-    let mut script = String::new();
-    for (name, value) in [
+    let variables = assignments(&[
         ("agent", "/opt/capi-etcd/bin/capi-etcd-agent"),
         ("preinstalled", agent_path.unwrap_or_default()),
         ("url", &source.url_prefix),
         ("amd64", checksum("amd64")),
         ("arm64", checksum("arm64")),
-    ] {
-        script += &format!("{name}={}\n", shlex::try_quote(value)?);
-    }
-    Ok(script + include_str!("fetch-agent.sh"))
+        ("proxy", downloads.proxy.as_ref().map_or("", |url| url.expose())),
+        ("direct", &downloads.no_proxy.join(",")),
+        ("cas", &downloads.cas),
+    ])?;
+    Ok(variables + include_str!("fetch-agent.sh"))
+}
+
+fn assignments(variables: &[(&str, &str)]) -> Result<String, Error> {
+    variables.iter().map(|(name, value)| Ok(format!("{name}={}\n", shlex::try_quote(value)?))).collect()
+}
+
+/// The content of a file that has an encoding, with the base64 undone.
+fn decoded(file: &File, content: &[u8]) -> Result<Vec<u8>, Error> {
+    let text: String = str::from_utf8(content).unwrap_or("?").split_whitespace().collect();
+    STANDARD.decode(text).map_err(|_| Error::NotBase64(file.path.clone()))
 }
 
 fn users_file(file: &File, content: &[u8]) -> Result<Value, Error> {
     let (encoding, content) = match (file.encoding, str::from_utf8(content)) {
         (None, Ok(text)) => (None, text.to_owned()),
         (None, Err(_)) => (Some(Encoding::Base64), STANDARD.encode(content)),
-        (Some(encoding), text) => {
-            let text: String = text.unwrap_or("?").split_whitespace().collect();
-            STANDARD.decode(&text).map_err(|_| Error::NotBase64(file.path.clone()))?;
-            (Some(encoding), text)
-        }
+        (Some(encoding), _) => (Some(encoding), STANDARD.encode(decoded(file, content)?)),
     };
     // An owner may be one of the template's users, whom cloud-init adds after it writes files.
     let defer = file.owner.as_ref().is_some_and(|owner| !["root", "root:root"].contains(&owner.as_str()));
@@ -158,12 +196,16 @@ mod tests {
 
     pub const HOSTILE: &str = "a'b\"c\nruncmd: [id]\n$(echo x) `id` \\ {{ x }} \u{85}\u{7f}\u{2028}😀";
 
-    fn render(template: &MachineTemplate, contents: &[Vec<u8>]) -> Result<Value, Error> {
+    pub fn text(template: &MachineTemplate, contents: &[Vec<u8>]) -> Result<String, Error> {
         let token = Redacted::new("token");
         let agent =
             AgentConfig { machine: "m".into(), control_cas: "ca".into(), token, data_disk: false, call_out: None };
         let source = AgentSource { url_prefix: HOSTILE.into(), sha256: BTreeMap::new() };
-        Ok(serde_saphyr::from_str(&cloud_config(template, contents, &agent, &source)?).unwrap())
+        data(template, contents, &agent, &source, &Downloads::default())
+    }
+
+    fn render(template: &MachineTemplate, contents: &[Vec<u8>]) -> Result<Value, Error> {
+        Ok(serde_saphyr::from_str(&text(template, contents)?).unwrap())
     }
 
     fn with_file(encoding: Option<Encoding>) -> MachineTemplate {
@@ -191,6 +233,36 @@ mod tests {
         assert_eq!(config["write_files"][3]["encoding"], "base64");
         let result = render(&with_file(Some(Encoding::Base64)), &["not base64!".into()]);
         assert!(matches!(result, Err(Error::NotBase64(_))));
+    }
+
+    /// Runs the script with a `uname` and a `curl` of its own, and returns what that `curl` was given.
+    fn fetch_on(machine: &str, downloads: &Downloads) -> String {
+        let folder = tempfile::tempdir().unwrap();
+        let sha256 = [("amd64", "a".into()), ("arm64", "b".into())].into();
+        let script = fetch_script(None, &AgentSource { url_prefix: "agent-".into(), sha256 }, downloads).unwrap();
+        let script = script.replacen("/opt/capi-etcd", folder.path().to_str().unwrap(), 1);
+        let seen = r#"echo "$* sum=$sum"; env; tail -n 1 "${CURL_CA_BUNDLE:-/dev/null}"; exit"#;
+        let script = format!("uname() {{ echo {machine}; }}\ncurl() {{ {seen}; }}\n{script}");
+        let output = std::process::Command::new("sh").env_clear().args(["-c", &script]).output().unwrap();
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    #[test]
+    fn the_machine_picks_the_agent_for_its_own_architecture() {
+        assert!(fetch_on("x86_64", &Downloads::default()).contains("agent-amd64 sum=a\n"));
+        assert!(fetch_on("aarch64", &Downloads::default()).contains("agent-arm64 sum=b\n"));
+        assert_eq!(fetch_on("riscv64", &Downloads::default()), "");
+    }
+
+    #[test]
+    fn curl_gets_the_proxy_and_the_cas_but_no_password_in_its_arguments() {
+        let proxy = Some(Redacted::new("http://me:s3cret@proxy:3128"));
+        let seen = fetch_on("x86_64", &Downloads { proxy, no_proxy: vec!["a".into(), "b".into()], cas: "ours".into() });
+        let (arguments, rest) = seen.split_once('\n').unwrap();
+        assert!(!arguments.contains("s3cret"), "{arguments}");
+        for line in ["https_proxy=http://me:s3cret@proxy:3128", "no_proxy=a,b", "ours"] {
+            assert!(rest.lines().any(|seen| seen == line), "{rest}");
+        }
     }
 
     #[test]

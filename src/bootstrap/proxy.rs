@@ -4,20 +4,25 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::json;
 
 use super::{AgentSource, Error, fetch_script};
-use crate::protocol::ProxyConfig;
+use crate::protocol::{Downloads, ProxyConfig};
 
 /// Where a machine's `files` put the script, and its `preKubeadmCommands` run it from.
 pub const PROXY_INSTALLER_PATH: &str = "/etc/capi-etcd/install-proxy.sh";
 
 const SCRIPT: &str = include_str!("install-proxy.sh");
 
-/// The result holds the token. The kubeadm provider's cloud-config is a Jinja template, so all
-/// that varies is in base64, where no input can open a tag.
-pub fn proxy_installer(config: &ProxyConfig, agent_path: Option<&str>, source: &AgentSource) -> Result<String, Error> {
+/// The result holds the token, and the HTTP proxy's password. The kubeadm provider's cloud-config is a
+/// Jinja template, so all that varies is in base64, where no input can open a tag.
+pub fn proxy_installer(
+    config: &ProxyConfig,
+    agent_path: Option<&str>,
+    source: &AgentSource,
+    downloads: &Downloads,
+) -> Result<String, Error> {
     let mut script = format!("# Run as root: sh {PROXY_INSTALLER_PATH}\n");
     for (name, content) in [
         ("config", json!(config).to_string().as_str()),
-        ("fetch", &fetch_script(agent_path, source)?),
+        ("fetch", &fetch_script(agent_path, source, downloads)?),
         ("unit", include_str!("capi-etcd-proxy.service")),
     ] {
         script += &format!("{name}={}\n", STANDARD.encode(content));
@@ -45,7 +50,7 @@ mod tests {
         };
         let config = ProxyConfig { token: Redacted::new(&text), roster };
         let source = AgentSource { url_prefix: text.clone(), sha256: [("amd64", text.clone())].into() };
-        let script = proxy_installer(&config, Some(&text), &source).unwrap();
+        let script = proxy_installer(&config, Some(&text), &source, &Downloads::default()).unwrap();
         (text, config, script)
     }
 

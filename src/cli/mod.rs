@@ -3,6 +3,7 @@
 
 mod access;
 mod bucket;
+mod bundle;
 mod doctor;
 mod error;
 mod etcdctl;
@@ -51,6 +52,8 @@ enum Command {
     Rotate(rotate::Flags),
     /// Let `clusterctl move` accept the etcd Machines, which have no Node
     PrepareMove(prepare_move::Flags),
+    /// Download the agent, etcd and kine into a folder for a mirror to serve. Needs no cluster
+    Bundle(bundle::Flags),
     /// Print a completion script for a shell
     Completion { shell: Shell },
 }
@@ -87,6 +90,7 @@ async fn run(cli: Cli, host: &str) -> Result<ExitCode, Error> {
         Command::Etcdctl(flags) => return etcdctl::run(&connect().await?, flags).await,
         Command::Rotate(flags) => rotate::run(&connect().await?, flags).await?,
         Command::PrepareMove(flags) => prepare_move::run(&connect().await?, flags).await?,
+        Command::Bundle(flags) => bundle::run(flags).await?,
         Command::Completion { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), format!("{host}-etcd"), &mut script);

@@ -7,6 +7,7 @@ use kube::{
 use serde_json::json;
 
 use super::{
+    downloads,
     error::{Error, halted},
     machines,
     scope::{Scope, merge, with_cluster_owner},
@@ -17,7 +18,7 @@ use crate::{
     bootstrap,
     capi::{Cluster, clone_template, contract_resource},
     plan::Template,
-    protocol::{AgentConfig, CallOut},
+    protocol::{AgentConfig, CallOut, Downloads},
 };
 
 /// Everything that a new machine is made from, read and checked before one is planned.
@@ -26,6 +27,7 @@ pub struct Blueprint<'a> {
     template: DynamicObject,
     infra: ApiResource,
     contents: Vec<Vec<u8>>,
+    downloads: Downloads,
     control_cas: String,
     call_out: Option<CallOut>,
 }
@@ -66,9 +68,11 @@ impl<'a> Blueprint<'a> {
             merge(&templates, name, json!({"metadata": metadata})).await?;
         }
         let contents = contents(scope, secrets).await?;
-        let blueprint = Self { scope, template, infra, contents, control_cas, call_out: scope.call_out(state) };
+        let downloads = downloads::read(scope, secrets).await?;
+        let blueprint =
+            Self { scope, template, infra, contents, downloads, control_cas, call_out: scope.call_out(state) };
         // With the longest name and token there can be.
-        blueprint.cloud_config(&"m".repeat(63), crate::domain::Redacted::new("t".repeat(64)))?;
+        blueprint.data(&"m".repeat(63), crate::domain::Redacted::new("t".repeat(64)))?;
         if !cluster.is_provisioned() {
             return Err(halted(
                 "WaitingForInfrastructure",
@@ -78,11 +82,11 @@ impl<'a> Blueprint<'a> {
         Ok(blueprint)
     }
 
-    fn cloud_config(&self, machine: &str, token: crate::domain::Redacted) -> Result<String, Error> {
+    fn data(&self, machine: &str, token: crate::domain::Redacted) -> Result<String, Error> {
         let template = &self.scope.etcd.spec.machine_template;
         let (machine, control_cas, call_out) = (machine.to_owned(), self.control_cas.clone(), self.call_out.clone());
         let agent = AgentConfig { machine, control_cas, token, data_disk: template.data_disk.is_some(), call_out };
-        bootstrap::cloud_config(template, &self.contents, &agent, &self.scope.context.settings.agent)
+        bootstrap::data(template, &self.contents, &agent, &self.scope.context.settings.agent, &self.downloads)
             .map_err(|error| halted("BootstrapDataInvalid", error.to_string()))
     }
 
@@ -91,8 +95,9 @@ impl<'a> Blueprint<'a> {
         if let Some((reason, message)) = secrets.conflict(name).await? {
             return Err(halted(reason, message));
         }
-        let data = self.cloud_config(name, state.token(name))?;
-        secrets.put(name, &[("value", &data), ("format", "cloud-config")], Kind::Bootstrap).await?;
+        let data = self.data(name, state.token(name))?;
+        let format = bootstrap::format_name(scope.etcd.spec.machine_template.format);
+        secrets.put(name, &[("value", &data), ("format", format)], Kind::Bootstrap).await?;
 
         let infra_machines = scope.api(&self.infra);
         if infra_machines.get_metadata_opt(name).await?.is_none() {

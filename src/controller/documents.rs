@@ -22,7 +22,8 @@ pub type Sessions = BTreeMap<String, Result<Session, String>>;
 pub struct Shared {
     pub verify: Vec<String>,
     pub backups: Option<Backups>,
-    pub downloads: Downloads,
+    /// `None` while the settings cannot be used. Each agent then keeps those that it has.
+    pub downloads: Option<Downloads>,
     pub shards: Orders,
     /// Each machine is given only those that it needs.
     pub databases: Databases,
@@ -76,6 +77,7 @@ pub fn changed(
         for lifetime in credentials.leaves.values().chain(of_gateway).flat_map(|leaf| pki::lifetime(leaf)) {
             summary.wake_at(lifetime.renew_at(scope.etcd.spec.certificates.validity.0), scope.now);
         }
+        let downloads = shared.downloads.as_ref().or(held.map(|held| &held.downloads));
         let desired = Desired {
             generation: held.map_or(0, |held| held.generation),
             peers: peers.clone(),
@@ -86,7 +88,7 @@ pub fn changed(
             pins: state.pins.clone(),
             call_out: scope.call_out(state),
             backups: shared.backups.clone(),
-            downloads: shared.downloads.clone(),
+            downloads: downloads.filter(|_| session.report.takes_downloads).cloned().unwrap_or_default(),
             shards,
             databases: database::needed_by(record, &shared.databases),
             seed_access: record.order.seed.as_ref().map(|_| shared.seed_access.clone()).unwrap_or_default(),

@@ -9,6 +9,7 @@ use super::{
     blueprint::Blueprint,
     database,
     documents::{self, Sessions, Shared},
+    downloads,
     error::{Error, Obstacle, contained},
     front::Front,
     handover::Handover,
@@ -95,6 +96,7 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
 
     // Plan, and store the decision.
     let plan = plan::plan(&intent, &state.ledger, &seen);
+    super::moving::follow(scope, &plan).await?;
     state.ledger = plan.ledger.clone();
     let wanted_backups = requests.backups().chain(plan.backup.clone()).collect();
     let (backups, backup_obstacle) = backups::settings(scope, secrets, &state, &sessions, wanted_backups).await?;
@@ -103,7 +105,8 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
     let verify = if verifying { scope.etcd.spec.endpoint.urls() } else { Vec::new() };
     let databases = database.with_held(&sessions);
     let shards = Orders::load(scope, &state).await;
-    let shared = Shared { verify, backups, shards, databases, seed_access, downloads: Default::default() };
+    let downloads = contained(downloads::read(scope, secrets).await)?;
+    let shared = Shared { verify, backups, shards, databases, seed_access, downloads: downloads.clone().ok() };
     // Until a takeover is through, the ledger is no guide to what agents or the endpoint should do.
     let is_sure = state.ledger.takeover.sources.is_empty();
     let recipients = if is_sure { &sessions } else { &Sessions::new() };
@@ -143,7 +146,7 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
     let laggard = laggard.or(holds::on_rotation(scope, &state).await?);
     rotation::rotate(scope, secrets, &mut keyring, &mut state, laggard, summary).await?;
     state.save(scope, secrets).await?;
-    if let Some((reason, message)) = secrets.endangered() {
+    if let Some((reason, message)) = secrets.endangered().or(downloads.err()) {
         summary.blocked(reason, message);
     }
     summary.converged_unless_said();

@@ -12,6 +12,7 @@ mod clusters;
 mod consumers;
 mod database;
 mod documents;
+mod downloads;
 mod error;
 mod front;
 mod handover;
@@ -20,6 +21,7 @@ mod keep;
 mod keyring;
 mod last_backup;
 mod machines;
+mod moving;
 mod reconcile;
 mod requests;
 mod rotation;
@@ -96,6 +98,7 @@ struct Context {
     proxies: agents::Agents,
     passes: front::Passes,
     witnesses: witnesses::Witnesses,
+    departures: moving::Departures,
 }
 
 impl Context {
@@ -129,6 +132,7 @@ impl Context {
         self.passes.forget(key);
         self.witnesses.forget(key);
         self.watches.forget(key);
+        self.departures.release(&self.client, key);
         self.settings.metrics.forget_store(key.namespace.as_deref().unwrap_or_default(), &key.name);
     }
 }
@@ -144,6 +148,7 @@ pub async fn run(client: Client, settings: Settings) {
         events: Recorder::new(client.clone(), reporter),
         agents: agents::Agents::default(),
         witnesses: witnesses::Witnesses::default(),
+        departures: moving::Departures::default(),
         proxies: agents::Agents::default(),
         passes: front::Passes::new(client.clone()).await,
         client,

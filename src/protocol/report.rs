@@ -38,6 +38,9 @@ pub struct Report {
     pub backups: BackupReport,
     /// Absent if the agent is too old for shards.
     pub shards: Option<ShardsReport>,
+    /// An agent that is too old for the document's `downloads` drops them, and would never be in step.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub takes_downloads: bool,
     /// The outcome of the order's seed so far.
     pub seed: Option<SeedReport>,
     /// Reported with a `stopped` order that is carried out, if the member has a readable log.

@@ -11,7 +11,8 @@ use crate::{
     capi::{self, CLUSTER_LABEL, CONTROL_PLANE_LABEL, Machine, core_resource},
     controller::{
         agents::Links,
-        error::{Error, halted},
+        downloads,
+        error::{Error, contained, halted},
         keyring::Keyring,
         scope::Scope,
         secrets::{Kind, Secrets},
@@ -124,7 +125,9 @@ impl<'a> Proxies<'a> {
         }
         let config = ProxyConfig { token: state.token(TOKEN_NAME), roster: state.roster.clone() };
         let agent_path = self.scope.etcd.spec.machine_template.agent_path.as_deref();
-        let script = bootstrap::proxy_installer(&config, agent_path, &self.scope.context.settings.agent)
+        // The reconcile reports settings that cannot be used. Until they are mended, the last script stays.
+        let Ok(downloads) = contained(downloads::read(self.scope, secrets).await)? else { return Ok(()) };
+        let script = bootstrap::proxy_installer(&config, agent_path, &self.scope.context.settings.agent, &downloads)
             .map_err(|error| halted("BootstrapDataInvalid", error.to_string()))?;
         secrets.put(&secret::proxy(&self.scope.name), &[(secret::PROXY_KEY, &script)], Kind::Derived).await
     }
