@@ -81,7 +81,7 @@ rules:
   # Tells whether the management cluster runs on a store that is to be restored.
   - apiGroups: [""]
     resources: [nodes]
-    verbs: [get]
+    verbs: [get, list]
   - apiGroups: [""]
     resources: [services]
     verbs: [get, create, patch, delete]

@@ -30,6 +30,10 @@ pub const CONTROL_PLANE_LABEL: &str = "cluster.x-k8s.io/control-plane";
 pub const WATCH_LABEL: &str = "cluster.x-k8s.io/watch-filter";
 pub const PAUSED: &str = "cluster.x-k8s.io/paused";
 pub const SKIP_REMEDIATION: &str = "cluster.x-k8s.io/skip-remediation";
+pub const BLOCK_MOVE: &str = "clusterctl.cluster.x-k8s.io/block-move";
+/// With these, deleting a Machine does not wait for its Node's cluster.
+pub const NODE_EXCLUSIONS: [&str; 2] =
+    ["machine.cluster.x-k8s.io/exclude-node-draining", "machine.cluster.x-k8s.io/exclude-wait-for-node-volume-detach"];
 pub const DELETE_FOR_MOVE: &str = "clusterctl.cluster.x-k8s.io/delete-for-move";
 
 pub fn core_resource(kind: &str) -> ApiResource {

@@ -3,6 +3,8 @@
 //! A machine keeps the copy that it was made with, so only a rollout replaces it. Which copy a
 //! machine has follows from when it was made.
 
+use std::collections::BTreeMap;
+
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{ResourceExt, api::ListParams};
@@ -52,6 +54,20 @@ fn held_by(handouts: &[Handout], created: Timestamp) -> usize {
     handouts.iter().rposition(|handout| handout.since <= created).unwrap_or(0)
 }
 
+/// When each of `machines` was first known to have been made.
+fn births(known: &BTreeMap<String, Timestamp>, machines: &[Machine]) -> BTreeMap<String, Timestamp> {
+    machines.iter().map(|machine| (machine.0.name_any(), born(known, machine))).collect()
+}
+
+fn born(known: &BTreeMap<String, Timestamp>, machine: &Machine) -> Timestamp {
+    known.get(&machine.0.name_any()).copied().unwrap_or(machine.created())
+}
+
+/// KCP replaces the Machines created before this, and one that has moved is younger than its copy.
+fn rollout_time(latest: &Handout, newest_due: &Machine) -> Timestamp {
+    latest.since.max(newest_due.created() + SignedDuration::from_secs(1))
+}
+
 pub async fn machines(scope: &Scope<'_>) -> Result<Vec<Machine>, Error> {
     let selector = format!("{CLUSTER_LABEL}={},{CONTROL_PLANE_LABEL}", scope.etcd.spec.cluster_name);
     let machines = scope.api(&core_resource("Machine")).list(&ListParams::default().labels(&selector)).await?;
@@ -59,11 +75,12 @@ pub async fn machines(scope: &Scope<'_>) -> Result<Vec<Machine>, Error> {
 }
 
 /// For a control plane that we cannot roll: a machine from before this phase of a rotation.
-pub async fn unrolled(scope: &Scope<'_>, state: &State) -> Result<Option<String>, Error> {
+pub async fn unrolled(scope: &Scope<'_>, state: &mut State) -> Result<Option<String>, Error> {
     let rotation = state.trust.rotation.as_ref().filter(|rotation| rotation.next.contains_key(&Ca::Main));
     let Some(rotation) = rotation.filter(|_| state.ledger.published) else { return Ok(None) };
-    let old = machines(scope).await?.into_iter().find(|machine| machine.created() < rotation.since + SETTLING);
-    Ok(old.map(|machine| format!("you to replace control-plane machine {}", machine.0.name_any())))
+    state.consumers_born = births(&state.consumers_born, &machines(scope).await?);
+    let old = state.consumers_born.iter().find(|(_, born)| **born < rotation.since + SETTLING);
+    Ok(old.map(|(name, _)| format!("you to replace control-plane machine {name}")))
 }
 
 /// Asks for a rollout if a machine's copy is due: of the KubeadmControlPlane, or else of the user.
@@ -76,11 +93,12 @@ pub async fn follow(
     summary: &mut Summary,
 ) -> Result<Option<String>, Error> {
     let machines = machines(scope).await?;
-    let oldest = machines.iter().map(Machine::created).min().unwrap_or(scope.now).min(scope.now);
+    state.consumers_born = births(&state.consumers_born, &machines);
+    let oldest = state.consumers_born.values().copied().min().unwrap_or(scope.now).min(scope.now);
     state.handouts.drain(..held_by(&state.handouts, oldest));
     let Some(latest) = state.handouts.last() else { return Ok(None) };
 
-    let copy = |machine: &Machine| &state.handouts[held_by(&state.handouts, machine.created())];
+    let copy = |machine: &Machine| &state.handouts[held_by(&state.handouts, born(&state.consumers_born, machine))];
     summary.status.client_certificate_expiry =
         machines.iter().map(|machine| copy(machine).lifetime.until).min().map(Time);
     let validity = scope.etcd.spec.certificates.validity.0;
@@ -103,8 +121,9 @@ pub async fn follow(
     // KCP replaces machines made before `rollout.after`. Moving it again would restart a rollout.
     let under_way =
         control_plane.rollout_after().is_some_and(|after| newest_due.created() < after && after <= scope.now);
-    let after = json!({"rollout": {"after": latest.since}});
-    if !under_way && latest.since <= scope.now {
+    let start = rollout_time(latest, newest_due);
+    let after = json!({"rollout": {"after": start}});
+    if !under_way && start <= scope.now {
         if cluster.has_topology() {
             let patch = json!({"spec": {"topology": {"controlPlane": after}}});
             merge(&scope.api(&core_resource("Cluster")), &cluster.0.name_any(), patch).await?;
@@ -113,8 +132,40 @@ pub async fn follow(
         }
         scope.warn("RollingControlPlane", message.clone());
     }
-    summary.wake_at(latest.since, scope.now);
+    summary.wake_at(start, scope.now);
     summary.poll();
     summary.working("RollingControlPlane", message);
     Ok(behind)
+}
+
+#[cfg(test)]
+mod tests {
+    use kube::api::DynamicObject;
+
+    use super::*;
+
+    fn at(second: i64) -> Timestamp {
+        Timestamp::from_second(second).unwrap()
+    }
+
+    fn machine(name: &str, created: i64) -> Machine {
+        let mut object = DynamicObject::new(name, &core_resource("Machine"));
+        object.metadata.creation_timestamp = Some(Time(at(created)));
+        Machine(object)
+    }
+
+    #[test]
+    fn a_machine_that_has_moved_keeps_its_age_and_one_that_is_gone_is_forgotten() {
+        let before = births(&BTreeMap::new(), &[machine("moved", 10), machine("gone", 20)]);
+        let after = births(&before, &[machine("moved", 500), machine("new", 600)]);
+        assert_eq!(after, [("moved".into(), at(10)), ("new".into(), at(600))].into());
+    }
+
+    #[test]
+    fn a_rollout_reaches_a_machine_that_moved_after_the_new_copy_was_handed_out() {
+        let latest =
+            Handout { since: at(100), lifetime: Lifetime { from: at(100), until: at(900) }, trust: String::new() };
+        assert_eq!(rollout_time(&latest, &machine("stayed", 99)), at(100));
+        assert_eq!(rollout_time(&latest, &machine("moved", 500)), at(501));
+    }
 }

@@ -16,6 +16,7 @@ use super::{
     intent,
     keyring::Keyring,
     machines::{self, Machines},
+    nodes,
     requests::Requests,
     rotation,
     scope::Scope,
@@ -27,7 +28,7 @@ use super::{
     spread,
     state::State,
     status::Summary,
-    takeover,
+    takeover, updates,
 };
 use crate::{
     capi::Cluster,
@@ -153,7 +154,9 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
     if requests.report(scope, secrets, &state, &sessions, &plan).await? {
         summary.poll();
     }
-    machines::update(scope, &machines, &intent, &plan).await
+    nodes::keep(scope, secrets, &machines, summary).await?;
+    machines::update(scope, &machines, &intent, &plan).await?;
+    updates::roll(scope, secrets, &mut state, (&links, &front), summary).await
 }
 
 /// Returns why the step did not work, if that should not stop the rest of the reconcile.

@@ -20,8 +20,11 @@ mod intent;
 mod keep;
 mod keyring;
 mod last_backup;
+mod login;
 mod machines;
 mod moving;
+mod nodes;
+mod orphan;
 mod reconcile;
 mod requests;
 mod rotation;
@@ -35,6 +38,7 @@ mod status;
 mod stored_formats;
 mod takeover;
 mod teardown;
+mod updates;
 mod watches;
 mod wiring;
 mod witnesses;
@@ -97,7 +101,9 @@ struct Context {
     agents: agents::Agents,
     proxies: agents::Agents,
     passes: front::Passes,
+    nodes: nodes::Keepers,
     witnesses: witnesses::Witnesses,
+    fleet: std::sync::Mutex<updates::Fleet>,
     departures: moving::Departures,
 }
 
@@ -130,7 +136,9 @@ impl Context {
         self.agents.forget(key);
         self.proxies.forget(key);
         self.passes.forget(key);
+        self.nodes.forget(key);
         self.witnesses.forget(key);
+        lock(&self.fleet).forget(key);
         self.watches.forget(key);
         self.departures.release(&self.client, key);
         self.settings.metrics.forget_store(key.namespace.as_deref().unwrap_or_default(), &key.name);
@@ -148,8 +156,10 @@ pub async fn run(client: Client, settings: Settings) {
         events: Recorder::new(client.clone(), reporter),
         agents: agents::Agents::default(),
         witnesses: witnesses::Witnesses::default(),
+        fleet: Default::default(),
         departures: moving::Departures::default(),
         proxies: agents::Agents::default(),
+        nodes: nodes::Keepers::default(),
         passes: front::Passes::new(client.clone()).await,
         client,
         settings,

@@ -76,8 +76,9 @@ async fn dispatch(scope: &Scope<'_>, summary: &mut Summary) -> Result<(), Error>
         scope.context.agents.forget(&scope.key);
         scope.context.proxies.forget(&scope.key);
         scope.context.passes.forget(&scope.key);
+        scope.context.nodes.forget(&scope.key);
         summary.set(condition::PAUSED, true, "Paused", "the EtcdCluster or its Cluster is paused");
-        return Ok(());
+        return super::moving::let_go(scope).await;
     }
     summary.set(condition::PAUSED, false, "NotPaused", "");
     if scope.etcd.metadata.deletion_timestamp.is_some() || cluster.as_ref().is_some_and(Cluster::is_deleting) {

@@ -43,7 +43,10 @@ impl Scope<'_> {
     }
 
     pub fn is_paused(&self, cluster: Option<&Cluster>) -> bool {
-        self.etcd.annotations().contains_key(capi::PAUSED) || cluster.is_some_and(Cluster::is_paused)
+        // clusterctl replaces all annotations with this one, and has deleted the state by then.
+        let has_moved = self.etcd.annotations().contains_key(capi::DELETE_FOR_MOVE)
+            && self.etcd.metadata.deletion_timestamp.is_none();
+        has_moved || self.etcd.annotations().contains_key(capi::PAUSED) || cluster.is_some_and(Cluster::is_paused)
     }
 
     pub fn annotation(&self, name: &str) -> String {

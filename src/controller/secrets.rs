@@ -39,6 +39,11 @@ pub fn text<'a>(secret: &'a Secret, key: &str) -> Option<&'a str> {
     str::from_utf8(bytes(secret, key)?).ok()
 }
 
+/// The finalizer that holds a user's Secret for one EtcdCluster.
+pub fn used_by(etcd_cluster: &str) -> String {
+    format!("etcd.cluster.x-k8s.io/used-by-{}", &sha256_hex(etcd_cluster)[..16])
+}
+
 impl<'a> Secrets<'a> {
     pub async fn list(scope: &'a Scope<'a>) -> Result<Self, Error> {
         let api = Api::<Secret>::namespaced(scope.context.client.clone(), &scope.namespace);
@@ -75,7 +80,7 @@ impl<'a> Secrets<'a> {
     /// Keeps a user's Secret for as long as deleting the EtcdCluster needs it, or lets it go. A
     /// namespace that is deleted loses its Secrets first, and takes no new ones.
     pub async fn hold(&mut self, name: &str, held: bool) -> Result<(), Error> {
-        let finalizer = format!("etcd.cluster.x-k8s.io/used-by-{}", &sha256_hex(&self.scope.name)[..16]);
+        let finalizer = used_by(&self.scope.name);
         let Some(mut secret) = self.get(name).await?.cloned() else { return Ok(()) };
         if secret.finalizers().contains(&finalizer) == held || (held && secret.metadata.deletion_timestamp.is_some()) {
             return Ok(());

@@ -64,8 +64,13 @@ pub struct State {
     pub unserved_since: Option<jiff::Timestamp>,
     /// The client certificates that control-plane machines may hold, oldest first.
     pub handouts: Vec<Handout>,
+    /// When each control-plane machine was made. A move resets its Machine's creation time.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub consumers_born: BTreeMap<String, jiff::Timestamp>,
     #[serde(default)]
     pub shards: Records,
+    #[serde(default, skip_serializing_if = "super::updates::Progress::is_empty")]
+    pub updates: super::updates::Progress,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -151,7 +156,9 @@ impl State {
             pointers: BTreeMap::new(),
             roster: Roster::default(),
             handouts: Vec::new(),
+            consumers_born: BTreeMap::new(),
             shards: Records::default(),
+            updates: Default::default(),
         };
         state.save(scope, secrets).await?;
         Ok(state)

@@ -64,6 +64,14 @@ impl Ledger {
         self.machines.iter().filter(|(_, record)| record.serving)
     }
 
+    /// Whether a machine is on its way in or out, or the store is being recovered or taken over.
+    pub fn is_changing_members(&self) -> bool {
+        self.recovery.is_some()
+            || !self.takeover.sources.is_empty()
+            || self.work.as_ref().is_some_and(|work| work.task == Task::Remove)
+            || self.machines.values().any(|record| !record.role.is_voter())
+    }
+
     pub(super) fn next(&mut self) -> u64 {
         self.counter += 1;
         self.counter

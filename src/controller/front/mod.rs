@@ -9,7 +9,7 @@ mod site;
 
 pub use named::remove;
 pub use passes::Passes;
-pub use site::release_secrets;
+pub use site::{needed_secrets, release_secrets};
 
 use self::{named::Named, proxies::Proxies};
 use super::{
@@ -20,7 +20,7 @@ use super::{
     state::State,
     status::Summary,
 };
-use crate::{capi::Cluster, plan};
+use crate::{capi::Cluster, link::Link, plan};
 
 pub enum Front<'a> {
     Named(Box<Named<'a>>),
@@ -83,6 +83,14 @@ impl<'a> Front<'a> {
             Self::Proxies(proxies) => proxies.drive(secrets, state, summary).await?,
         }
         Ok(())
+    }
+
+    /// Each proxy's machine and link, and whether it serves the control plane.
+    pub fn proxies(&self) -> Vec<(&str, &Link, bool)> {
+        match self {
+            Self::Named(_) => Vec::new(),
+            Self::Proxies(proxies) => proxies.links(),
+        }
     }
 
     /// A proxy that does not trust the control CAs of the stored state yet.

@@ -89,7 +89,7 @@ fn object_name(etcd_cluster: &str) -> String {
 }
 
 /// The user's Secrets that removing the endpoint needs: the balancer's, and that of DNS.
-fn needed_secrets(endpoint: &Endpoint) -> [Option<String>; 2] {
+pub fn needed_secrets(endpoint: &Endpoint) -> [Option<String>; 2] {
     let of_balancer = || endpoint.load_balancer.as_ref()?.aws.as_ref()?.credentials_secret_name.clone();
     let of_zone = || endpoint.dns.as_ref()?.route53.as_ref()?.credentials_secret_name.clone();
     let of_server = || Some(endpoint.dns.as_ref()?.rfc2136.as_ref()?.tsig_secret_name.clone());

@@ -2,12 +2,13 @@
 //! again, and in between the manager could not read or write its own state.
 
 use k8s_openapi::api::core::v1::Node;
-use kube::{Api, ResourceExt};
+use kube::{Api, ResourceExt, api::ListParams};
 
 use super::Requests;
 use crate::{
     api::Role,
     controller::{consumers, error::Error, scope::Scope, state::State},
+    plan::recovery::Phase,
 };
 
 const REFUSAL: &str = "the management cluster runs on this store, so the manager could not start it again; \
@@ -16,15 +17,21 @@ const REFUSAL: &str = "the management cluster runs on this store, so the manager
 impl Requests {
     pub async fn refuse_if_self_hosted(&self, scope: &Scope<'_>, state: &mut State) -> Result<(), Error> {
         let is_pending = self.restores.iter().any(|restore| !state.ledger.restores.contains_key(&restore.name_any()));
-        if !is_pending || state.ledger.recovery.is_some() || scope.etcd.spec.role == Role::Standalone {
+        // A restore that began elsewhere may have moved here.
+        let is_too_late = state.ledger.recovery.as_ref().is_some_and(|recovery| recovery.phase >= Phase::Starting);
+        if !is_pending || is_too_late || scope.etcd.spec.role == Role::Standalone {
             return Ok(());
         }
         let nodes = Api::<Node>::all(scope.context.client.clone());
         for machine in consumers::machines(scope).await? {
-            let Some(name) = machine.0.data["status"]["nodeRef"]["name"].as_str() else { continue };
+            let Some(id) = machine.0.data["spec"]["providerID"].as_str() else { continue };
+            let candidates = match machine.0.data["status"]["nodeRef"]["name"].as_str() {
+                Some(name) => nodes.get_opt(name).await?.into_iter().collect(),
+                // Just after a move, a Machine has no status.
+                None => nodes.list(&ListParams::default()).await?.items,
+            };
             // Nodes of different clusters can have the same name.
-            let provider_id = nodes.get_opt(name).await?.and_then(|node| node.spec?.provider_id);
-            if provider_id.is_some_and(|id| machine.0.data["spec"]["providerID"] == id) {
+            if candidates.into_iter().filter_map(|node| node.spec?.provider_id).any(|found| found == id) {
                 self.refuse_restores(scope, state, REFUSAL);
             }
         }

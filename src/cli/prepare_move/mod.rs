@@ -4,6 +4,8 @@
 //! is one that no Node has, and annotations skip the drain, which would wait for a workload cluster
 //! that may be down for want of this very repair.
 
+mod belongings;
+
 use kube::{
     Api, ResourceExt,
     api::{DynamicObject, ListParams, Patch, PatchParams},
@@ -59,12 +61,17 @@ pub async fn run(session: &Session, flags: Flags) -> Result<(), Error> {
         }
         machines.append(&mut own);
     }
+    belongings::label_secrets(session, &stores, flags.undo).await?;
     for machine in &machines {
         let done =
             if flags.undo { undo(session, &api, machine).await? } else { prepare(session, &api, machine).await? };
         screen::print(&format!("machine/{} {done}", machine.name_any()))?;
     }
-    if flags.undo { Ok(()) } else { name_other_obstacles(session).await }
+    if flags.undo {
+        return Ok(());
+    }
+    belongings::warn_of_other_namespaces(session, &stores).await?;
+    name_other_obstacles(session).await
 }
 
 /// Why the store's Machines may be others in a moment.
@@ -73,10 +80,8 @@ fn change(store: &Store, ledger: &Ledger, machines: &[DynamicObject]) -> Option<
         return Some(format!("Machine {} is being deleted", machine.name_any()));
     }
     let settled = ledger.cluster.is_some()
-        && ledger.recovery.is_none()
+        && !ledger.is_changing_members()
         && ledger.work.is_none()
-        && ledger.takeover.sources.is_empty()
-        && ledger.machines.values().all(|record| record.role.is_voter())
         && ledger.machines.keys().all(|name| machines.iter().any(|machine| machine.name_any() == *name))
         && i32::try_from(ledger.machines.len()) == Ok(store.spec.replicas);
     let is_due =
@@ -145,6 +150,5 @@ async fn name_other_obstacles(session: &Session) -> Result<(), Error> {
     for machine in list("Machine").await?.iter().filter(|machine| node(machine).is_none()) {
         screen::tell(&format!("warning: clusterctl still refuses Machine {}, which has no Node", machine.name_any()));
     }
-    screen::tell("Your own Secrets that a spec names move only with the label clusterctl.cluster.x-k8s.io/move.");
     Ok(())
 }
