@@ -2,10 +2,15 @@
 # The management cluster: etcd, an API server and the controllers that need no node.
 
 API_SERVER=https://$LAB_IPV4:6443
+API_SERVER_CA=$PKI/ca.crt
+ADMIN_KUBECONFIG=$LAB_DIR/kubeconfig
+# What the names of this management cluster's managers start with. pivot.sh has a second one.
+# shellcheck disable=SC2034
+SIDE=
 
 kube() {
   NO_PROXY='*' in_network "$KUBERNETES_BIN/kubectl" \
-    --kubeconfig "$LAB_DIR/kubeconfig" --cache-dir "$LAB_DIR/kubectl-cache" "$@"
+    --kubeconfig "$ADMIN_KUBECONFIG" --cache-dir "$LAB_DIR/kubectl-cache" "$@"
 }
 
 # One serving certificate does for the API server and every webhook.
@@ -32,7 +37,7 @@ apiVersion: v1
 kind: Config
 current-context: lab
 contexts: [{name: lab, context: {cluster: lab, user: lab, namespace: $2}}]
-clusters: [{name: lab, cluster: {server: "$API_SERVER", certificate-authority-data: $(base64 -w0 "$PKI/ca.crt")}}]
+clusters: [{name: lab, cluster: {server: "$API_SERVER", certificate-authority-data: $(base64 -w0 "$API_SERVER_CA")}}]
 users: [{name: lab, user: {token: "$1"}}]
 YAML
 }

@@ -46,8 +46,8 @@ stop_standby() { stop_process standby; }
 start_replica() {
   local health=$MANAGER_IPV4:$((MANAGER_HEALTH_PORT + $2)) arguments
   stop_process "$1"
-  mapfile -t arguments <"$LAB_DIR/run/$MANAGER.args"
-  start_process "$1" KUBECONFIG="$LAB_DIR/run/$MANAGER.kubeconfig" \
+  mapfile -t arguments <"$LAB_DIR/run/$SIDE$MANAGER.args"
+  start_process "$1" KUBECONFIG="$LAB_DIR/run/$SIDE$MANAGER.kubeconfig" \
     POD_NAMESPACE="$MANAGER_NAMESPACE" POD_NAME="$MANAGER-$2" \
     "$LAB" internal exec_manager "${arguments[@]}" --health-addr="$health" \
     --mirror="$LAB_MIRROR_URL" --agent-checksums="$LAB_DIR/agent-checksums" "${@:3}"

@@ -3,6 +3,8 @@
 # each manager then runs as a process, with its Deployment's arguments and ServiceAccount.
 
 REPOSITORY=$LAB_DIR/repository
+CLUSTERCTL_CONFIG=$LAB_DIR/config/cluster-api/clusterctl.yaml
+WEBHOOK_HOST=127.0.0.1
 
 # The health port of each is 100 higher.
 declare -A WEBHOOK_PORTS=(
@@ -14,7 +16,7 @@ write_local_repository() {
   local folder=$REPOSITORY/$1/$3
   mkdir -p "$folder"
   cp "$2/metadata.yaml" "$folder"
-  "$VENV/bin/python" "$REPO/e2e/standins/local_webhooks.py" "https://127.0.0.1:${WEBHOOK_PORTS[$1]}" \
+  "$VENV/bin/python" "$REPO/e2e/standins/local_webhooks.py" "https://$WEBHOOK_HOST:${WEBHOOK_PORTS[$1]}" \
     "$PKI/ca.crt" <"$2/components.yaml" >"$folder/components.yaml"
 }
 
@@ -26,8 +28,8 @@ write_repositories() {
   done
   write_repository "$REPOSITORY"
 
-  mkdir -p "$LAB_DIR/config/cluster-api"
-  cat >"$LAB_DIR/config/cluster-api/clusterctl.yaml" <<YAML
+  mkdir -p "${CLUSTERCTL_CONFIG%/*}"
+  cat >"$CLUSTERCTL_CONFIG" <<YAML
 CLUSTER_TOPOLOGY: "true"
 providers:
   - {name: cluster-api, type: CoreProvider, url: "$REPOSITORY/cluster-api/$version/components.yaml"}
@@ -48,7 +50,8 @@ install_providers() {
 }
 
 clusterctl_quietly() {
-  (run clusterctl "$@") &>>"$LOGS/clusterctl.log" || die "clusterctl $1 failed: $(tail -n 5 "$LOGS/clusterctl.log")"
+  (run clusterctl "$@" --config "$CLUSTERCTL_CONFIG" --kubeconfig "$ADMIN_KUBECONFIG") &>>"$LOGS/clusterctl.log" ||
+    die "clusterctl $1 failed: $(tail -n 5 "$LOGS/clusterctl.log")"
 }
 
 # adopt_deployment NAME KUBECTL_SELECTION...
@@ -73,9 +76,9 @@ start_cluster_api() {
 # start_provider PROVIDER BUILD_FOLDER
 start_provider() {
   local arguments
-  adopt_deployment "$1" --all-namespaces --selector "cluster.x-k8s.io/provider=$1"
-  mapfile -t arguments <"$LAB_DIR/run/$1.args"
-  start_process "$1" KUBECONFIG="$LAB_DIR/run/$1.kubeconfig" \
+  adopt_deployment "$SIDE$1" --all-namespaces --selector "cluster.x-k8s.io/provider=$1"
+  mapfile -t arguments <"$LAB_DIR/run/$SIDE$1.args"
+  start_process "$SIDE$1" KUBECONFIG="$LAB_DIR/run/$SIDE$1.kubeconfig" \
     "$LAB" internal exec_provider "$2/manager" "${arguments[@]}" \
     --leader-elect=false --diagnostics-address=0 --webhook-cert-dir="$PKI" \
     --webhook-port="${WEBHOOK_PORTS[$1]}" --health-addr="$(health_address "$1")"
@@ -86,6 +89,6 @@ exec_provider() {
   enter_network network "$@"
 }
 
-await_provider() { await_process "$1" answers "http://$(health_address "$1")/readyz"; }
+await_provider() { await_process "$SIDE$1" answers "http://$(health_address "$1")/readyz"; }
 
 health_address() { echo "127.0.0.1:$((WEBHOOK_PORTS[$1] + 100))"; }

@@ -15,6 +15,7 @@ from lab_machines import READY_V1BETA1, READY_V1BETA2, LabMachines
 from settings import LOG_FORMAT
 
 FINALIZER = "infrastructure.cluster.x-k8s.io/lab"
+HANDS_OFF = {"cluster.x-k8s.io/paused", "clusterctl.cluster.x-k8s.io/delete-for-move"}
 
 Task = tuple[str, Key]
 
@@ -32,7 +33,7 @@ def reconcile(kind: Kind, resource: Object, clusters: Watch) -> None:
     metadata = resource["metadata"]
     cluster_name = metadata.get("labels", {}).get("cluster.x-k8s.io/cluster-name", "")
     cluster = clusters.objects.get((metadata["namespace"], cluster_name))
-    if "cluster.x-k8s.io/paused" in metadata.get("annotations", {}) or (cluster and cluster["spec"].get("paused")):
+    if HANDS_OFF & metadata.get("annotations", {}).keys() or (cluster and cluster["spec"].get("paused")):
         return
 
     finalizers = metadata.get("finalizers", [])

@@ -10,7 +10,7 @@ from typing import Any
 
 import requests
 
-from settings import LAB_DIR
+from settings import CREDENTIALS
 
 REQUEST_TIMEOUT_SECONDS = 30
 WATCH_SECONDS = 600
@@ -39,10 +39,10 @@ class Api:
             method,
             f"{self.server}/{root}/{self.group_version}/{path}{suffix}",
             headers={
-                "Authorization": "Bearer " + (LAB_DIR / "pki" / "admin-token").read_text().strip(),
+                "Authorization": "Bearer " + (CREDENTIALS / "admin-token").read_text().strip(),
                 "Content-Type": "application/merge-patch+json",
             },
-            verify=str(LAB_DIR / "pki" / "ca.crt"),
+            verify=str(CREDENTIALS / "ca.crt"),
             timeout=options.pop("timeout", REQUEST_TIMEOUT_SECONDS),
             **options,
         )

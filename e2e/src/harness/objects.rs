@@ -78,7 +78,8 @@ impl Kind {
             }
         };
         let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(self.0, self.1, self.2));
-        Ok(Api::namespaced_with(client.clone(), super::namespace::current(), &resource))
+        let client = super::pivot::client().unwrap_or_else(|| client.clone());
+        Ok(Api::namespaced_with(client, super::namespace::current(), &resource))
     }
 
     pub fn find(self, name: &str) -> Result<Option<Value>> {

@@ -6,14 +6,19 @@ mod cli;
 mod clusterclass;
 mod create;
 mod delete;
+mod downloads;
 mod endpoints;
 mod enrolment;
 mod gateway;
 mod handover;
 mod heal_derived;
+mod ignition;
+mod image;
+mod install_elsewhere;
 mod machines;
 mod manager_crash;
 mod measurements;
+mod moving;
 mod never_empty;
 mod observability;
 mod operations;
@@ -32,6 +37,8 @@ const MAIN_JOB: &[Scenario] = &[
     ("create", create::run),
     ("standalone", standalone::run),
     ("machines", machines::run),
+    ("ignition", ignition::run),
+    ("downloads", downloads::run),
     ("handover", handover::run),
     ("never-empty", never_empty::run),
     ("heal-derived", heal_derived::run),
@@ -42,6 +49,9 @@ const MAIN_JOB: &[Scenario] = &[
     ("clusterclass", clusterclass::run),
     ("rke2", rke2::run),
     ("cli", cli::run),
+    ("move", moving::run),
+    ("image", image::run),
+    ("install-elsewhere", install_elsewhere::run),
 ];
 
 pub fn all() -> Vec<Scenario> {

@@ -122,7 +122,10 @@ impl<'a> Planner<'a> {
                     return;
                 }
             }
-            Cause::Restore(_) if self.restore_behind(&recovery).is_none() => "its EtcdRestore was deleted",
+            Cause::Restore(name) if self.restore_behind(&recovery).is_none() => {
+                let refusal = self.plan.ledger.restores.get(name).and_then(|outcome| outcome.failure.as_deref());
+                refusal.unwrap_or("its EtcdRestore was deleted")
+            }
             Cause::LostQuorum if self.shows_life() => "the old store serves again",
             Cause::LostQuorum if replaced => "an EtcdRestore takes its place",
             Cause::LostQuorum
@@ -133,7 +136,8 @@ impl<'a> Planner<'a> {
             }
             _ => return,
         };
+        let outcome = recovery.outcome(self.seen.now, Some(failure.into()));
         self.plan.ledger.recovery = None;
-        self.end_recovery(&recovery, recovery.outcome(self.seen.now, Some(failure.into())));
+        self.end_recovery(&recovery, outcome);
     }
 }
