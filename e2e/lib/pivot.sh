@@ -6,7 +6,7 @@ PIVOT=$LAB_DIR/pivot
 PIVOT_PORT_OFFSET=10
 
 # in_pivot FUNCTION [ARGUMENT...]: runs one of the lab's functions against that cluster.
-# shellcheck disable=SC2034 # Those functions read these.
+# shellcheck disable=SC2034,SC2004 # Those functions read these, and WEBHOOK_PORTS is associative.
 in_pivot() {
   local SIDE=pivot- ADMIN_KUBECONFIG=$PIVOT/kubeconfig API_SERVER_CA=$PIVOT/ca.crt API_SERVER provider
   local REPOSITORY=$PIVOT/repository CLUSTERCTL_CONFIG=$PIVOT/clusterctl.yaml WEBHOOK_HOST=$LAB_IPV4
