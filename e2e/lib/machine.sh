@@ -108,6 +108,7 @@ monitor_machine() {
   [[ -f $MACHINE/isolated ]] || connect_port "$(<"$MACHINE/port")"
   mount -t overlay overlay "$MACHINE/root" \
     -o "lowerdir=$IMAGE_LAYER:$ROOTFS,upperdir=$MACHINE/disk,workdir=$MACHINE/work,index=off"
+  ! has_ignition_config || ignite
   if [[ -f $MACHINE/data-disk ]]; then
     device=$(losetup --find --show "$MACHINE/data-disk")
     # Detaching a device that is open takes effect at its last close, however the machine ends.

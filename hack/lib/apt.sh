@@ -16,3 +16,15 @@ install_packages() {
   as_root env DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 \
     apt-get -qq install --no-install-recommends "$@" >/dev/null
 }
+
+# unpack_package PACKAGE FOLDER: its files alone, with no service, hook or script run on the host.
+unpack_package() {
+  local download=(env --chdir="$2" apt-get -qq -o APT::Sandbox::User= download "$1")
+  # The lists may be missing, or name a version that the archive no longer has.
+  if ! "${download[@]}" 2>/dev/null; then
+    as_root apt-get -qq update >&2 || say "apt-get update failed in part; going on with the lists that it has"
+    "${download[@]}" >&2
+  fi
+  dpkg-deb --extract "$2/$1"_*.deb "$2"
+  rm "$2/$1"_*.deb
+}

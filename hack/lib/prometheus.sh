@@ -9,20 +9,9 @@ ensure_prometheus() { once "$PROMETHEUS_ROOT" "$(</etc/os-release)" "Unpack Prom
 unpack_prometheus() {
   rm -rf "$PROMETHEUS_ROOT"
   mkdir -p "$PROMETHEUS_ROOT"
-  unpack_package prometheus
+  unpack_package prometheus "$PROMETHEUS_ROOT"
   # Later releases of Debian and Ubuntu give it a package of its own.
-  [[ -x $PROMETHEUS_BIN/promtool ]] || unpack_package promtool
-}
-
-unpack_package() {
-  local download=(env --chdir="$PROMETHEUS_ROOT" apt-get -qq -o APT::Sandbox::User= download "$1")
-  # The lists may be missing, or name a version that the archive no longer has.
-  if ! "${download[@]}" 2>/dev/null; then
-    as_root apt-get -qq update >&2 || say "apt-get update failed in part; going on with the lists that it has"
-    "${download[@]}" >&2
-  fi
-  dpkg-deb --extract "$PROMETHEUS_ROOT/$1"_*.deb "$PROMETHEUS_ROOT"
-  rm "$PROMETHEUS_ROOT/$1"_*.deb
+  [[ -x $PROMETHEUS_BIN/promtool ]] || unpack_package promtool "$PROMETHEUS_ROOT"
 }
 
 # The shipped PrometheusRule, as the file that the Prometheus Operator would make of it.

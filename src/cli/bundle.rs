@@ -29,7 +29,7 @@ pub struct Flags {
     #[arg(long, value_name = "VERSION", value_delimiter = ',', value_parser = kine_version)]
     kine: Vec<EtcdVersion>,
 
-    /// The release of the agent, which must be the manager's
+    /// The release of the agent: the manager's, or the one that a store is pinned to
     #[arg(long, value_name = "VERSION", default_value = env!("CARGO_PKG_VERSION"), value_parser = agent_version)]
     agent: String,
 

@@ -22,6 +22,9 @@ mod moving;
 mod never_empty;
 mod observability;
 mod operations;
+mod orphan;
+mod placeholder_nodes;
+mod provider_upgrade;
 mod recovery;
 mod rke2;
 mod shards;
@@ -49,6 +52,9 @@ const MAIN_JOB: &[Scenario] = &[
     ("clusterclass", clusterclass::run),
     ("rke2", rke2::run),
     ("cli", cli::run),
+    ("placeholder-nodes", placeholder_nodes::run),
+    ("orphan", orphan::run),
+    ("provider-upgrade", provider_upgrade::run),
     ("move", moving::run),
     ("image", image::run),
     ("install-elsewhere", install_elsewhere::run),
