@@ -1,4 +1,6 @@
-.PHONY: demo test unit e2e generate release down
+.PHONY: demo test unit e2e generate release image down
+
+DIST = dist
 
 demo: ## Start the lab, and bring a control plane up on etcd from this provider
 	@e2e/demo
@@ -10,7 +12,9 @@ e2e: ## Every scenario, or those named in S
 	@e2e/test $(S)
 generate: ## Rewrite crds/ and docs/api.md from src/api
 	@hack/setup-build && CAPI_ETCD_GENERATE=1 hack/cargo test --locked --workspace --lib generated_files
-release: ## Write the release files to dist/
-	@hack/release
+release: ## Write the release files to DIST, from the programs in the folders BINARIES if given
+	@hack/release "$(DIST)" $(BINARIES)
+image: ## The same, and the manager's image, named IMAGE
+	@hack/image "$(DIST)" $(BINARIES)
 down: ## Remove the lab
 	@e2e/lab down

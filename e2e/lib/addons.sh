@@ -18,10 +18,15 @@ build_addons_for() {
   [[ ${1##*/} == scenarios && " $* " != *" --list "* ]] || return 0
   for addon in "${!ADDON_SCENARIOS[@]}"; do
     for scenario in ${ADDON_SCENARIOS[$addon]}; do
-      if (($# == 1)) || [[ " $* " == *" $scenario "* ]]; then ensure_addon "$addon"; fi
+      if will_run "$scenario" "${@:2}"; then ensure_addon "$addon"; fi
     done
   done
+  if will_run image "${@:2}"; then ensure_static_manager; fi
+  if will_run install-elsewhere "${@:2}"; then ensure_installed_cli; fi
 }
+
+# will_run SCENARIO NAME...
+will_run() { (($# == 1)) || [[ " ${*:2} " == *" $1 "* ]]; }
 
 require_addon() { [[ -n $1 && -v ADDON_SCENARIOS[$1] ]] || die "no addon $1; there are: ${!ADDON_SCENARIOS[*]}"; }
 

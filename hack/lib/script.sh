@@ -8,7 +8,7 @@ REPO=$(cd "${BASH_SOURCE[0]%/*}/../.." && pwd)
 # shellcheck source=hack/env.sh
 source "$REPO/hack/env.sh"
 
-export VENV=$CAPI_ETCD_CACHE/venv
+export VENV=$CAPI_ETCD_CACHE/venv ACTIONLINT=$CAPI_ETCD_CACHE/actionlint/actionlint
 case $HOSTTYPE in
   x86_64) export ARCH=amd64 ;;
   aarch64) export ARCH=arm64 ;;
