@@ -3,8 +3,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Backup, Certificates, Defragmentation, Downloads, Endpoint, EtcdClusterStatus, Kine, MachineTemplate, OnQuorumLoss,
-    Remediation, RestoreFrom, Rollout, Sharing, Size,
+    Backup, Certificates, Defragmentation, DeletionPolicy, Downloads, Endpoint, EtcdClusterStatus, Kine,
+    MachineTemplate, NodeRegistration, OnQuorumLoss, Remediation, RestoreFrom, Rollout, Sharing, Size,
 };
 
 /// The etcd cluster that is wanted.
@@ -139,6 +139,11 @@ pub struct EtcdClusterSpec {
     #[serde(default)]
     pub rollout: Rollout,
 
+    /// Pins the release of the agents and proxies, which otherwise follow the manager's. A change is
+    /// applied in place. Ignored with machineTemplate.agentPath.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<super::AgentPin>,
+
     /// When a failed member is replaced.
     #[serde(default)]
     pub remediation: Remediation,
@@ -160,6 +165,16 @@ pub struct EtcdClusterSpec {
     /// delete machines that cannot be reached, and can lose acknowledged writes.
     #[serde(default)]
     pub on_quorum_loss: OnQuorumLoss,
+
+    /// Placeholder registers a Node without a kubelet for each machine in the workload cluster, so
+    /// that the Machines are Running and do not block `clusterctl move`. A change replaces no machine.
+    #[serde(default)]
+    pub node_registration: NodeRegistration,
+
+    /// What deleting the EtcdCluster does. Delete destroys the store. Orphan leaves it running, with
+    /// its machines, endpoint and Secrets, and makes a deletion of its Cluster wait.
+    #[serde(default)]
+    pub deletion_policy: DeletionPolicy,
 
     /// Lets other Clusters keep shards in a Standalone store, each confined by a gateway. It cannot
     /// be added or removed.

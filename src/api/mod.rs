@@ -1,5 +1,6 @@
 //! The `etcd.cluster.x-k8s.io/v1alpha1` API. Doc comments here become `kubectl explain` text.
 
+mod agent;
 mod backup;
 mod dns;
 mod downloads;
@@ -19,6 +20,7 @@ mod policies;
 mod status;
 mod units;
 
+pub use agent::AgentPin;
 pub use backup::{
     Backup, BackupAccess, BackupStatus, Encryption, OnQuorumLoss, RecoveryStatus, RestoreFrom, Retention,
 };
@@ -36,6 +38,6 @@ pub use machine_template::{
     DataDisk, Encoding, File, FileSource, Filesystem, Format, MachineTemplate, SecretKey, TemplateMetadata,
     TemplateRef, User,
 };
-pub use policies::{Certificates, Defragmentation, Remediation, Rollout};
+pub use policies::{Certificates, Defragmentation, DeletionPolicy, NodeRegistration, Remediation, Rollout};
 pub use status::{EtcdClusterStatus, MemberStatus};
 pub use units::{Size, Span};

@@ -4,6 +4,8 @@
 pub const NAME_LABEL: &str = "etcd.cluster.x-k8s.io/name";
 /// With any value, on a worker Machine that runs the proxy.
 pub const PROXY_LABEL: &str = "etcd.cluster.x-k8s.io/proxy";
+/// A label and taint on a placeholder Node, and an annotation on a Machine that may have one.
+pub const PLACEHOLDER: &str = "etcd.cluster.x-k8s.io/placeholder";
 pub const FINALIZER: &str = "etcd.cluster.x-k8s.io/protect";
 pub const PRE_TERMINATE_HOOK: &str = "pre-terminate.delete.hook.machine.cluster.x-k8s.io/etcd";
 
@@ -50,12 +52,14 @@ pub mod condition {
     pub const CERTIFICATES_AVAILABLE: &str = "CertificatesAvailable";
     pub const CONTROL_PLANE_WIRED: &str = "ControlPlaneWired";
     pub const MACHINES_UP_TO_DATE: &str = "MachinesUpToDate";
+    pub const AGENTS_UP_TO_DATE: &str = "AgentsUpToDate";
     pub const ROLLING_OUT: &str = "RollingOut";
     pub const SCALING_UP: &str = "ScalingUp";
     pub const SCALING_DOWN: &str = "ScalingDown";
     pub const REMEDIATING: &str = "Remediating";
     pub const BACKUP_CURRENT: &str = "BackupCurrent";
     pub const FAILURE_DOMAINS_SPREAD: &str = "FailureDomainsSpread";
+    pub const NODES_REGISTERED: &str = "NodesRegistered";
     /// On a Cluster: whether its main store is available.
     pub const ETCD_AVAILABLE: &str = "EtcdAvailable";
     /// On a Cluster: whether its stores are as its class says.

@@ -111,3 +111,17 @@ impl Default for Defragmentation {
         Self { waste_percent: 50, min_waste: Size(256 << 20) }
     }
 }
+
+#[derive(JsonSchema, Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum NodeRegistration {
+    #[default]
+    None,
+    Placeholder,
+}
+
+#[derive(JsonSchema, Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum DeletionPolicy {
+    #[default]
+    Delete,
+    Orphan,
+}

@@ -25,6 +25,14 @@ impl Machine {
         self.0.creation_timestamp().map_or(Timestamp::MIN, |time| time.0)
     }
 
+    pub fn provider_id(&self) -> Option<String> {
+        text(&self.0.data["spec"]["providerID"])
+    }
+
+    pub fn node(&self) -> Option<String> {
+        text(&self.0.data["status"]["nodeRef"]["name"])
+    }
+
     pub fn infrastructure(&self) -> Option<Reference> {
         Reference::read(&self.0.data["spec"]["infrastructureRef"])
     }

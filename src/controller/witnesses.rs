@@ -3,10 +3,7 @@
 
 use std::{collections::HashMap, sync::Mutex, time::Duration};
 
-use base64::{Engine, engine::general_purpose::STANDARD};
-use kube::{Client, Config, client::Body};
-use rustls::pki_types::{CertificateDer, pem::PemObject};
-use serde_json::Value;
+use kube::client::Body;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -14,7 +11,9 @@ use super::{
     Key,
     documents::Sessions,
     error::Error,
-    lock, machines,
+    lock,
+    login::{Login, kubeconfig_secret},
+    machines,
     scope::Scope,
     secrets::{self, Secrets},
     state::State,
@@ -31,11 +30,8 @@ const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, PartialEq)]
 struct Probe {
-    server: String,
+    login: Login,
     path: &'static str,
-    cas: String,
-    certificate: String,
-    key: Redacted,
     /// A balancer with no healthy target may lead to the small side of a partition.
     failure_is_evidence: bool,
 }
@@ -116,47 +112,29 @@ async fn probes(scope: &Scope<'_>, secrets: &mut Secrets<'_>, state: &State) -> 
     {
         let part = |key| secrets::text(connection, key).unwrap_or_default().to_owned();
         probes.extend(scope.etcd.spec.endpoint.urls().into_iter().map(|server| Probe {
-            server,
+            login: Login {
+                server,
+                cas: part("ca.crt"),
+                certificate: part("tls.crt"),
+                key: Redacted::new(part("tls.key")),
+            },
             path: "/readyz",
-            cas: part("ca.crt"),
-            certificate: part("tls.crt"),
-            key: Redacted::new(part("tls.key")),
             failure_is_evidence: false,
         }));
     }
     if !state.handouts.is_empty() {
-        let kubeconfig = secrets.get(&format!("{}-kubeconfig", scope.etcd.spec.cluster_name)).await?;
-        probes.extend(kubeconfig.and_then(|secret| api_server(secrets::text(secret, "value")?)));
+        let kubeconfig = secrets.get(&kubeconfig_secret(&scope.etcd.spec.cluster_name)).await?;
+        let login = kubeconfig.and_then(|secret| Login::from_kubeconfig(secrets::text(secret, "value")?));
+        probes.extend(login.map(|login| Probe { login, path: "/readyz/etcd", failure_is_evidence: true }));
     }
     Ok(probes)
-}
-
-/// Takes only inline data. A whole kubeconfig could make the manager run a command or read a file.
-fn api_server(kubeconfig: &str) -> Option<Probe> {
-    let config: Value = serde_saphyr::from_str(kubeconfig).ok()?;
-    let (cluster, user) = (&config["clusters"][0]["cluster"], &config["users"][0]["user"]);
-    let decoded = |value: &Value| String::from_utf8(STANDARD.decode(value.as_str()?).ok()?).ok();
-    Some(Probe {
-        server: cluster["server"].as_str().filter(|server| server.starts_with("https://"))?.to_owned(),
-        path: "/readyz/etcd",
-        cas: decoded(&cluster["certificate-authority-data"])?,
-        certificate: decoded(&user["client-certificate-data"])?,
-        key: Redacted::new(decoded(&user["client-key-data"])?),
-        failure_is_evidence: true,
-    })
 }
 
 impl Probe {
     /// `None` if there is no answer that says either.
     async fn finds_healthy(&self) -> Option<bool> {
-        let mut config = Config::new(self.server.parse().ok()?);
-        config.root_cert =
-            Some(CertificateDer::pem_slice_iter(self.cas.as_bytes()).flatten().map(|ca| ca.to_vec()).collect());
-        config.auth_info.client_certificate_data = Some(STANDARD.encode(&self.certificate));
-        config.auth_info.client_key_data = Some(STANDARD.encode(self.key.expose()).into());
-        config.default_retry = false;
         let request = axum::http::Request::get(self.path).body(Body::empty()).ok()?;
-        let client = Client::try_from(config).ok()?;
+        let client = self.login.client()?;
         match tokio::time::timeout(PROBE_TIMEOUT, client.send(request)).await.ok()?.ok()?.status().as_u16() {
             200 => Some(true),
             500 if self.failure_is_evidence => Some(false),

@@ -20,8 +20,6 @@ use crate::{
     plan::Ledger,
 };
 
-const EXCLUSIONS: [&str; 2] =
-    ["machine.cluster.x-k8s.io/exclude-node-draining", "machine.cluster.x-k8s.io/exclude-wait-for-node-volume-detach"];
 /// Cluster API ignores the annotations' values, so this one tells ours from a user's.
 const MARK: &str = "prepare-move";
 
@@ -99,7 +97,7 @@ async fn prepare(session: &Session, api: &Api<DynamicObject>, machine: &DynamicO
     if node(machine).is_some_and(|node| node != peer_name(&name)) {
         return Ok("has a Node");
     }
-    let missing = EXCLUSIONS.into_iter().filter(|key| !machine.annotations().contains_key(*key));
+    let missing = capi::NODE_EXCLUSIONS.into_iter().filter(|key| !machine.annotations().contains_key(*key));
     annotate(session, api, &name, missing, Some(MARK)).await?;
     set_node(session, api, &name, json!({"name": peer_name(&name)})).await?;
     Ok("prepared")
@@ -110,7 +108,9 @@ async fn undo(session: &Session, api: &Api<DynamicObject>, machine: &DynamicObje
     if node(machine) == Some(peer_name(&name).as_str()) {
         set_node(session, api, &name, Value::Null).await?;
     }
-    let ours = EXCLUSIONS.into_iter().filter(|key| machine.annotations().get(*key).is_some_and(|value| value == MARK));
+    let ours = capi::NODE_EXCLUSIONS
+        .into_iter()
+        .filter(|key| machine.annotations().get(*key).is_some_and(|value| value == MARK));
     annotate(session, api, &name, ours, None).await?;
     Ok("is no longer prepared")
 }
