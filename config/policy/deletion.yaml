@@ -28,11 +28,18 @@ spec:
         && variables.annotations['etcd.cluster.x-k8s.io/force-delete'] == 'true'
     - name: moving
       expression: "'clusterctl.cluster.x-k8s.io/delete-for-move' in variables.annotations"
+    - name: orphaning
+      expression: "has(oldObject.spec.deletionPolicy) && oldObject.spec.deletionPolicy == 'Orphan'"
+    - name: foreground
+      expression: >-
+        (has(request.options) && has(request.options.propagationPolicy)
+          && request.options.propagationPolicy == 'Foreground')
+        || (has(oldObject.metadata.finalizers) && 'foregroundDeletion' in oldObject.metadata.finalizers)
   validations:
     # Evaluated once for each Cluster in the namespace.
     - expression: >-
         params.metadata.name != oldObject.spec.clusterName
-        || !variables.inUse || variables.forced || variables.moving
+        || !variables.inUse || variables.forced || variables.moving || variables.orphaning
         || has(params.metadata.deletionTimestamp)
         || has(namespaceObject.metadata.deletionTimestamp)
       reason: Forbidden
@@ -41,6 +48,14 @@ spec:
         + ' Delete Cluster ' + oldObject.spec.clusterName + ' instead, or force it with:'
         + ' kubectl annotate etcdcluster -n ' + oldObject.metadata.namespace + ' '
         + oldObject.metadata.name + ' etcd.cluster.x-k8s.io/force-delete=true'
+    - expression: >-
+        params.metadata.name != oldObject.spec.clusterName
+        || !variables.orphaning || !variables.foreground || !variables.inUse || variables.moving
+        || has(namespaceObject.metadata.deletionTimestamp)
+      reason: Forbidden
+      messageExpression: >-
+        'EtcdCluster ' + oldObject.metadata.name + ' has deletionPolicy Orphan, but deletion in the'
+        + ' foreground would take its Machines and Secrets. Delete it with --cascade=background.'
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

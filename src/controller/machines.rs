@@ -158,6 +158,11 @@ pub async fn update(scope: &Scope<'_>, machines: &Machines, intent: &Intent, pla
             });
             // With the UID, this cannot make the Machine again if it has just gone.
             apply(scope, ObjectMeta { uid: machine.uid(), ..wanted }, spec.into()).await?;
+        } else if machine.owner_references().iter().any(|owner| owner.kind == "Cluster") {
+            // Cluster API gave it to the Cluster while it had no owner, and would delete it with the workers.
+            let owners: Vec<_> = machine.owner_references().iter().filter(|owner| owner.kind != "Cluster").collect();
+            let metadata = json!({"resourceVersion": machine.resource_version(), "ownerReferences": owners});
+            unless_gone(merge(&api(scope), name, json!({"metadata": metadata})).await)?;
         }
 
         let up_to_date = if intent.outdates(record, scope.now) {

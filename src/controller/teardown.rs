@@ -10,7 +10,7 @@ use super::{
     error::{Error, contained, halted, unless_gone},
     front,
     keep::keep,
-    last_backup, machines,
+    last_backup, machines, orphan,
     scope::{Scope, merge},
     secrets::Secrets,
     shards::holds,
@@ -32,24 +32,30 @@ pub async fn teardown(scope: &Scope<'_>, cluster: Option<&Cluster>, summary: &mu
         return if deleting { release(scope, &mut secrets).await } else { Ok(()) };
     }
     let cluster_lives = cluster.is_some_and(|cluster| !cluster.is_deleting());
-    if !cluster.is_some_and(Cluster::is_deleting) && is_orphaning(scope, &mut secrets).await? {
+    let is_disowned = !cluster.is_some_and(Cluster::is_deleting) && is_orphaning(scope, &mut secrets).await?;
+    let state = contained(State::load(scope, &mut secrets).await)?;
+    if orphan::applies(scope, &state).await? {
+        let state = state.ok().flatten();
+        if !is_disowned && !orphan::is_ready(scope, cluster, state.as_ref(), summary).await? {
+            return Ok(());
+        }
+        orphan::let_go(scope, state.as_ref()).await?;
         return release(scope, &mut secrets).await;
     }
-    let state = contained(State::load(scope, &mut secrets).await)?;
+    if is_disowned {
+        return release(scope, &mut secrets).await;
+    }
     if let Err((reason, message)) = &state
         && scope.etcd.spec.sharing.is_some()
         && !scope.is_forced()
     {
         return Err(halted(reason, format!("other Clusters may be using this store, so it keeps running. {message}")));
     }
-    if let Ok(Some(state)) = state
-        && let Some(message) = holds::on_deletion(scope, &state).await?
+    let state = state.ok().flatten();
+    if let Some(state) = &state
+        && let Some(message) = holds::on_deletion(scope, state).await?
     {
-        // In the foreground, every Machine that we made would be deleted at once.
-        let cascades = scope.etcd.finalizers().iter().any(|finalizer| finalizer == "foregroundDeletion");
-        let Some(cluster) = cluster.filter(|_| !cascades) else { return Err(halted("DeletionRefused", message)) };
-        summary.blocked("DeletionRefused", message);
-        return keep(scope, cluster, summary).await;
+        return refuse(scope, cluster, message, summary).await;
     }
     if cluster_lives && !scope.annotation(annotation::IN_USE).is_empty() && !scope.is_forced() {
         let (name, force) = (&scope.etcd.spec.cluster_name, annotation::FORCE_DELETE);
@@ -69,7 +75,7 @@ pub async fn teardown(scope: &Scope<'_>, cluster: Option<&Cluster>, summary: &mu
         Some(stage) => Some(stage),
         None => {
             summary.set(condition::AVAILABLE, false, "Deleting", "the store is being deleted");
-            dismantle(scope, &mut secrets, summary).await?
+            dismantle(scope, &mut secrets, state, summary).await?
         }
     };
     let message = stage.clone().unwrap_or("waiting for the Cluster to be gone".into());
@@ -86,6 +92,24 @@ pub async fn teardown(scope: &Scope<'_>, cluster: Option<&Cluster>, summary: &mu
         release(scope, &mut secrets).await?;
     }
     Ok(())
+}
+
+/// Whether the EtcdCluster was deleted in the foreground, where every Machine that we made would be
+/// deleted at once.
+pub fn cascades(scope: &Scope<'_>) -> bool {
+    scope.etcd.finalizers().iter().any(|finalizer| finalizer == "foregroundDeletion")
+}
+
+/// Says why the store is not deleted, and goes on keeping it if that can be done.
+pub async fn refuse(
+    scope: &Scope<'_>,
+    cluster: Option<&Cluster>,
+    message: String,
+    summary: &mut Summary,
+) -> Result<(), Error> {
+    let Some(cluster) = cluster.filter(|_| !cascades(scope)) else { return Err(halted("DeletionRefused", message)) };
+    summary.blocked("DeletionRefused", message);
+    keep(scope, cluster, summary).await
 }
 
 /// `kubectl delete --cascade=orphan` asks for everything to be left as it is.
@@ -115,9 +139,9 @@ async fn waiting_for_workers(scope: &Scope<'_>, cluster: &Cluster) -> Result<Opt
 async fn dismantle(
     scope: &Scope<'_>,
     secrets: &mut Secrets<'_>,
+    mut state: Option<State>,
     summary: &mut Summary,
 ) -> Result<Option<String>, Error> {
-    let mut state = contained(State::load(scope, secrets).await)?.ok().flatten();
     if let Some(state) = &mut state
         && let Some(stage) = last_backup::take(scope, secrets, state).await?
     {
@@ -125,6 +149,8 @@ async fn dismantle(
     }
     scope.context.agents.forget(&scope.key);
     scope.context.proxies.forget(&scope.key);
+    // Cluster API deletes each Node with its Machine.
+    scope.context.nodes.forget(&scope.key);
     if let Some(state) = &mut state
         && scope.annotation(annotation::ABANDON_ENDPOINT) != "true"
         && let Some(stage) = front::remove(scope, secrets, state).await?

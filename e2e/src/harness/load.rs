@@ -7,7 +7,7 @@ use super::{
     History, Json, Store, say,
     store::describe,
     until,
-    writer::{PATIENCE, Writer},
+    writer::{PATIENCE, Tally, Writer},
 };
 
 #[must_use = "nothing is checked until `finish`"]
@@ -53,8 +53,12 @@ impl Load {
         })
     }
 
-    pub fn finish(self) -> Result<()> {
-        self.store.converges()?;
+    /// As `finish`, for a store whose EtcdCluster has not been the same object all along.
+    pub fn loses_nothing(self) -> Result<()> {
+        self.check_writes().map(drop)
+    }
+
+    fn check_writes(&self) -> Result<Tally> {
         self.gets_through()?;
         let tally = self.writer.tally();
         let (writes, stall) = (tally.acknowledged.len(), tally.longest_stall);
@@ -66,6 +70,12 @@ impl Load {
         let stored = self.writer.stored()?;
         let lost: Vec<_> = tally.acknowledged.iter().filter(|key| !stored.contains(*key)).collect();
         ensure!(lost.is_empty(), "acknowledged writes are lost: {lost:?}");
+        Ok(tally)
+    }
+
+    pub fn finish(self) -> Result<()> {
+        self.store.converges()?;
+        let tally = self.check_writes()?;
         self.store.members_match_machines()?;
         if let Some(before) = &self.control_plane {
             let now = self.store.control_plane_machines()?;

@@ -1,4 +1,4 @@
-//! Runs the commands of the disaster recovery page, so that the page cannot go stale.
+//! Runs the commands of the manual, so that its pages cannot go stale.
 
 use std::path::Path;
 
@@ -6,11 +6,12 @@ use anyhow::{Context, Result};
 
 use super::{Store, at_exit, lab, say};
 
-const PAGE: &str = include_str!("../../../docs/disaster-recovery.md");
+const PAGES: &str =
+    concat!(include_str!("../../../docs/disaster-recovery.md"), include_str!("../../../docs/leaving.md"));
 const SHELL: [&str; 4] = ["bash", "-euo", "pipefail", "-c"];
 
 fn block(name: &str) -> Result<&'static str> {
-    let found = PAGE.split_once(&format!("<!-- block: {name} -->\n```sh\n"));
+    let found = PAGES.split_once(&format!("<!-- block: {name} -->\n```sh\n"));
     let found = found.and_then(|(_, rest)| rest.split_once("```"));
     let (script, _) = found.with_context(|| format!("the runbook has no block {name}"))?;
     say(format!("runbook: {name}"));

@@ -15,7 +15,7 @@ use kube::{
 };
 
 use super::{
-    Etcd, Store,
+    Etcd, Kind, Store,
     blocking::{call, call_within},
     runner::locked,
 };
@@ -114,7 +114,8 @@ enum Route {
 
 impl Route {
     fn open(store: Store) -> Result<Self> {
-        if store.object()?["spec"]["role"] == "Standalone" {
+        // A control plane's store may have been let go.
+        if Kind::ETCD_CLUSTER.find(store.name)?.is_some_and(|object| object["spec"]["role"] == "Standalone") {
             return Ok(Self::Endpoint(Box::new(Etcd::of(store)?)));
         }
         Ok(Self::ApiServer(Box::new(Api::namespaced(store.workload_client()?, "default"))))
