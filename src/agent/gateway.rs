@@ -17,22 +17,24 @@ use super::{
     Error,
     files::{self, Access},
     identity::{PKI_DIR, leaf_file},
+    log::{self, CLUSTER_VARIABLE, MEMBER_VARIABLE},
     systemd, unit,
+    update::INSTALLED,
 };
 use crate::{
     domain::ports,
     gateway::{self, ORDERS_PATH, Settings},
-    protocol::{Leaf, Shards},
+    protocol::{AgentConfig, Leaf, Shards},
 };
 
 pub const UNIT: &str = "capi-etcd-gateway.service";
-const AGENT: &str = "/opt/capi-etcd/bin/capi-etcd-agent";
 const SETTINGS_FILE: &str = "/etc/capi-etcd/gateway/settings.json";
 const ORDERS_FILE: &str = "/etc/capi-etcd/gateway/orders.json";
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_ANSWER_BYTES: u64 = 4096;
 
 pub async fn run_gateway(settings: &Path) -> Result<(), Error> {
+    log::identify_by_unit();
     let missing = || files::at(settings)(io::ErrorKind::NotFound.into());
     Ok(gateway::run(files::read_json(settings)?.ok_or_else(missing)?).await?)
 }
@@ -58,7 +60,7 @@ pub fn write_files(orders: &Shards, group: u32) -> Result<(), Error> {
     Ok(())
 }
 
-pub fn unit_text() -> String {
+pub fn unit_text(AgentConfig { cluster, machine, .. }: &AgentConfig) -> String {
     format!(
         "[Unit]
 Description=Gateway in front of etcd, kept by capi-etcd-agent
@@ -69,7 +71,8 @@ StartLimitIntervalSec=0
 [Service]
 Type=exec
 User=etcd
-ExecStart={AGENT} gateway --settings {SETTINGS_FILE}
+Environment={CLUSTER_VARIABLE}={cluster} {MEMBER_VARIABLE}={machine}
+ExecStart={INSTALLED} gateway --settings {SETTINGS_FILE}
 Restart=always
 RestartSec=1
 TimeoutStopSec=10

@@ -16,6 +16,7 @@ mod halt;
 mod hosts;
 mod identity;
 mod kine;
+mod log;
 mod operations;
 mod port;
 mod probe;
@@ -27,12 +28,14 @@ mod server;
 mod shards;
 mod systemd;
 mod unit;
+mod update;
 mod wal;
 
 #[cfg(feature = "manager")]
 pub(crate) use backup::{Catalog, Folder};
 pub use failure::Failure;
 pub use gateway::run_gateway;
+pub use log::start_logging;
 pub use recover::{Recovery, recover};
 
 use std::{io, path::PathBuf, sync::Arc};
@@ -82,6 +85,7 @@ struct Agent {
     report: watch::Sender<Report>,
     /// Held for a whole probe, so that reports are in the order of what they saw.
     local: Mutex<Option<etcd::Local>>,
+    updates: update::Orders,
 }
 
 impl Agent {
@@ -123,18 +127,25 @@ fn supersedes(offered: &Desired, held: Option<&Desired>) -> Result<(), String> {
 
 /// Runs until a part of the agent fails, which systemd answers with a restart.
 pub async fn run() -> Result<(), Error> {
+    let identity = identity::Identity::load().await?;
+    log::identify(&identity.config.cluster, &identity.config.machine);
+    let mut updater = update::Updater::open();
     let agent = Arc::new(Agent {
-        identity: identity::Identity::load().await?,
+        identity,
         desired: watch::Sender::new(files::read_json(DESIRED_FILE)?.map(Arc::new)),
         host: watch::Sender::default(),
         downloads: watch::Sender::default(),
         report: watch::Sender::new(Report {
             shards: Some(ShardsReport::default()),
             takes_downloads: true,
+            build: Some(updater.report.clone()),
             ..Report::default()
         }),
         local: Mutex::new(None),
+        updates: update::Orders::default(),
     });
+    // A first report without etcd in it would make a healthy member look failed.
+    probe::refresh(&agent).await;
     let mut tasks = tokio::task::JoinSet::new();
     tasks.spawn(converge::keep_converging(converge::Converger::new(agent.clone())?));
     tasks.spawn(releases::keep_fetching(agent.clone()));
@@ -145,6 +156,11 @@ pub async fn run() -> Result<(), Error> {
     tasks.spawn(fsync::keep_measuring(agent.clone()));
     tasks.spawn(probe::watch_peers(agent.clone()));
     tasks.spawn(probe::verify_endpoints(agent.clone()));
-    tasks.spawn(port::serve(agent));
-    Ok(tasks.join_next().await.transpose().map(drop)?)
+    tasks.spawn(port::serve(agent.clone()));
+    let publish = |build| agent.report.send_modify(|report| report.build = Some(build));
+    tokio::select! {
+        ended = tasks.join_next() => return Ok(ended.transpose().map(drop)?),
+        () = updater.follow(&agent.updates, publish, || agent.report.borrow().backups.running) => {}
+    }
+    Err(updater.make_way(std::process::Stdio::null()))
 }

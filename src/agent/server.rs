@@ -78,6 +78,7 @@ async fn converse(agent: &Arc<Agent>, mut channel: Stream) -> Result<Infallible,
                         let _ = finish.send(ToManager::Performed { id, error }).await;
                     });
                 }
+                ToAgent::Update { update } => agent.updates.give(update),
                 ToAgent::Roster { .. } | ToAgent::Ping | ToAgent::Unknown => {}
             },
             // The report goes first, so the manager never plans on what an operation has outdated.

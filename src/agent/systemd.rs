@@ -75,6 +75,7 @@ pub async fn last_words(unit: &str, program: &str) -> String {
 /// Only the message and the error are taken from a structured line: other fields may hold keys.
 pub fn cause_of_exit(line: &str) -> Option<String> {
     let text = match serde_json::from_str::<serde_json::Value>(line) {
+        Ok(entry) if entry["fatal"] == true => entry["message"].as_str()?.into(),
         Ok(entry) => {
             let message = entry["msg"].as_str()?;
             let fatal = matches!(entry["level"].as_str(), Some("fatal" | "panic"));
@@ -98,6 +99,8 @@ mod tests {
         let fatal = r#"{"level":"fatal","msg":"discovery failed","error":"bad crc","key":"/secret"}"#;
         assert_eq!(cause_of_exit(fatal).unwrap(), "discovery failed: bad crc");
         assert_eq!(cause_of_exit(r#"{"level":"warn","msg":"slow","request":"/secret"}"#), None);
+        let gateway = r#"{"level":"ERROR","fatal":true,"message":"port in use","member":"m"}"#;
+        assert_eq!(cause_of_exit(gateway).unwrap(), "port in use");
         let flag = "flag provided but not defined: -nope";
         assert_eq!(cause_of_exit(flag).unwrap(), flag);
         assert_eq!(cause_of_exit("  etcd [flags]"), None);

@@ -29,8 +29,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let command = Cli::parse().command;
-    // The journal adds the time.
-    tracing_subscriber::fmt().without_time().with_writer(std::io::stderr).init();
+    capi_etcd::agent::start_logging();
     let runtime = match command {
         // One thread keeps these small. It hands no request from core to core, and the requests of
         // a moment share their system calls.
@@ -50,21 +49,22 @@ async fn run(command: Command) -> ExitCode {
     match command {
         Command::Run => {
             if let Err(error) = capi_etcd::agent::run().await {
-                tracing::error!("{error}");
+                tracing::error!(fatal = true, "{error}");
             }
         }
         Command::Gateway { settings } => match capi_etcd::agent::run_gateway(&settings).await {
             Ok(()) => return ExitCode::SUCCESS,
-            // The agent finds the cause in the journal by this prefix.
-            Err(error) => eprintln!("capi-etcd: {error}"),
+            // The agent finds the cause in the journal by this field.
+            Err(error) => tracing::error!(fatal = true, "{error}"),
         },
         Command::Recover(recovery) => match capi_etcd::agent::recover(recovery).await {
             Ok(()) => return ExitCode::SUCCESS,
             Err(failure) => eprintln!("error: {failure}"),
         },
-        Command::Proxy(options) => match capi_etcd::agent::proxy::run(options).await {
-            Ok(()) => return ExitCode::SUCCESS,
-            Err(failure) => eprintln!("error: {failure}"),
+        Command::Proxy(options) => match (options.is_service(), capi_etcd::agent::proxy::run(options).await) {
+            (_, Ok(())) => return ExitCode::SUCCESS,
+            (true, Err(failure)) => tracing::error!(fatal = true, "{failure}"),
+            (false, Err(failure)) => eprintln!("error: {failure}"),
         },
     }
     ExitCode::FAILURE

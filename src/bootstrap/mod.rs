@@ -198,8 +198,14 @@ mod tests {
 
     pub fn text(template: &MachineTemplate, contents: &[Vec<u8>]) -> Result<String, Error> {
         let token = Redacted::new("token");
-        let agent =
-            AgentConfig { machine: "m".into(), control_cas: "ca".into(), token, data_disk: false, call_out: None };
+        let agent = AgentConfig {
+            machine: "m".into(),
+            control_cas: "ca".into(),
+            token,
+            data_disk: false,
+            call_out: None,
+            cluster: "n/c".into(),
+        };
         let source = AgentSource { url_prefix: HOSTILE.into(), sha256: BTreeMap::new() };
         data(template, contents, &agent, &source, &Downloads::default())
     }

@@ -48,7 +48,7 @@ mod tests {
             control_cas: text.clone(),
             call_out: Some(CallOut { manager: text.clone(), store: text.clone() }),
         };
-        let config = ProxyConfig { token: Redacted::new(&text), roster };
+        let config = ProxyConfig { token: Redacted::new(&text), roster, cluster: text.clone() };
         let source = AgentSource { url_prefix: text.clone(), sha256: [("amd64", text.clone())].into() };
         let script = proxy_installer(&config, Some(&text), &source, &Downloads::default()).unwrap();
         (text, config, script)

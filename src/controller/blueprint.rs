@@ -28,6 +28,7 @@ pub struct Blueprint<'a> {
     infra: ApiResource,
     contents: Vec<Vec<u8>>,
     downloads: Downloads,
+    agent: bootstrap::AgentSource,
     control_cas: String,
     call_out: Option<CallOut>,
 }
@@ -69,8 +70,8 @@ impl<'a> Blueprint<'a> {
         }
         let contents = contents(scope, secrets).await?;
         let downloads = downloads::read(scope, secrets).await?;
-        let blueprint =
-            Self { scope, template, infra, contents, downloads, control_cas, call_out: scope.call_out(state) };
+        let (agent, call_out) = (super::updates::source(scope, state), scope.call_out(state));
+        let blueprint = Self { scope, template, infra, contents, downloads, agent, control_cas, call_out };
         // With the longest name and token there can be.
         blueprint.data(&"m".repeat(63), crate::domain::Redacted::new("t".repeat(64)))?;
         if !cluster.is_provisioned() {
@@ -85,8 +86,10 @@ impl<'a> Blueprint<'a> {
     fn data(&self, machine: &str, token: crate::domain::Redacted) -> Result<String, Error> {
         let template = &self.scope.etcd.spec.machine_template;
         let (machine, control_cas, call_out) = (machine.to_owned(), self.control_cas.clone(), self.call_out.clone());
-        let agent = AgentConfig { machine, control_cas, token, data_disk: template.data_disk.is_some(), call_out };
-        bootstrap::data(template, &self.contents, &agent, &self.scope.context.settings.agent, &self.downloads)
+        let (data_disk, cluster) =
+            (template.data_disk.is_some(), format!("{}/{}", self.scope.namespace, self.scope.name));
+        let agent = AgentConfig { machine, control_cas, token, data_disk, call_out, cluster };
+        bootstrap::data(template, &self.contents, &agent, &self.agent, &self.downloads)
             .map_err(|error| halted("BootstrapDataInvalid", error.to_string()))
     }
 

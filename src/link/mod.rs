@@ -19,7 +19,7 @@ use self::switchboard::Line;
 use crate::{
     domain::Redacted,
     pki::Authority,
-    protocol::{Desired, Leaf, Member, Operation, Report, Roster},
+    protocol::{Desired, Leaf, Member, Operation, Report, Roster, Update},
 };
 
 /// Above the agent's own limits for the read, the operation and the report that follows.
@@ -62,6 +62,7 @@ type Status = Option<Result<Session, String>>;
 enum Command {
     Desire(Arc<Desired>),
     Offer(Roster),
+    Update(Update),
     Perform { members: Vec<Member>, operation: Operation, done: oneshot::Sender<Option<String>> },
 }
 
@@ -132,6 +133,11 @@ impl Link {
         if held.is_some_and(|held| held.roster.number < roster.number) {
             let _ = self.commands.send(Command::Offer(roster.clone()));
         }
+    }
+
+    /// Dropped if the stream is down.
+    pub fn update(&self, update: Update) {
+        let _ = self.commands.send(Command::Update(update));
     }
 
     pub async fn perform(&self, members: Vec<Member>, operation: Operation) -> Result<(), String> {

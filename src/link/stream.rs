@@ -94,6 +94,7 @@ impl Task {
                         stream.send(&ToAgent::Desire { desired }).await?;
                     }
                     Command::Offer(roster) => stream.send(&ToAgent::Roster { roster }).await?,
+                    Command::Update(update) => stream.send(&ToAgent::Update { update }).await?,
                     Command::Perform { members, operation, done } => {
                         last_id += 1;
                         waiting.insert(last_id, done);

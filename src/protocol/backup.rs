@@ -80,4 +80,7 @@ pub struct BackupReport {
     pub problem: Option<String>,
     /// The outcome of each current request so far. A failed one is tried again.
     pub requests: BTreeMap<String, Result<Manifest, String>>,
+    /// Whether one is being taken now.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub running: bool,
 }

@@ -18,6 +18,9 @@ pub struct AgentConfig {
     pub data_disk: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub call_out: Option<CallOut>,
+    /// The EtcdCluster's `namespace/name`, for the log.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub cluster: String,
 }
 
 impl AgentConfig {

@@ -15,6 +15,7 @@ mod roster;
 mod seed;
 mod shards;
 pub mod tls;
+mod update;
 
 pub use backup::{BackupReason, BackupReport, BackupRequest, Backups, Manifest, StoreOptions};
 pub use call::{Call, CallOut, Caller, MAX_CALL_BYTES};
@@ -27,6 +28,7 @@ pub use report::{Alarm, AlarmKind, Data, EtcdStatus, Fsyncs, Member, Report, Vie
 pub use roster::{ProxyConfig, ProxyReport, Roster};
 pub use seed::{LogEnd, Origin, Seed, SeedAccess, SeedReport, Seeded};
 pub use shards::{Route, Shards, ShardsReport, Tenant};
+pub use update::{BuildReport, FailedBuild, Update, UpdateStep};
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -57,6 +59,10 @@ pub enum ToAgent {
     /// For a proxy, which answers in its report.
     Roster {
         roster: Roster,
+    },
+    /// For an agent or a proxy, which answers in its report.
+    Update {
+        update: Update,
     },
     Ping,
     #[serde(other)]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BackupReport, LogEnd, ProxyReport, SeedReport, ShardsReport};
+use super::{BackupReport, BuildReport, LogEnd, ProxyReport, SeedReport, ShardsReport};
 use crate::domain::{ClusterId, EtcdVersion, MemberId, Minor};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -48,6 +48,9 @@ pub struct Report {
     /// All that a proxy reports.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub proxy: Option<ProxyReport>,
+    /// From agents and proxies alike. Absent if the program is too old to update itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub build: Option<BuildReport>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -159,6 +162,7 @@ impl Report {
 
     fn without_counters(&self) -> Self {
         let mut report = Self { free_bytes: 0, behind_at: None, fsyncs: None, ..self.clone() };
+        report.backups.running = false;
         if let Some(etcd) = &mut report.etcd {
             (etcd.db_bytes, etcd.db_used_bytes) = (0, 0);
             if let Some(view) = &mut etcd.view {

@@ -31,6 +31,9 @@ pub struct ProxyConfig {
     pub token: Redacted,
     /// Used until the proxy has been sent a later one.
     pub roster: Roster,
+    /// The EtcdCluster's `namespace/name`, for the log.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub cluster: String,
 }
 
 impl ProxyConfig {

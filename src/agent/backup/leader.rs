@@ -64,12 +64,12 @@ impl Leader {
         self.refresh(&folder).await?;
         for request in self.config.requests.clone() {
             if self.catalog.answer(&self.config.instance, &request).is_none() {
-                self.take(desired, &folder, Some(&request)).await?;
+                self.take(agent, desired, &folder, Some(&request)).await?;
                 self.show_backups(agent);
             }
         }
         if has_come(self.next_tick()?) {
-            self.take(desired, &folder, None).await?;
+            self.take(agent, desired, &folder, None).await?;
         }
         self.show_backups(agent);
         if self.must_prune && self.config.schedule.is_some() {
@@ -104,10 +104,12 @@ impl Leader {
 
     async fn take(
         &mut self,
+        agent: &Agent,
         desired: &Desired,
         folder: &Folder,
         request: Option<&BackupRequest>,
     ) -> Result<(), Failure> {
+        publish(agent, |report| report.running = true);
         let manifest = take::take(desired, &self.config, folder, request).await?;
         self.refresh(folder).await?;
         if !self.catalog.holds(&manifest) {

@@ -46,6 +46,7 @@ pub async fn keep_backing_up(agent: Arc<Agent>) {
                 let _ = changes.wait_for(|now| !same_target(now.as_deref(), &desired)).await;
             };
             tokio::select! { () = leader.pass(&agent, &desired) => {}, () = redirected => {} }
+            publish(&agent, |report| report.running = false);
         } else {
             leader = None;
         }

@@ -89,7 +89,7 @@ impl Converger {
         if self.progress.process.as_ref() != Some(process) {
             self.gateway.stop().await?;
         }
-        self.gateway.install(&gateway::unit_text()).await
+        self.gateway.install(&gateway::unit_text(&self.agent.identity.config)).await
     }
 
     /// Comes after etcd has left the gateway's ports.

@@ -13,6 +13,7 @@ use crate::{
     agent::{
         Error,
         port::{Party, Stream},
+        update::Orders,
     },
     domain::{Redacted, sha256_hex},
     protocol::{CallOut, Caller, FrameError, HEARTBEAT, Hello, Report, Roster, ToAgent, ToManager, prove, tls},
@@ -21,6 +22,7 @@ use crate::{
 pub struct Control {
     pool: Pool,
     offers: mpsc::Sender<Roster>,
+    updates: Orders,
     /// Made at each start and never pinned: the proof is what the manager knows a proxy by.
     key: Redacted,
     certificate: String,
@@ -28,11 +30,11 @@ pub struct Control {
 }
 
 impl Control {
-    pub fn new(token: &Redacted, pool: Pool, offers: mpsc::Sender<Roster>) -> Result<Self, Error> {
+    pub fn new(token: &Redacted, pool: Pool, offers: mpsc::Sender<Roster>, updates: Orders) -> Result<Self, Error> {
         let key = KeyPair::generate()?;
         let certificate = CertificateParams::default().self_signed(&key)?.pem();
         let proof = prove(token, &sha256_hex(key.subject_public_key_info()));
-        Ok(Self { pool, offers, key: Redacted::new(key.serialize_pem()), certificate, proof })
+        Ok(Self { pool, offers, updates, key: Redacted::new(key.serialize_pem()), certificate, proof })
     }
 
     fn tls_for(&self, roster: &Roster) -> Result<rustls::ServerConfig, Error> {
@@ -49,7 +51,12 @@ impl Control {
 }
 
 fn report(state: &State) -> Report {
-    Report { proxy: Some(state.report()), problem: state.problem.clone(), ..Report::default() }
+    Report {
+        proxy: Some(state.report()),
+        problem: state.problem.clone(),
+        build: state.build.clone(),
+        ..Report::default()
+    }
 }
 
 impl Party for Control {
@@ -81,8 +88,10 @@ impl Party for Control {
         loop {
             tokio::select! {
                 message = stream.receive() => {
-                    if let ToAgent::Roster { roster } = message? {
-                        self.offer(roster).await;
+                    match message? {
+                        ToAgent::Roster { roster } => self.offer(roster).await,
+                        ToAgent::Update { update } => self.updates.give(update),
+                        _ => {}
                     }
                     continue;
                 }

@@ -16,11 +16,13 @@ use std::{
     io,
     net::Ipv4Addr,
     os::{
+        fd::AsFd,
         linux::net::SocketAddrExt,
         unix::net::{SocketAddr, UnixDatagram},
     },
     path::Path,
     sync::Arc,
+    time::Duration,
 };
 
 use tokio::{net::TcpListener, task::JoinSet};
@@ -31,13 +33,26 @@ use self::{
     pool::Pool,
     store::{Paths, Store},
 };
-use super::{Failure, files, port};
+use super::{
+    Failure, files, log, port,
+    update::{Orders, Updater},
+};
 use crate::{domain::ports, protocol::ProxyConfig};
+
+/// Before an update. New connections wait meanwhile, so it is shorter than for a change of roster.
+const LAST_DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Options {
     #[command(subcommand)]
     command: Option<Command>,
+}
+
+impl Options {
+    /// Whether it writes to the journal, and not to a person.
+    pub fn is_service(&self) -> bool {
+        self.command.is_none()
+    }
 }
 
 pub async fn run(options: Options) -> Result<(), Failure> {
@@ -47,6 +62,7 @@ pub async fn run(options: Options) -> Result<(), Failure> {
     let path = ProxyConfig::PATH;
     let config: ProxyConfig = files::read_json(path)?
         .ok_or_else(|| Failure::permanent(format!("no proxy is installed on this machine: {path} is missing")))?;
+    log::identify(&config.cluster, "");
     let store = Store::open(Paths::of_host(), config.roster.clone());
     match options.command {
         Some(command) => Ok(command.run(store).await?),
@@ -57,7 +73,7 @@ pub async fn run(options: Options) -> Result<(), Failure> {
 /// Runs until a part that forwarding needs has failed, which systemd answers with a restart.
 async fn serve(config: ProxyConfig, store: Store) -> Result<(), Failure> {
     let address = std::net::SocketAddr::from((Ipv4Addr::LOCALHOST, ports::CLIENT));
-    let listener = TcpListener::bind(address).await.map_err(|error| {
+    let listener = listen(address).await.map_err(|error| {
         Failure::passing(format!("cannot listen on {address}: {error}; stop any etcd or other proxy on this machine"))
     })?;
     tracing::info!(%address, "listening");
@@ -65,18 +81,43 @@ async fn serve(config: ProxyConfig, store: Store) -> Result<(), Failure> {
         tracing::warn!(%error, "cannot tell systemd that the proxy listens");
     }
 
+    let heirloom = listener.as_fd().try_clone_to_owned();
+    let heirloom = heirloom.map_err(|error| Failure::passing(format!("cannot hold on to {address}: {error}")))?;
+    let (mut updater, updates) = (Updater::open(), Orders::default());
     let pool = Pool::new(store.in_force());
+    pool.set_build(updater.report.clone());
     let (offers, keeping) = store.keep(pool.clone());
     let mut tasks = JoinSet::new();
     tasks.spawn(keeping);
     tasks.spawn(probe::keep_probing(pool.clone(), ports::HEALTH));
-    tasks.spawn(forward::keep_forwarding(listener, pool.clone(), ports::CLIENT));
-    match Control::new(&config.token, pool, offers) {
+    let accepting = tasks.spawn(forward::keep_forwarding(listener, pool.clone(), ports::CLIENT));
+    match Control::new(&config.token, pool.clone(), offers, updates.clone()) {
         Ok(control) => drop(tokio::spawn(port::serve(Arc::new(control)))),
         Err(error) => tracing::error!(%error, "the manager cannot reach this proxy until it is restarted"),
     }
-    tasks.join_next().await.transpose()?;
-    Err(Failure::passing("a task of the proxy has ended"))
+    tokio::select! {
+        ended = tasks.join_next() => {
+            ended.transpose()?;
+            return Err(Failure::passing("a task of the proxy has ended"));
+        }
+        () = updater.follow(&updates, |build| pool.set_build(build), || false) => {}
+    }
+    // The socket stays open, so a client that dials now waits for the next build and is not refused.
+    accepting.abort();
+    pool.drain_all(LAST_DRAIN_TIMEOUT).await;
+    Err(updater.make_way(heirloom.into()).into())
+}
+
+/// The build before this one hands its socket on as standard input.
+async fn listen(address: std::net::SocketAddr) -> io::Result<TcpListener> {
+    let inherited = io::stdin().as_fd().try_clone_to_owned().map(std::net::TcpListener::from);
+    match inherited {
+        Ok(listener) if listener.local_addr().is_ok_and(|bound| bound == address) => {
+            listener.set_nonblocking(true)?;
+            TcpListener::from_std(listener)
+        }
+        _ => TcpListener::bind(address).await,
+    }
 }
 
 /// kubelet and the installer wait for this.

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, net::IpAddr, time::Duration};
 
 use tokio::{sync::watch, time::Instant};
 
-use crate::protocol::{ProxyReport, Roster};
+use crate::protocol::{BuildReport, ProxyReport, Roster};
 
 /// After an election, members pass their probes again within this time of each other.
 pub const CUT_GRACE: Duration = Duration::from_millis(300);
@@ -34,6 +34,7 @@ pub struct State {
     pub roster: Roster,
     /// Why the last roster that was offered is not in force.
     pub problem: Option<String>,
+    pub build: Option<BuildReport>,
     routes: BTreeMap<IpAddr, Route>,
     /// Of addresses that have left the roster, while they have connections.
     leaving: Vec<watch::Sender<Fate>>,
@@ -99,6 +100,20 @@ impl Pool {
             state.problem = problem;
             changed
         });
+    }
+
+    pub fn set_build(&self, build: BuildReport) {
+        self.0.send_modify(|state| state.build = Some(build));
+    }
+
+    /// Ends every connection, each at a quiet moment, and returns when they are gone or time is up.
+    pub async fn drain_all(&self, limit: Duration) {
+        let deadline = Instant::now() + limit;
+        let fates: Vec<_> = self.0.borrow().routes.values().map(|route| route.fate.clone()).collect();
+        fates.iter().for_each(|fate| replace_serve(fate, Fate::DrainBy(deadline)));
+        for fate in &fates {
+            let _ = tokio::time::timeout_at(deadline, fate.closed()).await;
+        }
     }
 
     pub fn follow(&self, roster: Roster) {

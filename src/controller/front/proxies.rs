@@ -18,8 +18,9 @@ use crate::{
         secrets::{Kind, Secrets},
         state::State,
         status::Summary,
+        updates,
     },
-    link::{Expect, Session, Target},
+    link::{Expect, Link, Session, Target},
     plan::{self, rotation::Ca},
     protocol::{Caller, ProxyConfig, ProxyReport, Roster},
 };
@@ -123,13 +124,20 @@ impl<'a> Proxies<'a> {
         if !state.ledger.published {
             return Ok(());
         }
-        let config = ProxyConfig { token: state.token(TOKEN_NAME), roster: state.roster.clone() };
+        let cluster = format!("{}/{}", self.scope.namespace, self.scope.name);
+        let config = ProxyConfig { token: state.token(TOKEN_NAME), roster: state.roster.clone(), cluster };
         let agent_path = self.scope.etcd.spec.machine_template.agent_path.as_deref();
         // The reconcile reports settings that cannot be used. Until they are mended, the last script stays.
         let Ok(downloads) = contained(downloads::read(self.scope, secrets).await)? else { return Ok(()) };
-        let script = bootstrap::proxy_installer(&config, agent_path, &self.scope.context.settings.agent, &downloads)
+        let script = bootstrap::proxy_installer(&config, agent_path, &updates::source(self.scope, state), &downloads)
             .map_err(|error| halted("BootstrapDataInvalid", error.to_string()))?;
         secrets.put(&secret::proxy(&self.scope.name), &[(secret::PROXY_KEY, &script)], Kind::Derived).await
+    }
+
+    pub fn links(&self) -> Vec<(&str, &Link, bool)> {
+        let linked =
+            self.all.iter().filter_map(|p| Some((p.machine.as_str(), self.links.get(&p.machine)?, p.on_control_plane)));
+        linked.collect()
     }
 
     pub fn laggard(&self, state: &State) -> Option<String> {

@@ -64,7 +64,7 @@ fn control(folder: &TempDir, roster: Roster) -> Arc<Control> {
     let pool = Pool::new(roster.clone());
     let (offers, keeping) = Store::open(paths(folder), roster).keep(pool.clone());
     tokio::spawn(keeping);
-    Arc::new(Control::new(&Redacted::new("token"), pool, offers).unwrap())
+    Arc::new(Control::new(&Redacted::new("token"), pool, offers, Default::default()).unwrap())
 }
 
 async fn offer(stream: &mut Stream, roster: Roster, answers: impl Fn(&Report) -> bool) -> Report {

@@ -1,0 +1,112 @@
+//! The log of an agent, a proxy or a gateway: one JSON object a line. The journal adds the time.
+
+use std::{fmt, sync::OnceLock};
+
+use serde_json::{Map, Value};
+use tracing::{
+    Event, Subscriber,
+    field::{Field, Visit},
+};
+use tracing_subscriber::{
+    fmt::{FmtContext, FormatEvent, FormatFields, format::Writer},
+    registry::LookupSpan,
+};
+
+/// How a unit tells a program that cannot read the agent's settings whose it is.
+pub(super) const CLUSTER_VARIABLE: &str = "CAPI_ETCD_CLUSTER";
+pub(super) const MEMBER_VARIABLE: &str = "CAPI_ETCD_MEMBER";
+
+/// On every line. A span would not reach the tasks that are spawned under it.
+static OWNER: OnceLock<Map<String, Value>> = OnceLock::new();
+
+pub fn start_logging() {
+    tracing_subscriber::fmt().event_format(JsonLine).with_writer(std::io::stderr).init();
+}
+
+/// `cluster` is the EtcdCluster's `namespace/name`. Either may be empty.
+pub(super) fn identify(cluster: &str, member: &str) {
+    let _ = OWNER.set(owner(cluster, member));
+}
+
+pub(super) fn identify_by_unit() {
+    let [cluster, member] = [CLUSTER_VARIABLE, MEMBER_VARIABLE].map(|name| std::env::var(name).unwrap_or_default());
+    identify(&cluster, &member);
+}
+
+fn owner(cluster: &str, member: &str) -> Map<String, Value> {
+    let (namespace, cluster) = cluster.split_once('/').unwrap_or_default();
+    let known = [("namespace", namespace), ("cluster", cluster), ("member", member)].into_iter();
+    known.filter(|(_, value)| !value.is_empty()).map(|(name, value)| (name.into(), value.into())).collect()
+}
+
+struct JsonLine;
+
+impl<S, N> FormatEvent<S, N> for JsonLine
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+    N: for<'a> FormatFields<'a> + 'static,
+{
+    fn format_event(&self, _: &FmtContext<'_, S, N>, mut writer: Writer<'_>, event: &Event<'_>) -> fmt::Result {
+        let mut line = Line(OWNER.get().cloned().unwrap_or_default());
+        event.record(&mut line);
+        line.put("level", event.metadata().level().as_str());
+        line.put("target", event.metadata().target());
+        writeln!(writer, "{}", Value::Object(line.0))
+    }
+}
+
+struct Line(Map<String, Value>);
+
+impl Line {
+    fn put(&mut self, name: &str, value: impl Into<Value>) {
+        self.0.insert(name.into(), value.into());
+    }
+}
+
+impl Visit for Line {
+    fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
+        self.put(field.name(), format!("{value:?}"));
+    }
+
+    fn record_str(&mut self, field: &Field, value: &str) {
+        self.put(field.name(), value);
+    }
+
+    fn record_i64(&mut self, field: &Field, value: i64) {
+        self.put(field.name(), value);
+    }
+
+    fn record_u64(&mut self, field: &Field, value: u64) {
+        self.put(field.name(), value);
+    }
+
+    fn record_bool(&mut self, field: &Field, value: bool) {
+        self.put(field.name(), value);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_line_is_one_object_with_its_owner_whatever_the_message_holds() {
+        identify("default/prod", "prod-etcd-x7k2p");
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let subscriber = tracing_subscriber::fmt().event_format(JsonLine).with_writer(file.reopen().unwrap()).finish();
+        tracing::subscriber::with_default(subscriber, || tracing::warn!(target: "t", port = 7u16, "a \"b\"\nc"));
+        let text = std::fs::read_to_string(file.path()).unwrap();
+        let wanted = json!({
+            "level": "WARN", "target": "t", "message": "a \"b\"\nc", "port": 7,
+            "namespace": "default", "cluster": "prod", "member": "prod-etcd-x7k2p",
+        });
+        assert_eq!((text.lines().count(), serde_json::from_str::<Value>(&text).unwrap()), (1, wanted));
+    }
+
+    #[test]
+    fn what_is_not_known_is_left_out() {
+        assert_eq!(Value::Object(owner("", "m")), json!({"member": "m"}));
+    }
+}

@@ -1,0 +1,187 @@
+//! What one store does next about its agents and proxies. It does no I/O.
+
+use std::{collections::BTreeMap, fmt};
+
+use serde::{Deserialize, Serialize};
+
+use crate::protocol::{BuildReport, FailedBuild, UpdateStep};
+
+/// A machine's own words go into a condition.
+const MAX_CAUSE_CHARS: usize = 300;
+
+/// One release of the agent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Build {
+    /// The architecture's name completes it.
+    pub url_prefix: String,
+    pub sha256: BTreeMap<String, String>,
+}
+
+impl Build {
+    pub fn includes(&self, checksum_or_short: &str) -> bool {
+        self.sha256.values().any(|sum| short(sum) == short(checksum_or_short))
+    }
+
+    fn runs_on(&self, machine: &BuildReport) -> bool {
+        self.sha256.get(&machine.arch) == Some(&machine.sha256)
+    }
+}
+
+pub fn short(checksum: &str) -> &str {
+    checksum.get(..12).unwrap_or(checksum)
+}
+
+/// Part of the state Secret.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Progress {
+    /// The one machine that may have been told to try a build.
+    pub turn: Option<String>,
+    /// It outlasts its machine, and a pin.
+    pub failed: Option<Failure>,
+    /// The last build that the store has run as a whole.
+    pub proven: Option<Build>,
+}
+
+impl Progress {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub machine: String,
+    pub build: FailedBuild,
+}
+
+impl Failure {
+    /// The build that a message begins by blaming.
+    pub fn blamed_in(message: &str) -> Option<&str> {
+        Some(message.strip_prefix("build ")?.split_once(" has failed on machine ")?.0)
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { machine, build: FailedBuild { sha256, cause, .. } } = self;
+        write!(f, "build {} has failed on machine {machine}, which has fallen back: {cause}", short(sha256))
+    }
+}
+
+/// An agent or a proxy.
+#[derive(Clone, Debug)]
+pub struct Runner {
+    pub machine: String,
+    /// Whether it does its job.
+    pub works: bool,
+    /// Whether no other may be restarted while it does not.
+    pub is_essential: bool,
+    pub is_in_reach: bool,
+    /// Absent if it is out of reach, or too old to say.
+    pub build: Option<BuildReport>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Choice {
+    Failed,
+    /// A trial is open, or its machine has not been heard since. The step is due whatever else goes on.
+    Trying {
+        machine: String,
+        step: Option<UpdateStep>,
+    },
+    /// The step needs the fleet's leave.
+    Next {
+        machine: String,
+        step: UpdateStep,
+    },
+    CannotFetch {
+        machine: String,
+        cause: String,
+    },
+    Waiting(String),
+    /// All that can be updated now are. The rest is listed by cause.
+    Done {
+        is_running: bool,
+        left: BTreeMap<String, Vec<String>>,
+    },
+}
+
+fn clipped(text: &str) -> String {
+    text.chars().take(MAX_CAUSE_CHARS).collect()
+}
+
+/// `unrest` says why the store must not be disturbed now.
+pub fn choose(progress: &mut Progress, wanted: &Build, retry: &str, all: &[Runner], unrest: Option<&str>) -> Choice {
+    let builds = || all.iter().filter_map(|runner| Some((runner, runner.build.as_ref()?)));
+    progress.failed.take_if(|failure| failure.build.retry != retry);
+    let is_known = progress.failed.as_ref().is_some_and(|failure| wanted.includes(&failure.build.sha256));
+    let reported = builds().find_map(|(runner, build)| {
+        let failed = build.failed.as_ref().filter(|failed| failed.retry == retry && wanted.includes(&failed.sha256))?;
+        let build = FailedBuild { sha256: clipped(&failed.sha256), cause: clipped(&failed.cause), retry: retry.into() };
+        Some(Failure { machine: runner.machine.clone(), build })
+    });
+    if is_known || reported.is_some() {
+        progress.turn = None;
+        progress.failed = progress.failed.take().filter(|_| is_known).or(reported);
+        return Choice::Failed;
+    }
+
+    if let Some((runner, build)) = builds().find(|(_, build)| build.on_trial) {
+        let has_passed = build.has_lasted && runner.works && wanted.runs_on(build);
+        progress.turn = Some(runner.machine.clone());
+        return Choice::Trying { machine: runner.machine.clone(), step: has_passed.then_some(UpdateStep::Keep) };
+    }
+    let on_turn = all.iter().find(|runner| Some(&runner.machine) == progress.turn.as_ref());
+    if let Some(runner) = on_turn.filter(|runner| !runner.is_in_reach) {
+        return Choice::Trying { machine: runner.machine.clone(), step: None };
+    }
+
+    // Whoever has the turn keeps it, since its report may be older than the step that it was sent.
+    let is_due = |(_, build): &(&Runner, &BuildReport)| !wanted.runs_on(build) && obstacle(wanted, build).is_none();
+    let due = on_turn.and_then(|runner| Some((runner, runner.build.as_ref()?))).filter(is_due);
+    progress.turn = due.map(|(runner, _)| runner.machine.clone());
+    let Some((runner, build)) = due.or_else(|| builds().find(is_due)) else { return finish(progress, wanted, all) };
+    let machine = runner.machine.clone();
+    if let Some(unrest) = unrest {
+        return Choice::Waiting(unrest.into());
+    }
+    if let Some(Runner { machine, .. }) = all.iter().find(|other| other.is_essential && !other.works) {
+        return Choice::Waiting(format!("machine {machine} is out of reach, or does not serve"));
+    }
+    if build.fetched.as_ref() == wanted.sha256.get(&build.arch) && build.problem.is_none() {
+        return Choice::Next { machine, step: UpdateStep::Try };
+    }
+    match &build.problem {
+        Some(cause) => Choice::CannotFetch { machine, cause: clipped(cause) },
+        None => Choice::Next { machine, step: UpdateStep::Fetch },
+    }
+}
+
+fn obstacle(wanted: &Build, build: &BuildReport) -> Option<String> {
+    let is_listed = wanted.sha256.contains_key(&build.arch);
+    let unlisted = || (!is_listed).then(|| format!("there is no checksum for {}", build.arch));
+    build.fixed.clone().or_else(unlisted).as_deref().map(clipped)
+}
+
+fn finish(progress: &mut Progress, wanted: &Build, all: &[Runner]) -> Choice {
+    let (mut left, mut is_running) = (BTreeMap::<_, Vec<_>>::new(), false);
+    for runner in all {
+        let cause = match &runner.build {
+            Some(build) if wanted.runs_on(build) => {
+                is_running = true;
+                None
+            }
+            Some(build) => obstacle(wanted, build),
+            None => runner.is_in_reach.then(|| "it is too old to update itself".into()),
+        };
+        if let Some(cause) = cause {
+            left.entry(cause).or_default().push(runner.machine.clone());
+        }
+    }
+    if is_running {
+        progress.proven = Some(wanted.clone());
+    }
+    Choice::Done { is_running, left }
+}

@@ -1,0 +1,118 @@
+use super::*;
+use crate::protocol::{BuildReport, FailedBuild};
+
+fn build(sum: &str) -> Build {
+    Build { url_prefix: format!("http://mirror/{sum}-"), sha256: [("amd64".into(), sum.into())].into() }
+}
+
+fn runs(machine: &str, sum: &str, change: impl FnOnce(&mut BuildReport)) -> Runner {
+    let mut report = BuildReport { sha256: sum.into(), arch: "amd64".into(), ..BuildReport::default() };
+    change(&mut report);
+    Runner { machine: machine.into(), works: true, is_essential: true, is_in_reach: true, build: Some(report) }
+}
+
+fn old(machine: &str) -> Runner {
+    runs(machine, "old", |_| {})
+}
+
+fn away(machine: &str) -> Runner {
+    Runner { works: false, is_in_reach: false, build: None, ..old(machine) }
+}
+
+fn to_new(progress: &mut Progress, all: &[Runner]) -> Choice {
+    choose(progress, &build("new"), "", all, None)
+}
+
+fn next(machine: &str, step: UpdateStep) -> Choice {
+    Choice::Next { machine: machine.into(), step }
+}
+
+fn trying(machine: &str, step: Option<UpdateStep>) -> Choice {
+    Choice::Trying { machine: machine.into(), step }
+}
+
+#[test]
+fn one_machine_fetches_tries_and_keeps_a_build_before_the_next_begins() {
+    let progress = &mut Progress::default();
+    let mut with = |a| to_new(progress, &[a, old("b")]);
+    assert_eq!(with(old("a")), next("a", UpdateStep::Fetch));
+    assert_eq!(with(runs("a", "old", |b| b.fetched = Some("new".into()))), next("a", UpdateStep::Try));
+    assert_eq!(with(runs("a", "new", |b| b.on_trial = true)), trying("a", None));
+    assert_eq!(with(away("a")), trying("a", None));
+    let lasted = runs("a", "new", |b| (b.on_trial, b.has_lasted) = (true, true));
+    assert_eq!(with(Runner { works: false, ..lasted.clone() }), trying("a", None));
+    assert_eq!(with(lasted), trying("a", Some(UpdateStep::Keep)));
+    assert_eq!(with(runs("a", "new", |_| {})), next("b", UpdateStep::Fetch));
+    assert_eq!(*progress, Progress::default());
+
+    let done = to_new(progress, &[runs("a", "new", |_| {})]);
+    assert_eq!(done, Choice::Done { is_running: true, left: BTreeMap::new() });
+    assert_eq!(progress.proven, Some(build("new")));
+}
+
+#[test]
+fn a_build_that_is_not_wanted_is_not_kept() {
+    let other = runs("a", "other", |b| (b.on_trial, b.has_lasted) = (true, true));
+    assert_eq!(to_new(&mut Progress::default(), &[other]), trying("a", None));
+}
+
+#[test]
+fn nothing_starts_on_a_store_that_is_not_at_rest_but_a_missing_worker_holds_nothing_up() {
+    let progress = &mut Progress::default();
+    assert_eq!(choose(progress, &build("new"), "", &[old("a")], Some("busy")), Choice::Waiting("busy".into()));
+    assert!(matches!(to_new(progress, &[old("a"), away("b")]), Choice::Waiting(cause) if cause.contains("machine b")));
+    let worker = Runner { is_essential: false, ..away("w") };
+    assert_eq!(to_new(progress, &[old("a"), worker]), next("a", UpdateStep::Fetch));
+}
+
+#[test]
+fn a_failure_outlasts_its_machine_and_a_pin_but_not_a_retry() {
+    let failed = FailedBuild { sha256: "new".into(), cause: "it hung".into(), retry: String::new() };
+    let (fallen, progress) = (runs("a", "old", |b| b.failed = Some(failed)), &mut Progress::default());
+    assert_eq!(to_new(progress, std::slice::from_ref(&fallen)), Choice::Failed);
+    assert_eq!(Failure::blamed_in(&progress.failed.as_ref().unwrap().to_string()), Some("new"));
+    assert!(matches!(choose(progress, &build("old"), "", &[old("b")], None), Choice::Done { .. }));
+    assert_eq!(to_new(progress, &[old("b")]), Choice::Failed);
+    assert_eq!(choose(progress, &build("new"), "again", &[fallen], None), next("a", UpdateStep::Fetch));
+    assert_eq!(progress.failed, None);
+}
+
+#[test]
+fn those_that_cannot_update_are_passed_over_and_named() {
+    let released = Runner { build: None, ..old("a") };
+    let foreign = runs("b", "old", |b| b.arch = "arm64".into());
+    let mut all = vec![released, foreign, old("c")];
+    assert_eq!(to_new(&mut Progress::default(), &all), next("c", UpdateStep::Fetch));
+    all.pop();
+    let Choice::Done { is_running: false, left } = to_new(&mut Progress::default(), &all) else { panic!() };
+    assert!(by_hand(&left).contains("a (it is too old to update itself); b (there is no checksum for arm64)"));
+}
+
+#[test]
+fn one_store_goes_first_then_three_at_a_time_until_one_fails() {
+    let (mut fleet, new) = (Fleet::default(), build("new"));
+    let [a, b, c, d, e] = ["a", "b", "c", "d", "e"].map(|name| Key::new(name).within("ns"));
+    assert_eq!([fleet.admit(&a, &new), fleet.admit(&a, &new)], [Ok(()), Ok(())]);
+    assert_eq!(fleet.admit(&b, &new), Err(Refusal::Queued));
+    fleet.note(&b, Standing { phase: Phase::Queued, failed: None });
+    assert_eq!(fleet.note(&a, Standing { phase: Phase::Runs("new".into()), failed: None }), std::slice::from_ref(&b));
+    assert_eq!([&b, &c, &d, &e].map(|key| fleet.admit(key, &new).is_ok()), [true, true, true, false]);
+
+    fleet.note(&b, Standing { phase: Phase::Idle, failed: Some("new".into()) });
+    fleet.recall(b.clone(), Standing::default());
+    for key in [&c, &e] {
+        assert_eq!(fleet.admit(key, &new), Err(Refusal::Halted("ns/b".into())));
+    }
+    assert_eq!(fleet.admit(&c, &build("newer")), Ok(()));
+    assert_eq!((fleet.admit(&b, &new), fleet.casualty(&new)), (Ok(()), None));
+}
+
+#[test]
+fn a_pin_is_downloaded_from_beside_the_managers_release() {
+    let ours =
+        AgentSource { url_prefix: "http://m/agent/v0.2.0/agent-".into(), sha256: [("amd64", "b".into())].into() };
+    let pin = serde_json::from_str(r#"{"version":"v0.1.0","sha256":{"arm64":"A"}}"#).unwrap();
+    let pinned =
+        Build { url_prefix: "http://m/agent/v0.1.0/agent-".into(), sha256: [("arm64".into(), "a".into())].into() };
+    assert_eq!(wanted(&ours, Some(&pin)), pinned);
+}
