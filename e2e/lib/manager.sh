@@ -24,9 +24,11 @@ deploy_product() {
   ln -sf clusterctl-etcd "$LAB_DIR/bin/kubectl-etcd"
   install -D "$1/capi-etcd-agent" "$agents/$agent"
   env --chdir="$agents" sha256sum "$agent" >"$LAB_DIR/agent-checksums"
-  adopt_deployment "$MANAGER" "$MANAGER" --namespace "$MANAGER_NAMESPACE"
+  adopt_manager
   start_manager
 }
+
+adopt_manager() { adopt_deployment "$MANAGER" "$MANAGER" --namespace "$MANAGER_NAMESPACE"; }
 
 redeploy_product() {
   require_lab

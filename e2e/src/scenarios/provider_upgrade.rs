@@ -1,0 +1,210 @@
+//! A new release of the provider changes agents and proxies, and nothing else. A bad one stops.
+//!
+//! The second build is the first with bytes appended, which the loader ignores. Both releases have
+//! the same manager, so they differ only in their checksums and share a folder on the mirror.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+};
+
+use capi_etcd::domain::sha256_hex;
+use jiff::Timestamp;
+
+use crate::harness::{Proxy, prelude::*};
+
+const AGENT_UNIT: &str = "capi-etcd-agent.service";
+const UP_TO_DATE: &str = condition::AGENTS_UP_TO_DATE;
+const ARCH: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
+const NEXT_VERSION: &str = "v0.1.999";
+const PINNED_VERSION: &str = "v0.0.1";
+/// Both get past the check before the trial.
+const CRASHES: &[u8] = b"#!/bin/sh\n[ \"$1\" = --version ] || exit 3\n";
+const HANGS: &[u8] = b"#!/bin/sh\n[ \"$1\" = --version ] || exec sleep 3600\n";
+
+/// A machine, and the unit on it that runs the agent's program.
+type Runner = (String, &'static str);
+
+pub fn run() -> Result<()> {
+    let release = Release::installed()?;
+    let first = release.agent.clone();
+    let second = [&first[..], b"second build"].concat();
+    release.put_on_mirror(PINNED_VERSION, &first)?;
+    let pin = json!({"version": PINNED_VERSION, "sha256": {ARCH: sha256_hex(&first)}});
+    let pinned = Manifest::standalone("pinned")?.etcd(json!({"replicas": 1, "agent": pin})).apply()?;
+    let store = Manifest::flavor("upgraded", "proxy")?.create()?;
+    store.control_plane_comes_up()?;
+    pinned.converges()?;
+    store.comes_to_say(UP_TO_DATE, &["=True UpToDate"])?;
+    pinned.comes_to_say(UP_TO_DATE, &["=True Pinned"])?;
+
+    let (machines, pinned_machines) = (store.machines()?, pinned.machines()?);
+    let agents = |machines: &[String]| machines.iter().map(|name| (name.clone(), AGENT_UNIT)).collect::<Vec<_>>();
+    let proxy = (store.control_plane_machines()?.pop().context("there is no control-plane Machine")?, Proxy::UNIT);
+    let (runners, pinned_runners) = ([agents(&machines), vec![proxy.clone()]].concat(), agents(&pinned_machines));
+    let members = [&machines[..], &pinned_machines].concat();
+    let (etcds, proxy_process) = (etcd_processes(&members)?, process(&proxy.0, proxy.1)?);
+    let (history, loads) = (store.history()?, [Load::planned(store)?, Load::tolerant(pinned)?]);
+
+    release.upgrade()?;
+    release.start_manager_with(&second)?;
+    store.comes_to_say(UP_TO_DATE, &["=False Updating", "is trying"])?;
+    say("the manager dies in the middle of a trial");
+    release.start_manager_with(&second)?;
+    within(240, "every agent and the proxy keep the second build", || store.says(UP_TO_DATE, &["=True UpToDate"]))?;
+    all_run(&runners, &second)?;
+    all_run(&pinned_runners, &first)?;
+    took_turns(&runners, &second)?;
+    ensure!(process(&proxy.0, proxy.1)? == proxy_process, "the proxy was restarted, so its port was closed");
+    let for_root = lab::on(&proxy.0, "sha256sum </opt/capi-etcd/bin/capi-etcd-agent")?;
+    ensure!(for_root.starts_with(&sha256_hex(&first)), "the proxy has changed the program that root runs");
+    Proxy { machine: &proxy.0 }.leads_to(&machines)?;
+
+    release.start_manager_with(CRASHES)?;
+    store.comes_to_say(UP_TO_DATE, &["=False UpdateFailed", &machines[0], "ended on trial (exited, 3)"])?;
+    pinned.change(json!({"agent": null}))?;
+    pinned.comes_to_say(UP_TO_DATE, &["=False RolloutHalted", "default/upgraded"])?;
+    let fallen = process(&machines[0], AGENT_UNIT)?;
+    release.start_manager_with(CRASHES)?;
+    stays(8, "a new manager tries that build nowhere", || {
+        store.says(UP_TO_DATE, &["=False UpdateFailed"])?;
+        pinned.says(UP_TO_DATE, &["=False RolloutHalted"]).map(drop)
+    })?;
+    ensure!(process(&machines[0], AGENT_UNIT)? == fallen, "the agent on {} was restarted again", machines[0]);
+    all_run(&pinned_runners, &first)?;
+
+    // A pin goes on working while the fleet is halted, and is applied in place.
+    release.put_on_mirror(PINNED_VERSION, &second)?;
+    pinned.change(json!({"agent": {"version": PINNED_VERSION, "sha256": {ARCH: sha256_hex(&second)}}}))?;
+    pinned.comes_to_say(UP_TO_DATE, &["=True Pinned"])?;
+    all_run(&pinned_runners, &second)?;
+
+    release.start_manager_with(HANGS)?;
+    store.comes_to_say(UP_TO_DATE, &["=False UpdateFailed", &machines[0], "it hung"])?;
+    all_run(&runners, &second)?;
+
+    let now = etcd_processes(&members)?;
+    ensure!(now == etcds, "etcd's processes were {etcds:?}, and are {now:?}");
+    store.keeps(&machines)?;
+    pinned.keeps(&pinned_machines)?;
+    for version in history.versions()? {
+        let health = version.condition(condition::MEMBERS_HEALTHY);
+        ensure!(health["status"] == "True", "a member was taken for unhealthy: {health}");
+    }
+    loads.into_iter().try_for_each(Load::finish)
+}
+
+/// The provider as the lab has installed it, and as it is again afterwards.
+#[derive(Clone)]
+struct Release {
+    lab: PathBuf,
+    version: String,
+    agent: Vec<u8>,
+}
+
+impl Release {
+    fn installed() -> Result<Self> {
+        let lab = lab::folder()?;
+        let release = Self { agent: fs::read(lab.join("bin/capi-etcd-agent"))?, version: installed_version()?, lab };
+        let original = release.clone();
+        at_exit(move || {
+            original.put_on_mirror(&original.version, &original.agent)?;
+            Ok(fs::remove_dir_all(original.lab.join("mirror/agent").join(PINNED_VERSION))?)
+        });
+        Ok(release)
+    }
+
+    /// Returns its line of SHA256SUMS.
+    fn put_on_mirror(&self, version: &str, agent: &[u8]) -> Result<String> {
+        let (folder, name) = (self.lab.join("mirror/agent").join(version), format!("capi-etcd-agent-linux-{ARCH}"));
+        fs::create_dir_all(&folder)?;
+        fs::write(folder.join(&name), agent)?;
+        Ok(format!("{}  {name}\n", sha256_hex(agent)))
+    }
+
+    fn upgrade(&self) -> Result<()> {
+        let repository = self.lab.join("repository/addon-etcd");
+        let (version, next) = (self.version.clone(), repository.join(NEXT_VERSION));
+        copy_folder(&repository.join(&version), &next)?;
+        at_exit(move || {
+            clusterctl_upgrade(&version)?;
+            Ok(fs::remove_dir_all(next)?)
+        });
+        clusterctl_upgrade(NEXT_VERSION)
+    }
+
+    /// As a Pod of an image with this agent's checksum would start.
+    fn start_manager_with(&self, agent: &[u8]) -> Result<()> {
+        let checksums = self.lab.join("run/next-agent-checksums");
+        fs::write(&checksums, self.put_on_mirror(&self.version, agent)?)?;
+        lab::fault(format!("manager start --agent-checksums={}", checksums.display()))
+    }
+}
+
+fn copy_folder(from: &Path, to: &Path) -> Result<()> {
+    lab::host(&["cp", "-rT", &from.to_string_lossy(), &to.to_string_lossy()]).map(drop)
+}
+
+fn installed_version() -> Result<String> {
+    let provider = ["kubectl", "--namespace=capi-etcd-system", "get", "providers.clusterctl.cluster.x-k8s.io"];
+    lab::host(&[&provider[..], &["addon-etcd", "--output=jsonpath={.version}"]].concat())
+}
+
+/// clusterctl scales the Deployment to zero, and then makes it and its ServiceAccount anew.
+fn clusterctl_upgrade(version: &str) -> Result<()> {
+    lab::fault("manager stop")?;
+    lab::host(&["clusterctl", "upgrade", "apply", "--addon", &format!("etcd:{version}")])?;
+    let installed = installed_version()?;
+    ensure!(installed == version, "clusterctl has left the provider at {installed}");
+    say(format!("clusterctl has installed {version}"));
+    lab::fault("manager adopt")
+}
+
+fn process(machine: &str, unit: &str) -> Result<String> {
+    lab::on(machine, &format!("systemctl show -p MainPID -p ExecMainStartTimestampMonotonic {unit}"))
+}
+
+fn etcd_processes(machines: &[String]) -> Result<BTreeMap<String, String>> {
+    machines.iter().map(|machine| Ok((machine.clone(), process(machine, "etcd")?))).collect()
+}
+
+fn all_run(runners: &[Runner], build: &[u8]) -> Result<()> {
+    let wanted = sha256_hex(build);
+    for (machine, unit) in runners {
+        let found = lab::on(machine, &format!("sha256sum </proc/$(systemctl show -P MainPID {unit})/exe"))?;
+        ensure!(found.starts_with(&wanted), "{unit} on {machine} runs {found}, not {wanted}");
+    }
+    say(format!("{} of them run {wanted:.12}", runners.len()));
+    Ok(())
+}
+
+/// Goes by the machines' own logs, in which every line must say whose it is.
+fn took_turns(runners: &[Runner], build: &[u8]) -> Result<()> {
+    let (build, mut turns) = (sha256_hex(build), Vec::new());
+    for (machine, unit) in runners {
+        let name = unit.trim_end_matches(".service");
+        let journal = lab::on(machine, &format!("journalctl -t {name} -o json --all --no-pager"))?;
+        let mut lines = Vec::new();
+        for entry in journal.lines() {
+            let entry: Value = serde_json::from_str(entry)?;
+            // What runs before the program shares its name in the journal, but not its process.
+            let Ok(line) = serde_json::from_str::<Value>(entry["MESSAGE"].text()) else {
+                ensure!(entry["_COMM"] != "capi-etcd-agent", "{unit} on {machine} logs {}", entry["MESSAGE"]);
+                continue;
+            };
+            let has_member = *unit != AGENT_UNIT || line["member"] == **machine;
+            ensure!(line["cluster"] == "upgraded" && has_member, "this line on {machine} has no owner: {line}");
+            lines.push((Timestamp::from_microsecond(entry["__REALTIME_TIMESTAMP"].text().parse()?)?, line));
+        }
+        let when = |words: &str| {
+            let found = lines.iter().find(|(_, line)| line["build"] == build && line["message"].text().contains(words));
+            found.map(|(time, _)| *time).with_context(|| format!("{machine} has not logged {words:?}: {lines:?}"))
+        };
+        turns.push((when("making way")?, when("keeping")?, machine));
+    }
+    turns.sort();
+    ensure!(turns.windows(2).all(|pair| pair[0].1 < pair[1].0), "trials have overlapped: {turns:?}");
+    say("one trial has ended before the next began");
+    Ok(())
+}
