@@ -12,6 +12,7 @@ mod clusters;
 mod consumers;
 mod database;
 mod documents;
+mod downloads;
 mod error;
 mod front;
 mod handover;
@@ -19,8 +20,12 @@ mod intent;
 mod keep;
 mod keyring;
 mod last_backup;
+mod login;
 mod machines;
 mod main_store;
+mod moving;
+mod nodes;
+mod orphan;
 mod pace;
 mod reconcile;
 mod requests;
@@ -35,6 +40,7 @@ mod status;
 mod stored_formats;
 mod takeover;
 mod teardown;
+mod updates;
 mod watches;
 mod wiring;
 mod witnesses;
@@ -99,7 +105,10 @@ struct Context {
     agents: agents::Agents,
     proxies: agents::Agents,
     passes: front::Passes,
+    nodes: nodes::Keepers,
     witnesses: witnesses::Witnesses,
+    fleet: std::sync::Mutex<updates::Fleet>,
+    departures: moving::Departures,
 }
 
 impl Context {
@@ -135,8 +144,11 @@ impl Context {
         self.agents.forget(key);
         self.proxies.forget(key);
         self.passes.forget(key);
+        self.nodes.forget(key);
         self.witnesses.forget(key);
+        lock(&self.fleet).forget(key);
         self.watches.forget(key);
+        self.departures.release(&self.client, key);
         self.settings.metrics.forget_store(key.namespace.as_deref().unwrap_or_default(), &key.name);
     }
 }
@@ -153,7 +165,10 @@ pub async fn run(client: Client, settings: Settings) {
         agents: agents::Agents::default(),
         witnesses: witnesses::Witnesses::default(),
         turns: pace::Turns::new(),
+        fleet: Default::default(),
+        departures: moving::Departures::default(),
         proxies: agents::Agents::default(),
+        nodes: nodes::Keepers::default(),
         passes: front::Passes::new(client.clone()).await,
         client,
         settings,

@@ -8,6 +8,7 @@ mod backup;
 mod call;
 mod database;
 mod desired;
+mod downloads;
 mod enrolment;
 mod frame;
 mod report;
@@ -15,18 +16,21 @@ mod roster;
 mod seed;
 mod shards;
 pub mod tls;
+mod update;
 
 pub(crate) use admission::Admission;
 pub use backup::{BackupReason, BackupReport, BackupRequest, Backups, Manifest, StoreOptions};
 pub use call::{Call, CallOut, Caller, MAX_CALL_BYTES};
 pub use database::{Database, Databases};
 pub use desired::{Credentials, Defrag, Desired, Leaf, Order, Permit, Process, Release, Setting, Source};
+pub use downloads::Downloads;
 pub use enrolment::{AgentConfig, prove, verify_proof};
 pub use frame::{Channel, FrameError, MAX_MESSAGE_BYTES};
 pub use report::{Alarm, AlarmKind, Data, EtcdStatus, Fsyncs, Member, Report, View};
 pub use roster::{ProxyConfig, ProxyReport, Roster};
 pub use seed::{LogEnd, Origin, Seed, SeedAccess, SeedReport, Seeded};
 pub use shards::{Route, Shards, ShardsReport, Tenant};
+pub use update::{BuildReport, FailedBuild, Update, UpdateStep};
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -57,6 +61,10 @@ pub enum ToAgent {
     /// For a proxy, which answers in its report.
     Roster {
         roster: Roster,
+    },
+    /// For an agent or a proxy, which answers in its report.
+    Update {
+        update: Update,
     },
     Ping,
     #[serde(other)]

@@ -114,7 +114,7 @@ enum Route {
 
 impl Route {
     fn open(store: Store) -> Result<Self> {
-        // A cluster on stacked etcd has no EtcdCluster.
+        // A cluster on stacked etcd, or whose store was let go, has no EtcdCluster.
         if Kind::ETCD_CLUSTER.find(store.name)?.is_some_and(|object| object["spec"]["role"] == "Standalone") {
             return Ok(Self::Endpoint(Box::new(Etcd::of(store)?)));
         }

@@ -6,16 +6,24 @@ mod cli;
 mod clusterclass;
 mod create;
 mod delete;
+mod downloads;
 pub mod endpoints;
 mod enrolment;
 pub mod gateway;
 mod handover;
 mod heal_derived;
+mod ignition;
+mod image;
+mod install_elsewhere;
 mod machines;
 mod manager_crash;
+mod moving;
 mod never_empty;
 mod observability;
 mod operations;
+mod orphan;
+mod placeholder_nodes;
+mod provider_upgrade;
 mod recovery;
 mod rke2;
 pub mod shards;
@@ -31,6 +39,8 @@ const MAIN_JOB: &[Scenario] = &[
     ("create", create::run),
     ("standalone", standalone::run),
     ("machines", machines::run),
+    ("ignition", ignition::run),
+    ("downloads", downloads::run),
     ("handover", handover::run),
     ("never-empty", never_empty::run),
     ("heal-derived", heal_derived::run),
@@ -41,6 +51,12 @@ const MAIN_JOB: &[Scenario] = &[
     ("clusterclass", clusterclass::run),
     ("rke2", rke2::run),
     ("cli", cli::run),
+    ("placeholder-nodes", placeholder_nodes::run),
+    ("orphan", orphan::run),
+    ("provider-upgrade", provider_upgrade::run),
+    ("move", moving::run),
+    ("image", image::run),
+    ("install-elsewhere", install_elsewhere::run),
 ];
 
 pub fn all() -> Vec<Scenario> {

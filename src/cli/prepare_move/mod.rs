@@ -4,6 +4,8 @@
 //! is one that no Node has, and annotations skip the drain, which would wait for a workload cluster
 //! that may be down for want of this very repair.
 
+mod belongings;
+
 use kube::{
     Api, ResourceExt,
     api::{DynamicObject, ListParams, Patch, PatchParams},
@@ -18,8 +20,6 @@ use crate::{
     plan::Ledger,
 };
 
-const EXCLUSIONS: [&str; 2] =
-    ["machine.cluster.x-k8s.io/exclude-node-draining", "machine.cluster.x-k8s.io/exclude-wait-for-node-volume-detach"];
 /// Cluster API ignores the annotations' values, so this one tells ours from a user's.
 const MARK: &str = "prepare-move";
 
@@ -59,12 +59,17 @@ pub async fn run(session: &Session, flags: Flags) -> Result<(), Error> {
         }
         machines.append(&mut own);
     }
+    belongings::label_secrets(session, &stores, flags.undo).await?;
     for machine in &machines {
         let done =
             if flags.undo { undo(session, &api, machine).await? } else { prepare(session, &api, machine).await? };
         screen::print(&format!("machine/{} {done}", machine.name_any()))?;
     }
-    if flags.undo { Ok(()) } else { name_other_obstacles(session).await }
+    if flags.undo {
+        return Ok(());
+    }
+    belongings::warn_of_other_namespaces(session, &stores).await?;
+    name_other_obstacles(session).await
 }
 
 /// Why the store's Machines may be others in a moment.
@@ -73,10 +78,8 @@ fn change(store: &Store, ledger: &Ledger, machines: &[DynamicObject]) -> Option<
         return Some(format!("Machine {} is being deleted", machine.name_any()));
     }
     let settled = ledger.cluster.is_some()
-        && ledger.recovery.is_none()
+        && !ledger.is_changing_members()
         && ledger.work.is_none()
-        && ledger.takeover.sources.is_empty()
-        && ledger.machines.values().all(|record| record.role.is_voter())
         && ledger.machines.keys().all(|name| machines.iter().any(|machine| machine.name_any() == *name))
         && i32::try_from(ledger.machines.len()) == Ok(store.spec.replicas);
     let is_due =
@@ -94,7 +97,7 @@ async fn prepare(session: &Session, api: &Api<DynamicObject>, machine: &DynamicO
     if node(machine).is_some_and(|node| node != peer_name(&name)) {
         return Ok("has a Node");
     }
-    let missing = EXCLUSIONS.into_iter().filter(|key| !machine.annotations().contains_key(*key));
+    let missing = capi::NODE_EXCLUSIONS.into_iter().filter(|key| !machine.annotations().contains_key(*key));
     annotate(session, api, &name, missing, Some(MARK)).await?;
     set_node(session, api, &name, json!({"name": peer_name(&name)})).await?;
     Ok("prepared")
@@ -105,7 +108,9 @@ async fn undo(session: &Session, api: &Api<DynamicObject>, machine: &DynamicObje
     if node(machine) == Some(peer_name(&name).as_str()) {
         set_node(session, api, &name, Value::Null).await?;
     }
-    let ours = EXCLUSIONS.into_iter().filter(|key| machine.annotations().get(*key).is_some_and(|value| value == MARK));
+    let ours = capi::NODE_EXCLUSIONS
+        .into_iter()
+        .filter(|key| machine.annotations().get(*key).is_some_and(|value| value == MARK));
     annotate(session, api, &name, ours, None).await?;
     Ok("is no longer prepared")
 }
@@ -145,6 +150,5 @@ async fn name_other_obstacles(session: &Session) -> Result<(), Error> {
     for machine in list("Machine").await?.iter().filter(|machine| node(machine).is_none()) {
         screen::tell(&format!("warning: clusterctl still refuses Machine {}, which has no Node", machine.name_any()));
     }
-    screen::tell("Your own Secrets that a spec names move only with the label clusterctl.cluster.x-k8s.io/move.");
     Ok(())
 }
