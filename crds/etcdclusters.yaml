@@ -59,6 +59,40 @@ spec:
           spec:
             description: The etcd cluster that is wanted.
             properties:
+              agent:
+                description: >-
+                  Pins the release of the agents and proxies, which otherwise follow the
+                  manager's. A change is applied in place. Ignored with machineTemplate.agentPath.
+                nullable: true
+                properties:
+                  sha256:
+                    description: The checksums of that release's agent.
+                    properties:
+                      amd64:
+                        description: The SHA-256 of the file for amd64, in hex.
+                        nullable: true
+                        pattern: ^[0-9a-fA-F]{64}$
+                        type: string
+                      arm64:
+                        description: The SHA-256 of the file for arm64, in hex.
+                        nullable: true
+                        pattern: ^[0-9a-fA-F]{64}$
+                        type: string
+                    type: object
+                  version:
+                    description: >-
+                      The provider's release, such as v0.1.0. It names the folder that the agent is
+                      downloaded from.
+                    maxLength: 64
+                    pattern: ^v[0-9]+\.[0-9]+\.[0-9]+([-+][-+.0-9A-Za-z]+)?$
+                    type: string
+                required:
+                - sha256
+                - version
+                type: object
+                x-kubernetes-validations:
+                - message: sha256 needs amd64 or arm64, from the release's SHA256SUMS
+                  rule: has(self.sha256.amd64) || has(self.sha256.arm64)
               backup:
                 description: Backups, which the machines take and write straight to an object store.
                 nullable: true
@@ -220,6 +254,53 @@ spec:
                     minimum: 10.0
                     type: integer
                 type: object
+              deletionPolicy:
+                default: Delete
+                description: >-
+                  What deleting the EtcdCluster does. Delete destroys the store. Orphan leaves it
+                  running, with its machines, endpoint and Secrets, and makes a deletion of its
+                  Cluster wait.
+                enum:
+                - Delete
+                - Orphan
+                type: string
+              downloads:
+                description: >-
+                  An HTTP proxy and private CAs for downloading the agent, etcd and kine, and for
+                  nothing else. A change restarts nothing and replaces no machine.
+                nullable: true
+                properties:
+                  ca:
+                    description: Certificates of CAs, in PEM, to trust as well as the machine's own.
+                    maxLength: 8192
+                    nullable: true
+                    type: string
+                  noProxy:
+                    description: IP addresses, and domains with all below them, to reach without the proxy.
+                    items:
+                      maxLength: 253
+                      pattern: ^[-.:A-Za-z0-9]+$
+                      type: string
+                    maxItems: 32
+                    type: array
+                  proxy:
+                    description: An HTTP proxy, as `http://HOST:PORT`. A user and password go in proxySecretName.
+                    maxLength: 300
+                    nullable: true
+                    pattern: ^http://([-.A-Za-z0-9]+|\[[0-9A-Fa-f:]+\]):[0-9]{1,5}/?$
+                    type: string
+                  proxySecretName:
+                    description: >-
+                      A Secret in this namespace with the keys username and password, for the proxy.
+                      They are copied into the bootstrap data.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: proxySecretName and noProxy need proxy
+                  rule: has(self.proxy) || !(has(self.proxySecretName) || has(self.noProxy))
               endpoint:
                 default: {}
                 description: >-
@@ -754,6 +835,12 @@ spec:
                         rule: "!(has(self.content) && has(self.contentFrom))"
                     maxItems: 64
                     type: array
+                  format:
+                    description: "The form of the bootstrap data: CloudConfig, the default, or Ignition for Flatcar. A change replaces the machines."
+                    enum:
+                    - CloudConfig
+                    - Ignition
+                    type: string
                   infrastructureRef:
                     description: >-
                       The infrastructure machine template, in this namespace. A change replaces the
@@ -874,6 +961,16 @@ spec:
                 required:
                 - infrastructureRef
                 type: object
+              nodeRegistration:
+                default: None
+                description: >-
+                  Placeholder registers a Node without a kubelet for each machine in the workload
+                  cluster, so that the Machines are Running and do not block `clusterctl move`. A
+                  change replaces no machine.
+                enum:
+                - None
+                - Placeholder
+                type: string
               onQuorumLoss:
                 default: Halt
                 description: >-
