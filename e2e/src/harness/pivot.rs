@@ -52,21 +52,6 @@ impl Pivot {
         lab::host(&["kubectl", "--kubeconfig", &there, "get", kinds, "--namespace", "default", "-o", "name"])
     }
 
-    /// Waits until Cluster API reports all that clusterctl demands of the Cluster's own Machines.
-    pub fn control_plane_is_movable(&self) -> Result<()> {
-        until("the control plane is initialised and has its Nodes", || {
-            let cluster = Kind::CLUSTER.get(self.store.name)?;
-            let done = &cluster["status"]["initialization"];
-            ensure!(done["infrastructureProvisioned"] == true && done["controlPlaneInitialized"] == true, "{done}");
-            let initialised = cluster.condition("ControlPlaneInitialized");
-            ensure!(initialised["status"] == "True", "{initialised}");
-            for name in self.store.control_plane_machines()? {
-                ensure!(Kind::MACHINE.get(&name)?["status"]["nodeRef"].is_object(), "{name} has no Node");
-            }
-            Ok(())
-        })
-    }
-
     /// Moves the namespace to the other side, where every [`Kind`] is then looked for.
     pub fn move_over(&self) -> Result<()> {
         let [here, there] = Self::sides()?;
@@ -88,11 +73,28 @@ impl Pivot {
                 return Ok(());
             }
             lab::fault("pivot manager start")?;
-            self.control_plane_is_movable()?;
+            self.store.control_plane_is_movable()?;
             until("the store is prepared to move back", || Self::prepare(&[]))?;
             self.move_over()
         });
         *locked(&AWAY) = None;
         outcome
+    }
+}
+
+impl Store {
+    /// Waits until Cluster API reports all that clusterctl demands of the Cluster's own Machines.
+    pub fn control_plane_is_movable(self) -> Result<()> {
+        until("the control plane is initialised and has its Nodes", || {
+            let cluster = Kind::CLUSTER.get(self.name)?;
+            let done = &cluster["status"]["initialization"];
+            ensure!(done["infrastructureProvisioned"] == true && done["controlPlaneInitialized"] == true, "{done}");
+            let initialised = cluster.condition("ControlPlaneInitialized");
+            ensure!(initialised["status"] == "True", "{initialised}");
+            for name in self.control_plane_machines()? {
+                ensure!(Kind::MACHINE.get(&name)?["status"]["nodeRef"].is_object(), "{name} has no Node");
+            }
+            Ok(())
+        })
     }
 }

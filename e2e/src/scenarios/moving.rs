@@ -8,6 +8,7 @@ use super::operations::grace;
 use crate::harness::{Backups, Pivot, Restore, prelude::*};
 
 const BLOCK_MOVE: &str = "clusterctl.cluster.x-k8s.io/block-move";
+const HOOK: &str = "pre-terminate.delete.hook.machine.cluster.x-k8s.io/scenario";
 const CREDENTIALS: &str = "zone-credentials";
 
 pub fn run() -> Result<()> {
@@ -22,7 +23,7 @@ pub fn run() -> Result<()> {
 
     store.control_plane_comes_up()?;
     let pivot = Pivot::start(store)?;
-    pivot.control_plane_is_movable()?;
+    store.control_plane_is_movable()?;
     store.converges()?;
     let load = Load::tolerant(store)?;
     moves_in_untouched(store, &pivot)?;
@@ -53,7 +54,7 @@ fn moves_in_untouched(store: Store, pivot: &Pivot) -> Result<()> {
     ensure!(!left.contains(store.name) && !left.contains(CREDENTIALS), "these have stayed behind: {left}");
     store.converges()?;
     store.comes_to_say(condition::ENDPOINT_READY, &["=True"])?;
-    pivot.control_plane_is_movable()?;
+    store.control_plane_is_movable()?;
     Pivot::prepare(&["--undo"])?;
 
     stays(3, "no Machine is replaced, and nothing is written to AWS", || {
@@ -87,13 +88,12 @@ fn repairs_from_the_new_side(store: Store, pivot: &Pivot) -> Result<()> {
 /// A manager that is down cannot let go, so clusterctl is seen to wait for it.
 fn moves_out_in_mid_change(store: Store, pivot: &Pivot) -> Result<()> {
     Pivot::prepare(&[])?;
-    // This keeps the change from ending early: a member must first leave the balancer.
-    at_exit(|| lab::fault("service start aws"));
-    lab::fault("service stop aws")?;
+    // However far the change gets before the manager stops, it cannot end while no Machine can go.
+    at_exit(move || hold_machines(store, false));
+    hold_machines(store, true)?;
     store.change(json!({"replicas": 1}))?;
     until("scaling down blocks a move", || is_blocked(store, true))?;
     lab::fault("pivot manager stop")?;
-    lab::fault("service start aws")?;
     is_blocked(store, true)?;
 
     thread::scope(|threads| {
@@ -102,8 +102,13 @@ fn moves_out_in_mid_change(store: Store, pivot: &Pivot) -> Result<()> {
         let restarted = lab::fault("pivot manager start");
         mover.join().ok().context("the move has panicked")?.and(waited).and(restarted)
     })?;
+    hold_machines(store, false)?;
     store.converges_with("the first manager has finished the change", || store.members_match_machines())?;
     is_blocked(store, false)
+}
+
+fn hold_machines(store: Store, held: bool) -> Result<()> {
+    store.machines()?.iter().try_for_each(|name| Kind::MACHINE.annotate(name, HOOK, held.then_some("")))
 }
 
 fn clusterctl_waits(store: Store) -> Result<()> {

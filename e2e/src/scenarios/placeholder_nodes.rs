@@ -33,6 +33,7 @@ pub fn run() -> Result<()> {
     let mended = comes_to_run(store)?;
     ensure!(mended[&deleted]["metadata"]["uid"] != first[&deleted]["metadata"]["uid"], "{deleted} was never gone");
 
+    store.control_plane_is_movable()?;
     is_movable(&machines)?;
     // A Node that was marked unknown and mended would have another transition time.
     let left = PAST_GRACE_SECONDS.saturating_sub(registered.elapsed().as_secs());
