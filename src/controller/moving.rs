@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     api::EtcdCluster,
-    capi::BLOCK_MOVE,
+    capi::{BLOCK_MOVE, DELETE_FOR_MOVE},
     plan::{Plan, Step},
     protocol::Operation,
 };
@@ -42,6 +42,16 @@ pub async fn let_go(scope: &Scope<'_>) -> Result<(), Error> {
         lock(&scope.context.departures.0).insert(scope.key.clone(), held);
     }
     block(scope, false).await
+}
+
+/// A move that is interrupted and run again copies its mark to the target, where nobody takes it off.
+pub fn why_paused(scope: &Scope<'_>) -> String {
+    if scope.etcd.annotations().contains_key(DELETE_FOR_MOVE) {
+        return format!(
+            "clusterctl has moved this EtcdCluster away; if this is the copy that it moved to, remove the annotation {DELETE_FOR_MOVE}"
+        );
+    }
+    "the EtcdCluster or its Cluster is paused".into()
 }
 
 fn is_changing(Plan { ledger, steps, .. }: &Plan) -> bool {

@@ -90,11 +90,12 @@ pub async fn is_ready(
         return refuse(scope, Some(cluster), format!("{objection} {escape}"), summary).await.map(|()| false);
     }
 
-    // Half a change would stay half done: a member stopped, a learner, or two CAs.
+    // Half a change would stay half done: a member stopped, a learner, two CAs, or an agent on trial.
     summary.set(condition::DELETING, true, "Orphaning", format!("waiting for the store to converge; or {escape}"));
     keep(scope, cluster, summary).await?;
     summary.poll();
-    if summary.verdict(condition::PROGRESSING).is_none_or(|verdict| verdict.reason != "Converged") {
+    let says = |kind, reason| summary.verdict(kind).is_some_and(|verdict| verdict.reason == reason);
+    if !says(condition::PROGRESSING, "Converged") || says(condition::AGENTS_UP_TO_DATE, "Updating") {
         return Ok(false);
     }
     if nodes::may_exist(summary) {

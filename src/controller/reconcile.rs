@@ -81,7 +81,7 @@ async fn dispatch(scope: &Scope<'_>, summary: &mut Summary) -> Result<(), Error>
         scope.context.proxies.forget(&scope.key);
         scope.context.passes.forget(&scope.key);
         scope.context.nodes.forget(&scope.key);
-        summary.set(condition::PAUSED, true, "Paused", "the EtcdCluster or its Cluster is paused");
+        summary.set(condition::PAUSED, true, "Paused", super::moving::why_paused(scope));
         return super::moving::let_go(scope).await;
     }
     summary.set(condition::PAUSED, false, "NotPaused", "");

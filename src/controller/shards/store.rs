@@ -7,7 +7,7 @@ use kube::ResourceExt;
 
 use super::{holds, orders, records::Records};
 use crate::{
-    api::{EtcdCluster, find_condition, names::condition},
+    api::{DeletionPolicy, EtcdCluster, find_condition, names::condition},
     controller::{
         Context, Key,
         documents::Sessions,
@@ -55,6 +55,9 @@ impl<'a> Store<'a> {
 
     /// Whether it is deleted, with all its keys, as soon as no shard holds that up.
     pub async fn is_going(&self) -> Result<bool, Error> {
+        if self.scope.etcd.spec.deletion_policy == DeletionPolicy::Orphan {
+            return Ok(false);
+        }
         let is_doomed = self.scope.etcd.metadata.deletion_timestamp.is_some()
             || self.scope.cluster().await?.is_none_or(|cluster| cluster.is_deleting());
         Ok(is_doomed && holds::on_deletion(&self.scope, &self.state).await?.is_none())
