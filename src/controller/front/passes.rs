@@ -45,6 +45,8 @@ struct Slot {
     /// The job of the running pass, or else of the last.
     job: Option<Job>,
     running: Option<AbortOnDropHandle<()>>,
+    /// `running` is a routine pass that has not had its turn, and gives way to another job.
+    queued: bool,
     /// The last result, and whether it is `job`'s.
     result: Option<(Result<Outcome, Error>, bool)>,
     /// A reconcile came during the running pass, and waits for its end.
@@ -93,6 +95,9 @@ impl Passes {
     pub fn drive(&self, scope: &Scope<'_>, job: Job) -> Option<Duration> {
         let mut slots = lock(&self.slots);
         let slot = slots.entry(scope.key.clone()).or_default();
+        if slot.queued && slot.job.as_ref() != Some(&job) {
+            (slot.running, slot.queued) = (None, false);
+        }
         if slot.running.is_some() {
             slot.awaited = true;
             return None;
@@ -110,14 +115,15 @@ impl Passes {
         let resync = scope.pace.stretch(resync);
         let next = Instant::now() + resync;
         let is_routine = slot.settled.is_some() && slot.repeats == 0;
-        let turn = is_routine.then(|| self.routine.clone().try_acquire_owned());
-        let Ok(turn) = turn.transpose() else {
-            slot.due = Some(next);
-            return Some(resync);
-        };
-        let span = tracing::Span::current();
+        slot.queued = is_routine;
+        let (routine, span) = (self.routine.clone(), tracing::Span::current());
         slot.running = Some(AbortOnDropHandle::new(tokio::spawn(async move {
-            let result = perform(&backends, &job).instrument(span).await;
+            // In order of arrival. Stores fall due together, so the same ones would lose every race.
+            let turn = if is_routine { routine.acquire().await.ok() } else { None };
+            if is_routine && !lock(&slots).get_mut(&key).is_some_and(|slot| std::mem::take(&mut slot.queued)) {
+                return;
+            }
+            let result = Box::pin(perform(&backends, &job)).instrument(span).await;
             drop(turn);
             let mut slots = lock(&slots);
             let Some(slot) = slots.get_mut(&key) else { return };
