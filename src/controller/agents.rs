@@ -8,7 +8,7 @@ use std::{
 
 use futures::future::join_all;
 
-use super::{Key, documents::Sessions, lock, scope::Scope, state::State};
+use super::{Key, documents::Sessions, lock, pace, scope::Scope, state::State};
 use crate::{
     link::{Expect, Link, Target},
     pki::Authority,
@@ -82,7 +82,7 @@ impl Agents {
         lock(&self.0).insert(scope.key.clone(), links.clone());
         if before.is_none() {
             let attempts = join_all(links.values().map(Link::first_attempt));
-            let _ = tokio::time::timeout(FIRST_CONTACT_TIMEOUT, attempts).await;
+            let _ = pace::aside(tokio::time::timeout(FIRST_CONTACT_TIMEOUT, attempts)).await;
         }
         links
     }

@@ -4,11 +4,17 @@
 //! for what nothing tells of are spaced out.
 
 use std::{
+    cell::Cell,
     hash::{BuildHasher, RandomState},
+    pin::pin,
+    sync::Arc,
     time::Duration,
 };
 
-use tokio::{sync::Semaphore, time::timeout};
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore},
+    time::timeout,
+};
 
 /// Catches what no watch or report tells of, such as a database that has slowly filled with waste.
 const RESYNC: Duration = Duration::from_secs(30);
@@ -19,6 +25,10 @@ const LONGEST_RESYNC: Duration = Duration::from_secs(600);
 
 const TURNS: usize = 16;
 const TURN_LENGTH: Duration = Duration::from_secs(1);
+/// How long a turn is kept while there is only waiting to do.
+const IDLE_TURN_LENGTH: Duration = Duration::from_millis(100);
+
+tokio::task_local!(static TURN: Cell<Option<OwnedSemaphorePermit>>);
 
 /// The intervals of one reconcile.
 #[derive(Clone, Copy, Debug)]
@@ -53,24 +63,33 @@ impl Pace {
 }
 
 /// Limits how many reconciles begin together, as all would after a restart.
-pub struct Turns(Semaphore);
+pub struct Turns(Arc<Semaphore>);
 
 impl Turns {
     pub fn new() -> Self {
-        Self(Semaphore::new(TURNS))
+        Self(Arc::new(Semaphore::new(TURNS)))
     }
 
     /// Work that outlasts its turn goes on without one, so stores that wait hold up no others.
     pub async fn take<F: Future>(&self, begin: impl FnOnce() -> F) -> F::Output {
-        let turn = self.0.acquire().await;
+        let turn = self.0.clone().acquire_owned().await.ok();
         // Boxed here, so that those in the queue take no room.
-        let mut work = Box::pin(begin());
-        if let Ok(output) = timeout(TURN_LENGTH, &mut work).await {
-            return output;
-        }
-        drop(turn);
-        work.await
+        TURN.scope(Cell::new(turn), keeping_turn_for(TURN_LENGTH, Box::pin(begin()))).await
     }
+}
+
+/// For a wait on machines, of which hundreds may never answer.
+pub async fn aside<F: Future>(wait: F) -> F::Output {
+    keeping_turn_for(IDLE_TURN_LENGTH, wait).await
+}
+
+async fn keeping_turn_for<F: Future>(length: Duration, work: F) -> F::Output {
+    let mut work = pin!(work);
+    if let Ok(output) = timeout(length, &mut work).await {
+        return output;
+    }
+    drop(TURN.try_with(Cell::take));
+    work.await
 }
 
 #[cfg(test)]
@@ -104,5 +123,17 @@ mod tests {
         };
         let began = join_all((0..=TURNS).map(|_| turns.take(slow))).await;
         assert_eq!(began, [vec![Duration::ZERO; TURNS], vec![TURN_LENGTH]].concat());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn work_that_only_waits_gives_up_its_turn_sooner() {
+        let (turns, start) = (Turns::new(), Instant::now());
+        let waiting = || async {
+            let began = start.elapsed();
+            aside(sleep(Duration::from_secs(60))).await;
+            began
+        };
+        let began = join_all((0..=TURNS).map(|_| turns.take(waiting))).await;
+        assert_eq!(began, [vec![Duration::ZERO; TURNS], vec![IDLE_TURN_LENGTH]].concat());
     }
 }
