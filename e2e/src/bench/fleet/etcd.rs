@@ -8,7 +8,7 @@ use std::{
 
 use capi_etcd::{
     domain::{ClusterId, MemberId, peer_url},
-    protocol::{Data, Desired, EtcdStatus, Fsyncs, Member, Operation, Report, ShardsReport, View},
+    protocol::{BuildReport, Data, Desired, EtcdStatus, Fsyncs, Member, Operation, Report, ShardsReport, View},
 };
 
 const WRITES_PER_SECOND: u64 = 20;
@@ -29,6 +29,7 @@ pub enum Fault {
 pub struct Etcd {
     pub documents: BTreeMap<String, Desired>,
     pub faults: BTreeMap<String, Fault>,
+    build: BuildReport,
     has_compaction_key: bool,
     born: Instant,
 }
@@ -40,8 +41,9 @@ fn id(text: &str) -> u64 {
 }
 
 impl Etcd {
-    pub fn new() -> Self {
-        Self { documents: BTreeMap::new(), faults: BTreeMap::new(), has_compaction_key: false, born: Instant::now() }
+    pub fn new(build: BuildReport) -> Self {
+        let (documents, faults) = (BTreeMap::new(), BTreeMap::new());
+        Self { documents, faults, build, has_compaction_key: false, born: Instant::now() }
     }
 
     /// Returns why not. A fleet that only founds stores needs no other operation.
@@ -57,7 +59,13 @@ impl Etcd {
     }
 
     pub fn report(&self, machine: &str) -> Report {
-        let blank = Report { free_bytes: FREE_BYTES, shards: Some(ShardsReport::default()), ..Report::default() };
+        let blank = Report {
+            free_bytes: FREE_BYTES,
+            shards: Some(ShardsReport::default()),
+            takes_downloads: true,
+            build: Some(self.build.clone()),
+            ..Report::default()
+        };
         let Some(desired) = self.documents.get(machine) else { return blank };
         let etcd = self.status(machine);
         let answer = etcd.as_ref().filter(|etcd| etcd.view.is_some()).map(|etcd| etcd.cluster);

@@ -3,12 +3,17 @@
 
 use std::{
     collections::{HashMap, HashSet},
+    fs,
     net::{IpAddr, Ipv4Addr},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use anyhow::{Context, Result};
-use capi_etcd::{api::names::NAME_LABEL, domain::ports, protocol::AgentConfig};
+use capi_etcd::{
+    api::names::NAME_LABEL,
+    domain::ports,
+    protocol::{AgentConfig, BuildReport},
+};
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{
@@ -25,7 +30,7 @@ use super::{
     etcd::{Etcd, Fault},
     objects::{self, SILENT},
 };
-use crate::harness::{Json, objects::from_base64, say};
+use crate::harness::{Json, lab, locked, objects::from_base64, say};
 
 /// e2e/lib/fleet.sh routes the first /16 to this process, and the second nowhere.
 const ANSWERING: Ipv4Addr = Ipv4Addr::new(10, 78, 0, 0);
@@ -35,20 +40,25 @@ const BACKLOG: u32 = 4096;
 
 type Machine = PartialObjectMeta<DynamicObject>;
 
-#[derive(Default)]
 pub struct Machines {
     pub streams: watch::Sender<Streams>,
+    build: BuildReport,
     agents: Mutex<HashMap<IpAddr, Arc<Agent>>>,
     stores: Mutex<HashMap<String, watch::Sender<Etcd>>>,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Machines {
+    /// Their agents say that they run the build that the manager wants, so none is updated.
+    pub fn new() -> Result<Self> {
+        let listed = fs::read_to_string(lab::folder()?.join("agent-checksums"))?;
+        let (sha256, arch) = (listed.trim().split_once("  capi-etcd-agent-linux-"))
+            .with_context(|| format!("the lab lists no agent's checksum in {listed:?}"))?;
+        let build = BuildReport { sha256: sha256.into(), arch: arch.into(), ..BuildReport::default() };
+        Ok(Self { streams: watch::Sender::default(), build, agents: Mutex::default(), stores: Mutex::default() })
+    }
+
     pub fn agents(&self) -> usize {
-        lock(&self.agents).len()
+        locked(&self.agents).len()
     }
 
     /// Fails a follower, and returns the name of its machine.
@@ -64,7 +74,8 @@ impl Machines {
     }
 
     fn etcd(&self, store: &str) -> watch::Sender<Etcd> {
-        lock(&self.stores).entry(store.to_owned()).or_insert_with(|| watch::Sender::new(Etcd::new())).clone()
+        let unborn = || watch::Sender::new(Etcd::new(self.build.clone()));
+        locked(&self.stores).entry(store.to_owned()).or_insert_with(unborn).clone()
     }
 
     /// Returns only if it fails.
@@ -89,7 +100,7 @@ impl Machines {
                 Some(booted) = boots.join_next() => booted??,
                 accepted = listener.accept() => {
                     let (socket, _) = accepted?;
-                    if let Some(agent) = lock(&self.agents).get(&socket.local_addr()?.ip()) {
+                    if let Some(agent) = locked(&self.agents).get(&socket.local_addr()?.ip()) {
                         tokio::spawn(agent.clone().serve(socket, self.streams.clone()));
                     }
                 }
@@ -106,7 +117,7 @@ impl Machines {
             let secret = objects::call(Api::<Secret>::namespaced(client.clone(), &namespace).get(&name)).await?;
             let config = agent_config(&secret).with_context(|| format!("reading the bootstrap data of {name}"))?;
             let agent = Agent::new(config, self.etcd(store))?;
-            lock(&self.agents).insert(address, Arc::new(agent));
+            locked(&self.agents).insert(address, Arc::new(agent));
         }
         let status = json!({"addresses": [{"type": "InternalIP", "address": address}]});
         objects::set_status(&client, &objects::machine(), &namespace, &name, status).await

@@ -48,9 +48,9 @@ impl Settings {
         Ok(Self { sizes, idle_seconds: one("FLEET_IDLE")?, per_namespace: one("FLEET_PER_NAMESPACE")?.unwrap_or(10) })
     }
 
-    /// At 1,000 it covers work that comes only every five minutes.
+    /// Longer than the manager's longest resync at that size, so that every store has one.
     fn idle(&self, size: usize) -> Duration {
-        Duration::from_secs(self.idle_seconds.unwrap_or((size * 6 / 10).clamp(30, 300)) as u64)
+        Duration::from_secs(self.idle_seconds.unwrap_or((size / 2).clamp(30, 600) + 10) as u64)
     }
 }
 
@@ -75,7 +75,7 @@ pub fn run(sheet: &mut Sheet) -> Result<()> {
 
     let runtime = Runtime::new()?;
     let outcome = runtime.block_on(async {
-        let (client, machines) = (Client::try_default().await?, Arc::<Machines>::default());
+        let (client, machines) = (Client::try_default().await?, Arc::new(Machines::new()?));
         let infrastructure = tokio::spawn(machines.clone().run(client.clone()));
         let objects = Objects::new(client.clone(), settings.per_namespace)?;
         let mut rig =

@@ -49,7 +49,12 @@ impl Statuses {
 
     pub async fn converged(&self, store: &Store) -> Result<()> {
         self.until(store, "converge", |store| {
-            let good = [condition::AVAILABLE, condition::MEMBERS_HEALTHY, condition::ENDPOINT_READY];
+            let good = [
+                condition::AVAILABLE,
+                condition::MEMBERS_HEALTHY,
+                condition::ENDPOINT_READY,
+                condition::AGENTS_UP_TO_DATE,
+            ];
             store.condition(condition::PROGRESSING)["reason"] == "Converged"
                 && good.iter().all(|kind| store.condition(kind)["status"] == "True")
         })
