@@ -1,14 +1,10 @@
 //! Apply one manifest, and a real control plane comes up on dedicated etcd machines.
 
-use std::fs;
-
 use capi_etcd::{domain::ports, protocol::AgentConfig};
-use jiff::Timestamp;
 
 use crate::harness::{agent, prelude::*};
 
 pub fn run() -> Result<()> {
-    let history = Store { name: "create" }.history()?;
     let store = Manifest::control_plane("create")?.apply()?;
     etcd_is_ready_before_the_control_plane(store)?;
     store.converges()?;
@@ -45,7 +41,6 @@ pub fn run() -> Result<()> {
     })?;
 
     converged_manager_writes_nothing(store)?;
-    print_figures(&history, &machines)?;
     pause_is_honoured(store)
 }
 
@@ -112,21 +107,4 @@ fn pause_is_honoured(store: Store) -> Result<()> {
     pause(false)?;
     store.comes_to_say(condition::PAUSED, &["=False"])?;
     until("the Secret is back", || Kind::SECRET.get(&connection)).map(drop)
-}
-
-fn print_figures(history: &History, machines: &[String]) -> Result<()> {
-    let unit = "capi-etcd-agent.service";
-    let mut last_start = Timestamp::MIN;
-    for machine in machines {
-        last_start = last_start.max(lab::started(machine, unit)?);
-        say(format!("figure: the agent on {machine} has {:.1} MiB resident", lab::unit_resident_mib(machine, unit)?));
-    }
-    let manager = fs::read_to_string(lab::folder()?.join("run/capi-etcd-manager.pid"))?;
-    let status = fs::read_to_string(format!("/proc/{}/status", manager.trim()))?;
-    say(format!("figure: the manager has {:.1} MiB resident", lab::resident_mib(&status)?));
-
-    let published = history.first(|version| version["status"]["endpoints"].is_array())?;
-    let seconds = published.duration_since(last_start).as_secs_f64();
-    say(format!("figure: {seconds:.1} s from the last agent's start to published endpoints"));
-    Ok(())
 }

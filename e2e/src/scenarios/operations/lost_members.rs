@@ -1,14 +1,10 @@
 //! Machines that die or are deleted.
 
-use jiff::{SignedDuration, Timestamp};
-
 use super::{each, grace};
 use crate::harness::prelude::*;
 
-const SHORT_GRACE: SignedDuration = SignedDuration::from_secs(5);
-
 fn short_grace() -> Value {
-    grace(&format!("{}s", SHORT_GRACE.as_secs()))
+    grace("5s")
 }
 
 pub fn member_lost() -> Result<()> {
@@ -23,20 +19,14 @@ pub fn member_lost() -> Result<()> {
     store.converges()?;
     store.keeps_members(&ids).context("a member that was back in time was not left alone")?;
 
-    let (lost, history) = (store.leader()?, store.history()?);
+    let lost = store.leader()?;
     store.change(short_grace())?;
     lab::fault(format!("power off {lost}"))?;
-    let heir = until("a new Machine is made", || {
+    until("a new Machine is made", || {
         store.machines()?.into_iter().find(|name| !machines.contains(name)).context("there is none")
     })?;
-    let made = Timestamp::now();
     ensure!(!store.has_member(&lost)?, "the lost member was not removed first");
     store.replaces(&[lost])?;
-
-    let noticed = history.first(|v| v.condition(condition::PROGRESSING)["reason"] == "MemberUnhealthy")?;
-    let replacement = Timestamp::now().duration_since(noticed + SHORT_GRACE).as_secs_f64();
-    let boot = lab::started(&heir, "capi-etcd-agent.service")?.duration_since(made).as_secs_f64();
-    say(format!("figure: replaced {replacement:.1} s after the grace; booting took {boot:.1} s"));
     load.finish()
 }
 

@@ -1,6 +1,6 @@
 //! Changing etcd's release and settings in place.
 
-use std::{path::Path, time::Instant};
+use std::path::Path;
 
 use super::{bad_data_dir, grace, restarted_last};
 use crate::harness::prelude::*;
@@ -15,10 +15,9 @@ pub fn upgrade_downgrade() -> Result<()> {
     let (load, ids) = (Load::planned(store)?, store.member_ids()?);
     refused(store.change(json!({"version": V3_7})), &["one minor at a time", "3.6"])?;
     for version in [V3_6, V3_7, V3_6, V3_5, V3_6] {
-        let (leader, began) = (store.leader()?, Instant::now());
+        let leader = store.leader()?;
         store.change(json!({"version": version}))?;
         store.converges()?;
-        say(format!("figure: {:.1?} to move to {version}", began.elapsed()));
         all_run(store, version)?;
         restarted_last(store, &leader)?;
     }

@@ -1,9 +1,8 @@
 //! A majority is gone for good, under each value of `spec.onQuorumLoss`.
 
 use capi_etcd::protocol::COMPACTION_KEY;
-use jiff::Timestamp;
 
-use super::{GRACE_SECONDS, PAST_THE_GRACE, destroy, each, grace, has_set_aside, on_quorum_loss, others};
+use super::{PAST_THE_GRACE, destroy, each, grace, has_set_aside, on_quorum_loss, others};
 use crate::harness::{Backups, Restore, prelude::*};
 
 const WRITES: usize = 50;
@@ -70,12 +69,8 @@ fn recovers_by_itself(store: Store) -> Result<()> {
     let (before, history) = (store.baseline()?, store.history()?);
     on_quorum_loss(store, "Recover")?;
     each(&lost, "power off")?;
-    let noticed = until("the loss is noticed", || {
-        history.first(|v| v.condition(condition::PROGRESSING)["reason"] == "NoQuorum")
-    })?;
+    until("the loss is noticed", || history.first(|v| v.condition(condition::PROGRESSING)["reason"] == "NoQuorum"))?;
     store.comes_to_take_writes()?;
-    let seconds = Timestamp::now().duration_since(noticed).as_secs_f64() - GRACE_SECONDS as f64;
-    say(format!("figure: writable {seconds:.1} s after the grace"));
 
     store.change(grace("5m"))?;
     kept_all(store, "recover/", &before.gives_way()?, before.revision)?;
