@@ -142,12 +142,15 @@ pub fn choose(progress: &mut Progress, wanted: &Build, retry: &str, all: &[Runne
     let is_due = |(_, build): &(&Runner, &BuildReport)| !wanted.runs_on(build) && obstacle(wanted, build).is_none();
     let due = on_turn.and_then(|runner| Some((runner, runner.build.as_ref()?))).filter(is_due);
     progress.turn = due.map(|(runner, _)| runner.machine.clone());
-    let Some((runner, build)) = due.or_else(|| builds().find(is_due)) else { return finish(progress, wanted, all) };
+    let next = || builds().filter(is_due).min_by_key(|(runner, _)| !runner.works);
+    let Some((runner, build)) = due.or_else(next) else { return finish(progress, wanted, all) };
     let machine = runner.machine.clone();
     if let Some(unrest) = unrest {
         return Choice::Waiting(unrest.into());
     }
-    if let Some(Runner { machine, .. }) = all.iter().find(|other| other.is_essential && !other.works) {
+    // On a machine that does not work as it is, a good build would fail its trial and halt the fleet.
+    let mut needed = all.iter().filter(|other| other.is_essential).chain([runner]);
+    if let Some(Runner { machine, .. }) = needed.find(|other| !other.works) {
         return Choice::Waiting(format!("machine {machine} is out of reach, or does not serve"));
     }
     if build.fetched.as_ref() == wanted.sha256.get(&build.arch) && build.problem.is_none() {

@@ -7,7 +7,7 @@ mod tests;
 
 pub use self::{choice::Progress, fleet::Fleet};
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
 use kube::{
     Api, ResourceExt,
@@ -19,7 +19,15 @@ use self::{
     fleet::{Phase, Refusal, Standing},
 };
 use super::{
-    Context, Key, agents::Links, error::Error, front::Front, lock, scope::Scope, secrets::Secrets, state::State,
+    Context, Key,
+    agents::Links,
+    downloads,
+    error::{Error, contained},
+    front::Front,
+    lock,
+    scope::Scope,
+    secrets::Secrets,
+    state::State,
     status::Summary,
 };
 use crate::{
@@ -38,8 +46,6 @@ use crate::{
 
 const UPDATING: &str = "Updating";
 const ARCHITECTURES: [&str; 2] = ["amd64", "arm64"];
-/// For a store that has lost a place in the queue without being told.
-const QUEUE_POLL: Duration = Duration::from_secs(30);
 const STORES_A_PAGE: u32 = 100;
 const MAX_NAMED_MACHINES: usize = 10;
 const MAX_NAMED_CAUSES: usize = 5;
@@ -75,6 +81,7 @@ pub fn source(scope: &Scope<'_>, state: &State) -> AgentSource {
 }
 
 /// Comes once `summary` knows whether the store has converged. It holds up nothing else.
+/// A store that waits does not poll, since the whole fleet may be waiting for hours.
 pub async fn roll(
     scope: &Scope<'_>,
     secrets: &mut Secrets<'_>,
@@ -90,14 +97,11 @@ pub async fn roll(
     }
     let wanted = wanted(&context.settings.agent, spec.agent.as_ref());
     let (mut runners, mut links) = (Vec::new(), BTreeMap::new());
-    let (mut downloads, mut is_backing_up) = (Downloads::default(), false);
+    let mut is_backing_up = false;
     let machines = agents.iter().map(|(machine, link)| (machine.as_str(), link, true));
     for (machine, link, is_essential) in machines.chain(front.proxies()) {
         let session = link.session().ok();
-        if let Some(Session { desired: Some(desired), report, .. }) = &session {
-            downloads.clone_from(&desired.downloads);
-            is_backing_up |= report.backups.running;
-        }
+        is_backing_up |= session.as_ref().is_some_and(|session| session.report.backups.running);
         runners.push(runner(machine, is_essential, session));
         links.insert(machine, link);
     }
@@ -133,7 +137,6 @@ pub async fn roll(
                     (Phase::Updating, Some(false), UPDATING, message)
                 }
                 Err(refusal) => {
-                    summary.wake_in(QUEUE_POLL);
                     let (reason, message) = match refusal {
                         Refusal::Halted(store) => {
                             ("RolloutHalted", format!("the new build has failed on EtcdCluster {store}"))
@@ -150,8 +153,6 @@ pub async fn roll(
             (Phase::Idle, Some(false), "DownloadFailed", message)
         }
         Choice::Waiting(cause) => {
-            // The end of a backup is no news.
-            summary.wake_in(QUEUE_POLL);
             (Phase::Idle, Some(false), "WaitingForStore", format!("no update starts while {cause}"))
         }
         Choice::Done { is_running, left } => {
@@ -183,6 +184,8 @@ pub async fn roll(
     if let Some((machine, step)) = order
         && let Some(link) = links.get(machine.as_str())
     {
+        // While the settings cannot be used the store has not converged, so no download is ordered.
+        let downloads = contained(downloads::read(scope, secrets).await)?.unwrap_or_default();
         send(link, &wanted, step, retry, downloads);
     }
     Ok(())

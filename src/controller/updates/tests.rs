@@ -66,6 +66,13 @@ fn nothing_starts_on_a_store_that_is_not_at_rest_but_a_missing_worker_holds_noth
 }
 
 #[test]
+fn a_worker_that_does_not_serve_goes_last_and_gets_no_trial() {
+    let (blind, progress) = (Runner { works: false, is_essential: false, ..old("v") }, &mut Progress::default());
+    assert_eq!(to_new(progress, &[blind.clone(), old("w")]), next("w", UpdateStep::Fetch));
+    assert!(matches!(to_new(progress, &[blind]), Choice::Waiting(cause) if cause.contains("machine v")));
+}
+
+#[test]
 fn a_failure_outlasts_its_machine_and_a_pin_but_not_a_retry() {
     let failed = FailedBuild { sha256: "new".into(), cause: "it hung".into(), retry: String::new() };
     let (fallen, progress) = (runs("a", "old", |b| b.failed = Some(failed)), &mut Progress::default());
