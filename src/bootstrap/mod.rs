@@ -5,9 +5,10 @@ mod proxy;
 
 pub use proxy::{PROXY_INSTALLER_PATH, proxy_installer};
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, io::Read};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
+use flate2::{Compression, read::GzEncoder};
 use serde_json::{Value, json};
 
 use crate::{
@@ -62,7 +63,11 @@ pub fn data(
         (format!("/etc/systemd/system/{AGENT_UNIT}"), 0o644, include_str!("capi-etcd-agent.service").into()),
     ];
     let text = match template.format {
-        Format::CloudConfig => cloud_config(template, contents, ours)?,
+        Format::CloudConfig => match cloud_config(template, contents, &ours, false)? {
+            text if text.len() <= MAX_BYTES => text,
+            // A template that fits must go on fitting when our files grow, or its store cannot be repaired.
+            _ => cloud_config(template, contents, &ours, true)?,
+        },
         Format::Ignition => ignition::render(template, contents, ours)?,
     };
     if text.len() > MAX_BYTES {
@@ -85,15 +90,29 @@ fn commands(template: &MachineTemplate) -> Vec<String> {
     [&template.pre_etcd_commands[..], &[start], &template.post_etcd_commands, &[done.into()]].concat()
 }
 
-fn cloud_config(template: &MachineTemplate, contents: &[Vec<u8>], ours: Vec<OurFile>) -> Result<String, Error> {
-    let entry = |(path, mode, content): OurFile| {
-        let encoding = (path == AgentConfig::PATH).then_some(Encoding::Base64);
-        let content = if encoding.is_some() { STANDARD.encode(content) } else { content };
+fn gzip(text: &str) -> Option<Vec<u8>> {
+    let mut packed = Vec::new();
+    GzEncoder::new(text.as_bytes(), Compression::best()).read_to_end(&mut packed).ok()?;
+    Some(packed)
+}
+
+fn cloud_config(
+    template: &MachineTemplate,
+    contents: &[Vec<u8>],
+    ours: &[OurFile],
+    pack: bool,
+) -> Result<String, Error> {
+    let entry = |(path, mode, content): &OurFile| {
+        let (encoding, content) = match pack.then(|| gzip(content)).flatten() {
+            Some(packed) => (Some(Encoding::GzipBase64), STANDARD.encode(packed)),
+            None if path == AgentConfig::PATH => (Some(Encoding::Base64), STANDARD.encode(content)),
+            None => (None, content.clone()),
+        };
         without_nulls(
             json!({"path": path, "permissions": format!("{mode:04o}"), "encoding": encoding, "content": content}),
         )
     };
-    let mut files: Vec<_> = ours.into_iter().map(entry).collect();
+    let mut files: Vec<_> = ours.iter().map(entry).collect();
     for (file, content) in template.files.iter().zip(contents) {
         files.push(users_file(file, content)?);
     }
@@ -147,7 +166,12 @@ fn fetch_script(agent_path: Option<&str>, source: &AgentSource, downloads: &Down
         ("direct", &downloads.no_proxy.join(",")),
         ("cas", &downloads.cas),
     ])?;
-    Ok(variables + include_str!("fetch-agent.sh"))
+    Ok(variables + &fetch_commands())
+}
+
+/// Without the comments, which would count towards the limit.
+fn fetch_commands() -> String {
+    include_str!("fetch-agent.sh").split_inclusive('\n').filter(|line| !line.starts_with('#')).collect()
 }
 
 fn assignments(variables: &[(&str, &str)]) -> Result<String, Error> {
@@ -226,7 +250,7 @@ mod tests {
         assert_eq!(config["runcmd"].as_array().unwrap().len(), 2);
 
         let script = config["write_files"][1]["content"].as_str().unwrap();
-        let variables = script.strip_suffix(include_str!("fetch-agent.sh")).unwrap();
+        let variables = script.strip_suffix(&fetch_commands()).unwrap();
         let print = format!("{variables}printf %s \"$url\"");
         let output = std::process::Command::new("sh").args(["-c", &print]).output().unwrap();
         assert_eq!(String::from_utf8(output.stdout).unwrap(), HOSTILE);
@@ -269,6 +293,17 @@ mod tests {
         for line in ["https_proxy=http://me:s3cret@proxy:3128", "no_proxy=a,b", "ours"] {
             assert!(rest.lines().any(|seen| seen == line), "{rest}");
         }
+    }
+
+    #[test]
+    fn our_files_are_packed_before_a_template_is_refused() {
+        let template = with_file(None);
+        let room = MAX_BYTES - text(&template, &[Vec::new()]).unwrap().len();
+        let [plain, packed] = [room, room + 1].map(|size| render(&template, &[vec![b'x'; size]]).unwrap());
+        let (plain, packed) = (&plain["write_files"][1], &packed["write_files"][1]);
+        assert_eq!(packed["encoding"], "gzip+base64");
+        let bytes = STANDARD.decode(packed["content"].as_str().unwrap()).unwrap();
+        assert_eq!(plain["content"], std::io::read_to_string(flate2::read::GzDecoder::new(&bytes[..])).unwrap());
     }
 
     #[test]

@@ -79,7 +79,7 @@ mod tests {
         assert_eq!(serde_json::from_str::<ProxyConfig>(&file("config")).unwrap(), config);
 
         let fetch = file("fetch");
-        let variables = fetch.strip_suffix(include_str!("fetch-agent.sh")).unwrap();
+        let variables = fetch.strip_suffix(&crate::bootstrap::fetch_commands()).unwrap();
         assert_eq!(shell(&["-c", &format!("{variables}printf %s \"$url$preinstalled$amd64\"")]), text.repeat(3));
     }
 
