@@ -33,6 +33,7 @@ async fn visit(object: &Watched, context: &Context) -> Result<Action, Error> {
     let span = tracing::info_span!("reconcile", namespace, cluster = name);
     let (metrics, began) = (&context.settings.metrics, Instant::now());
     metrics.expect_store(&namespace, &name);
+    let mut is_halted = false;
     let work = async {
         let key = Key::from_obj(object);
         let api = Api::<EtcdCluster>::namespaced(context.client.clone(), &namespace);
@@ -48,14 +49,19 @@ async fn visit(object: &Watched, context: &Context) -> Result<Action, Error> {
             Err(ref error) => summary.fail(error),
             Ok(()) => {}
         }
+        // A halt is in the status. What was planned before it, such as the end of a grace, is still due.
+        is_halted = matches!(outcome, Err(Error::Halted { .. }));
+        if is_halted {
+            summary.poll();
+        }
         let wake = summary.write(&scope).await?;
-        outcome.map(|()| Action::requeue(wake))
+        if is_halted { Ok(()) } else { outcome }.map(|()| Action::requeue(wake))
     };
     let result = bounded(span, work).await;
     let outcome = match &result {
+        Ok(_) if is_halted => "halted",
         Ok(_) => "success",
         Err(error) if error.is_race() => "conflict",
-        Err(Error::Halted { .. }) => "halted",
         Err(_) => "error",
     };
     metrics.reconciled(outcome, began.elapsed());
