@@ -16,7 +16,7 @@ pub fn run() -> Result<()> {
     objects::write_secret(CREDENTIALS, json!({"AccessKeyID": id, "SecretAccessKey": key}))?;
     let zone = json!({"endpoint": {"dns": {"route53": {"credentialsSecretName": CREDENTIALS}}}});
     let store = Manifest::control_plane("move")?.etcd(zone).create()?;
-    let backups = Backups::set_up(store, Backups::RARELY)?;
+    let backups = Backups::restorable(store)?;
     backups.snapshot("move-before")?;
     let restore = Restore::start(store, "typo", &backups.folder.url_of("missing.db"))?;
     let failed = until("the restore has failed", || restore.is_in(&["Failed"]))?;
