@@ -5,6 +5,9 @@
 STATIC_MANAGER=$TOOLS/static/$MANAGER
 INSTALLED_CLI=$TOOLS/installed
 
+# docs/install.md exports it, but the lab's Deployment must name the image that `image` makes.
+unset IMAGE
+
 ensure_static_manager() {
   local folder=${LAB_BIN:-$LAB_DIR/bin}
   is_static "$folder/$MANAGER" || folder=$(stage "Build a static manager" "$REPO/hack/build-release" "$MANAGER")
