@@ -1,11 +1,13 @@
 //! How soon after the grace a small store is over the loss of one member, and of two.
 
+use capi_etcd::protocol::SILENCE_TIMEOUT;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Sheet, Side, Target, floor, seconds, sides};
 use crate::harness::{closely, prelude::*};
 
-const GRACE: SignedDuration = SignedDuration::from_secs(5);
+/// The manager waits out a stream's silence timeout before it recovers, however short the grace.
+const GRACE: SignedDuration = SignedDuration::from_secs(SILENCE_TIMEOUT.as_secs().cast_signed());
 
 /// Short only while it is needed, since a busy host can stall a member that long.
 fn shorten_grace(store: Store, is_short: bool) -> Result<()> {
