@@ -26,6 +26,7 @@ locked() {
   local lock
   exec {lock}<"$MACHINE"
   flock "$lock"
+  [[ -d $MACHINE ]] || die "machine ${MACHINE##*_} has been destroyed"
   "$@"
 }
 
@@ -48,7 +49,11 @@ create_machine() {
 
 destroy_machine() {
   select_machine "${1/\//_}"
-  [[ ! -f $MACHINE/port ]] || locked power_off
+  [[ ! -d $MACHINE ]] || locked scrap
+}
+
+scrap() {
+  [[ ! -f $MACHINE/port ]] || power_off
   rm -rf --one-file-system "$MACHINE"
 }
 
