@@ -21,7 +21,19 @@ pub fn run() -> Result<()> {
     })?;
     let start = message.find("kubectl patch").context("the message holds no command")?;
     lab::host(&["sh", "-ec", &message[start..]])?;
-    is_wired(verified)
+    is_wired(verified)?;
+    grows_while_the_script_cannot_be_written(applied)
+}
+
+/// The script lists the members, so it is due again when the second has joined.
+fn grows_while_the_script_cannot_be_written(store: Store) -> Result<()> {
+    let script = secret::proxy(store.name);
+    Kind::SECRET.patch(&script, json!({"immutable": true}))?;
+    store.change(json!({"replicas": 3}))?;
+    store.comes_to_say(condition::PROGRESSING, &[&script, "immutable"])?;
+    until("the third member joins all the same", || store.members_match_machines())?;
+    Kind::SECRET.delete(&script)?;
+    store.converges()
 }
 
 /// The user's own file and command take the place of the template's.
