@@ -177,6 +177,21 @@ tests:
         exp_samples:
           - {value: 1, labels: '{alertname="CapiEtcdBackupStale", severity="warning", name="late"}'}
 
+  - name: an update of agents has failed, and another only waits for its turn
+    interval: 1m
+    input_series:
+      - {series: capi_etcd_manager_leader, values: 1x730}
+      - {series: 'capi_etcd_cluster_condition{namespace="a", name="failed", condition="AgentsUpToDate"}', values: 0x730}
+      - {series: 'capi_etcd_cluster_condition{namespace="a", name="queued", condition="AgentsUpToDate"}', values: 0x300 1x430}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 719m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 721m
+        exp_samples:
+          - {value: 1, labels: '{alertname="CapiEtcdAgentsOutdated", severity="warning", name="failed"}'}
+
   - name: work lasts too long, and a rotation may last longer
     interval: 1m
     input_series:

@@ -114,6 +114,13 @@ spec:
           annotations:
             summary: The provider cannot go on with {{ $labels.namespace }}/{{ $labels.name }} by itself.
             runbook_url: https://github.com/cluster-api-provider-etcd/cluster-api-provider-etcd/blob/main/docs/troubleshooting.md#capietcdneedsoperator
+        - alert: CapiEtcdAgentsOutdated
+          expr: max by (namespace, name) (capi_etcd_cluster_condition{condition="AgentsUpToDate"}) == 0
+          for: 12h
+          labels: {severity: warning}
+          annotations:
+            summary: The agents or proxies of {{ $labels.namespace }}/{{ $labels.name }} have not been updated.
+            runbook_url: https://github.com/cluster-api-provider-etcd/cluster-api-provider-etcd/blob/main/docs/troubleshooting.md#capietcdagentsoutdated
         - alert: CapiEtcdShardNotReady
           expr: max by (namespace, name) (capi_etcd_shard_ready) == 0
           for: 1h

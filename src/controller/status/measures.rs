@@ -25,12 +25,13 @@ const LAG_MARGIN: u64 = 100;
 
 const GLANCE_INTERVAL: Duration = Duration::from_secs(30);
 
-const EXPORTED_CONDITIONS: [&str; 5] = [
+const EXPORTED_CONDITIONS: [&str; 6] = [
     condition::AVAILABLE,
     condition::ENDPOINT_READY,
     condition::CERTIFICATES_AVAILABLE,
     condition::CONTROL_PLANE_WIRED,
     condition::BACKUP_CURRENT,
+    condition::AGENTS_UP_TO_DATE,
 ];
 const CAS: [(Ca, &str); 3] = [(Ca::Main, "main-ca"), (Ca::Peer, "peer-ca"), (Ca::Control, "control-ca")];
 
