@@ -57,7 +57,6 @@ use kube::{
     Api, Client, Resource,
     core::{NamespaceResourceScope, PartialObjectMeta},
     runtime::{
-        Controller,
         controller::{self, Action},
         events::{Event, EventType, Recorder, Reporter},
         reflector::ObjectRef,
@@ -99,7 +98,9 @@ pub struct Settings {
 struct Context {
     client: Client,
     settings: Settings,
-    events: Recorder,
+    reporter: Reporter,
+    /// Folds a warning that repeats into one Event, for which it keeps a copy of each.
+    warnings: Recorder,
     watches: watches::Watches,
     turns: pace::Turns,
     agents: agents::Agents,
@@ -131,7 +132,9 @@ impl Context {
         let action = format!("{reason}-{}", &crate::domain::sha256_hex(&message)[..8]);
         let type_ = if warning { EventType::Warning } else { EventType::Normal };
         let event = Event { type_, reason: reason.into(), note: Some(message), action, secondary: None };
-        let (recorder, span) = (self.events.clone(), tracing::Span::current());
+        let recorder =
+            if warning { self.warnings.clone() } else { Recorder::new(self.client.clone(), self.reporter.clone()) };
+        let span = tracing::Span::current();
         tokio::spawn(async move {
             if let Err(error) = recorder.publish(&event, &regarding).await {
                 tracing::warn!(parent: &span, %error, "cannot record an Event");
@@ -161,7 +164,8 @@ pub async fn run(client: Client, settings: Settings) {
     }
     let reporter = Reporter { controller: MANAGER.into(), instance: settings.instance.clone() };
     let context = Arc::new(Context {
-        events: Recorder::new(client.clone(), reporter),
+        warnings: Recorder::new(client.clone(), reporter.clone()),
+        reporter,
         agents: agents::Agents::default(),
         witnesses: witnesses::Witnesses::default(),
         turns: pace::Turns::new(),
@@ -177,7 +181,7 @@ pub async fn run(client: Client, settings: Settings) {
     let _clusters = AbortOnDropHandle::new(tokio::spawn(clusters::run(context.clone(), selection.clone())));
     let _shards = AbortOnDropHandle::new(tokio::spawn(shards::run(context.clone(), selection.clone())));
     let _glances = AbortOnDropHandle::new(tokio::spawn(status::glance(context.clone())));
-    let controller = Controller::new(context.watched::<Watched>(), selection).reconcile_on(triggers);
+    let controller = watches::controller(context.watched::<Watched>(), selection, ()).reconcile_on(triggers);
     let retry = |_, error: &error::Error, context: Arc<Context>| Action::requeue(error.retry_in(context.pace()));
     let results = controller.run(reconcile::reconcile, retry, context.clone());
     results

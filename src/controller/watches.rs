@@ -3,6 +3,7 @@
 use std::{
     collections::{HashMap, HashSet},
     fmt::Debug,
+    hash::Hash,
     sync::{Arc, Mutex},
 };
 
@@ -15,7 +16,7 @@ use kube::{
     Api, Client, Resource, ResourceExt,
     api::{ApiResource, DynamicObject},
     core::{DynamicResourceScope, PartialObjectMeta},
-    runtime::{WatchStreamExt, watcher},
+    runtime::{Controller, WatchStreamExt, reflector::store::Writer, watcher},
 };
 use serde::de::DeserializeOwned;
 
@@ -26,6 +27,26 @@ use crate::{
 };
 
 type Metadata = PartialObjectMeta<DynamicObject>;
+
+/// A controller whose cache leaves out the bulk of each object's metadata, which no reconcile reads from it.
+pub fn controller<K>(api: Api<K>, selection: watcher::Config, kind: K::DynamicType) -> Controller<K>
+where
+    K: Resource<DynamicType: Eq + Hash + Clone + Send + Sync>
+        + Clone
+        + DeserializeOwned
+        + Debug
+        + Send
+        + Sync
+        + 'static,
+{
+    let cache = Writer::new(kind.clone());
+    let reader = cache.as_reader();
+    let objects = watcher(api, selection).modify(|object| {
+        let metadata = object.meta_mut();
+        (metadata.managed_fields, metadata.annotations) = (None, None);
+    });
+    Controller::for_stream_with(objects.reflect(cache).applied_objects(), reader, kind)
+}
 
 /// How an object leads to EtcdClusters.
 #[derive(Clone, Copy)]

@@ -59,11 +59,12 @@ pub struct Session {
 /// `None` until the first attempt to connect has ended.
 type Status = Option<Result<Session, String>>;
 
+/// Kept small, since every link's channel takes room for 32.
 enum Command {
     Desire(Arc<Desired>),
     Offer(Box<Roster>),
-    Update(Update),
-    Perform { members: Vec<Member>, operation: Operation, done: oneshot::Sender<Option<String>> },
+    Update(Box<Update>),
+    Perform { request: Box<(Vec<Member>, Operation)>, done: oneshot::Sender<Option<String>> },
 }
 
 /// The stream closes when the last clone is dropped.
@@ -137,12 +138,12 @@ impl Link {
 
     /// Dropped if the stream is down.
     pub fn update(&self, update: Update) {
-        let _ = self.commands.send(Command::Update(update));
+        let _ = self.commands.send(Command::Update(Box::new(update)));
     }
 
     pub async fn perform(&self, members: Vec<Member>, operation: Operation) -> Result<(), String> {
         let (done, outcome) = oneshot::channel();
-        let _ = self.commands.send(Command::Perform { members, operation, done });
+        let _ = self.commands.send(Command::Perform { request: Box::new((members, operation)), done });
         match timeout(OPERATION_TIMEOUT, outcome).await {
             Ok(Ok(error)) => error.map_or(Ok(()), Err),
             _ => Err("the agent did not answer".into()),

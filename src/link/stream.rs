@@ -94,8 +94,9 @@ impl Task {
                         stream.send(&ToAgent::Desire { desired }).await?;
                     }
                     Command::Offer(roster) => stream.send(&ToAgent::Roster { roster: *roster }).await?,
-                    Command::Update(update) => stream.send(&ToAgent::Update { update }).await?,
-                    Command::Perform { members, operation, done } => {
+                    Command::Update(update) => stream.send(&ToAgent::Update { update: *update }).await?,
+                    Command::Perform { request, done } => {
+                        let (members, operation) = *request;
                         last_id += 1;
                         waiting.insert(last_id, done);
                         stream.send(&ToAgent::Perform { id: last_id, members, operation }).await?;

@@ -15,7 +15,6 @@ use kube::{
     api::{ApiResource, DynamicObject},
     core::PartialObjectMeta,
     runtime::{
-        Controller,
         controller::{self, Action},
         reflector::ObjectRef,
         watcher,
@@ -45,7 +44,8 @@ pub async fn run(context: Arc<Context>, selection: watcher::Config) {
     let key = |name: &str, object: &Metadata| {
         ObjectRef::<Metadata>::new_with(name, core_resource("Cluster")).within(&object.namespace().unwrap_or_default())
     };
-    let mut clusters = Controller::new_with(watched(&core_resource("Cluster")), selection, core_resource("Cluster"));
+    let mut clusters =
+        super::watches::controller(watched(&core_resource("Cluster")), selection, core_resource("Cluster"));
     for resource in [ApiResource::erase::<EtcdCluster>(&()), ApiResource::erase::<EtcdShard>(&())] {
         let its_cluster = move |object: Metadata| object.labels().get(CLUSTER_LABEL).map(|name| key(name, &object));
         clusters = clusters.watches_with(watched(&resource), resource, watcher::Config::default(), its_cluster);

@@ -23,7 +23,6 @@ use kube::{
     api::ApiResource,
     core::PartialObjectMeta,
     runtime::{
-        Controller,
         controller::{self, Action, Config},
         watcher,
     },
@@ -51,7 +50,7 @@ const OVERRIDE_RESYNC: Duration = Duration::from_secs(5);
 
 pub async fn run(context: Arc<Context>, selection: watcher::Config) {
     // One at a time, so that two shards never both take a resource or a tenant's number.
-    let controller = Controller::new(context.watched::<PartialObjectMeta<EtcdShard>>(), selection);
+    let controller = super::watches::controller(context.watched::<PartialObjectMeta<EtcdShard>>(), selection, ());
     let retry = |_, error: &Error, context: Arc<Context>| Action::requeue(error.retry_in(context.pace()));
     let results = controller.with_config(Config::default().concurrency(1)).run(reconcile, retry, context.clone());
     results
