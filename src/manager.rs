@@ -10,6 +10,7 @@ use axum::{
 use clap::Args;
 use kube::Client;
 use kube_lease_manager::LeaseManagerBuilder;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
@@ -21,10 +22,11 @@ use crate::{
 };
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-const AGENT_RELEASES: &str = "https://github.com/cluster-api-provider-etcd/cluster-api-provider-etcd/releases/download";
-const ETCD_RELEASES: &str = "https://github.com/etcd-io/etcd/releases/download";
-const KINE_RELEASES: &str = "https://github.com/k3s-io/kine/releases/download";
-const AGENT_FILE: &str = "capi-etcd-agent-linux-";
+pub(crate) const AGENT_RELEASES: &str =
+    "https://github.com/cluster-api-provider-etcd/cluster-api-provider-etcd/releases/download";
+pub(crate) const ETCD_RELEASES: &str = "https://github.com/etcd-io/etcd/releases/download";
+pub(crate) const KINE_RELEASES: &str = "https://github.com/k3s-io/kine/releases/download";
+pub(crate) const AGENT_FILE: &str = "capi-etcd-agent-linux-";
 
 pub(crate) const LEASE: &str = "capi-etcd-manager";
 const LEASE_SECONDS: u64 = 15;
@@ -104,7 +106,7 @@ fn host_and_port(text: &str) -> Result<String, &'static str> {
         .ok_or("it must be HOST:PORT, with an IPv6 address in brackets")
 }
 
-fn http_url(text: &str) -> Result<String, &'static str> {
+pub(crate) fn http_url(text: &str) -> Result<String, &'static str> {
     let valid = ["http://", "https://"].iter().any(|scheme| text.starts_with(scheme));
     valid.then(|| text.trim().trim_end_matches('/').to_owned()).ok_or("it must start with http:// or https://")
 }
@@ -190,9 +192,18 @@ async fn serve(address: &ListenAddress, routes: Router) -> std::io::Result<()> {
     Ok(())
 }
 
+/// Each machine takes a connection, and container runtimes start with room for 1,024.
+fn allow_all_files() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+        tracing::warn!(%error, "cannot raise the limit of open files");
+    }
+}
+
 /// Returns on SIGTERM. Nothing needs to finish first: the manager may die after any write.
 pub async fn run(flags: Flags) -> Result<(), Error> {
     let settings = flags.settings()?;
+    allow_all_files();
     let client = Client::try_default().await?;
     let mut probes = Router::new().route("/healthz", get("ok")).route("/readyz", get("ok"));
     let scrapes = scrapes(settings.metrics.clone());

@@ -26,6 +26,7 @@ locked() {
   local lock
   exec {lock}<"$MACHINE"
   flock "$lock"
+  [[ -d $MACHINE ]] || die "machine ${MACHINE##*_} has been destroyed"
   "$@"
 }
 
@@ -48,7 +49,11 @@ create_machine() {
 
 destroy_machine() {
   select_machine "${1/\//_}"
-  [[ ! -f $MACHINE/port ]] || locked power_off
+  [[ ! -d $MACHINE ]] || locked scrap
+}
+
+scrap() {
+  [[ ! -f $MACHINE/port ]] || power_off
   rm -rf --one-file-system "$MACHINE"
 }
 
@@ -108,6 +113,7 @@ monitor_machine() {
   [[ -f $MACHINE/isolated ]] || connect_port "$(<"$MACHINE/port")"
   mount -t overlay overlay "$MACHINE/root" \
     -o "lowerdir=$IMAGE_LAYER:$ROOTFS,upperdir=$MACHINE/disk,workdir=$MACHINE/work,index=off"
+  ! has_ignition_config || ignite
   if [[ -f $MACHINE/data-disk ]]; then
     device=$(losetup --find --show "$MACHINE/data-disk")
     # Detaching a device that is open takes effect at its last close, however the machine ends.
@@ -131,6 +137,10 @@ apply_addresses() {
 }
 
 boot() {
+  local minor releases=()
+  for minor in "${ETCD_MINORS[@]}"; do
+    releases+=(--bind-ro="$TOOLS/etcd-$minor:/opt/lab/etcd-releases/$(etcd_version "$minor")")
+  done
   join_cgroup "$GROUP/system"
   # nspawn keeps its locks and mount tunnels in /run.
   # shellcheck disable=SC2016
@@ -140,7 +150,7 @@ boot() {
     --network-namespace-path="/proc/$$/ns/net" \
     --capability=all --drop-capability=CAP_SYS_MODULE,CAP_SYS_TIME --system-call-filter='@keyring bpf' \
     --bind="$MACHINE/containerd:/var/lib/containerd" \
-    --bind-ro="$KUBERNETES_BIN:/opt/lab/kubernetes" --bind-ro="$DEFAULT_ETCD:/opt/lab/etcd" "$@"
+    --bind-ro="$KUBERNETES_BIN:/opt/lab/kubernetes" --bind-ro="$DEFAULT_ETCD:/opt/lab/etcd" "${releases[@]}" "$@"
 }
 
 # The host's ID for the machine's systemd.

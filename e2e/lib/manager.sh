@@ -24,9 +24,11 @@ deploy_product() {
   ln -sf clusterctl-etcd "$LAB_DIR/bin/kubectl-etcd"
   install -D "$1/capi-etcd-agent" "$agents/$agent"
   env --chdir="$agents" sha256sum "$agent" >"$LAB_DIR/agent-checksums"
-  adopt_deployment "$MANAGER" "$MANAGER" --namespace "$MANAGER_NAMESPACE"
+  adopt_manager
   start_manager
 }
+
+adopt_manager() { adopt_deployment "$MANAGER" "$MANAGER" --namespace "$MANAGER_NAMESPACE"; }
 
 redeploy_product() {
   require_lab
@@ -46,8 +48,8 @@ stop_standby() { stop_process standby; }
 start_replica() {
   local health=$MANAGER_IPV4:$((MANAGER_HEALTH_PORT + $2)) arguments
   stop_process "$1"
-  mapfile -t arguments <"$LAB_DIR/run/$MANAGER.args"
-  start_process "$1" KUBECONFIG="$LAB_DIR/run/$MANAGER.kubeconfig" \
+  mapfile -t arguments <"$LAB_DIR/run/$SIDE$MANAGER.args"
+  start_process "$1" KUBECONFIG="$LAB_DIR/run/$SIDE$MANAGER.kubeconfig" \
     POD_NAMESPACE="$MANAGER_NAMESPACE" POD_NAME="$MANAGER-$2" \
     "$LAB" internal exec_manager "${arguments[@]}" --health-addr="$health" \
     --mirror="$LAB_MIRROR_URL" --agent-checksums="$LAB_DIR/agent-checksums" "${@:3}"

@@ -8,7 +8,7 @@ use std::{
 
 use futures::future::join_all;
 
-use super::{Key, documents::Sessions, lock, scope::Scope, state::State};
+use super::{Key, documents::Sessions, lock, pace, scope::Scope, state::State};
 use crate::{
     link::{Expect, Link, Target},
     pki::Authority,
@@ -31,6 +31,10 @@ pub struct Agents(Mutex<HashMap<Key, Links>>);
 impl Agents {
     pub fn forget(&self, key: &Key) {
         lock(&self.0).remove(key);
+    }
+
+    pub fn stores(&self) -> Vec<Key> {
+        lock(&self.0).keys().cloned().collect()
     }
 
     /// `None` for an EtcdCluster that is not being kept.
@@ -78,7 +82,7 @@ impl Agents {
         lock(&self.0).insert(scope.key.clone(), links.clone());
         if before.is_none() {
             let attempts = join_all(links.values().map(Link::first_attempt));
-            let _ = tokio::time::timeout(FIRST_CONTACT_TIMEOUT, attempts).await;
+            let _ = pace::aside(tokio::time::timeout(FIRST_CONTACT_TIMEOUT, attempts)).await;
         }
         links
     }

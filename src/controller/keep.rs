@@ -9,12 +9,14 @@ use super::{
     blueprint::Blueprint,
     database,
     documents::{self, Sessions, Shared},
+    downloads,
     error::{Error, Obstacle, contained},
     front::Front,
     handover::Handover,
     intent,
     keyring::Keyring,
     machines::{self, Machines},
+    nodes,
     requests::Requests,
     rotation,
     scope::Scope,
@@ -26,7 +28,7 @@ use super::{
     spread,
     state::State,
     status::Summary,
-    takeover,
+    takeover, updates,
 };
 use crate::{
     capi::Cluster,
@@ -95,6 +97,7 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
 
     // Plan, and store the decision.
     let plan = plan::plan(&intent, &state.ledger, &seen);
+    super::moving::follow(scope, &plan).await?;
     state.ledger = plan.ledger.clone();
     let wanted_backups = requests.backups().chain(plan.backup.clone()).collect();
     let (backups, backup_obstacle) = backups::settings(scope, secrets, &state, &sessions, wanted_backups).await?;
@@ -102,7 +105,9 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
     let verifying = !state.ledger.published && front.can_be_verified(&state);
     let verify = if verifying { scope.etcd.spec.endpoint.urls() } else { Vec::new() };
     let databases = database.with_held(&sessions);
-    let shared = Shared { verify, backups, shards: Orders::load(scope, &state).await, databases, seed_access };
+    let shards = Orders::load(scope, &state).await;
+    let downloads = contained(downloads::read(scope, secrets).await)?;
+    let shared = Shared { verify, backups, shards, databases, seed_access, downloads: downloads.clone().ok() };
     // Until a takeover is through, the ledger is no guide to what agents or the endpoint should do.
     let is_sure = state.ledger.takeover.sources.is_empty();
     let recipients = if is_sure { &sessions } else { &Sessions::new() };
@@ -124,7 +129,7 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
         }
     }
     if is_sure && unwanted.is_none() {
-        front.drive(secrets, &state, summary).await?;
+        front.drive(&state, summary);
     }
     let mut failure = None;
     for step in &plan.steps {
@@ -137,19 +142,24 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
     summary.measure(scope, &sessions, &plan, &keyring, &state.trust);
     spread::describe(scope, &state.ledger, &seen, summary);
     backups::describe(scope, &sessions, backup_obstacle, summary);
+    if is_sure && unwanted.is_none() {
+        front.publish(secrets, &state).await?;
+    }
     let laggard =
         lagging_member.or(handover.publish(secrets, &keyring, &mut state, summary).await?).or(front.laggard(&state));
     let laggard = laggard.or(holds::on_rotation(scope, &state).await?);
     rotation::rotate(scope, secrets, &mut keyring, &mut state, laggard, summary).await?;
     state.save(scope, secrets).await?;
-    if let Some((reason, message)) = secrets.endangered() {
+    if let Some((reason, message)) = secrets.endangered().or(downloads.err()) {
         summary.blocked(reason, message);
     }
     summary.converged_unless_said();
     if requests.report(scope, secrets, &state, &sessions, &plan).await? {
         summary.poll();
     }
-    machines::update(scope, &machines, &intent, &plan).await
+    nodes::keep(scope, secrets, &machines, summary).await?;
+    machines::update(scope, &machines, &intent, &plan).await?;
+    updates::roll(scope, secrets, &mut state, (&links, &front), summary).await
 }
 
 /// Returns why the step did not work, if that should not stop the rest of the reconcile.

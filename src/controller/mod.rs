@@ -12,6 +12,7 @@ mod clusters;
 mod consumers;
 mod database;
 mod documents;
+mod downloads;
 mod error;
 mod front;
 mod handover;
@@ -19,7 +20,13 @@ mod intent;
 mod keep;
 mod keyring;
 mod last_backup;
+mod login;
 mod machines;
+mod main_store;
+mod moving;
+mod nodes;
+mod orphan;
+mod pace;
 mod reconcile;
 mod requests;
 mod rotation;
@@ -33,6 +40,7 @@ mod status;
 mod stored_formats;
 mod takeover;
 mod teardown;
+mod updates;
 mod watches;
 mod wiring;
 mod witnesses;
@@ -49,7 +57,6 @@ use kube::{
     Api, Client, Resource,
     core::{NamespaceResourceScope, PartialObjectMeta},
     runtime::{
-        Controller,
         controller::{self, Action},
         events::{Event, EventType, Recorder, Reporter},
         reflector::ObjectRef,
@@ -60,6 +67,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     api::EtcdCluster, bootstrap::AgentSource, capi::WATCH_LABEL, link::Switchboard, metrics::Metrics, plan::Note,
+    sync::lock,
 };
 
 const MANAGER: &str = "capi-etcd-manager";
@@ -90,12 +98,18 @@ pub struct Settings {
 struct Context {
     client: Client,
     settings: Settings,
-    events: Recorder,
+    reporter: Reporter,
+    /// Folds a warning that repeats into one Event, for which it keeps a copy of each.
+    warnings: Recorder,
     watches: watches::Watches,
+    turns: pace::Turns,
     agents: agents::Agents,
     proxies: agents::Agents,
     passes: front::Passes,
+    nodes: nodes::Keepers,
     witnesses: witnesses::Witnesses,
+    fleet: std::sync::Mutex<updates::Fleet>,
+    departures: moving::Departures,
 }
 
 impl Context {
@@ -106,6 +120,10 @@ impl Context {
         }
     }
 
+    fn pace(&self) -> pace::Pace {
+        pace::Pace::draw(self.watches.stores())
+    }
+
     /// Logs a note and records it as an Event. A lost Event must not hold anything up.
     fn tell(&self, regarding: ObjectReference, Note { warning, reason, mut message }: Note) {
         tracing::info!(reason, "{message}");
@@ -114,7 +132,9 @@ impl Context {
         let action = format!("{reason}-{}", &crate::domain::sha256_hex(&message)[..8]);
         let type_ = if warning { EventType::Warning } else { EventType::Normal };
         let event = Event { type_, reason: reason.into(), note: Some(message), action, secondary: None };
-        let (recorder, span) = (self.events.clone(), tracing::Span::current());
+        let recorder =
+            if warning { self.warnings.clone() } else { Recorder::new(self.client.clone(), self.reporter.clone()) };
+        let span = tracing::Span::current();
         tokio::spawn(async move {
             if let Err(error) = recorder.publish(&event, &regarding).await {
                 tracing::warn!(parent: &span, %error, "cannot record an Event");
@@ -127,8 +147,11 @@ impl Context {
         self.agents.forget(key);
         self.proxies.forget(key);
         self.passes.forget(key);
+        self.nodes.forget(key);
         self.witnesses.forget(key);
+        lock(&self.fleet).forget(key);
         self.watches.forget(key);
+        self.departures.release(&self.client, key);
         self.settings.metrics.forget_store(key.namespace.as_deref().unwrap_or_default(), &key.name);
     }
 }
@@ -141,10 +164,15 @@ pub async fn run(client: Client, settings: Settings) {
     }
     let reporter = Reporter { controller: MANAGER.into(), instance: settings.instance.clone() };
     let context = Arc::new(Context {
-        events: Recorder::new(client.clone(), reporter),
+        warnings: Recorder::new(client.clone(), reporter.clone()),
+        reporter,
         agents: agents::Agents::default(),
         witnesses: witnesses::Witnesses::default(),
+        turns: pace::Turns::new(),
+        fleet: Default::default(),
+        departures: moving::Departures::default(),
         proxies: agents::Agents::default(),
+        nodes: nodes::Keepers::default(),
         passes: front::Passes::new(client.clone()).await,
         client,
         settings,
@@ -152,8 +180,9 @@ pub async fn run(client: Client, settings: Settings) {
     });
     let _clusters = AbortOnDropHandle::new(tokio::spawn(clusters::run(context.clone(), selection.clone())));
     let _shards = AbortOnDropHandle::new(tokio::spawn(shards::run(context.clone(), selection.clone())));
-    let controller = Controller::new(context.watched::<Watched>(), selection).reconcile_on(triggers);
-    let retry = |_, error: &error::Error, _| Action::requeue(error.retry_in());
+    let _glances = AbortOnDropHandle::new(tokio::spawn(status::glance(context.clone())));
+    let controller = watches::controller(context.watched::<Watched>(), selection, ()).reconcile_on(triggers);
+    let retry = |_, error: &error::Error, context: Arc<Context>| Action::requeue(error.retry_in(context.pace()));
     let results = controller.run(reconcile::reconcile, retry, context.clone());
     results
         .for_each(async |result| match result {
@@ -168,9 +197,4 @@ pub async fn run(client: Client, settings: Settings) {
             _ => {}
         })
         .await;
-}
-
-/// The maps behind these locks stay whole even if a holder panics.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -25,33 +25,43 @@ use crate::{
 const RECONCILE_TIMEOUT: Duration = Duration::from_secs(90);
 
 pub async fn reconcile(object: Arc<Watched>, context: Arc<Context>) -> Result<Action, Error> {
+    context.turns.take(|| visit(&object, &context)).await
+}
+
+async fn visit(object: &Watched, context: &Context) -> Result<Action, Error> {
     let (name, namespace) = (object.name_any(), object.namespace().unwrap_or_default());
     let span = tracing::info_span!("reconcile", namespace, cluster = name);
     let (metrics, began) = (&context.settings.metrics, Instant::now());
     metrics.expect_store(&namespace, &name);
+    let mut is_halted = false;
     let work = async {
-        let key = Key::from_obj(&object);
+        let key = Key::from_obj(object);
         let api = Api::<EtcdCluster>::namespaced(context.client.clone(), &namespace);
         let Some(etcd) = api.get_opt(&name).await? else {
             context.forget(&key);
             return Ok(Action::await_change());
         };
-        let mut summary = Summary::new(&etcd);
-        let scope = Scope { context: &context, key, etcd, name, namespace, now: Timestamp::now() };
+        let scope = Scope { context, key, etcd, name, namespace, now: Timestamp::now(), pace: context.pace() };
+        let mut summary = Summary::new(&scope.etcd, scope.pace);
         let outcome = dispatch(&scope, &mut summary).await;
         match outcome {
             Err(error) if error.is_race() => return Err(error),
             Err(ref error) => summary.fail(error),
             Ok(()) => {}
         }
+        // A halt is in the status. What was planned before it, such as the end of a grace, is still due.
+        is_halted = matches!(outcome, Err(Error::Halted { .. }));
+        if is_halted {
+            summary.poll();
+        }
         let wake = summary.write(&scope).await?;
-        outcome.map(|()| Action::requeue(wake))
+        if is_halted { Ok(()) } else { outcome }.map(|()| Action::requeue(wake))
     };
     let result = bounded(span, work).await;
     let outcome = match &result {
+        Ok(_) if is_halted => "halted",
         Ok(_) => "success",
         Err(error) if error.is_race() => "conflict",
-        Err(Error::Halted { .. }) => "halted",
         Err(_) => "error",
     };
     metrics.reconciled(outcome, began.elapsed());
@@ -76,8 +86,9 @@ async fn dispatch(scope: &Scope<'_>, summary: &mut Summary) -> Result<(), Error>
         scope.context.agents.forget(&scope.key);
         scope.context.proxies.forget(&scope.key);
         scope.context.passes.forget(&scope.key);
-        summary.set(condition::PAUSED, true, "Paused", "the EtcdCluster or its Cluster is paused");
-        return Ok(());
+        scope.context.nodes.forget(&scope.key);
+        summary.set(condition::PAUSED, true, "Paused", super::moving::why_paused(scope));
+        return super::moving::let_go(scope).await;
     }
     summary.set(condition::PAUSED, false, "NotPaused", "");
     if scope.etcd.metadata.deletion_timestamp.is_some() || cluster.as_ref().is_some_and(Cluster::is_deleting) {

@@ -11,10 +11,10 @@ use kube::{
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Context, Key, MANAGER, error::Error, state::State};
+use super::{Context, Key, MANAGER, error::Error, pace::Pace, state::State};
 use crate::{
     api::{EtcdCluster, names},
-    capi::{self, CLUSTER_LABEL, Cluster, WATCH_LABEL},
+    capi::{self, CLUSTER_LABEL, Cluster, Machine, WATCH_LABEL},
     link::Calls,
     plan::Note,
     protocol::{Call, CallOut, Caller},
@@ -27,6 +27,7 @@ pub struct Scope<'a> {
     pub name: String,
     pub namespace: String,
     pub now: Timestamp,
+    pub pace: Pace,
 }
 
 impl Scope<'_> {
@@ -42,8 +43,15 @@ impl Scope<'_> {
         Ok(self.api(&capi::core_resource("Cluster")).get_opt(&self.etcd.spec.cluster_name).await?.map(Cluster))
     }
 
+    pub async fn cluster_machines(&self, label: &str) -> Result<Vec<Machine>, Error> {
+        Ok(Machine::list(&self.context.client, &self.namespace, &self.etcd.spec.cluster_name, label).await?)
+    }
+
     pub fn is_paused(&self, cluster: Option<&Cluster>) -> bool {
-        self.etcd.annotations().contains_key(capi::PAUSED) || cluster.is_some_and(Cluster::is_paused)
+        // clusterctl replaces all annotations with this one, and has deleted the state by then.
+        let has_moved = self.etcd.annotations().contains_key(capi::DELETE_FOR_MOVE)
+            && self.etcd.metadata.deletion_timestamp.is_none();
+        has_moved || self.etcd.annotations().contains_key(capi::PAUSED) || cluster.is_some_and(Cluster::is_paused)
     }
 
     pub fn annotation(&self, name: &str) -> String {

@@ -19,7 +19,7 @@ use self::switchboard::Line;
 use crate::{
     domain::Redacted,
     pki::Authority,
-    protocol::{Desired, Leaf, Member, Operation, Report, Roster},
+    protocol::{Desired, Leaf, Member, Operation, Report, Roster, Update},
 };
 
 /// Above the agent's own limits for the read, the operation and the report that follows.
@@ -59,10 +59,12 @@ pub struct Session {
 /// `None` until the first attempt to connect has ended.
 type Status = Option<Result<Session, String>>;
 
+/// Kept small, since every link's channel takes room for 32.
 enum Command {
     Desire(Arc<Desired>),
-    Offer(Roster),
-    Perform { members: Vec<Member>, operation: Operation, done: oneshot::Sender<Option<String>> },
+    Offer(Box<Roster>),
+    Update(Box<Update>),
+    Perform { request: Box<(Vec<Member>, Operation)>, done: oneshot::Sender<Option<String>> },
 }
 
 /// The stream closes when the last clone is dropped.
@@ -130,13 +132,18 @@ impl Link {
     pub fn offer(&self, roster: &Roster) {
         let held = self.session().ok().and_then(|session| session.report.proxy);
         if held.is_some_and(|held| held.roster.number < roster.number) {
-            let _ = self.commands.send(Command::Offer(roster.clone()));
+            let _ = self.commands.send(Command::Offer(Box::new(roster.clone())));
         }
+    }
+
+    /// Dropped if the stream is down.
+    pub fn update(&self, update: Update) {
+        let _ = self.commands.send(Command::Update(Box::new(update)));
     }
 
     pub async fn perform(&self, members: Vec<Member>, operation: Operation) -> Result<(), String> {
         let (done, outcome) = oneshot::channel();
-        let _ = self.commands.send(Command::Perform { members, operation, done });
+        let _ = self.commands.send(Command::Perform { request: Box::new((members, operation)), done });
         match timeout(OPERATION_TIMEOUT, outcome).await {
             Ok(Ok(error)) => error.map_or(Ok(()), Err),
             _ => Err("the agent did not answer".into()),

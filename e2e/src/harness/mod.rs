@@ -5,7 +5,7 @@ pub mod agent;
 mod api_server;
 pub mod aws;
 mod backups;
-mod blocking;
+pub mod blocking;
 mod bucket;
 pub mod capa;
 mod control_plane;
@@ -19,6 +19,7 @@ mod manifest;
 mod members;
 pub mod namespace;
 pub mod objects;
+mod pivot;
 mod prober;
 mod proxy;
 mod recovery;
@@ -41,15 +42,17 @@ pub use informer::Informer;
 pub use load::Load;
 pub use manifest::Manifest;
 pub use objects::{Json, Kind};
+pub use pivot::Pivot;
 pub use prober::Prober;
 pub use proxy::Proxy;
 pub use restore::Restore;
-pub use runner::{after_deletion, at_exit, run, say};
+pub use runner::{after_deletion, at_exit, locked, run, say};
 pub use shard::Shard;
 pub use store::Store;
 pub use traffic::Traffic;
-pub use wait::{refused, stays, until, within};
+pub use wait::{closely, refused, stays, until, within};
 pub use workload::{Collection, Workload};
+pub use writer::Writer;
 
 /// The imports that nearly every scenario needs.
 pub mod prelude {

@@ -6,20 +6,27 @@ mod cli;
 mod clusterclass;
 mod create;
 mod delete;
-mod endpoints;
+mod downloads;
+pub mod endpoints;
 mod enrolment;
-mod gateway;
+pub mod gateway;
 mod handover;
 mod heal_derived;
+mod ignition;
+mod image;
+mod install_elsewhere;
 mod machines;
 mod manager_crash;
-mod measurements;
+mod moving;
 mod never_empty;
 mod observability;
 mod operations;
+mod orphan;
+mod placeholder_nodes;
+mod provider_upgrade;
 mod recovery;
 mod rke2;
-mod shards;
+pub mod shards;
 mod standalone;
 
 type Scenario = (&'static str, fn() -> anyhow::Result<()>);
@@ -32,6 +39,8 @@ const MAIN_JOB: &[Scenario] = &[
     ("create", create::run),
     ("standalone", standalone::run),
     ("machines", machines::run),
+    ("ignition", ignition::run),
+    ("downloads", downloads::run),
     ("handover", handover::run),
     ("never-empty", never_empty::run),
     ("heal-derived", heal_derived::run),
@@ -42,16 +51,15 @@ const MAIN_JOB: &[Scenario] = &[
     ("clusterclass", clusterclass::run),
     ("rke2", rke2::run),
     ("cli", cli::run),
+    ("placeholder-nodes", placeholder_nodes::run),
+    ("orphan", orphan::run),
+    ("provider-upgrade", provider_upgrade::run),
+    ("move", moving::run),
+    ("image", image::run),
+    ("install-elsewhere", install_elsewhere::run),
 ];
 
 pub fn all() -> Vec<Scenario> {
     [MAIN_JOB, operations::ALL, recovery::ALL, endpoints::ALL, aws::ALL, gateway::ALL, shards::ALL, observability::ALL]
         .concat()
-}
-
-/// These print figures, and run only when they are named.
-pub fn measurements() -> Vec<Scenario> {
-    let of_endpoints: &[Scenario] =
-        &[("measure-failover", measurements::failover::run), ("measure-proxy", measurements::proxy::run)];
-    [of_endpoints, gateway::MEASUREMENTS, shards::MEASUREMENTS].concat()
 }

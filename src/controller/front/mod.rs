@@ -9,7 +9,7 @@ mod site;
 
 pub use named::remove;
 pub use passes::Passes;
-pub use site::release_secrets;
+pub use site::{needed_secrets, release_secrets};
 
 use self::{named::Named, proxies::Proxies};
 use super::{
@@ -20,7 +20,7 @@ use super::{
     state::State,
     status::Summary,
 };
-use crate::{capi::Cluster, plan};
+use crate::{capi::Cluster, link::Link, plan};
 
 pub enum Front<'a> {
     Named(Box<Named<'a>>),
@@ -77,12 +77,27 @@ impl<'a> Front<'a> {
     }
 
     /// Carries out a state that has been stored.
-    pub async fn drive(&self, secrets: &mut Secrets<'_>, state: &State, summary: &mut Summary) -> Result<(), Error> {
+    pub fn drive(&self, state: &State, summary: &mut Summary) {
         match self {
             Self::Named(named) => named.drive(state, summary),
-            Self::Proxies(proxies) => proxies.drive(secrets, state, summary).await?,
+            Self::Proxies(proxies) => proxies.drive(state, summary),
         }
-        Ok(())
+    }
+
+    /// Writes what new clients are made from. It can fail, so it comes after any repair.
+    pub async fn publish(&self, secrets: &mut Secrets<'_>, state: &State) -> Result<(), Error> {
+        match self {
+            Self::Proxies(proxies) if state.ledger.published => proxies.publish(secrets, state).await,
+            _ => Ok(()),
+        }
+    }
+
+    /// Each proxy's machine and link, and whether it serves the control plane.
+    pub fn proxies(&self) -> Vec<(&str, &Link, bool)> {
+        match self {
+            Self::Named(_) => Vec::new(),
+            Self::Proxies(proxies) => proxies.links(),
+        }
     }
 
     /// A proxy that does not trust the control CAs of the stored state yet.

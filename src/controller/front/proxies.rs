@@ -3,22 +3,24 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use kube::{ResourceExt, api::ListParams};
+use kube::ResourceExt;
 
 use crate::{
     api::names::{PROXY_LABEL, condition::ENDPOINT_READY, secret},
     bootstrap,
-    capi::{self, CLUSTER_LABEL, CONTROL_PLANE_LABEL, Machine, core_resource},
+    capi::{self, CONTROL_PLANE_LABEL},
     controller::{
         agents::Links,
-        error::{Error, halted},
+        downloads,
+        error::{Error, contained, halted},
         keyring::Keyring,
         scope::Scope,
         secrets::{Kind, Secrets},
         state::State,
         status::Summary,
+        updates,
     },
-    link::{Expect, Session, Target},
+    link::{Expect, Link, Session, Target},
     plan::{self, rotation::Ca},
     protocol::{Caller, ProxyConfig, ProxyReport, Roster},
 };
@@ -47,9 +49,7 @@ impl<'a> Proxies<'a> {
         let labels: &[_] = if state.ledger.published { &[CONTROL_PLANE_LABEL, PROXY_LABEL] } else { &[] };
         for label in labels {
             scope.context.watches.watch_cluster_machines(label);
-            let selector = format!("{CLUSTER_LABEL}={},{label}", scope.etcd.spec.cluster_name);
-            let found = scope.api(&core_resource("Machine")).list(&ListParams::default().labels(&selector)).await?;
-            machines.extend(found.into_iter().map(|machine| (machine.name_any(), Machine(machine))));
+            machines.extend(scope.cluster_machines(label).await?.into_iter().map(|found| (found.0.name_any(), found)));
         }
         let control_ca = keyring.signer(&state.trust, Ca::Control)?;
         let targets = machines.iter().map(|(name, machine)| {
@@ -105,7 +105,7 @@ impl<'a> Proxies<'a> {
         }
     }
 
-    pub async fn drive(&self, secrets: &mut Secrets<'_>, state: &State, summary: &mut Summary) -> Result<(), Error> {
+    pub fn drive(&self, state: &State, summary: &mut Summary) {
         self.links.values().for_each(|link| link.offer(&state.roster));
         let blind = self.all.iter().find(|proxy| proxy.report.as_ref().is_ok_and(|report| report.ready.is_empty()));
         if state.roster.members.is_empty() {
@@ -119,14 +119,23 @@ impl<'a> Proxies<'a> {
         } else {
             summary.set(ENDPOINT_READY, true, "Ready", "");
         }
-        if !state.ledger.published {
-            return Ok(());
-        }
-        let config = ProxyConfig { token: state.token(TOKEN_NAME), roster: state.roster.clone() };
+    }
+
+    pub async fn publish(&self, secrets: &mut Secrets<'_>, state: &State) -> Result<(), Error> {
+        let cluster = format!("{}/{}", self.scope.namespace, self.scope.name);
+        let config = ProxyConfig { token: state.token(TOKEN_NAME), roster: state.roster.clone(), cluster };
         let agent_path = self.scope.etcd.spec.machine_template.agent_path.as_deref();
-        let script = bootstrap::proxy_installer(&config, agent_path, &self.scope.context.settings.agent)
+        // The reconcile reports settings that cannot be used. Until they are mended, the last script stays.
+        let Ok(downloads) = contained(downloads::read(self.scope, secrets).await)? else { return Ok(()) };
+        let script = bootstrap::proxy_installer(&config, agent_path, &updates::source(self.scope, state), &downloads)
             .map_err(|error| halted("BootstrapDataInvalid", error.to_string()))?;
         secrets.put(&secret::proxy(&self.scope.name), &[(secret::PROXY_KEY, &script)], Kind::Derived).await
+    }
+
+    pub fn links(&self) -> Vec<(&str, &Link, bool)> {
+        let linked =
+            self.all.iter().filter_map(|p| Some((p.machine.as_str(), self.links.get(&p.machine)?, p.on_control_plane)));
+        linked.collect()
     }
 
     pub fn laggard(&self, state: &State) -> Option<String> {
