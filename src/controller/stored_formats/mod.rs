@@ -23,6 +23,7 @@ fn assert_opens_whole<T: Serialize + DeserializeOwned>(text: &str) {
 #[test]
 fn a_state_secret_an_agents_document_and_a_backups_manifest_open_whole() {
     assert_opens_whole::<State>(include_str!("state.json"));
+    assert_opens_whole::<State>(include_str!("state-proxy.json"));
     assert_opens_whole::<Desired>(include_str!("desired.json"));
     assert_opens_whole::<Manifest>(include_str!("manifest.json"));
 }
