@@ -137,6 +137,8 @@ impl Figures<'_> {
     pub async fn silent(&mut self, rig: &mut Rig, without: &Restarts) -> Result<()> {
         let count = self.size / 5;
         let name = |what: &str| format!("{what}, beside {count} that never answer");
+        // A restart comes before this. The baseline must not wait behind the reconciles that it has left queued.
+        self.add("closed stream noticed just after a restart", "s", &rig.notice(Fault::Closed).await?, NOTICED);
         let mut noticed = Vec::new();
         for (fault, _) in FAULTS {
             noticed.push(rig.notice(fault).await?);
