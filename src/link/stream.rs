@@ -1,10 +1,10 @@
 //! The task behind a link.
 
-use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
+use std::{collections::HashMap, convert::Infallible, pin::pin, sync::Arc, time::Duration};
 
 use tokio::{
     sync::{mpsc, watch},
-    time::{Instant, interval, sleep, timeout},
+    time::{Instant, sleep, timeout},
 };
 
 use super::{
@@ -18,6 +18,9 @@ const FASTEST_REDIAL: Duration = Duration::from_millis(50);
 const SLOWEST_REDIAL: Duration = Duration::from_secs(2);
 /// Longer than a machine's pause between calls.
 const CALL_PATIENCE: Duration = Duration::from_secs(3);
+/// A ping follows a report, which saves a wake-up and a packet on each of thousands of streams.
+/// It goes by itself only when that report is this late.
+const REPORT_PATIENCE: Duration = Duration::from_millis(250);
 
 pub struct Task {
     pub targets: watch::Receiver<Target>,
@@ -81,13 +84,15 @@ impl Task {
 
     /// Returns a call that takes this stream's place.
     async fn converse(&mut self, mut stream: dial::Stream) -> Result<Greeted, FrameError> {
-        let mut heartbeat = interval(HEARTBEAT);
+        let mut overdue = pin!(sleep(Duration::ZERO));
+        let mut pinged = Instant::now();
         let mut waiting = HashMap::new();
         let mut last_id = 0;
         loop {
+            let mut is_due = false;
             tokio::select! {
                 Some(greeted) = self.calls.recv() => return Ok(greeted),
-                _ = heartbeat.tick() => stream.send(&self.refused().unwrap_or(ToAgent::Ping)).await?,
+                () = &mut overdue => is_due = true,
                 Some(command) = self.inbox.recv() => match command {
                     Command::Desire(desired) => {
                         let desired = Box::new(Arc::unwrap_or_clone(desired));
@@ -103,11 +108,14 @@ impl Task {
                     }
                 },
                 message = stream.receive() => match message? {
-                    ToManager::Report(report) => self.update(|session| {
-                        let news = report.is_news_after(&session.report);
-                        session.report = *report;
-                        news
-                    }),
+                    ToManager::Report(report) => {
+                        is_due = pinged.elapsed() > HEARTBEAT / 2;
+                        self.update(|session| {
+                            let news = report.is_news_after(&session.report);
+                            session.report = *report;
+                            news
+                        });
+                    }
                     ToManager::Holding { desired, refusal } => self.update(|session| {
                         let sent = session.desired.as_ref().map(|sent| sent.generation);
                         if refusal.is_some() && desired.as_ref().map(|held| held.generation) >= sent {
@@ -122,6 +130,11 @@ impl Task {
                     }
                     ToManager::Hello(_) | ToManager::Unknown => {}
                 },
+            }
+            if is_due {
+                stream.send(&self.refused().unwrap_or(ToAgent::Ping)).await?;
+                pinged = Instant::now();
+                overdue.as_mut().reset(pinged + HEARTBEAT + REPORT_PATIENCE);
             }
         }
     }

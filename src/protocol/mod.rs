@@ -41,7 +41,7 @@ use crate::domain::{MemberId, Minor};
 /// A running API server panics if this key of its compactor vanishes.
 pub const COMPACTION_KEY: &str = "compact_rev_key";
 
-/// Each side sends something at least this often.
+/// Each side sends something about this often, or more.
 pub const HEARTBEAT: Duration = Duration::from_secs(2);
 /// A side that hears nothing for this long closes the stream.
 pub const SILENCE_TIMEOUT: Duration = Duration::from_secs(7);
