@@ -8,7 +8,7 @@ use std::{
 
 use futures::future::join_all;
 
-use super::{Key, documents::Sessions, lock, pace, scope::Scope, state::State};
+use super::{Key, documents::Sessions, lock, scope::Scope, state::State, turns};
 use crate::{
     link::{Expect, Link, Target},
     pki::Authority,
@@ -68,21 +68,29 @@ impl Agents {
     /// Closes every other link of this EtcdCluster.
     pub async fn keep(&self, scope: &Scope<'_>, targets: BTreeMap<String, Target>) -> Links {
         let before = lock(&self.0).get(&scope.key).cloned();
-        let mut links = Links::new();
+        let (mut links, news) = (Links::new(), scope.context.turns.news(&scope.key));
         for (name, target) in targets.into_iter().filter(|(_, target)| !target.addresses.is_empty()) {
             let link = match before.as_ref().and_then(|links| links.get(&name)) {
                 Some(link) => {
                     link.retarget(target);
                     link.clone()
                 }
-                None => Link::open(target, scope.context.watches.trigger(&scope.key)),
+                None => {
+                    let (news, trigger) = (news.clone(), scope.context.watches.trigger(&scope.key));
+                    Link::open(target, move || {
+                        news.announce();
+                        trigger();
+                    })
+                }
             };
             links.insert(name, link);
         }
         lock(&self.0).insert(scope.key.clone(), links.clone());
         if before.is_none() {
             let attempts = join_all(links.values().map(Link::first_attempt));
-            let _ = pace::aside(tokio::time::timeout(FIRST_CONTACT_TIMEOUT, attempts)).await;
+            let _ = turns::aside(tokio::time::timeout(FIRST_CONTACT_TIMEOUT, attempts)).await;
+            // After a restart every store would be urgent, and so none.
+            news.clear();
         }
         links
     }

@@ -14,6 +14,7 @@ mod database;
 mod documents;
 mod downloads;
 mod error;
+mod events;
 mod front;
 mod handover;
 mod intent;
@@ -40,6 +41,7 @@ mod status;
 mod stored_formats;
 mod takeover;
 mod teardown;
+mod turns;
 mod updates;
 mod watches;
 mod wiring;
@@ -52,13 +54,12 @@ pub use self::{cluster_ca::ClusterCa, error::Error as ReconcileError, state::Sta
 use std::{sync::Arc, time::Duration};
 
 use futures::StreamExt;
-use k8s_openapi::api::core::v1::ObjectReference;
 use kube::{
     Api, Client, Resource,
     core::{NamespaceResourceScope, PartialObjectMeta},
     runtime::{
         controller::{self, Action},
-        events::{Event, EventType, Recorder, Reporter},
+        events::Reporter,
         reflector::ObjectRef,
         watcher,
     },
@@ -66,14 +67,11 @@ use kube::{
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
-    api::EtcdCluster, bootstrap::AgentSource, capi::WATCH_LABEL, link::Switchboard, metrics::Metrics, plan::Note,
-    sync::lock,
+    api::EtcdCluster, bootstrap::AgentSource, capi::WATCH_LABEL, link::Switchboard, metrics::Metrics, sync::lock,
 };
 
 const MANAGER: &str = "capi-etcd-manager";
 const RETRY_AFTER_ERROR: Duration = Duration::from_secs(3);
-/// The API server's limit on an Event's note.
-const MAX_NOTE_BYTES: usize = 1024;
 
 /// Only metadata is watched, so an object that cannot be parsed stops nobody else.
 type Watched = PartialObjectMeta<EtcdCluster>;
@@ -98,11 +96,9 @@ pub struct Settings {
 struct Context {
     client: Client,
     settings: Settings,
-    reporter: Reporter,
-    /// Folds a warning that repeats into one Event, for which it keeps a copy of each.
-    warnings: Recorder,
+    events: events::Events,
     watches: watches::Watches,
-    turns: pace::Turns,
+    turns: turns::Turns,
     agents: agents::Agents,
     proxies: agents::Agents,
     passes: front::Passes,
@@ -124,24 +120,6 @@ impl Context {
         pace::Pace::draw(self.watches.stores())
     }
 
-    /// Logs a note and records it as an Event. A lost Event must not hold anything up.
-    fn tell(&self, regarding: ObjectReference, Note { warning, reason, mut message }: Note) {
-        tracing::info!(reason, "{message}");
-        message.truncate(message.floor_char_boundary(MAX_NOTE_BYTES));
-        // The recorder folds Events with the same action into one, whatever their notes say.
-        let action = format!("{reason}-{}", &crate::domain::sha256_hex(&message)[..8]);
-        let type_ = if warning { EventType::Warning } else { EventType::Normal };
-        let event = Event { type_, reason: reason.into(), note: Some(message), action, secondary: None };
-        let recorder =
-            if warning { self.warnings.clone() } else { Recorder::new(self.client.clone(), self.reporter.clone()) };
-        let span = tracing::Span::current();
-        tokio::spawn(async move {
-            if let Err(error) = recorder.publish(&event, &regarding).await {
-                tracing::warn!(parent: &span, %error, "cannot record an Event");
-            }
-        });
-    }
-
     /// Lets go of everything that is held in memory for one EtcdCluster.
     fn forget(&self, key: &Key) {
         self.agents.forget(key);
@@ -151,6 +129,7 @@ impl Context {
         self.witnesses.forget(key);
         lock(&self.fleet).forget(key);
         self.watches.forget(key);
+        self.turns.forget(key);
         self.departures.release(&self.client, key);
         self.settings.metrics.forget_store(key.namespace.as_deref().unwrap_or_default(), &key.name);
     }
@@ -164,11 +143,10 @@ pub async fn run(client: Client, settings: Settings) {
     }
     let reporter = Reporter { controller: MANAGER.into(), instance: settings.instance.clone() };
     let context = Arc::new(Context {
-        warnings: Recorder::new(client.clone(), reporter.clone()),
-        reporter,
+        events: events::Events::new(client.clone(), reporter),
         agents: agents::Agents::default(),
         witnesses: witnesses::Witnesses::default(),
-        turns: pace::Turns::new(),
+        turns: turns::Turns::new(settings.metrics.waiting.clone()),
         fleet: Default::default(),
         departures: moving::Departures::default(),
         proxies: agents::Agents::default(),

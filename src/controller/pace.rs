@@ -4,16 +4,8 @@
 //! for what nothing tells of are spaced out.
 
 use std::{
-    cell::Cell,
     hash::{BuildHasher, RandomState},
-    pin::pin,
-    sync::Arc,
     time::Duration,
-};
-
-use tokio::{
-    sync::{OwnedSemaphorePermit, Semaphore},
-    time::timeout,
 };
 
 /// Catches what no watch or report tells of, such as a database that has slowly filled with waste.
@@ -22,13 +14,6 @@ const RESYNC: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_secs(3);
 const RESYNC_PER_STORE: Duration = Duration::from_millis(500);
 const LONGEST_RESYNC: Duration = Duration::from_secs(600);
-
-const TURNS: usize = 16;
-const TURN_LENGTH: Duration = Duration::from_secs(1);
-/// How long a turn is kept while there is only waiting to do.
-const IDLE_TURN_LENGTH: Duration = Duration::from_millis(100);
-
-tokio::task_local!(static TURN: Cell<Option<OwnedSemaphorePermit>>);
 
 /// The intervals of one reconcile.
 #[derive(Clone, Copy, Debug)]
@@ -62,41 +47,8 @@ impl Pace {
     }
 }
 
-/// Limits how many reconciles begin together, as all would after a restart.
-pub struct Turns(Arc<Semaphore>);
-
-impl Turns {
-    pub fn new() -> Self {
-        Self(Arc::new(Semaphore::new(TURNS)))
-    }
-
-    /// Work that outlasts its turn goes on without one, so stores that wait hold up no others.
-    pub async fn take<F: Future>(&self, begin: impl FnOnce() -> F) -> F::Output {
-        let turn = self.0.clone().acquire_owned().await.ok();
-        // Boxed here, so that those in the queue take no room.
-        TURN.scope(Cell::new(turn), keeping_turn_for(TURN_LENGTH, Box::pin(begin()))).await
-    }
-}
-
-/// For a wait on machines, of which hundreds may never answer.
-pub async fn aside<F: Future>(wait: F) -> F::Output {
-    keeping_turn_for(IDLE_TURN_LENGTH, wait).await
-}
-
-async fn keeping_turn_for<F: Future>(length: Duration, work: F) -> F::Output {
-    let mut work = pin!(work);
-    if let Ok(output) = timeout(length, &mut work).await {
-        return output;
-    }
-    drop(TURN.try_with(Cell::take));
-    work.await
-}
-
 #[cfg(test)]
 mod tests {
-    use futures::future::join_all;
-    use tokio::time::{Instant, sleep};
-
     use super::*;
 
     #[test]
@@ -111,29 +63,5 @@ mod tests {
     fn draws_spread_over_the_whole_range() {
         let drawn: Vec<_> = (0..1000).map(|_| Pace::draw(1000).resync().as_secs()).collect();
         assert!(drawn.iter().any(|seconds| *seconds < 100) && drawn.iter().any(|seconds| *seconds > 400));
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn work_waits_for_a_turn_but_not_for_the_end_of_slow_work() {
-        let (turns, start) = (Turns::new(), Instant::now());
-        let slow = || async {
-            let began = start.elapsed();
-            sleep(Duration::from_secs(60)).await;
-            began
-        };
-        let began = join_all((0..=TURNS).map(|_| turns.take(slow))).await;
-        assert_eq!(began, [vec![Duration::ZERO; TURNS], vec![TURN_LENGTH]].concat());
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn work_that_only_waits_gives_up_its_turn_sooner() {
-        let (turns, start) = (Turns::new(), Instant::now());
-        let waiting = || async {
-            let began = start.elapsed();
-            aside(sleep(Duration::from_secs(60))).await;
-            began
-        };
-        let began = join_all((0..=TURNS).map(|_| turns.take(waiting))).await;
-        assert_eq!(began, [vec![Duration::ZERO; TURNS], vec![IDLE_TURN_LENGTH]].concat());
     }
 }

@@ -25,7 +25,8 @@ use crate::{
 const RECONCILE_TIMEOUT: Duration = Duration::from_secs(90);
 
 pub async fn reconcile(object: Arc<Watched>, context: Arc<Context>) -> Result<Action, Error> {
-    context.turns.take(|| visit(&object, &context)).await
+    let news = context.turns.news(&Key::from_obj(&object));
+    context.turns.take(news, || visit(&object, &context)).await
 }
 
 async fn visit(object: &Watched, context: &Context) -> Result<Action, Error> {

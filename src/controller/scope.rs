@@ -126,7 +126,7 @@ impl Scope<'_> {
     }
 
     pub fn tell(&self, note: Note) {
-        self.context.tell(self.etcd.object_ref(&()), note);
+        self.context.events.tell(self.etcd.object_ref(&()), note);
     }
 
     pub fn note(&self, reason: &'static str, message: String) {

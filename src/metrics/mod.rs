@@ -41,6 +41,8 @@ pub struct Metrics {
     leader: Gauge,
     reconciles: Family<[(&'static str, &'static str); 1], Counter>,
     durations: Histogram,
+    /// Reconciles that have not had their turn yet.
+    pub waiting: Gauge,
     objects: Arc<Objects>,
 }
 
@@ -54,7 +56,7 @@ struct Objects {
 
 impl Metrics {
     pub fn new(version: &'static str) -> Self {
-        let (leader, objects) = (Gauge::default(), Arc::<Objects>::default());
+        let (leader, waiting, objects) = (Gauge::default(), Gauge::default(), Arc::<Objects>::default());
         let reconciles = Family::<_, Counter>::default();
         let durations = Histogram::new(exponential_buckets(0.01, 3.0, 9));
         let mut registry = Registry::with_prefix("capi_etcd");
@@ -62,8 +64,9 @@ impl Metrics {
         registry.register("manager_leader", "Whether this replica is the one that acts", leader.clone());
         registry.register("manager_reconciles", "Reconciles of EtcdClusters", reconciles.clone());
         registry.register("manager_reconcile_duration_seconds", "How long those took", durations.clone());
+        registry.register("manager_reconciles_waiting", "Reconciles that wait for their turn", waiting.clone());
         registry.register_collector(Box::new(objects.clone()));
-        Self { registry, leader, reconciles, durations, objects }
+        Self { registry, leader, reconciles, durations, waiting, objects }
     }
 
     pub fn render(&self) -> Result<String, fmt::Error> {

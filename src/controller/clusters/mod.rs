@@ -70,7 +70,10 @@ pub async fn run(context: Arc<Context>, selection: watcher::Config) {
 async fn reconcile(object: Arc<Metadata>, context: Arc<Context>) -> Result<Action, Error> {
     let (name, namespace) = (object.name_any(), object.namespace().unwrap_or_default());
     let span = tracing::info_span!("reconcile", namespace, cluster = name);
-    context.turns.take(|| super::reconcile::bounded(span, visit(&context, &namespace, &name))).await
+    context
+        .turns
+        .take(super::turns::News::default(), || super::reconcile::bounded(span, visit(&context, &namespace, &name)))
+        .await
 }
 
 async fn visit(context: &Context, namespace: &str, name: &str) -> Result<Action, Error> {
@@ -104,7 +107,7 @@ async fn visit(context: &Context, namespace: &str, name: &str) -> Result<Action,
 
     let Some(Verdict { status, reason, message, .. }) = stamped else { return Ok(Action::await_change()) };
     if status == Some(false) && earlier.iter().all(|old| old.reason != reason) {
-        context.tell(cluster.0.object_ref(&resource), Note { warning: true, reason, message });
+        context.events.tell(cluster.0.object_ref(&resource), Note { warning: true, reason, message });
     }
     match outcome {
         // Infrastructure templates are not watched.

@@ -126,7 +126,9 @@ async fn visit(context: &Context, id: ShardId) -> Result<Action, Error> {
     let is_passing = PASSING.contains(&verdict.reason);
     if !is_passing && before.conditions.first().is_none_or(|old| old.reason != verdict.reason) {
         let message = if outcome.is_ok() { "the shard is in place".into() } else { verdict.message.clone() };
-        context.tell(shard.object.object_ref(&()), Note { warning: outcome.is_err(), reason: verdict.reason, message });
+        context
+            .events
+            .tell(shard.object.object_ref(&()), Note { warning: outcome.is_err(), reason: verdict.reason, message });
     }
     status.conditions = vec![verdict.after(&before.conditions, shard.object.metadata.generation, Timestamp::now())];
     if status != before {
