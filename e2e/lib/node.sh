@@ -24,9 +24,15 @@ start_node() {
 }
 
 stop_node() {
+  local namespace name
   stop_process pod-controllers
   (destroy_machine "$NODE")
   kube delete replicasets --all --all-namespaces >/dev/null
+  # Nobody is left to count the Pods, and `clusterctl upgrade` waits for none.
+  kube get deployments --all-namespaces --no-headers -o custom-columns=:metadata.namespace,:metadata.name |
+    while read -r namespace name; do
+      kube patch deployment "$name" --namespace "$namespace" --subresource status --type merge -p '{"status":null}' >/dev/null
+    done
   # No kubelet is left to confirm that they have ended.
   kube delete pods --all --all-namespaces --force &>/dev/null
   kube delete node "${NODE#*/}" --ignore-not-found >/dev/null
