@@ -1,7 +1,6 @@
 //! The lab's commands, and the files that it keeps.
 
 use std::{
-    fs,
     io::{Seek, Write},
     path::PathBuf,
     process::Command,
@@ -10,10 +9,9 @@ use std::{
 
 use anyhow::{Context, Result, anyhow};
 use jiff::Timestamp;
-use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Json, after_deletion, say};
+use super::{after_deletion, say};
 
 const COMMAND_TIMEOUT: &str = "180s";
 
@@ -119,29 +117,4 @@ pub fn mirror_folder() -> Result<(TempDir, String)> {
     let archive = "{version}/etcd-{version}-linux-{arch}.tar.gz";
     let url = format!("{}/{name}/{archive}", setting("LAB_MIRROR_URL")?);
     Ok((folder, url))
-}
-
-/// Every write of the manager since the lab came up, to Kubernetes and to AWS, leases aside.
-pub fn manager_writes() -> Result<Vec<String>> {
-    let mut writes = Vec::new();
-    for entry in log("audit.log")? {
-        if entry["objectRef"]["resource"] != "leases" {
-            let [at, verb, uri] = ["stageTimestamp", "verb", "requestURI"].map(|f| entry[f].text());
-            writes.push(format!("{at} {verb} {uri}"));
-        }
-    }
-    for (number, entry) in log("aws-calls.jsonl")?.iter().enumerate() {
-        let action = entry["action"].text();
-        if !["Describe", "Get", "List"].iter().any(|read| action.starts_with(read)) {
-            writes.push(format!("AWS call {number}: {action}"));
-        }
-    }
-    Ok(writes)
-}
-
-fn log(name: &str) -> Result<Vec<Value>> {
-    let text = fs::read_to_string(folder()?.join("logs").join(name))?;
-    // The last line may be half written.
-    let lines = text.split_inclusive('\n').filter(|line| line.ends_with('\n'));
-    Ok(lines.map(serde_json::from_str).collect::<Result<_, _>>()?)
 }

@@ -28,10 +28,12 @@ pub mod runbook;
 mod runner;
 mod shard;
 mod store;
+mod tail;
 mod traffic;
 mod wait;
 mod workload;
 mod writer;
+mod writes;
 pub mod x509;
 
 pub use backups::Backups;
@@ -49,10 +51,12 @@ pub use restore::Restore;
 pub use runner::{after_deletion, at_exit, locked, run, say};
 pub use shard::Shard;
 pub use store::Store;
+pub use tail::Tail;
 pub use traffic::Traffic;
 pub use wait::{closely, refused, stays, until, within};
 pub use workload::{Collection, Workload};
 pub use writer::Writer;
+pub use writes::manager_writes;
 
 /// The imports that nearly every scenario needs.
 pub mod prelude {
@@ -61,7 +65,7 @@ pub mod prelude {
     pub use serde_json::{Value, json};
 
     pub use super::{
-        Etcd, History, Identity, Json, Kind, Load, Manifest, Store, at_exit, aws, lab, objects, refused, say, stays,
-        until, within,
+        Etcd, History, Identity, Json, Kind, Load, Manifest, Store, at_exit, aws, lab, manager_writes, objects,
+        refused, say, stays, until, within,
     };
 }

@@ -97,7 +97,15 @@ impl Kind {
 
     /// In order of name.
     pub fn list(self, selector: &str) -> Result<Vec<Value>> {
-        let list = call(self.api()?.list(&ListParams::default().labels(selector)))?;
+        self.select(&ListParams::default().labels(selector))
+    }
+
+    pub fn having(self, field: &str, value: &str) -> Result<Vec<Value>> {
+        self.select(&ListParams::default().fields(&format!("{field}={value}")))
+    }
+
+    fn select(self, selection: &ListParams) -> Result<Vec<Value>> {
+        let list = call(self.api()?.list(selection))?;
         Ok(list.items.into_iter().map(serde_json::to_value).collect::<Result<_, _>>()?)
     }
 

@@ -1,6 +1,7 @@
 //! Around each scenario: progress lines, evidence of a failure, and leaving the lab as it was.
 
 use std::{
+    collections::BTreeSet,
     fmt::Display,
     fs,
     panic::{AssertUnwindSafe, catch_unwind},
@@ -10,7 +11,7 @@ use std::{
 
 use anyhow::{Result, anyhow, ensure};
 
-use super::{Json, Kind, aws, lab, manifest, store, until};
+use super::{Json, Kind, aws, lab, manifest, store, until, writes};
 
 type Undo = Box<dyn FnOnce() -> Result<()> + Send>;
 
@@ -41,13 +42,14 @@ pub fn run(name: &str, steps: impl FnOnce() -> Result<()>) -> Result<()> {
     println!();
     *locked(&STARTED) = Instant::now();
     lab::setting("LAB_DIR")?;
-    let cloud = aws::inventory()?;
+    writes::start_recording()?;
+    let before = inventory()?;
     let outcome = catch_unwind(AssertUnwindSafe(steps)).unwrap_or_else(|_| Err(anyhow!("the scenario panicked")));
     let outcome = outcome.map_err(|error| with_evidence(name, &error));
     let cleaned = clean_up().and_then(|()| {
-        let now = aws::inventory()?;
-        let changed: Vec<_> = now.symmetric_difference(&cloud).collect();
-        ensure!(changed.is_empty(), "AWS is not as it was before the scenario: {changed:?}");
+        let now = inventory()?;
+        let changed: Vec<_> = now.symmetric_difference(&before).collect();
+        ensure!(changed.is_empty(), "the lab is not as it was before the scenario: {changed:?}");
         Ok(())
     });
     match (outcome, cleaned) {
@@ -55,6 +57,13 @@ pub fn run(name: &str, steps: impl FnOnce() -> Result<()>) -> Result<()> {
         (Err(first), Err(second)) => Err(anyhow!("{first:#}\nCleaning up failed too: {second:#}")),
         (outcome, Ok(())) => outcome,
     }
+}
+
+/// What would get in the way of a later scenario, so that the one that leaves it is the one that fails.
+fn inventory() -> Result<BTreeSet<String>> {
+    let kinds = "clusters.cluster.x-k8s.io,etcdclusters,etcdshards,machines.cluster.x-k8s.io";
+    let objects = lab::host(&["kubectl", "get", kinds, "--namespace=default", "--output=name"])?;
+    Ok(objects.lines().map(str::to_owned).chain(aws::inventory()?).collect())
 }
 
 fn with_evidence(scenario: &str, error: &anyhow::Error) -> anyhow::Error {

@@ -129,9 +129,8 @@ impl Store {
     }
 
     pub fn event_reasons(self) -> Result<BTreeSet<String>> {
-        let (object, events) = (self.object()?, Kind::EVENT.list("")?);
-        let ours = events.iter().filter(|e| e["involvedObject"]["uid"] == object["metadata"]["uid"]);
-        Ok(ours.map(|event| event["reason"].text().to_owned()).collect())
+        let events = Kind::EVENT.having("involvedObject.uid", self.object()?["metadata"]["uid"].text())?;
+        Ok(events.iter().map(|event| event["reason"].text().to_owned()).collect())
     }
 
     /// Waits until nothing that was made for the store is left.

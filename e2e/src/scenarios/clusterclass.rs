@@ -92,11 +92,11 @@ fn converged_manager_writes_nothing() -> Result<()> {
     MAIN.converges()?;
     EVENTS.store.converges()?;
     EVENTS.becomes_ready()?;
-    let before = lab::manager_writes()?;
+    let before = manager_writes()?;
     ensure!(before.iter().any(|write| write.contains("capi-etcd-topology")), "no stamping is logged");
     Kind::CLUSTER.annotate(MAIN.name, "example.com/reconcile", Some("now"))?;
     stays(3, "the manager writes nothing to the Cluster, and stamps nothing", || {
-        let mut writes = lab::manager_writes()?;
+        let mut writes = manager_writes()?;
         writes.retain(|write| !before.contains(write) && (write.contains("/clusters/") || write.contains("topology")));
         ensure!(writes.is_empty(), "{writes:#?}");
         Ok(())

@@ -85,11 +85,11 @@ fn disk_holds_no_ca_key(store: Store, machine: &str) -> Result<()> {
 
 fn converged_manager_writes_nothing(store: Store) -> Result<()> {
     store.converges()?;
-    let before = lab::manager_writes()?;
+    let before = manager_writes()?;
     ensure!(before.iter().any(|write| write.contains("/etcdclusters/create")), "nothing is logged");
     store.annotate("example.com/reconcile", "now")?;
     stays(5, "the manager writes nothing", || {
-        let mut writes = lab::manager_writes()?;
+        let mut writes = manager_writes()?;
         writes.retain(|write| !before.contains(write));
         ensure!(writes.is_empty(), "{writes:#?}");
         Ok(())

@@ -74,7 +74,7 @@ fn stacked_etcd_is_left_alone() -> Result<()> {
         ensure!(etcd_settings(store)? == before, "it is now {}", etcd_settings(store)?);
         let now = Identity::in_secret(&own_ca)?;
         ensure!(now.certificate == ca.certificate && now.key == ca.key, "its CA has changed");
-        let mut writes = lab::manager_writes()?;
+        let mut writes = manager_writes()?;
         writes.retain(|write| write.contains(&store.control_plane()));
         ensure!(writes.is_empty(), "{writes:#?}");
         store.keeps(&[])

@@ -23,11 +23,11 @@ fn create_under_fire(mut random: fastrand::Rng) -> Result<()> {
     let store = Manifest::standalone("crash")?.apply()?;
     let (history, machine_history) = (store.history()?, store.machine_history()?);
     for _ in 0..MOST_KILLS {
-        let fatal_write = lab::manager_writes()?.len() + random.usize(1..=4);
+        let fatal_write = manager_writes()?.len() + random.usize(1..=4);
         lab::fault("manager start")?;
         let born = Instant::now();
         // Writes follow each other much faster than the usual poll.
-        while lab::manager_writes()?.len() < fatal_write && born.elapsed() < LONGEST_LIFE {
+        while manager_writes()?.len() < fatal_write && born.elapsed() < LONGEST_LIFE {
             sleep(Duration::from_millis(5));
         }
         lab::fault("manager stop")?;

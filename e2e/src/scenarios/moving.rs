@@ -132,7 +132,7 @@ fn is_blocked(store: Store, wanted: bool) -> Result<()> {
 
 /// Backups count too. S3's calls are named by their HTTP method.
 fn aws_writes() -> Result<Vec<String>> {
-    let mut writes = lab::manager_writes()?;
+    let mut writes = manager_writes()?;
     writes.retain(|line| line.starts_with("AWS call") && !line.ends_with(": GET") && !line.ends_with(": HEAD"));
     Ok(writes)
 }

@@ -74,8 +74,7 @@ impl Figures<'_> {
         self.add("idle writes to the API server, the Lease aside", "writes", &[idle.writes as f64], Some(AtMost(0.0)));
         self.add("idle reads from the API server", "a second", &[idle.reads_a_second], None);
         self.add("streams that broke while idle", "streams", &[idle.broken_streams as f64], Some(AtMost(0.0)));
-        meters::scrape_manager()?;
-        self.add("peak memory, with founding and one scrape of the metrics", "MiB", &[meters::peak_mib()?], MEMORY);
+        self.add("peak memory, with founding and scrapes of the metrics", "MiB", &[meters::peak_mib()?], MEMORY);
         let clusters = self.size as f64;
         Ok(Cost { memory_kib: mean(&idle.resident_mib) * 1024.0 / clusters, cpu_ms_a_minute: cpu * 600.0 / clusters })
     }
@@ -99,6 +98,7 @@ impl Figures<'_> {
     pub async fn restart(&mut self, rig: &Rig) -> Result<Restarts> {
         let restarts = rig.restart().await?;
         self.add("restart, until every agent is followed", "s", &restarts.seconds, None);
+        self.add("closed stream noticed just after a restart", "s", &restarts.noticed, NOTICED);
         self.add("memory after a restart", "MiB", &restarts.resident_mib, MEMORY);
         self.add("peak memory of a restart", "MiB", &restarts.peak_mib, MEMORY);
         Ok(restarts)
@@ -137,8 +137,6 @@ impl Figures<'_> {
     pub async fn silent(&mut self, rig: &mut Rig, without: &Restarts) -> Result<()> {
         let count = self.size / 5;
         let name = |what: &str| format!("{what}, beside {count} that never answer");
-        // A restart comes before this. The baseline must not wait behind the reconciles that it has left queued.
-        self.add("closed stream noticed just after a restart", "s", &rig.notice(Fault::Closed).await?, NOTICED);
         let mut noticed = Vec::new();
         for (fault, _) in FAULTS {
             noticed.push(rig.notice(fault).await?);

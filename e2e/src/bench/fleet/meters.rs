@@ -1,16 +1,10 @@
 //! What the manager uses: read from /proc, the API server's audit log and metrics, and AWS's log.
 
-use std::{
-    fs::{self, File},
-    io::{Read, Seek, SeekFrom},
-    os::unix::fs::MetadataExt,
-    path::PathBuf,
-};
+use std::fs;
 
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
 
-use crate::harness::{Json, lab};
+use crate::harness::{Json, Tail, lab};
 
 /// /proc counts in these on every architecture that the lab runs on.
 const TICKS_PER_SECOND: f64 = 100.0;
@@ -44,8 +38,9 @@ pub fn cpu_seconds() -> Result<f64> {
     Ok((number_after(&stat, ")", 11)? + number_after(&stat, ")", 12)?) / TICKS_PER_SECOND)
 }
 
-pub fn scrape_manager() -> Result<()> {
-    lab::host(&["curl", "--fail", "--silent", "--show-error", "--output", "/dev/null", MANAGER_METRICS]).map(drop)
+pub fn reconciles_waiting() -> Result<f64> {
+    let page = lab::host(&["curl", "--fail", "--silent", "--show-error", MANAGER_METRICS])?;
+    number_after(&page, "\ncapi_etcd_manager_reconciles_waiting", 0)
 }
 
 /// This process and a manager that it starts each need a descriptor for every member.
@@ -61,11 +56,8 @@ pub fn api_requests() -> Result<f64> {
     number_after(&lab::host(&["kubectl", "get", "--raw", "/metrics"])?, series, 1)
 }
 
-/// The manager's writes from one moment on. A large fleet makes the API server rotate the log.
-pub struct Audit {
-    path: PathBuf,
-    file: File,
-}
+/// The manager's writes from one moment on.
+pub struct Audit(Tail);
 
 pub struct Writes {
     pub to_lease: usize,
@@ -74,20 +66,11 @@ pub struct Writes {
 
 impl Audit {
     pub fn from_now() -> Result<Self> {
-        let path = lab::folder()?.join("logs/audit.log");
-        let mut file = File::open(&path)?;
-        file.seek(SeekFrom::End(0))?;
-        Ok(Self { path, file })
+        Tail::from_now("audit.log").map(Self)
     }
 
     pub fn writes(mut self) -> Result<Writes> {
-        let mut text = String::new();
-        self.file.read_to_string(&mut text)?;
-        if fs::metadata(&self.path)?.ino() != self.file.metadata()?.ino() {
-            text += &fs::read_to_string(&self.path)?;
-        }
-        // The first and the last line may be halves.
-        let entries = text.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        let entries = self.0.read()?.into_iter();
         let (to_lease, others): (Vec<_>, Vec<_>) =
             entries.partition(|entry| entry["objectRef"]["resource"] == "leases");
         let others = others.iter().map(|entry| format!("{} {}", entry["verb"].text(), entry["requestURI"].text()));

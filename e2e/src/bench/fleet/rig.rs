@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
 use tokio::time::{sleep, timeout};
 
@@ -48,6 +48,8 @@ pub struct Idle {
 #[derive(Default)]
 pub struct Restarts {
     pub seconds: Vec<f64>,
+    /// Of a closed stream, while reconciles are still queued.
+    pub noticed: Vec<f64>,
     pub resident_mib: Vec<f64>,
     pub peak_mib: Vec<f64>,
 }
@@ -103,10 +105,15 @@ impl Rig {
         additions.buffer_unordered(4 * FOUNDED_AT_ONCE).try_collect().await
     }
 
-    /// Lets the writes that follow a change end. Those that never do are the figures' to show.
+    /// Lets the reconciles and writes that follow a change end. Writes that never do are the figures' to show.
     pub async fn settle(&self) -> Result<()> {
         for (store, _) in &self.stores {
             self.statuses.converged(store).await?;
+        }
+        let began = Instant::now();
+        while meters::reconciles_waiting()? > 0.0 {
+            ensure!(began.elapsed() < PATIENCE, "waited {PATIENCE:?} for the queue of reconciles to drain");
+            sleep(QUIET).await;
         }
         for _ in 0..QUIET_TRIES {
             let audit = Audit::from_now()?;
@@ -167,6 +174,7 @@ impl Rig {
             lab::command(&["manager", "start"])?;
             self.streams_reach(self.machines.agents()).await.context("after a restart")?;
             restarts.seconds.push(began.elapsed().as_secs_f64());
+            restarts.noticed.extend(self.notice(Fault::Closed).await?);
             self.settle().await?;
             restarts.resident_mib.push(meters::resident_mib()?);
             restarts.peak_mib.push(meters::peak_mib()?);

@@ -37,7 +37,7 @@ pub fn run() -> Result<()> {
     ensure!(ca_data()? == ca, "the control plane's CA has changed");
     Kind::SECRET.absent(&secret::control_plane_client(CLUSTER.name))?;
     let untouchable = [secret::control_plane_ca(CLUSTER.name), CLUSTER.control_plane()];
-    let mut writes = lab::manager_writes()?;
+    let mut writes = manager_writes()?;
     writes.retain(|write| write.split(['/', '?']).any(|part| untouchable.iter().any(|name| name == part)));
     ensure!(writes.is_empty(), "{writes:#?}");
     Ok(())
