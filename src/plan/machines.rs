@@ -39,15 +39,17 @@ impl Planner<'_> {
         }
     }
 
+    /// Deletions come first, or there would for a moment be more Machines than the rollout allows.
     pub(super) fn order_machines(&mut self, may_delete: bool) {
-        for (machine, record) in self.records(|role| matches!(role, Role::Spare | Role::Retired)) {
-            if record.role.is_live() {
-                if !record.created && self.seen.cannot_provision.is_none() {
-                    self.plan.steps.push(Step::CreateMachine(machine));
-                }
-            } else if may_delete || self.seen.witness.terminated.contains(&machine) {
+        for (machine, _) in self.records(|role| role == Role::Retired) {
+            if may_delete || self.seen.witness.terminated.contains(&machine) {
                 self.plan.steps.push(Step::DeleteMachine(machine.clone()));
                 self.wait(Wait::MachineDeleting { machine });
+            }
+        }
+        for (machine, record) in self.records(Role::is_spare) {
+            if !record.created && self.seen.cannot_provision.is_none() {
+                self.plan.steps.push(Step::CreateMachine(machine));
             }
         }
     }

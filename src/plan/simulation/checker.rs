@@ -24,6 +24,7 @@ pub enum Invariant {
     DrainsFirst,
     TargetsNoLearner,
     OneEtcdStep,
+    DeletesFirst,
     Converges,
     FallsSilent,
 }
@@ -48,6 +49,9 @@ fn disrupts(from: &Order, to: &Order) -> bool {
 pub fn check(world: &World, before: &Ledger, plan: &Plan) -> Result<(), Violation> {
     let asked = plan.steps.iter().filter(|step| matches!(step, Step::Etcd { .. })).count();
     require(asked <= 1, Invariant::OneEtcdStep, || format!("{asked} etcd steps in one round"))?;
+    let mut later = plan.steps.iter().skip_while(|step| !matches!(step, Step::CreateMachine(_)));
+    let late = later.find(|step| matches!(step, Step::DeleteMachine(_)));
+    require(late.is_none(), Invariant::DeletesFirst, || format!("{late:?} follows a new Machine"))?;
     let Some(index) = world.served else { return Ok(()) };
     let judge = Judge { world, index, store: &world.stores[index], before, plan };
     judge.founding()?;

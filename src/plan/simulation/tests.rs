@@ -99,7 +99,7 @@ fn letting_deleted_machines_go_at_once_is_caught() {
     let saboteur: Planner = |intent, ledger, seen| {
         let mut plan = plan(intent, ledger, seen);
         let deleted = seen.machines.iter().filter(|(_, machine)| machine.deleting);
-        plan.steps.extend(deleted.map(|(name, _)| Step::DeleteMachine(name.clone())));
+        plan.steps.splice(..0, deleted.map(|(name, _)| Step::DeleteMachine(name.clone())));
         plan
     };
     assert_caught(Invariant::KeepsLastCopy, saboteur);
@@ -140,6 +140,15 @@ fn two_etcd_steps_in_a_round_are_caught() {
     assert_caught(Invariant::OneEtcdStep, |intent, ledger, seen| {
         let mut plan = plan(intent, ledger, seen);
         plan.steps.extend_from_within(..);
+        plan
+    });
+}
+
+#[test]
+fn making_a_machine_before_the_old_one_is_deleted_is_caught() {
+    assert_caught(Invariant::DeletesFirst, |intent, ledger, seen| {
+        let mut plan = plan(intent, ledger, seen);
+        plan.steps.reverse();
         plan
     });
 }
