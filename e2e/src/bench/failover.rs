@@ -134,6 +134,8 @@ fn make_it_lead(store: Store, machine: &str, leads: bool) -> Result<()> {
 struct Outage {
     /// From the first failed request to the last.
     lasted: Duration,
+    /// Until the last failed request gave up, and at least as long as the slowest one took.
+    held_up: Duration,
     failed: usize,
     slowest: Duration,
     is_over: bool,
@@ -146,19 +148,22 @@ impl Outage {
         let requests = prober.since(frozen);
         let failed: Vec<_> = requests.iter().filter(|request| request.failed).collect();
         let ends = failed.first().zip(failed.last());
+        let slowest = requests.iter().map(|request| request.took).max().unwrap_or_default();
         Self {
             lasted: ends.map_or(Duration::ZERO, |(first, last)| last.sent - first.sent + Prober::INTERVAL),
+            held_up: ends.map_or(slowest, |(first, last)| slowest.max(last.sent - first.sent + last.took)),
             failed: failed.len(),
-            slowest: requests.iter().map(|request| request.took).max().unwrap_or_default(),
+            slowest,
             is_over: prober.calm(frozen) >= CALM,
             share,
         }
     }
 
     fn record(&self, sheet: &mut Sheet, case: &str, side: Side, target: Option<Target>) {
-        let lasted = sheet.figure(&format!("{case}: requests fail for"), "s");
-        lasted.target = target;
-        side.record(lasted, LIST, self.lasted.as_secs_f64());
+        let held_up = sheet.figure(&format!("{case}: requests are held up for"), "s");
+        held_up.target = target;
+        side.record(held_up, LIST, self.held_up.as_secs_f64());
+        side.record(sheet.figure(&format!("{case}: requests fail for"), "s"), LIST, self.lasted.as_secs_f64());
         side.record(sheet.figure(&format!("{case}: failed"), "requests"), LIST, self.failed as f64);
         let slowest = format!("{case}: slowest request, cut off at {:?}", Prober::TIMEOUT);
         side.record(sheet.figure(&slowest, "s"), LIST, self.slowest.as_secs_f64());

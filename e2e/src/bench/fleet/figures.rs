@@ -22,6 +22,7 @@ const NOTICED: Option<Target> = Some(AtMost(10.0));
 /// Beyond what one run differs from the next.
 const NO_LARGER: Target = RatioAtMost(1.05);
 const NO_SLOWER: Target = ExcessAtMost(1.0);
+const NOTICED_AFTER_RESTART: &str = "closed stream noticed as soon as that restart is over";
 const FAULTS: [(Fault, &str); 2] = [(Fault::Closed, "closed stream noticed"), (Fault::Frozen, "frozen member noticed")];
 
 /// Writes on the sheet and prints at once, since the row is long.
@@ -98,7 +99,7 @@ impl Figures<'_> {
     pub async fn restart(&mut self, rig: &Rig) -> Result<Restarts> {
         let restarts = rig.restart().await?;
         self.add("restart, until every agent is followed", "s", &restarts.seconds, None);
-        self.add("closed stream noticed just after a restart", "s", &restarts.noticed, NOTICED);
+        self.add(NOTICED_AFTER_RESTART, "s", &restarts.noticed, NOTICED);
         self.add("memory after a restart", "MiB", &restarts.resident_mib, MEMORY);
         self.add("peak memory of a restart", "MiB", &restarts.peak_mib, MEMORY);
         Ok(restarts)
@@ -151,6 +152,7 @@ impl Figures<'_> {
         self.compare(&name("founding one more"), "s", &rig.found_singly().await?, ("without", &founded), NO_SLOWER);
         let with = rig.restart().await?;
         self.compare(&name("restart"), "s", &with.seconds, ("without", &without.seconds), RatioAtMost(1.25));
+        self.compare(&name(NOTICED_AFTER_RESTART), "s", &with.noticed, ("without", &without.noticed), NO_SLOWER);
         self.add(&name("memory after a restart"), "MiB", &with.resident_mib, None);
         Ok(())
     }
