@@ -54,3 +54,23 @@ impl Call {
         Ok(serde_json::from_slice(&text)?)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_call_is_read_up_to_its_limit_and_refused_unread_past_it() {
+        let call = |length| Call { store: "s".repeat(length), caller: Caller::Agent("machine".into()) };
+        let room = MAX_CALL_BYTES - serde_json::to_vec(&call(0)).unwrap().len();
+        let mut wire = Vec::new();
+        call(room).send(&mut wire).await.unwrap();
+        call(room + 1).send(&mut wire).await.unwrap();
+
+        let mut rest = &wire[..];
+        assert_eq!(Call::receive(&mut rest).await.unwrap(), call(room));
+        let refusal = Call::receive(&mut rest).await.unwrap_err();
+        assert_eq!(refusal.to_string(), "a call is larger than the limit of 512 bytes");
+        assert_eq!(rest.len(), MAX_CALL_BYTES + 1);
+    }
+}
