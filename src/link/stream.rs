@@ -107,14 +107,10 @@ impl Task {
                         stream.send(&ToAgent::Perform { id: last_id, members, operation }).await?;
                     }
                 },
-                message = stream.receive() => match message? {
+                message = stream.receive_with(ToManager::from_json) => match message? {
                     ToManager::Report(report) => {
                         is_due = pinged.elapsed() > HEARTBEAT / 2;
-                        self.update(|session| {
-                            let news = report.is_news_after(&session.report);
-                            session.report = *report;
-                            news
-                        });
+                        self.update(|session| session.report.replace(*report));
                     }
                     ToManager::Holding { desired, refusal } => self.update(|session| {
                         let sent = session.desired.as_ref().map(|sent| sent.generation);

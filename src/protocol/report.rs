@@ -157,19 +157,27 @@ impl Report {
 
     /// Whether more has changed than the counters that move with every write.
     pub fn is_news_after(&self, earlier: &Self) -> bool {
-        self.without_counters() != earlier.without_counters()
+        !earlier.clone().differs_only_in_counters(self)
     }
 
-    fn without_counters(&self) -> Self {
-        let mut report = Self { free_bytes: 0, behind_at: None, fsyncs: None, ..self.clone() };
-        report.backups.running = false;
-        if let Some(etcd) = &mut report.etcd {
-            (etcd.db_bytes, etcd.db_used_bytes) = (0, 0);
-            if let Some(view) = &mut etcd.view {
-                (view.index, view.revision) = (0, 0);
+    /// Returns whether `next` is news. It spares a manager the copy of each of thousands of reports.
+    pub fn replace(&mut self, next: Self) -> bool {
+        let mut earlier = std::mem::replace(self, next);
+        !earlier.differs_only_in_counters(self)
+    }
+
+    /// Overwrites the counters of `self`.
+    fn differs_only_in_counters(&mut self, other: &Self) -> bool {
+        (self.free_bytes, self.behind_at) = (other.free_bytes, other.behind_at);
+        self.fsyncs.clone_from(&other.fsyncs);
+        self.backups.running = other.backups.running;
+        if let (Some(etcd), Some(other)) = (&mut self.etcd, &other.etcd) {
+            (etcd.db_bytes, etcd.db_used_bytes) = (other.db_bytes, other.db_used_bytes);
+            if let (Some(view), Some(other)) = (&mut etcd.view, &other.view) {
+                (view.index, view.revision) = (other.index, other.revision);
             }
         }
-        report
+        self == other
     }
 }
 
@@ -184,6 +192,36 @@ mod tests {
         assert_eq!((older.behind_at, &older.fsyncs), (None, &None));
         assert!(!measured.is_news_after(&older));
         assert!(Report { exits: 1, ..measured }.is_news_after(&older));
+    }
+
+    #[test]
+    fn a_report_is_replaced_whole_whether_or_not_it_is_news() {
+        let at = |index, leader: Option<u64>| {
+            let view = leader.map(|id| View { index, leader: MemberId(id), ..View::of_kine(index as i64) });
+            let etcd = EtcdStatus {
+                cluster: ClusterId(1),
+                member: MemberId(1),
+                version: "v3.6.0".parse().unwrap(),
+                storage: None,
+                db_bytes: index,
+                db_used_bytes: index,
+                view,
+            };
+            Report { free_bytes: index, etcd: Some(etcd), ..Report::default() }
+        };
+        let mut held = Report::default();
+        for (next, is_news) in [
+            (at(1, Some(1)), true),
+            (at(2, Some(1)), false),
+            (at(3, Some(2)), true),
+            (at(4, None), true),
+            (at(5, None), false),
+            (at(6, Some(2)), true),
+            (Report::default(), true),
+        ] {
+            assert_eq!((next.is_news_after(&held), held.replace(next.clone())), (is_news, is_news), "{next:?}");
+            assert_eq!(held, next);
+        }
     }
 
     #[test]
