@@ -5,6 +5,7 @@ use rcgen::{
 };
 use rustls::pki_types::{PrivateKeyDer, pem::PemObject};
 use time::OffsetDateTime;
+use x509_parser::prelude::{FromDer, X509CertificationRequest};
 
 use super::{Error, Lifetime, Profile, Usage, inspect};
 use crate::domain::{Redacted, sha256_hex};
@@ -72,10 +73,11 @@ impl Authority {
         profile: &Profile,
         now: Timestamp,
     ) -> Result<String, Error> {
-        let key = CertificateSigningRequestParams::from_pem(request)?.public_key;
-        match held.filter(|held| self.is_good(held, &key, profile, now)) {
+        // The request's signature is slow to check, and matters only when something is signed for it.
+        let key = requested_key(request);
+        match held.filter(|held| key.is_some_and(|key| self.is_good(held, &key, profile, now))) {
             Some(held) => Ok(held.clone()),
-            None => self.certify(&key, profile, now),
+            None => self.certify(&CertificateSigningRequestParams::from_pem(request)?.public_key, profile, now),
         }
     }
 
@@ -87,17 +89,17 @@ impl Authority {
         now: Timestamp,
     ) -> Result<KeyedCertificate, Error> {
         let key = read_key(held.key.expose());
-        if key.is_ok_and(|key| self.is_good(&held.certificate, &key, profile, now)) {
+        if key.is_ok_and(|key| self.is_good(&held.certificate, key.der_bytes(), profile, now)) {
             return Ok(held);
         }
         self.issue(profile, now)
     }
 
-    fn is_good(&self, pem: &str, key: &impl PublicKeyData, profile: &Profile, now: Timestamp) -> bool {
+    fn is_good(&self, pem: &str, key: &[u8], profile: &Profile, now: Timestamp) -> bool {
         let verdict = inspect(&self.pair.certificate, |ca| {
             inspect(pem, |leaf| {
                 leaf.issuer().as_raw() == ca.subject().as_raw()
-                    && *leaf.public_key().subject_public_key.data == *key.der_bytes()
+                    && *leaf.public_key().subject_public_key.data == *key
                     && profile.describes(leaf)
                     && now < Lifetime::of(leaf).renew_at(profile.validity)
                     && leaf.verify_signature(Some(ca.public_key())).is_ok()
@@ -128,11 +130,17 @@ impl Authority {
         let pem = params.signed_by(key, &self.issuer)?.pem();
         // rcgen keeps one value for each attribute of the issuer's name, and no verifier would
         // then find the CA.
-        if !self.is_good(&pem, key, profile, now) {
+        if !self.is_good(&pem, key.der_bytes(), profile, now) {
             return Err(Error::UnsupportedSubject);
         }
         Ok(pem)
     }
+}
+
+fn requested_key(pem: &str) -> Option<Vec<u8>> {
+    let block = pem::parse(pem).ok()?;
+    let (_, request) = X509CertificationRequest::from_der(block.contents()).ok()?;
+    Some(request.certification_request_info.subject_pki.subject_public_key.data.to_vec())
 }
 
 /// Reads PKCS#8, PKCS#1 or SEC1, past any other block such as OpenSSL's `EC PARAMETERS`.

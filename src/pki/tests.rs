@@ -49,6 +49,27 @@ fn a_request_gets_none_of_the_names_or_powers_that_it_asks_for() {
 }
 
 #[test]
+fn nothing_is_signed_for_a_request_whose_signature_is_wrong() {
+    let (ca, honest, now) = (authority(), request(), Timestamp::now());
+    let held = ca.keep_or_sign(None, &honest, &client(), now).unwrap();
+    let mut der = pem::parse(&honest).unwrap().into_contents();
+    *der.last_mut().unwrap() ^= 1;
+    let damaged = pem::encode(&pem::Pem::new("CERTIFICATE REQUEST", der));
+    for (held, request, days) in [(None, &*damaged, 0), (Some(&held), &damaged, 20), (Some(&held), "no request", 0)] {
+        let result = ca.keep_or_sign(held, request, &client(), now + DAY * days);
+        assert!(matches!(result, Err(Error::Signing(_))), "{result:?}");
+    }
+    assert_eq!(ca.keep_or_sign(Some(&held), &damaged, &client(), now).unwrap(), held);
+}
+
+/// The choice is rcgen's, and docs/security.md names it.
+#[test]
+fn generated_keys_are_p384() {
+    let issued = authority().issue(&client(), Timestamp::now()).unwrap();
+    assert_eq!(KeyPair::from_pem(issued.key.expose()).unwrap().algorithm(), &rcgen::PKCS_ECDSA_P384_SHA384);
+}
+
+#[test]
 fn a_certificate_is_kept_until_its_age_names_key_or_signer_are_wrong() {
     let (ca, request_pem, now) = (authority(), request(), Timestamp::now());
     let profile = server("10.0.0.1");
