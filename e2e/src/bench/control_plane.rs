@@ -50,10 +50,23 @@ pub fn create(sheet: &mut Sheet) -> Result<()> {
             works(cluster, &[])?;
             let figure = sheet.figure("Apply to three working API servers", "s").aim(Target::RatioAtMost(1.0));
             side.record(figure, STACKED, seconds(began, Timestamp::now()));
+            if matches!(side, Side::Ours) {
+                expiries_are_known(cluster)?;
+            }
             namespace::delete_cluster(cluster.name)?;
         }
     }
     Ok(())
+}
+
+/// Until then, a deletion can hang in KubeadmControlPlane: see "Deletion" in docs/architecture.md.
+fn expiries_are_known(cluster: Store) -> Result<()> {
+    within(LIMIT_SECONDS, "the expiry of each API server's certificate is known", || {
+        for name in cluster.control_plane_machines()? {
+            ensure!(Kind::MACHINE.get(&name)?["status"]["certificatesExpiryDate"].is_string(), "not that of {name}");
+        }
+        Ok(())
+    })
 }
 
 fn stacked_image(version: &str) -> Value {
