@@ -21,7 +21,7 @@ fn manifest(side: Side, row: &str, run: usize) -> Result<Manifest> {
 
 /// Waits until the control plane is whole without any of the `old` Machines, and each API server takes a write.
 fn works(cluster: Store, old: &[String]) -> Result<()> {
-    let selector = format!("cluster.x-k8s.io/cluster-name={},cluster.x-k8s.io/control-plane", cluster.name);
+    let selector = cluster.control_plane_selector();
     let mut working = Vec::new();
     within(LIMIT_SECONDS, &format!("the control plane of {} works", cluster.name), || {
         let machines = Kind::MACHINE.list(&selector)?;
@@ -50,23 +50,10 @@ pub fn create(sheet: &mut Sheet) -> Result<()> {
             works(cluster, &[])?;
             let figure = sheet.figure("Apply to three working API servers", "s").aim(Target::RatioAtMost(1.0));
             side.record(figure, STACKED, seconds(began, Timestamp::now()));
-            if matches!(side, Side::Ours) {
-                expiries_are_known(cluster)?;
-            }
             namespace::delete_cluster(cluster.name)?;
         }
     }
     Ok(())
-}
-
-/// Until then, a deletion can hang in KubeadmControlPlane: see "Deletion" in docs/architecture.md.
-fn expiries_are_known(cluster: Store) -> Result<()> {
-    within(LIMIT_SECONDS, "the expiry of each API server's certificate is known", || {
-        for name in cluster.control_plane_machines()? {
-            ensure!(Kind::MACHINE.get(&name)?["status"]["certificatesExpiryDate"].is_string(), "not that of {name}");
-        }
-        Ok(())
-    })
 }
 
 fn stacked_image(version: &str) -> Value {

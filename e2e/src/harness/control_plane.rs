@@ -7,7 +7,7 @@ use kube::{
     Client, Config,
     config::{KubeConfigOptions, Kubeconfig},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     Json, Kind, Store,
@@ -15,19 +15,47 @@ use super::{
     lab,
     objects::read_secret,
     store::{LONG_SECONDS, describe},
-    within,
+    until, within,
 };
 
 const API_SERVER_PORT: u16 = 6443;
+
+fn selector(cluster: &str) -> String {
+    format!("cluster.x-k8s.io/cluster-name={cluster},cluster.x-k8s.io/control-plane")
+}
+
+/// Begins to delete the Cluster, if it is there. It first waits for the expiry of each API server's certificate, or the
+/// deletion could hang in KubeadmControlPlane: see "Deletion" in docs/architecture.md.
+pub fn start_deleting_cluster(name: &str) -> Result<()> {
+    if Kind::CLUSTER.find(name)?.is_none_or(|cluster| cluster.is_deleting()) {
+        return Ok(());
+    }
+    let is_unknown = |machine: &&Value| {
+        let status = &machine["status"];
+        status["nodeRef"].is_object() && status["certificatesExpiryDate"].is_null() && !machine.is_deleting()
+    };
+    let all_known = || {
+        let machines = Kind::MACHINE.list(&selector(name))?;
+        let unknown: Vec<_> = machines.iter().filter(is_unknown).map(Json::name).collect();
+        ensure!(unknown.is_empty(), "not that of {unknown:?}");
+        Ok(())
+    };
+    let known = all_known().or_else(|_| until("the expiry of each API server's certificate is known", all_known));
+    // A control plane that is broken must go all the same.
+    known.and(Kind::CLUSTER.delete(name))
+}
 
 impl Store {
     pub fn control_plane(self) -> String {
         format!("{}-control-plane", self.name)
     }
 
+    pub fn control_plane_selector(self) -> String {
+        selector(self.name)
+    }
+
     pub fn control_plane_machines(self) -> Result<Vec<String>> {
-        let cluster = format!("cluster.x-k8s.io/cluster-name={}", self.name);
-        Kind::MACHINE.names(&format!("{cluster},cluster.x-k8s.io/control-plane"))
+        Kind::MACHINE.names(&self.control_plane_selector())
     }
 
     pub fn control_plane_comes_up(self) -> Result<()> {

@@ -38,6 +38,7 @@ pub mod x509;
 
 pub use backups::Backups;
 pub use bucket::Folder;
+pub use control_plane::start_deleting_cluster;
 pub use etcd::{Etcd, Identity};
 pub use history::History;
 pub use informer::Informer;
@@ -66,6 +67,6 @@ pub mod prelude {
 
     pub use super::{
         Etcd, History, Identity, Json, Kind, Load, Manifest, Store, at_exit, aws, lab, manager_writes, objects,
-        refused, say, stays, until, within,
+        refused, say, start_deleting_cluster, stays, until, within,
     };
 }

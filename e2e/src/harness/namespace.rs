@@ -5,7 +5,7 @@ use std::cell::Cell;
 use anyhow::Result;
 use serde_json::json;
 
-use super::{Kind, Manifest, Store, at_exit, manifest, until};
+use super::{Kind, Manifest, Store, at_exit, manifest, start_deleting_cluster, until};
 
 pub const DEFAULT: &str = "default";
 
@@ -43,8 +43,6 @@ impl Manifest {
 }
 
 pub fn delete_cluster(name: &str) -> Result<()> {
-    if Kind::CLUSTER.find(name)?.is_some() {
-        Kind::CLUSTER.delete(name)?;
-    }
-    until(&format!("Cluster {name} is gone"), || Kind::CLUSTER.absent(name))
+    let started = start_deleting_cluster(name);
+    started.and(until(&format!("Cluster {name} is gone"), || Kind::CLUSTER.absent(name)))
 }

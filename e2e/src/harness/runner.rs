@@ -11,7 +11,7 @@ use std::{
 
 use anyhow::{Result, anyhow, ensure};
 
-use super::{Json, Kind, aws, lab, manifest, store, until, writes};
+use super::{Json, Kind, aws, lab, manifest, start_deleting_cluster, store, until, writes};
 
 type Undo = Box<dyn FnOnce() -> Result<()> + Send>;
 
@@ -113,16 +113,12 @@ fn delete_applied() -> Result<()> {
     let mut clusters: Vec<_> = clusters.map(Json::name).collect();
     clusters.sort_unstable();
     clusters.dedup();
-    for cluster in &clusters {
-        if Kind::CLUSTER.find(cluster)?.is_some() {
-            Kind::CLUSTER.delete(cluster)?;
-        }
-    }
+    let started: Vec<_> = clusters.iter().map(|cluster| start_deleting_cluster(cluster)).collect();
     for cluster in clusters {
         until(&format!("Cluster {cluster} is gone"), || Kind::CLUSTER.absent(cluster))?;
     }
     if !applied.is_empty() {
         manifest::kubectl(&["delete", "--ignore-not-found", "--timeout=60s"], &applied)?;
     }
-    Ok(())
+    started.into_iter().collect()
 }

@@ -23,7 +23,7 @@ pub fn run() -> Result<()> {
         None => Ok(()),
     });
     let machines = store.machines()?;
-    Kind::CLUSTER.delete(store.name)?;
+    start_deleting_cluster(store.name)?;
     store.comes_to_say(condition::DELETING, &["=True"])?;
     stays(3, "etcd serves the API server while the worker is there", || {
         store.workload_kubectl(&["get", "node", &worker])?;

@@ -65,7 +65,7 @@ pub fn run() -> Result<()> {
     store.change(json!({"deletionPolicy": "Orphan"}))?;
     let foreground = ["kubectl", "delete", "etcdcluster", store.name, "--cascade=foreground", "--dry-run=server"];
     refused(lab::host(&foreground), &["--cascade=background"])?;
-    Kind::CLUSTER.delete(store.name)?;
+    start_deleting_cluster(store.name)?;
     store.comes_to_say(condition::PROGRESSING, &["DeletionRefused", "set deletionPolicy to Delete"])?;
     store.every_member_serves()?;
     store.change(json!({"deletionPolicy": "Delete"}))?;

@@ -59,7 +59,7 @@ fn replaces_its_leader(store: Store) -> Result<()> {
 /// Deletes the Cluster, and expects just `foreign` to be left on the DNS server.
 fn deletion_leaves(store: Store, foreign: &[Record]) -> Result<()> {
     let (domain, left) = (Domain::of(store)?, foreign.iter().cloned().collect());
-    Kind::CLUSTER.delete(store.name)?;
+    start_deleting_cluster(store.name)?;
     until("the EtcdCluster is gone", || Kind::ETCD_CLUSTER.absent(store.name))?;
     until("its records are gone, and no others", || domain.holds(&left))
 }
