@@ -7,7 +7,7 @@ use kube::{
 };
 use serde_json::Value;
 
-use super::{CLUSTER_LABEL, Reference, api, core_resource, items, text};
+use super::{CLUSTER_LABEL, PAUSED, Reference, api, core_resource, items, text};
 
 pub struct Machine(pub DynamicObject);
 
@@ -28,6 +28,13 @@ impl Machine {
 
     pub fn is_marked_for_remediation(&self) -> bool {
         self.0.annotations().contains_key("cluster.x-k8s.io/remediate-machine")
+    }
+
+    /// Whether Cluster API last found it paused, though it has no pause of its own.
+    pub fn was_paused_with_cluster(&self) -> bool {
+        let mut conditions = items(&self.0.data["status"]["conditions"]);
+        !self.0.annotations().contains_key(PAUSED)
+            && conditions.any(|condition| condition["type"] == "Paused" && condition["status"] == "True")
     }
 
     pub fn created(&self) -> Timestamp {
@@ -77,7 +84,21 @@ fn is_routable(address: IpAddr) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
+
+    #[test]
+    fn a_pause_of_its_own_is_told_from_the_clusters() {
+        let was_paused = |status: &str, annotations: Value| {
+            let conditions = json!([{"type": "Ready", "status": "True"}, {"type": "Paused", "status": status}]);
+            let object = json!({"metadata": {"annotations": annotations}, "status": {"conditions": conditions}});
+            Machine(serde_json::from_value(object).unwrap()).was_paused_with_cluster()
+        };
+        assert!(was_paused("True", json!({})));
+        assert!(!was_paused("False", json!({})));
+        assert!(!was_paused("True", json!({PAUSED: ""})));
+    }
 
     #[test]
     fn addresses_are_ranked_and_those_that_lead_nowhere_dropped() {
@@ -90,8 +111,8 @@ mod tests {
             ("InternalIP", "10.0.0.1"),
             ("ExternalIP", "10.0.0.1"),
         ];
-        let entries = entries.map(|(kind, address)| serde_json::json!({"type": kind, "address": address}));
-        let found = addresses(&serde_json::json!({"status": {"addresses": entries}}));
+        let entries = entries.map(|(kind, address)| json!({"type": kind, "address": address}));
+        let found = addresses(&json!({"status": {"addresses": entries}}));
         assert_eq!(format!("{found:?}"), "[10.0.0.1, fd00::1, 192.0.2.1]");
     }
 }

@@ -159,6 +159,7 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
     }
     nodes::keep(scope, secrets, &machines, summary).await?;
     machines::update(scope, &machines, &intent, &plan).await?;
+    machines::resume(scope, cluster, &machines).await?;
     updates::roll(scope, secrets, &mut state, (&links, &front), summary).await
 }
 

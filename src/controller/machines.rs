@@ -18,13 +18,15 @@ use super::{
 };
 use crate::{
     api::names::PRE_TERMINATE_HOOK,
-    capi::{self, CONTROL_PLANE_LABEL, Machine, SKIP_REMEDIATION, contract_resource, core_resource},
+    capi::{self, CONTROL_PLANE_LABEL, Cluster, Machine, SKIP_REMEDIATION, contract_resource, core_resource},
     domain::sha256_hex,
     plan::{self, Intent, Ledger, Plan, Template},
 };
 
 /// Shows when a label or annotation has been taken out of the template.
 const METADATA_DIGEST: &str = "etcd.cluster.x-k8s.io/metadata-digest";
+/// Written only to make Cluster API look at the Machine.
+const RESUMED: &str = "etcd.cluster.x-k8s.io/resumed";
 
 pub type Machines = BTreeMap<String, Machine>;
 
@@ -191,6 +193,19 @@ pub async fn update(scope: &Scope<'_>, machines: &Machines, intent: &Intent, pla
             }
         };
         status::write_conditions(scope, &core_resource("Machine"), machine, &[up_to_date, healthy]).await?;
+    }
+    Ok(())
+}
+
+/// For a Cluster that is not paused. Cluster API's Machine controller (v1.14.2) is not woken by the end of a pause, so
+/// a Machine that was being made or deleted would wait for its resync, of 10 min.
+pub async fn resume(scope: &Scope<'_>, cluster: &Cluster, machines: &Machines) -> Result<(), Error> {
+    // The first write may come before Cluster API has seen the end. Once it has, it writes the Cluster's status.
+    let version = cluster.0.resource_version();
+    for (name, machine) in machines {
+        if machine.was_paused_with_cluster() && machine.0.annotations().get(RESUMED) != version.as_ref() {
+            unless_gone(merge(&api(scope), name, json!({"metadata": {"annotations": {RESUMED: version}}})).await)?;
+        }
     }
     Ok(())
 }

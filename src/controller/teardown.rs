@@ -75,7 +75,7 @@ pub async fn teardown(scope: &Scope<'_>, cluster: Option<&Cluster>, summary: &mu
         Some(stage) => Some(stage),
         None => {
             summary.set(condition::AVAILABLE, false, "Deleting", "the store is being deleted");
-            dismantle(scope, &mut secrets, state, summary).await?
+            dismantle(scope, cluster, &mut secrets, state, summary).await?
         }
     };
     let message = stage.clone().unwrap_or("waiting for the Cluster to be gone".into());
@@ -138,6 +138,7 @@ async fn waiting_for_workers(scope: &Scope<'_>, cluster: &Cluster) -> Result<Opt
 /// Returns what it waits for. The endpoint goes first, or it would race the network's teardown.
 async fn dismantle(
     scope: &Scope<'_>,
+    cluster: Option<&Cluster>,
     secrets: &mut Secrets<'_>,
     mut state: Option<State>,
     summary: &mut Summary,
@@ -180,6 +181,9 @@ async fn dismantle(
         if !machines::delete(scope, secrets, &machines, name, made_from).await? {
             remaining = Some(format!("deleting machine {name}"));
         }
+    }
+    if let Some(cluster) = cluster {
+        machines::resume(scope, cluster, &machines).await?;
     }
     Ok(remaining)
 }

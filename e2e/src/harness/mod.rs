@@ -12,6 +12,7 @@ mod control_plane;
 pub mod dns;
 mod etcd;
 mod history;
+mod holds;
 mod informer;
 pub mod lab;
 mod load;
@@ -41,6 +42,7 @@ pub use bucket::Folder;
 pub use control_plane::start_deleting_cluster;
 pub use etcd::{Etcd, Identity};
 pub use history::History;
+pub use holds::{hold_machine, release_machine};
 pub use informer::Informer;
 pub use load::Load;
 pub use manifest::Manifest;
@@ -66,7 +68,7 @@ pub mod prelude {
     pub use serde_json::{Value, json};
 
     pub use super::{
-        Etcd, History, Identity, Json, Kind, Load, Manifest, Store, at_exit, aws, lab, manager_writes, objects,
-        refused, say, start_deleting_cluster, stays, until, within,
+        Etcd, History, Identity, Json, Kind, Load, Manifest, Store, at_exit, aws, hold_machine, lab, manager_writes,
+        objects, refused, release_machine, say, start_deleting_cluster, stays, until, within,
     };
 }

@@ -4,7 +4,6 @@ use std::sync::Mutex;
 
 use anyhow::{Result, ensure};
 use kube::Client;
-use serde_json::json;
 
 use super::{Json, Kind, Store, at_exit, lab, runner::locked, say, until};
 
@@ -62,13 +61,9 @@ impl Pivot {
         Ok(())
     }
 
-    pub fn pause(&self, paused: bool) -> Result<()> {
-        Kind::CLUSTER.patch(self.store.name, json!({"spec": {"paused": paused.then_some(true)}}))
-    }
-
     /// A move that has failed leaves the Cluster paused, and so not to be deleted.
     fn come_home(&self) -> Result<()> {
-        let outcome = self.pause(false).and_then(|()| {
+        let outcome = self.store.unpause().and_then(|()| {
             if client().is_none() {
                 return Ok(());
             }

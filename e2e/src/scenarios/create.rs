@@ -97,14 +97,12 @@ fn converged_manager_writes_nothing(store: Store) -> Result<()> {
 }
 
 fn pause_is_honoured(store: Store) -> Result<()> {
-    let pause = move |paused: bool| Kind::CLUSTER.patch(store.name, json!({"spec": {"paused": paused}}));
     let connection = secret::connection(store.name);
-    at_exit(move || pause(false));
-    pause(true)?;
+    store.pause()?;
     store.comes_to_say(condition::PAUSED, &["=True"])?;
     Kind::SECRET.delete(&connection)?;
     stays(2, "a paused store is not mended", || Kind::SECRET.absent(&connection))?;
-    pause(false)?;
+    store.unpause()?;
     store.comes_to_say(condition::PAUSED, &["=False"])?;
     until("the Secret is back", || Kind::SECRET.get(&connection)).map(drop)
 }

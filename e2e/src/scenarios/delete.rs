@@ -2,8 +2,6 @@
 
 use crate::harness::prelude::*;
 
-const HOLD: &str = "pre-terminate.delete.hook.machine.cluster.x-k8s.io/scenario";
-
 pub fn run() -> Result<()> {
     let store =
         Manifest::control_plane("delete")?.merge("MachineDeployment", "-md-0", json!({"replicas": 1})).create()?;
@@ -16,12 +14,7 @@ pub fn run() -> Result<()> {
     })?;
 
     // The hook stands in for a worker that takes long to go.
-    Kind::MACHINE.annotate(&worker, HOLD, Some(""))?;
-    let held = worker.clone();
-    at_exit(move || match Kind::MACHINE.find(&held)? {
-        Some(_) => Kind::MACHINE.annotate(&held, HOLD, None),
-        None => Ok(()),
-    });
+    hold_machine(&worker)?;
     let machines = store.machines()?;
     start_deleting_cluster(store.name)?;
     store.comes_to_say(condition::DELETING, &["=True"])?;
@@ -29,7 +22,7 @@ pub fn run() -> Result<()> {
         store.workload_kubectl(&["get", "node", &worker])?;
         store.keeps(&machines)
     })?;
-    Kind::MACHINE.annotate(&worker, HOLD, None)?;
+    release_machine(&worker)?;
 
     until("the etcd Machines are being deleted", || {
         let all = Kind::MACHINE.list(&store.selector())?;

@@ -8,7 +8,6 @@ use super::operations::grace;
 use crate::harness::{Backups, Pivot, Restore, prelude::*};
 
 const BLOCK_MOVE: &str = "clusterctl.cluster.x-k8s.io/block-move";
-const HOOK: &str = "pre-terminate.delete.hook.machine.cluster.x-k8s.io/scenario";
 const CREDENTIALS: &str = "zone-credentials";
 
 pub fn run() -> Result<()> {
@@ -35,7 +34,7 @@ pub fn run() -> Result<()> {
     ensure!(before == after, "the restore was judged anew: {after}, after {before}");
     store.comes_to_say(condition::BACKUP_CURRENT, &["=True Current"])?;
 
-    repairs_from_the_new_side(store, &pivot)?;
+    repairs_from_the_new_side(store)?;
     load.finish()?;
 
     let load = Load::tolerant(store)?;
@@ -67,7 +66,7 @@ fn moves_in_untouched(store: Store, pivot: &Pivot) -> Result<()> {
     is_blocked(store, false)
 }
 
-fn repairs_from_the_new_side(store: Store, pivot: &Pivot) -> Result<()> {
+fn repairs_from_the_new_side(store: Store) -> Result<()> {
     let (machines, lost) = (store.machines()?, store.follower()?);
     store.change(grace("5s"))?;
     lab::fault(format!("power off {lost}"))?;
@@ -77,9 +76,9 @@ fn repairs_from_the_new_side(store: Store, pivot: &Pivot) -> Result<()> {
     is_blocked(store, true)?;
     store.change(json!({"remediation": null}))?;
 
-    pivot.pause(true)?;
+    store.pause()?;
     until("a pause lifts the block", || is_blocked(store, false))?;
-    pivot.pause(false)?;
+    store.unpause()?;
     until("the block is back", || is_blocked(store, true))?;
     store.replaces(&[lost])?;
     is_blocked(store, false)
@@ -89,8 +88,8 @@ fn repairs_from_the_new_side(store: Store, pivot: &Pivot) -> Result<()> {
 fn moves_out_in_mid_change(store: Store, pivot: &Pivot) -> Result<()> {
     Pivot::prepare(&[])?;
     // However far the change gets before the manager stops, it cannot end while no Machine can go.
-    at_exit(move || hold_machines(store, false));
-    hold_machines(store, true)?;
+    let machines = store.machines()?;
+    machines.iter().try_for_each(|name| hold_machine(name))?;
     store.change(json!({"replicas": 1}))?;
     until("scaling down blocks a move", || is_blocked(store, true))?;
     lab::fault("pivot manager stop")?;
@@ -102,13 +101,9 @@ fn moves_out_in_mid_change(store: Store, pivot: &Pivot) -> Result<()> {
         let restarted = lab::fault("pivot manager start");
         mover.join().ok().context("the move has panicked")?.and(waited).and(restarted)
     })?;
-    hold_machines(store, false)?;
+    machines.iter().try_for_each(|name| release_machine(name))?;
     store.converges_with("the first manager has finished the change", || store.members_match_machines())?;
     is_blocked(store, false)
-}
-
-fn hold_machines(store: Store, held: bool) -> Result<()> {
-    store.machines()?.iter().try_for_each(|name| Kind::MACHINE.annotate(name, HOOK, held.then_some("")))
 }
 
 fn clusterctl_waits(store: Store) -> Result<()> {

@@ -4,6 +4,7 @@ mod bad_data_dir;
 mod certificates;
 mod lost_members;
 mod network;
+mod pause;
 mod power;
 mod rollout;
 mod rotate_ca;
@@ -33,6 +34,7 @@ pub const ALL: &[Scenario] = &[
     ("member-lost", lost_members::member_lost),
     ("replacement-stops", lost_members::replacement_stops),
     ("machine-deleted", lost_members::machine_deleted),
+    ("pause", pause::run),
     ("no-quorum", lost_members::no_quorum),
     ("bad-data-dir", bad_data_dir::run),
     ("power-cut", power::power_cut),

@@ -5,19 +5,13 @@ use capi_etcd::domain::ports;
 use super::{PAST_THE_GRACE, each, grace, on_quorum_loss, others};
 use crate::harness::{Restore, prelude::*, runbook};
 
-const HOLD: &str = "pre-terminate.delete.hook.machine.cluster.x-k8s.io/scenario";
-
 pub fn old_members_return() -> Result<()> {
     let store = Manifest::standalone("return")?.create()?;
     let (before, site) = (store.baseline()?, aws::Site::of(store)?);
     let old = others(store, &store.leader()?)?;
     let addresses = old.iter().map(|name| Store::address(name)).collect::<Result<Vec<_>>>()?;
     // The hook stands in for an infrastructure provider that cannot reach these machines either.
-    for machine in &old {
-        Kind::MACHINE.annotate(machine, HOLD, Some(""))?;
-        let held = machine.clone();
-        at_exit(move || release(&held));
-    }
+    old.iter().try_for_each(|machine| hold_machine(machine))?;
     each(&old, "power off")?;
     store.comes_to_say(condition::PROGRESSING, &["NoQuorum"])?;
     let restore = Restore::start(store, "survivor", "survivor")?;
@@ -45,18 +39,11 @@ pub fn old_members_return() -> Result<()> {
     lab::fault("manager start")?;
     stays(4, "that holds with a manager that hears both stores", are_shut_out)?;
 
-    old.iter().try_for_each(|machine| release(machine))?;
+    old.iter().try_for_each(|machine| release_machine(machine))?;
     restore.succeeds()?;
     before.gives_way()?;
     store.replaces(&old)?;
     store.holds("witness", Some("new store"))
-}
-
-fn release(machine: &str) -> Result<()> {
-    match Kind::MACHINE.find(machine)? {
-        Some(_) => Kind::MACHINE.annotate(machine, HOLD, None),
-        None => Ok(()),
-    }
 }
 
 pub fn minority_in_sight() -> Result<()> {
