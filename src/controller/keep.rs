@@ -136,6 +136,8 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
         failure = failure.or(perform(scope, secrets, &state, &machines, &blueprint, &links, step).await?);
         summary.wake_in(if matches!(step, Step::Etcd { .. }) { AFTER_STEP } else { RETRY_AFTER_ERROR });
     }
+    // A repair needs this even if publishing fails, and the status must not depend on Cluster API's webhook.
+    let resumed = machines::resume(scope, cluster, &machines).await;
 
     // Report and publish.
     summary.describe(scope, &intent, &seen, &plan, failure);
@@ -159,7 +161,7 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
     }
     nodes::keep(scope, secrets, &machines, summary).await?;
     machines::update(scope, &machines, &intent, &plan).await?;
-    machines::resume(scope, cluster, &machines).await?;
+    resumed?;
     updates::roll(scope, secrets, &mut state, (&links, &front), summary).await
 }
 

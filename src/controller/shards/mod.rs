@@ -33,6 +33,7 @@ use self::{built_in::Overrides, custom::Routing, records::ShardId, shard::Shard,
 use super::{
     Context,
     error::{Error, halted},
+    pace::Pace,
     scope::{apply_status, merge, with_cluster_owner},
     status::Verdict,
 };
@@ -71,7 +72,7 @@ async fn reconcile(object: Arc<PartialObjectMeta<EtcdShard>>, context: Arc<Conte
 async fn visit(context: &Context, id: ShardId) -> Result<Action, Error> {
     let api = Api::<EtcdShard>::namespaced(context.client.clone(), &id.namespace);
     let forget = || context.settings.metrics.forget_shard(&id.namespace, &id.name);
-    let Some(mut object) = api.get_opt(&id.name).await? else {
+    let Some(object) = api.get_opt(&id.name).await? else {
         forget();
         return Ok(Action::await_change());
     };
@@ -87,23 +88,26 @@ async fn visit(context: &Context, id: ShardId) -> Result<Action, Error> {
     if is_paused || is_deleting {
         forget();
     }
+    let parsed = resources::parse(&object.spec.resources);
+    let resources = parsed.clone().unwrap_or_default();
+    let mut shard = Shard { context, object, id, resources, cluster, control_plane };
+    let resync = next_look(shard.precious().is_some() && !shard.is_custom(), is_paused, context.pace());
     if is_paused {
-        return Ok(Action::requeue(context.pace().resync()));
+        return Ok(Action::requeue(resync));
     }
-    if let Some(cluster) = cluster.as_ref().filter(|_| !is_deleting) {
+    if let Some(cluster) = shard.cluster.as_ref().filter(|_| !is_deleting) {
+        let object = &shard.object;
         let (owners, label) = (with_cluster_owner(object.owner_references(), cluster), &object.spec.cluster_name);
         if owners != object.owner_references() || object.labels().get(CLUSTER_LABEL) != Some(label) {
             let metadata = json!({
                 "resourceVersion": object.resource_version(), "ownerReferences": owners, "labels": {CLUSTER_LABEL: label},
             });
-            object = merge(&api, &id.name, json!({"metadata": metadata})).await?;
+            shard.object = merge(&api, &shard.id.name, json!({"metadata": metadata})).await?;
         }
     }
 
-    let parsed = resources::parse(&object.spec.resources);
-    let before = object.status.clone().unwrap_or_default();
+    let before = shard.object.status.clone().unwrap_or_default();
     let mut status = before.clone();
-    let shard = Shard { context, object, id, resources: parsed.clone().unwrap_or_default(), cluster, control_plane };
     let outcome = match parsed {
         _ if is_deleting => match release(&shard).await {
             Ok(()) => return shard.set_claimed(false).await.map(|()| Action::await_change()),
@@ -136,9 +140,16 @@ async fn visit(context: &Context, id: ShardId) -> Result<Action, Error> {
         let api = capi::api(&context.client, &shard.id.namespace, &resource);
         apply_status(&api, &resource, &shard.id.name, json!(status)).await?;
     }
-    let resync =
-        if shard.precious().is_some() && !shard.is_custom() { OVERRIDE_RESYNC } else { context.pace().resync() };
     if is_passing { Ok(Action::requeue(PASSING_POLL)) } else { outcome.map(|()| Action::requeue(resync)) }
+}
+
+/// No watch tells a shard that its Cluster's pause has ended, and the control plane may roll at once.
+fn next_look(guards_override: bool, is_paused: bool, pace: Pace) -> Duration {
+    match (guards_override, is_paused) {
+        (true, _) => OVERRIDE_RESYNC,
+        (false, true) => pace.poll(),
+        (false, false) => pace.resync(),
+    }
 }
 
 async fn establish(shard: &Shard<'_>, status: &mut EtcdShardStatus) -> Result<(), Error> {
@@ -222,5 +233,17 @@ async fn release(shard: &Shard<'_>) -> Result<(), Error> {
     match &mut store {
         Some(store) => shard.evict(store).await,
         None => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_end_of_a_pause_is_not_left_to_the_resync() {
+        let seconds = |guards_override, is_paused| next_look(guards_override, is_paused, Pace::draw(1)).as_secs();
+        assert_eq!([seconds(false, false), seconds(false, true)], [30, 3]);
+        assert_eq!(next_look(true, true, Pace::draw(1000)), Duration::from_secs(5));
     }
 }
