@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::{
     etcd::Fault,
     meters,
-    rig::{Restarts, Rig},
+    rig::{ONE_ON_ROUTE53_IN, Restarts, Rig},
 };
 use crate::{
     bench::{
@@ -98,7 +98,8 @@ impl Figures<'_> {
 
     pub async fn restart(&mut self, rig: &Rig) -> Result<Restarts> {
         let restarts = rig.restart().await?;
-        self.add("restart, until every agent is followed", "s", &restarts.seconds, None);
+        // A member that fails meanwhile can go unseen for this long.
+        self.add("restart, until every agent is followed", "s", &restarts.seconds, NOTICED);
         self.add(NOTICED_AFTER_RESTART, "s", &restarts.noticed, NOTICED);
         self.add("memory after a restart", "MiB", &restarts.resident_mib, MEMORY);
         self.add("peak memory of a restart", "MiB", &restarts.peak_mib, MEMORY);
@@ -106,14 +107,16 @@ impl Figures<'_> {
     }
 
     pub fn route53(&mut self, calls: &Calls) -> Result<()> {
+        if self.size < ONE_ON_ROUTE53_IN {
+            return Ok(());
+        }
         let times: Vec<_> =
             calls.ours()?.iter().filter(|call| call.service == "route53").map(|call| call.time).collect();
-        if !times.is_empty() {
-            self.add("Route 53 calls so far", "calls", &[times.len() as f64], None);
-            for seconds in [1.0, 10.0] {
-                let rate = meters::busiest(times.clone(), seconds);
-                self.add(&format!("Route 53 calls in the busiest {seconds} s"), "a second", &[rate], Some(AtMost(5.0)));
-            }
+        ensure!(!times.is_empty(), "stores have names in Route 53, but the lab's AWS has recorded no call to it");
+        self.add("Route 53 calls so far", "calls", &[times.len() as f64], None);
+        for seconds in [1.0, 10.0] {
+            let rate = meters::busiest(times.clone(), seconds);
+            self.add(&format!("Route 53 calls in the busiest {seconds} s"), "a second", &[rate], Some(AtMost(5.0)));
         }
         Ok(())
     }

@@ -141,6 +141,10 @@ impl Rig {
             idle.resident_mib.push(resident);
         }
         let (requests, writes) = (meters::api_requests()? - requests, audit.writes()?);
+        ensure!(
+            writes.to_lease > 0,
+            "the audit log has no renewal of the Lease in {span:?}, so it may lack other writes"
+        );
         writes.others.iter().take(10).for_each(|write| say(format!("written while idle: {write}")));
         idle.writes = writes.others.len();
         idle.reads_a_second = (requests - (idle.writes + writes.to_lease) as f64) / began.elapsed().as_secs_f64();
