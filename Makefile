@@ -4,8 +4,8 @@ DIST = dist
 
 demo: ## Start the lab, and bring a control plane up on etcd from this provider
 	@e2e/demo
-test: ## Lints, unit tests and the core scenarios
-	@e2e/lab preflight && hack/unit && e2e/test --core
+test: ## Lints, unit tests, the demo and the core scenarios
+	@e2e/lab preflight && hack/unit && { e2e/demo || { e2e/lab down; false; }; } && e2e/test --core
 unit: ## The checks that need no root and no lab
 	@hack/unit
 e2e: ## Every scenario, or those named in S

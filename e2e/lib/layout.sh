@@ -2,6 +2,8 @@
 # shellcheck disable=SC2034 # The other files of the lab read these.
 # Where things are: folders, addresses and ports. The exported ones also reach scenarios.
 
+source "$REPO/hack/lib/kubernetes.sh"
+
 LAB=$REPO/e2e/lab
 LAB_CONFIG=$REPO/e2e/config
 TOOLS=$CAPI_ETCD_CACHE/tools
@@ -30,6 +32,9 @@ export LAB_MIRROR_URL=http://$LAB_IPV4:$MIRROR_PORT LAB_MIRROR_URL_IPV6="http://
 
 ETCD_MINORS=(3.5 3.6 3.7)
 # Runs the management cluster and stacked control planes, and gives `run` its etcdctl.
-DEFAULT_ETCD=$TOOLS/etcd-3.6
+DEFAULT_ETCD_MINOR=3.6
+DEFAULT_ETCD=$TOOLS/etcd-$DEFAULT_ETCD_MINOR
+# Lists those that the running lab has.
+ETCD_MINORS_FILE=$LAB_DIR/etcd-minors
 
 export PATH=$PATH:/usr/sbin:/sbin

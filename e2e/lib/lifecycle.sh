@@ -1,18 +1,18 @@
 # shellcheck shell=bash
 # Bringing the whole lab up and down.
 
+# up [--minimal]: with the flag, it leaves out what only scenarios need.
 up() {
-  local binaries
+  [[ ${1:-} != --minimal ]] || ETCD_MINORS=("$DEFAULT_ETCD_MINOR") MINIMAL=1
+  keep_root
   "$LAB" down
-  setup
-  binaries=$(build_product)
-  "$LAB" internal start_lab "$binaries"
+  setup build_product
+  "$LAB" internal start_lab "$(product_folder)" "${ETCD_MINORS[@]}"
 }
 
 reload() {
-  local binaries
-  binaries=$(build_product)
-  stage "Restart the provider" "$LAB" internal redeploy_product "$binaries"
+  build_product
+  stage "Restart the provider" "$LAB" internal redeploy_product "$(product_folder)"
 }
 
 require_lab() { is_running network || die "the lab is not up; start it with: e2e/lab up"; }
@@ -26,9 +26,11 @@ down() {
   rm -rf --one-file-system "$LAB_DIR"
 }
 
+# start_lab BINARIES ETCD_MINOR...
 start_lab() {
   umask 022
   mkdir "$LAB_DIR" "$LAB_DIR"/{bin,run} "$LOGS" "$MACHINES"
+  printf '%s\n' "${@:2}" >"$ETCD_MINORS_FILE"
   cgroup_homes >"$CGROUP_HOMES"
   # A lab whose folder was deleted may still be running.
   stop_process ""

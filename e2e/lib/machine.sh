@@ -138,7 +138,7 @@ apply_addresses() {
 
 boot() {
   local minor releases=()
-  for minor in "${ETCD_MINORS[@]}"; do
+  for minor in $(<"$ETCD_MINORS_FILE"); do
     releases+=(--bind-ro="$TOOLS/etcd-$minor:/opt/lab/etcd-releases/$(etcd_version "$minor")")
   done
   join_cgroup "$GROUP/system"

@@ -4,14 +4,11 @@
 MANAGER=capi-etcd-manager
 MANAGER_NAMESPACE=capi-etcd-system
 
-# Prints the folder that holds the product's binaries.
 build_product() {
-  if [[ -n ${LAB_BIN:-} ]]; then
-    realpath -e "$LAB_BIN"
-  else
-    stage "Build the provider" "$REPO/hack/build" "${LAB_PROFILE:-dev}"
-  fi
+  [[ -n ${LAB_BIN:-} ]] || stage "Build the provider" "$REPO/hack/build" "${LAB_PROFILE:-dev}" ${MINIMAL:+--no-scenarios}
 }
+
+product_folder() { realpath -e "${LAB_BIN:-$CARGO_TARGET_DIR/lab-${LAB_PROFILE:-dev}}"; }
 
 # deploy_product FOLDER. The lab keeps copies, so a later build does not change it under a scenario.
 deploy_product() {

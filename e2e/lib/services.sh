@@ -33,7 +33,7 @@ serves_zone() { in_network dig +tcp +short +tries=1 +time=1 "@$LAB_IPV4" "$LAB_D
 fill_mirror() {
   local minor
   mkdir -p "$LAB_DIR/mirror/etcd"
-  for minor in "${ETCD_MINORS[@]}"; do cp -r "$TOOLS/etcd-$minor/release/." "$LAB_DIR/mirror/etcd"; done
+  for minor in $(<"$ETCD_MINORS_FILE"); do cp -r "$TOOLS/etcd-$minor/release/." "$LAB_DIR/mirror/etcd"; done
 }
 
 start_mirror() {

@@ -8,12 +8,19 @@ declare -A CAPI_PROVIDERS=(
   [controlplane/kubeadm]=control-plane-kubeadm
 )
 
+# Set by `up --minimal`.
+MINIMAL=
+
+# setup [FUNCTION...]: runs the functions too, as soon as the compilers are there.
 setup() {
+  keep_root
   preflight
-  ensure_packages age bind9-dnsutils ca-certificates curl debian-archive-keyring gpg jq mmdebstrap openssl procps zstd
+  ensure_packages age bind9-dnsutils ca-certificates curl debian-archive-keyring gpg jq mmdebstrap openssl procps \
+    python3-venv zstd
   "$REPO/hack/setup-build"
   ensure_go
-  in_parallel ensure_rootfs ensure_etcd ensure_cluster_api ensure_porcupine
+  in_parallel ensure_venv ensure_rootfs ensure_etcd ensure_cluster_api "$@"
+  [[ -n $MINIMAL ]] || in_parallel ensure_porcupine ensure_prometheus ensure_ignition
 }
 
 # module_folder TOOL MODULE
@@ -64,6 +71,8 @@ ensure_cluster_api() {
 # Leaves clusterctl, and for each provider a folder with its manager, components and metadata.
 build_cluster_api() {
   local module=sigs.k8s.io/cluster-api source folder out
+  # These programs mostly wait, so optimising them would cost more time than it saves.
+  local -x GO_COMPILER_FLAGS='-N -l'
   rm -rf "$TOOLS/cluster-api"
   build_tool cluster-api "$TOOLS/cluster-api/clusterctl" "$module/cmd/clusterctl"
   source=$(module_folder cluster-api "$module")

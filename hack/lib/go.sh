@@ -31,5 +31,6 @@ tool_go() {
 
 # build_tool TOOL OUTPUT PACKAGE, without Go's line for each module that it downloads.
 build_tool() {
-  tool_go "$1" build -trimpath -ldflags='-s -w' -o "$2" "$3" 2>&1 | sed '/^go: downloading/d' >&2
+  GOGC=400 tool_go "$1" build -trimpath -gcflags="all=-dwarf=false ${GO_COMPILER_FLAGS:-}" -ldflags='-s -w' -o "$2" "$3" 2>&1 |
+    sed '/^go: downloading/d' >&2
 }

@@ -26,14 +26,31 @@ as_root() {
   if ((EUID == 0)); then "$@"; else sudo "$@"; fi
 }
 
-# stage TITLE COMMAND...
+# Asks for sudo's password now, and renews it until this script ends. A later prompt would come in
+# the middle of a long build, from jobs that share the terminal.
+keep_root() {
+  ((EUID != 0)) && [[ ! -v CAPI_ETCD_KEEPS_ROOT ]] || return 0
+  sudo true || die "needs root, or sudo"
+  export CAPI_ETCD_KEEPS_ROOT=1
+  (while sleep 30 && kill -0 $$; do sudo --non-interactive true; done &) &>/dev/null
+}
+
+# stage TITLE COMMAND...: says every 20 s that COMMAND is still running.
 stage() {
-  local title=$1 started=${EPOCHREALTIME//[.,]/} tenths
+  local title=$1 started=${EPOCHREALTIME//[.,]/} tenths running
   shift
   say "==> $title"
-  "$@"
+  exec {running}> >(tick "$title")
+  "$@" {running}>&-
+  exec {running}>&-
   tenths=$(((${EPOCHREALTIME//[.,]/} - started) / 100000))
   say "    $title: $((tenths / 10)).$((tenths % 10)) s"
+}
+
+# tick TITLE: until standard input ends, as it does however the stage ends.
+tick() {
+  local seconds=0
+  until read -rt 20; (($? <= 128)); do say "    ... $1: $((seconds += 20)) s so far"; done
 }
 
 # once FOLDER INPUTS TITLE COMMAND...

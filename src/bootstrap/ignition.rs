@@ -170,7 +170,7 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, config.to_string()).unwrap();
         let output = Command::new(cache.join("ignition/usr/bin/ignition-validate")).arg(file.path()).output();
-        let output = output.expect("hack/setup-build has unpacked ignition-validate");
+        let output = output.expect("hack/setup-checks has unpacked ignition-validate");
         (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap().trim().into())
     }
 
