@@ -149,6 +149,15 @@ spec:
                             minLength: 2
                             pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$
                             type: string
+                          extraSANs:
+                            description: >-
+                              More DNS names and IP addresses for the members' serving certificates, for
+                              clients that dial something other than the endpoint. A change restarts nothing.
+                            items:
+                              maxLength: 253
+                              type: string
+                            maxItems: 32
+                            type: array
                           rotationPause:
                             description: >-
                               The least time before each step of a rotation of the main CA, so that users of
@@ -454,6 +463,15 @@ spec:
                                     minLength: 1
                                     nullable: true
                                     type: string
+                                  sourceRanges:
+                                    description: >-
+                                      The networks that may connect, as the Service's loadBalancerSourceRanges.
+                                      Include the etcd machines', which check the endpoint before it is published.
+                                    items:
+                                      maxLength: 64
+                                      type: string
+                                    maxItems: 32
+                                    type: array
                                 type: object
                             type: object
                         type: object
@@ -803,13 +821,30 @@ spec:
                           version:
                             description: >-
                               The Kubernetes version of new Machines, by which providers such as CAPA find an
-                              image. A change replaces no machine.
+                              image. The default is the control plane's when the Machine is made. A change
+                              replaces no machine.
                             maxLength: 64
                             nullable: true
                             pattern: ^v?[0-9]+\.[0-9]+\.[0-9]+([-+][-+.0-9A-Za-z]+)?$
                             type: string
                         required:
                         - infrastructureRef
+                        type: object
+                      network:
+                        description: Which addresses of the machines are used.
+                        nullable: true
+                        properties:
+                          cidrs:
+                            description: >-
+                              The networks, such as 10.0.0.0/16, in which members reach each other and are
+                              reached by clients. By default any address of a machine will do that its peers can
+                              reach. After a change, members move one at a time, and only to an address that
+                              all the others reach.
+                            items:
+                              maxLength: 64
+                              type: string
+                            maxItems: 16
+                            type: array
                         type: object
                       nodeRegistration:
                         description: >-
@@ -844,18 +879,28 @@ spec:
                             type: string
                           joinTimeout:
                             description: >-
-                              How long a machine may take to boot, to catch up, or to come back from a
-                              planned restart.
+                              How long a provisioned machine may take to boot, to catch up, or to come back
+                              from a planned restart.
                             maxLength: 21
                             minLength: 2
                             pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$
                             type: string
                           maxAttempts:
-                            description: After this many machines in a row have failed to join, no more are made.
+                            description: >-
+                              After this many attempts in a row in which a machine failed to join, no more
+                              machines are made. Those that were made together are one attempt.
                             format: int32
                             maximum: 20.0
                             minimum: 1.0
                             type: integer
+                          provisionTimeout:
+                            description: >-
+                              How long the infrastructure provider may take to provision a machine. It is
+                              never less than joinTimeout.
+                            maxLength: 21
+                            minLength: 2
+                            pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$
+                            type: string
                         type: object
                       replicas:
                         description: "The number of members: 1, 3, 5 or 7."

@@ -1,6 +1,6 @@
 //! The manager process: flags, probes, metrics and leader election around the controller.
 
-use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, io, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use axum::{
     Router,
@@ -16,14 +16,14 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::{
     bootstrap::AgentSource,
     controller::{self, Settings},
-    domain::listed_checksum,
-    link::Switchboard,
+    domain::{file_checksum, listed_checksum},
+    link::{Builds, Switchboard},
     metrics::{self, Metrics},
 };
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-pub(crate) const AGENT_RELEASES: &str =
-    "https://github.com/cluster-api-provider-etcd/cluster-api-provider-etcd/releases/download";
+/// The folder of all releases, in the repository that this one was published from.
+pub(crate) const AGENT_RELEASES: Option<&str> = option_env!("CAPI_ETCD_RELEASES");
 pub(crate) const ETCD_RELEASES: &str = "https://github.com/etcd-io/etcd/releases/download";
 pub(crate) const KINE_RELEASES: &str = "https://github.com/k3s-io/kine/releases/download";
 pub(crate) const AGENT_FILE: &str = "capi-etcd-agent-linux-";
@@ -55,11 +55,11 @@ pub struct Flags {
     #[arg(long, value_parser = listen_address)]
     metrics_addr: Option<ListenAddress>,
 
-    /// A server from which machines download etcd, kine and the agent, in place of their releases
+    /// A server from which machines download etcd, kine and any agent that the manager does not carry
     #[arg(long, env = "CAPI_ETCD_MIRROR", hide_env_values = true, value_parser = http_url)]
     mirror: Option<String>,
 
-    /// The checksums of the agent's binaries, as sha256sum writes them
+    /// The checksums of the agent's binaries, as sha256sum writes them. Those that lie beside it are delivered to machines
     #[arg(long, default_value = "/usr/share/capi-etcd/SHA256SUMS")]
     agent_checksums: PathBuf,
 
@@ -120,15 +120,17 @@ fn interval(text: &str) -> Result<Duration, &'static str> {
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("cannot read --agent-checksums {}: {source}", path.display())]
-    Checksums { path: PathBuf, source: std::io::Error },
+    Checksums { path: PathBuf, source: io::Error },
+    #[error("cannot deliver the agent {}: {source}", path.display())]
+    Agent { path: PathBuf, source: io::Error },
     #[error("cannot serve --health-addr: {0}")]
-    Health(std::io::Error),
+    Health(io::Error),
     #[error("cannot serve --metrics-addr: {0}")]
-    Metrics(std::io::Error),
+    Metrics(io::Error),
     #[error("cannot serve --listen-addr: {0}")]
-    Listen(std::io::Error),
+    Listen(io::Error),
     #[error("cannot listen for signals: {0}")]
-    Signals(std::io::Error),
+    Signals(io::Error),
     #[error("cannot use the management cluster: {0}")]
     Kube(#[from] kube::Error),
     #[error("cannot take part in leader election: {0}")]
@@ -142,28 +144,56 @@ impl Flags {
         let unreadable = |source| Error::Checksums { path: self.agent_checksums.clone(), source };
         let sums = std::fs::read_to_string(&self.agent_checksums).map_err(unreadable)?;
         let listed = |arch| Some((arch, listed_checksum(&sums, &format!("{AGENT_FILE}{arch}"))?));
-        let sha256: std::collections::BTreeMap<_, _> = ["amd64", "arm64"].into_iter().filter_map(listed).collect();
+        let sha256: BTreeMap<_, _> = ["amd64", "arm64"].into_iter().filter_map(listed).collect();
         if sha256.is_empty() {
-            return Err(unreadable(std::io::Error::other(format!("it lists no {AGENT_FILE}amd64 or arm64"))));
+            return Err(unreadable(io::Error::other(format!("it lists no {AGENT_FILE}amd64 or arm64"))));
         }
-        let base = |folder, releases: &str| {
-            self.mirror.as_ref().map_or(releases.into(), |mirror| format!("{mirror}/{folder}"))
-        };
+        let builds = Arc::new(self.builds(&sha256)?);
+        let mirrored = |folder| self.mirror.as_ref().map(|mirror| format!("{mirror}/{folder}"));
+        let base = |folder, releases: &str| mirrored(folder).unwrap_or(releases.into());
+        let agents = mirrored("agent").or(AGENT_RELEASES.map(str::to_owned));
         Ok(Settings {
             namespace: self.namespace.clone().filter(|namespace| !namespace.is_empty()),
             watch_filter: self.watch_filter.clone().filter(|value| !value.is_empty()),
             agent: AgentSource {
-                url_prefix: format!("{}/v{VERSION}/{AGENT_FILE}", base("agent", AGENT_RELEASES)),
+                url_prefix: agents.map(|agents| format!("{agents}/v{VERSION}/{AGENT_FILE}")).unwrap_or_default(),
                 sha256,
+                ..AgentSource::default()
             },
             etcd_url: format!("{}/{{version}}/etcd-{{version}}-linux-{{arch}}.tar.gz", base("etcd", ETCD_RELEASES)),
             kine_url: format!("{}/{{version}}/kine-{{arch}}", base("kine", KINE_RELEASES)),
             endpoint_resync: self.endpoint_resync,
             instance: self.pod_name.clone(),
             aws_identity_namespace: self.aws_identity_namespace.clone(),
-            switchboard: self.manager_address.clone().map(|address| Arc::new(Switchboard::new(address))),
+            switchboard: self
+                .manager_address
+                .clone()
+                .map(|address| Arc::new(Switchboard::new(address, builds.clone()))),
+            builds,
             metrics: Arc::new(Metrics::new(VERSION)),
         })
+    }
+
+    /// A file that is there must be the one that is listed, or every machine would refuse it.
+    fn builds(&self, listed: &BTreeMap<&str, String>) -> Result<Builds, Error> {
+        let mut files = BTreeMap::new();
+        for (arch, sha256) in listed {
+            let path = self.agent_checksums.with_file_name(format!("{AGENT_FILE}{arch}"));
+            let checked = file_checksum(&path).and_then(|found| match found == *sha256 {
+                true => Ok(path.metadata()?.len()),
+                false => {
+                    Err(io::Error::other(format!("its checksum is {found}, but --agent-checksums lists {sha256}")))
+                }
+            });
+            match checked {
+                Ok(size) => drop(files.insert(sha256.clone(), (path, size))),
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                    tracing::warn!(path = %path.display(), "machines must download this agent, since it is not here");
+                }
+                Err(source) => return Err(Error::Agent { path, source }),
+            }
+        }
+        Ok(Builds::new(files))
     }
 }
 
@@ -186,7 +216,7 @@ fn scrapes(metrics: Arc<Metrics>) -> Router {
     Router::new().route("/metrics", get(scrape))
 }
 
-async fn serve(address: &ListenAddress, routes: Router) -> std::io::Result<()> {
+async fn serve(address: &ListenAddress, routes: Router) -> io::Result<()> {
     let listener = tokio::net::TcpListener::bind(&address.0[..]).await?;
     tokio::spawn(axum::serve(listener, routes).into_future());
     Ok(())

@@ -26,6 +26,9 @@ jobs:
           persist-credentials: false
       - run: hack/setup-build
       - name: Build the static binaries
+        env:
+          # Where machines find an agent that a later manager does not carry.
+          CAPI_ETCD_RELEASES: ${{ github.server_url }}/${{ github.repository }}/releases/download
         run: |
           programs=(capi-etcd-agent capi-etcd-manager clusterctl-etcd)
           built=$(hack/build-release "${programs[@]}")

@@ -14,4 +14,5 @@ metadata:
 spec:
   version: v0.1.0
   fetchConfig:
-    url: https://github.com/cluster-api-provider-etcd/cluster-api-provider-etcd/releases/latest/addon-components.yaml
+    # The GitHub repository of the release. The copy among its assets has that filled in.
+    url: https://github.com/OWNER/REPOSITORY/releases/latest/addon-components.yaml

@@ -55,8 +55,9 @@ rules:
   - apiGroups: [controlplane.cluster.x-k8s.io]
     resources: [kubeadmcontrolplanes/status]
     verbs: [patch]
+  # Any kind of control plane gives new Machines their Kubernetes version.
   - apiGroups: [controlplane.cluster.x-k8s.io]
-    resources: [rke2controlplanes]
+    resources: ["*"]
     verbs: [get]
   - apiGroups: [bootstrap.cluster.x-k8s.io]
     resources: [rke2configs]

@@ -5,6 +5,9 @@
 #   ETCD_HOSTED_ZONE_ID  the Route 53 zone of that domain, which the cluster's VPC must resolve
 #   MANAGEMENT_CIDR      where the management cluster's connections to the etcd machines come from
 #
+# The manager must reach the machines: name a VPC that it has a route to, with AWS_VPC_ID and
+# AWS_SUBNETS, or give it --manager-address. docs/aws.md has these and the other variables.
+#
 # Install a CNI and the AWS cloud controller manager in the new cluster yourself.
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: Cluster
@@ -38,6 +41,12 @@ spec:
         value: "${MANAGEMENT_CIDR}"
       - name: region
         value: "${AWS_REGION}"
+      - name: vpcID
+        value: ${AWS_VPC_ID:=""}
+      - name: subnets
+        value: ${AWS_SUBNETS:=[]}
+      - name: vpcCIDR
+        value: "${AWS_VPC_CIDR:=10.0.0.0/16}"
       - name: sshKeyName
         value: ${AWS_SSH_KEY_NAME:=""}
       - name: controlPlaneMachineType

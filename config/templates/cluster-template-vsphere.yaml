@@ -6,7 +6,10 @@
 #   VSPHERE_ZONE_1, _2, _3    three compute clusters, each tagged with its own name in k8s-zone
 #   VSPHERE_ZONE_1_DATASTORE  a datastore of the first, and likewise for the others
 #
-# CONTROL_PLANE_ENDPOINT_IP must be a balancer of yours over port 6443 of the control-plane machines.
+# CONTROL_PLANE_ENDPOINT_IP is a free address on VSPHERE_NETWORK, which kube-vip announces. If it is
+# a balancer of yours over port 6443 of the control-plane machines, set VSPHERE_KUBE_VIP=false.
+# Set VSPHERE_SSH_AUTHORIZED_KEY, or nobody can log in, as capv, to read a machine's journal.
+#
 # Install a CNI and the vSphere cloud provider in the new cluster yourself.
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: Cluster
@@ -124,6 +127,9 @@ spec:
   controlPlaneEndpoint:
     host: "${CONTROL_PLANE_ENDPOINT_IP}"
     port: 6443
+  # With its gate NodeAntiAffinity on, the vSphere provider would clone no VM for an etcd Machine,
+  # which belongs to neither a control plane nor a MachineSet.
+  disableClusterModule: true
   failureDomainSelector:
     matchLabels:
       etcd.cluster.x-k8s.io/zone-of: "${NAMESPACE}.${CLUSTER_NAME}"
@@ -141,6 +147,10 @@ spec:
       apiGroup: infrastructure.cluster.x-k8s.io
       kind: VSphereMachineTemplate
       name: "${CLUSTER_NAME}-etcd"
+    users:
+      - name: capv
+        sudo: ALL=(ALL) NOPASSWD:ALL
+        sshAuthorizedKeys: ["${VSPHERE_SSH_AUTHORIZED_KEY:=#none}"]
 ---
 apiVersion: infrastructure.cluster.x-k8s.io/v1beta2
 kind: VSphereMachineTemplate
@@ -196,8 +206,56 @@ spec:
           secret:
             name: "${CLUSTER_NAME}-etcd-proxy"
             key: install.sh
+      - path: /etc/kube-vip/pod.yaml
+        content: |
+          apiVersion: v1
+          kind: Pod
+          metadata: {name: kube-vip, namespace: kube-system}
+          spec:
+            hostNetwork: true
+            containers:
+              - name: kube-vip
+                image: ghcr.io/kube-vip/kube-vip:v0.6.4
+                args: [manager]
+                env:
+                  - {name: address, value: "${CONTROL_PLANE_ENDPOINT_IP}"}
+                  - {name: port, value: "6443"}
+                  - {name: vip_cidr, value: "32"}
+                  - {name: vip_arp, value: "true"}
+                  - {name: cp_enable, value: "true"}
+                  - {name: cp_namespace, value: kube-system}
+                  - {name: vip_leaderelection, value: "true"}
+                  - {name: vip_leasename, value: plndr-cp-lock}
+                  - {name: vip_leaseduration, value: "15"}
+                  - {name: vip_renewdeadline, value: "10"}
+                  - {name: vip_retryperiod, value: "2"}
+                securityContext:
+                  capabilities: {add: [NET_ADMIN, NET_RAW]}
+                volumeMounts:
+                  - {name: kubeconfig, mountPath: /etc/kubernetes/admin.conf, readOnly: true}
+                  - {name: hosts, mountPath: /etc/hosts, readOnly: true}
+            volumes:
+              - {name: kubeconfig, hostPath: {path: KUBECONFIG_PATH, type: File}}
+              - {name: hosts, hostPath: {path: /etc/kube-vip/hosts, type: File}}
+      # kube-vip dials its own machine's API server by this name.
+      - path: /etc/kube-vip/hosts
+        content: |
+          127.0.0.1 localhost kubernetes
+      - path: /etc/kube-vip/install.sh
+        content: |
+          set -e
+          # On the first machine, admin.conf gets its rights only after the address answers.
+          user=admin
+          if [ -f /run/kubeadm/kubeadm.yaml ]; then user=super-admin; fi
+          mkdir -p /etc/kubernetes/manifests
+          sed "s|KUBECONFIG_PATH|/etc/kubernetes/$user.conf|" /etc/kube-vip/pod.yaml >/etc/kubernetes/manifests/kube-vip.yaml
+    users:
+      - name: capv
+        sudo: ALL=(ALL) NOPASSWD:ALL
+        sshAuthorizedKeys: ["${VSPHERE_SSH_AUTHORIZED_KEY:=#none}"]
     preKubeadmCommands:
       - hostnamectl set-hostname "{{ ds.meta_data.hostname }}"
+      - if [ "${VSPHERE_KUBE_VIP:=true}" = true ]; then sh /etc/kube-vip/install.sh; fi
       - sh /etc/capi-etcd/install-proxy.sh
     initConfiguration:
       nodeRegistration:
@@ -262,6 +320,10 @@ metadata:
 spec:
   template:
     spec:
+      users:
+        - name: capv
+          sudo: ALL=(ALL) NOPASSWD:ALL
+          sshAuthorizedKeys: ["${VSPHERE_SSH_AUTHORIZED_KEY:=#none}"]
       preKubeadmCommands:
         - hostnamectl set-hostname "{{ ds.meta_data.hostname }}"
       joinConfiguration:

@@ -5,6 +5,9 @@
 #   ETCD_HOSTED_ZONE_ID  the Route 53 zone of that name, which the cluster's VPC must resolve
 #   MANAGEMENT_CIDR      where the management cluster's connections to the etcd machines come from
 #
+# The manager must reach the machines: name a VPC that it has a route to, with AWS_VPC_ID and
+# AWS_SUBNETS, or give it --manager-address. docs/aws.md has these and the other variables.
+#
 # Install a CNI and the AWS cloud controller manager in the new cluster yourself.
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: Cluster
@@ -34,13 +37,20 @@ spec:
     loadBalancerType: nlb
     healthCheckProtocol: HTTPS
   network:
+    # The keys id and subnets appear only if AWS_VPC_ID is set. For a new VPC the AWS provider fills
+    # them in, and empty ones here would undo that each time the manifest is applied again.
+    vpc:
+      cidrBlock: "${AWS_VPC_CIDR:=10.0.0.0/16}"
+      ${AWS_VPC_ID/vpc-/id: vpc-}
+    ${AWS_VPC_ID/vpc-/subnets: # of vpc-}
+      ${AWS_SUBNETS:=#none}
     # The etcd machines and their balancer join the controlplane group, which already opens 2379
     # and 2380 to itself and not to workers.
     additionalControlPlaneIngressRules:
-      - description: etcd health checks
+      - description: etcd health checks and agents
         protocol: tcp
         fromPort: 2381
-        toPort: 2381
+        toPort: 2382
         sourceSecurityGroupRoles: [controlplane]
       - description: etcd agent
         protocol: tcp
@@ -62,13 +72,12 @@ spec:
       apiGroup: infrastructure.cluster.x-k8s.io
       kind: AWSMachineTemplate
       name: "${CLUSTER_NAME}-etcd"
-    # The AWS provider finds an image by this version. It need not follow Kubernetes upgrades.
-    version: "${KUBERNETES_VERSION}"
   endpoint:
     dns:
       name: "${ETCD_DNS_NAME}"
       route53:
         hostedZoneID: "${ETCD_HOSTED_ZONE_ID}"
+        associateVPC: ${ETCD_ASSOCIATE_VPC:=true}
     loadBalancer:
       aws: {}
 ---
@@ -80,7 +89,13 @@ spec:
   template:
     spec:
       instanceType: "${AWS_ETCD_MACHINE_TYPE:=m6i.large}"
-      iamInstanceProfile: nodes.cluster-api-provider-aws.sigs.k8s.io
+      # The workers' profile exists in every account, but must never reach backups.
+      # etcd-machine-role.yaml makes one for etcd alone.
+      iamInstanceProfile: "${AWS_ETCD_INSTANCE_PROFILE:=nodes.cluster-api-provider-aws.sigs.k8s.io}"
+      rootVolume:
+        size: ${AWS_ETCD_ROOT_VOLUME_GIB:=32}
+        type: gp3
+        encrypted: true
       sshKeyName: ${AWS_SSH_KEY_NAME:=""}
       additionalSecurityGroups:
         - filters:

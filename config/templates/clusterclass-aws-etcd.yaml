@@ -87,6 +87,33 @@ spec:
       required: true
       schema:
         openAPIV3Schema: {type: string}
+    - name: vpcID
+      required: false
+      schema:
+        openAPIV3Schema:
+          description: An existing VPC for the cluster. If it is empty, the AWS provider makes one.
+          type: string
+          default: ""
+    - name: subnets
+      required: false
+      schema:
+        openAPIV3Schema:
+          description: The private and public subnets of that existing VPC.
+          type: array
+          default: []
+          items:
+            type: object
+            required: [id]
+            properties:
+              id: {type: string}
+    - name: vpcCIDR
+      required: false
+      schema:
+        openAPIV3Schema:
+          description: The addresses of a new VPC.
+          type: string
+          format: cidr
+          default: 10.0.0.0/16
     - name: sshKeyName
       required: false
       schema:
@@ -163,6 +190,25 @@ spec:
               machineDeploymentClass: {names: [worker]}
           jsonPatches:
             - {op: replace, path: /spec/template/spec/instanceType, valueFrom: {variable: workerMachineType}}
+    - name: aws-new-vpc
+      enabledIf: "{{ empty .vpcID }}"
+      definitions:
+        - selector:
+            apiVersion: infrastructure.cluster.x-k8s.io/v1beta2
+            kind: AWSClusterTemplate
+            matchResources: {infrastructureCluster: true}
+          jsonPatches:
+            - {op: add, path: /spec/template/spec/network/vpc, valueFrom: {template: "cidrBlock: {{ .vpcCIDR }}"}}
+    - name: aws-existing-vpc
+      enabledIf: "{{ not (empty .vpcID) }}"
+      definitions:
+        - selector:
+            apiVersion: infrastructure.cluster.x-k8s.io/v1beta2
+            kind: AWSClusterTemplate
+            matchResources: {infrastructureCluster: true}
+          jsonPatches:
+            - {op: add, path: /spec/template/spec/network/vpc, valueFrom: {template: "id: {{ .vpcID }}"}}
+            - {op: add, path: /spec/template/spec/network/subnets, valueFrom: {variable: subnets}}
 ---
 apiVersion: etcd.cluster.x-k8s.io/v1alpha1
 kind: EtcdClusterTemplate
@@ -180,7 +226,7 @@ spec:
         infrastructureRef: {apiGroup: infrastructure.cluster.x-k8s.io, kind: AWSMachineTemplate, name: aws-etcd-member}
       endpoint:
         dns:
-          route53: {}
+          route53: {associateVPC: true}
         loadBalancer:
           aws: {}
 ---
@@ -201,7 +247,7 @@ spec:
         infrastructureRef: {apiGroup: infrastructure.cluster.x-k8s.io, kind: AWSMachineTemplate, name: aws-etcd-member}
       endpoint:
         dns:
-          route53: {}
+          route53: {associateVPC: true}
         loadBalancer:
           aws: {}
 ---
@@ -215,7 +261,10 @@ spec:
   template:
     spec:
       instanceType: m6i.large
+      # The workers' profile exists in every account, but must never reach backups.
+      # etcd-machine-role.yaml makes one for etcd alone.
       iamInstanceProfile: nodes.cluster-api-provider-aws.sigs.k8s.io
+      rootVolume: {size: 32, type: gp3, encrypted: true}
       additionalSecurityGroups:
         - filters:
             # The etcd provider fills the name in, in each store's copy of this template.
@@ -239,10 +288,10 @@ spec:
         # The etcd machines and their balancer join the controlplane group, which already opens 2379
         # and 2380 to itself and not to workers.
         additionalControlPlaneIngressRules:
-          - description: etcd health checks
+          - description: etcd health checks and agents
             protocol: tcp
             fromPort: 2381
-            toPort: 2381
+            toPort: 2382
             sourceSecurityGroupRoles: [controlplane]
 ---
 apiVersion: controlplane.cluster.x-k8s.io/v1beta2

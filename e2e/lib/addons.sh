@@ -10,6 +10,7 @@ EXTERNAL_DNS_HEALTH=127.0.0.1:7979
 declare -A ADDON_SCENARIOS=(
   [capa]="capa aws-identity templates"
   [external-dns]="endpoint-external-dns endpoint-bad-input"
+  [object-stores]="object-stores"
 )
 
 # build_addons_for COMMAND...: does nothing unless COMMAND runs scenarios. With no names, that is all.
@@ -21,6 +22,7 @@ build_addons_for() {
       if will_run "$scenario" "${@:2}"; then ensure_addon "$addon"; fi
     done
   done
+  if [[ " ${*:2} " == *" qemu "* ]]; then ensure_guests; fi
   if will_run image "${@:2}"; then ensure_static_manager; fi
   if will_run install-elsewhere "${@:2}"; then ensure_installed_cli; fi
 }

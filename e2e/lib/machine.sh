@@ -30,7 +30,7 @@ locked() {
   "$@"
 }
 
-# create_machine NAMESPACE/NAME RESOURCE/NAME IP_FAMILY DATA_DISK_MIB on|off <USER_DATA
+# create_machine NAMESPACE/NAME RESOURCE/NAME IP_FAMILY DATA_DISK_MIB on|off|amd64|arm64 [ADDRESS] <USER_DATA
 # For the lab's provider. Prints the machine's addresses; a machine that exists is left as it is.
 create_machine() {
   select_machine "${1/\//_}"
@@ -39,8 +39,10 @@ create_machine() {
     echo "$2" >"$MACHINE/object"
     echo "$3" >"$MACHINE/family"
     (($4 == 0)) || truncate --size "$4M" "$MACHINE/data-disk"
-    assign_addresses
+    if [[ -v 6 ]]; then echo "$6" >"$MACHINE/addresses"; else assign_addresses; fi
     personalise_disk "$1"
+    [[ $5 != a*64 ]] || echo "$5" >"$MACHINE/emulated"
+    [[ $2 != awsmachines/* ]] || cp -r "$LAB_CONFIG/aws-image/." "$MACHINE/disk"
     next_number >"$MACHINE/port"
     [[ $5 == off ]] || locked power_on
   fi
@@ -94,6 +96,10 @@ power_on() {
   ! is_running "$GROUP" || return 0
   power_off
   delegate_cgroup "$GROUP"
+  if [[ -f $MACHINE/emulated ]]; then
+    start_guest
+    return
+  fi
   start_process "$GROUP/monitor" unshare --net --mount "$LAB" internal monitor_machine "${MACHINE##*/}"
   await_process "$GROUP" init_pid
 }

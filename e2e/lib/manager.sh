@@ -12,15 +12,15 @@ product_folder() { realpath -e "${LAB_BIN:-$CARGO_TARGET_DIR/lab-${LAB_PROFILE:-
 
 # deploy_product FOLDER. The lab keeps copies, so a later build does not change it under a scenario.
 deploy_product() {
-  local agents agent=capi-etcd-agent-linux-$ARCH program
-  agents=$LAB_DIR/mirror/agent/$(provider_version)
+  local agent=capi-etcd-agent-linux-$ARCH program
   stop_manager
   for program in "$1"/{capi-etcd-*,clusterctl-etcd,scenarios}; do
     [[ ! -x $program ]] || install "$program" "$LAB_DIR/bin"
   done
   ln -sf clusterctl-etcd "$LAB_DIR/bin/kubectl-etcd"
-  install -D "$1/capi-etcd-agent" "$agents/$agent"
-  env --chdir="$agents" sha256sum "$agent" >"$LAB_DIR/agent-checksums"
+  # As in the image. The mirror has no agent.
+  install "$1/capi-etcd-agent" "$LAB_DIR/$agent"
+  env --chdir="$LAB_DIR" sha256sum "$agent" >"$LAB_DIR/agent-checksums"
   adopt_manager
   start_manager
 }

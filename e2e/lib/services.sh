@@ -50,7 +50,7 @@ start_standin() {
 start_aws() {
   printf '#!/bin/bash\nexec %q -B %q "$@"\n' "$VENV/bin/python" "$REPO/e2e/standins/call_aws.py" >"$LAB_DIR/bin/call-aws"
   chmod +x "$LAB_DIR/bin/call-aws"
-  start_standin aws "$AWS_PORT" "$LAB_KUBERNETES_VERSION"
+  start_standin aws "$AWS_PORT" "$LAB_KUBERNETES_VERSION" "$LAB"
   await_process aws test -f "$LAB_DIR/aws.env"
 }
 

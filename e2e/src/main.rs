@@ -33,6 +33,7 @@ fn main() -> Result<ExitCode> {
     let scenario = |(name, steps)| trial(name, move || harness::run(name, steps));
     let mut offered: Vec<_> = scenarios::all().into_iter().map(scenario).collect();
     if !wanted.is_empty() || arguments.list {
+        offered.extend(scenarios::ON_REQUEST.iter().copied().map(scenario));
         offered.extend(bench::ALIASES.iter().map(|alias| trial(alias.name, || alias.run())));
     }
     let known: Vec<_> = offered.iter().map(Trial::name).collect();

@@ -1,7 +1,7 @@
-"""Usage: aws.py PORT KUBERNETES_VERSION
+"""Usage: aws.py PORT KUBERNETES_VERSION LAB_COMMAND
 
 The lab's AWS: moto, with a log of calls, keys that are refused, and real traffic behind its
-balancers and records. A change holds by the time its call returns.
+balancers and records. A change holds by the time its call returns, unless it is to a balancer's targets.
 """
 
 import io
@@ -21,8 +21,10 @@ from aws_balancers import BalancerMirror
 from aws_calls import Call, Refusal, carries_upload_on
 from aws_corrections import correct_moto
 from aws_identities import Caller
+from aws_instances import InstanceMirror
 from aws_private_zones import PrivateZones
 from aws_records import RecordMirror
+from aws_targets import delay_targets, forget_ended
 from settings import GATEWAY, LAB_DIR, LOG_FORMAT
 
 DENIED_KEY = "DENIED"
@@ -46,7 +48,8 @@ def admit(request: Request, call: Call) -> None:
 
 
 class Aws:
-    def __init__(self, kubernetes_version: str) -> None:
+    def __init__(self, kubernetes_version: str, lab: str) -> None:
+        self._instances = InstanceMirror(lab)
         self._kubernetes_version = kubernetes_version
         self._private_zones = PrivateZones()
         self._moto = DomainDispatcherApplication(create_backend_app)
@@ -76,14 +79,16 @@ class Aws:
         response = Response.from_app(self._moto, environ, buffered=True)
         if call.may_change_traffic():
             self._sync()
+        if call.action in ("RunInstances", "TerminateInstances"):
+            self._instances.sync()
         return response
 
     def catch_up_forever(self) -> None:
-        """Delivers the changes that were made while DNS was stopped."""
+        """Delivers the changes that were made while DNS was stopped, and those whose delay is over."""
         while True:
             time.sleep(RETRY_SECONDS)
             with self._lock:
-                if self._behind:
+                if forget_ended() or self._behind:
                     self._sync()
 
     def _sync(self) -> None:
@@ -97,10 +102,11 @@ class Aws:
             self._behind = False
 
 
-def main(port: str, kubernetes_version: str) -> None:
+def main(port: str, kubernetes_version: str, lab: str) -> None:
     logging.basicConfig(level=logging.INFO, format=LOG_FORMAT)
     correct_moto()
-    aws = Aws(kubernetes_version)
+    delay_targets()
+    aws = Aws(kubernetes_version, lab)
     server = make_server(GATEWAY, int(port), Request.application(aws.serve), threaded=True)
     # The file's appearance tells the lab that AWS is ready.
     draft = LAB_DIR / "aws.env.new"

@@ -6,6 +6,7 @@ from ipaddress import ip_address
 from moto.elbv2.models import ELBv2Backend, FakeListener
 
 from aws_account import load_balancing
+from aws_targets import in_service
 from balancer import Balancer, Pool, Target
 
 FIRST_IPV4 = ip_address("10.77.144.1")
@@ -29,7 +30,7 @@ def pool_of(backend: ELBv2Backend, listener: FakeListener) -> Pool:
     check_port = str(group.health_check_port)
     targets = frozenset(
         Target(target["Id"], int(target["Port"]), int(check_port if check_port.isdigit() else target["Port"]))
-        for target in group.targets.values()
+        for target in in_service(group)
         if is_address(target["Id"])
     )
     return Pool(targets, group.health_check_protocol or "TCP", group.health_check_path or "/")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from kube import Api, Object, Watch, key_of
 
+EPOCH = "1970-01-01T00:00:01Z"
 READY_V1BETA2: Object = {"initialization": {"provisioned": True}}
 READY_V1BETA1: Object = {"ready": True}
 
@@ -35,6 +36,13 @@ class LabMachines:
             return
 
         spec = resource["spec"]
+        if cause := spec.get("stuckBecause"):
+            stuck = {"type": "Ready", "status": "False", "reason": "Stuck", "message": cause}
+            conditions = [stuck | {"lastTransitionTime": EPOCH}]
+            if resource.get("status", {}).get("conditions") != conditions:
+                self.watch.api.patch(resource, status={"conditions": conditions})
+            return
+
         machine_id = "/".join(key_of(machine))
         secret = self.secrets.request("GET", (namespace, secret_name)).json()
         addresses = self._call(
@@ -43,10 +51,14 @@ class LabMachines:
             f"{self.watch.api.plural}/{name}",
             spec.get("ipFamily", "IPv4"),
             str(spec.get("dataDisk", {}).get("sizeMiB", 0)),
-            "off" if spec.get("neverBoots") else "on",
+            "off" if spec.get("neverBoots") else spec.get("emulated", "on"),
             stdin=base64.b64decode(secret["data"]["value"]),
         )
-        status = {"addresses": json.loads(addresses)}
+        real = json.loads(addresses)
+        # Nothing has this address, and the gateway has no route to it.
+        decoy = {"type": "InternalIP", "address": real[0]["address"].replace("10.77.", "10.99.")}
+        reported = {"Decoy": [decoy, *real], "Wrong": [decoy]}.get(spec.get("reports"), real)
+        status: Object = {"addresses": reported, "conditions": None}
         if not spec.get("neverProvisioned"):
             self.watch.api.patch(resource, spec={"providerID": f"lab://{machine_id}"})
             status |= self.ready_status

@@ -14,3 +14,13 @@ is_static() {
   local segments
   segments=$(readelf --program-headers "$1" 2>/dev/null) && [[ $segments != *INTERP* ]]
 }
+
+# build_binaries PROGRAM...: adds to `binaries` a folder with those programs and the agent for this
+# architecture, and one with the agent for the other.
+build_binaries() {
+  local other=arm64
+  [[ $ARCH == amd64 ]] || other=amd64
+  "$REPO/hack/setup-build"
+  binaries+=("$("$REPO/hack/build-release" capi-etcd-agent "$@")")
+  binaries+=("$(FOR=$other "$REPO/hack/build-release" capi-etcd-agent)")
+}

@@ -8,10 +8,10 @@ IMAGE_USER=65532
 # The name that the components carry.
 image_name() { echo "${IMAGE:-$(sed -n 's/^ *image: //p' "$REPO/config/manager/manager.yaml")}"; }
 
-# pack_image ARCHIVE CHECKSUMS MANAGER...
+# pack_image ARCHIVE RELEASE_FOLDER MANAGER...
 # An OCI archive, which `docker load` also reads. The same inputs give the same bytes.
 pack_image() (
-  local archive=$1 checksums=$2 name manager manifests=() layout
+  local archive=$1 release=$2 name manager manifests=() layout
   shift 2
   name=$(image_name)
   [[ $name =~ ^[a-z0-9][a-z0-9._:/-]*:[A-Za-z0-9_][A-Za-z0-9._-]*$ ]] ||
@@ -63,12 +63,10 @@ write_root() {
   local roots=(/usr/share/ca-certificates/mozilla/*.crt)
   ((${#roots[@]} > 0)) || die "needs the package ca-certificates, for the image's CA roots"
   install -D "$2" "$1/capi-etcd-manager"
-  install -D -m 644 "$checksums" "$1/usr/share/capi-etcd/SHA256SUMS"
+  install -D -m 644 --target-directory "$1/usr/share/capi-etcd" "$release"/{SHA256SUMS,capi-etcd-agent-linux-*}
   awk 1 "${roots[@]}" | install -D -m 644 /dev/stdin "$1/etc/ssl/certs/ca-certificates.crt"
   echo "nonroot:x:$IMAGE_USER:$IMAGE_USER::/:/sbin/nologin" >"$1/etc/passwd"
   echo "nonroot:x:$IMAGE_USER:" >"$1/etc/group"
-  # A static glibc has these two sources built in.
-  echo "hosts: files dns" >"$1/etc/nsswitch.conf"
 }
 
 # add_blob TYPE [FIELD] <CONTENT: stores it, and prints its descriptor.

@@ -15,6 +15,8 @@ write_repository() {
   mkdir -p "$folder"
   provider_components >"$folder/addon-components.yaml"
   cp "$REPO/config/metadata.yaml" "$REPO"/config/templates/cluster{-template,class-}*.yaml "$folder"
+  sed "s|OWNER/REPOSITORY|${GITHUB_REPOSITORY:-&}|; s|^  version: .*|  version: $(provider_version)|" \
+    "$REPO/config/gitops/addon-provider.yaml" >"$folder/addon-provider.yaml"
 }
 
 # IMAGE, if set, replaces the manager's image.

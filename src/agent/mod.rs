@@ -3,6 +3,7 @@
 //! Independent loops share three watched values: the document, how far it has been carried out,
 //! and the report. etcd runs in its own unit, and needs none of them.
 
+mod addresses;
 mod backup;
 mod converge;
 mod data_dir;
@@ -34,7 +35,7 @@ mod wal;
 #[cfg(any(test, fuzzing))]
 pub(crate) use backup::parse_manifest;
 #[cfg(feature = "manager")]
-pub(crate) use backup::{Catalog, Folder};
+pub(crate) use backup::{Catalog, Folder, settings};
 pub use failure::Failure;
 pub use gateway::run_gateway;
 pub use log::start_logging;
@@ -88,6 +89,7 @@ struct Agent {
     /// Held for a whole probe, so that reports are in the order of what they saw.
     local: Mutex<Option<etcd::Local>>,
     updates: update::Orders,
+    supply: update::Supply,
 }
 
 impl Agent {
@@ -140,11 +142,13 @@ pub async fn run() -> Result<(), Error> {
         report: watch::Sender::new(Report {
             shards: Some(ShardsReport::default()),
             takes_downloads: true,
+            addresses: addresses::own(),
             build: Some(updater.report.clone()),
             ..Report::default()
         }),
         local: Mutex::new(None),
         updates: update::Orders::default(),
+        supply: updater.supply.clone(),
     });
     // A first report without etcd in it would make a healthy member look failed.
     probe::refresh(&agent).await;
@@ -157,6 +161,7 @@ pub async fn run() -> Result<(), Error> {
     tasks.spawn(probe::watch_member(agent.clone()));
     tasks.spawn(fsync::keep_measuring(agent.clone()));
     tasks.spawn(probe::watch_peers(agent.clone()));
+    tasks.spawn(addresses::keep_trying(agent.clone()));
     tasks.spawn(probe::verify_endpoints(agent.clone()));
     tasks.spawn(port::serve(agent.clone()));
     let publish = |build| agent.report.send_modify(|report| report.build = Some(build));

@@ -162,11 +162,11 @@ async fn material(held: &Desired, from: Option<&str>) -> Result<Material, Failur
         Some(path) if !path.contains("://") => return Ok(Material::File(path.into())),
         Some(url) if url.ends_with('/') => (url, None),
         Some(url) => {
-            let (folder, name) = Folder::holding(url, options)?;
+            let (folder, name) = Folder::holding(url, options).await?;
             return Ok(Material::Object(folder, name));
         }
     };
-    let folder = Folder::open(url, options)?;
+    let folder = Folder::open(url, options).await?;
     let name = seed::latest(&folder, instance).await?;
     Ok(Material::Object(folder, name))
 }

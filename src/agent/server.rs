@@ -12,15 +12,23 @@ use super::{
     port::{Party, Stream},
     probe,
 };
-use crate::protocol::{CallOut, Caller, FrameError, HEARTBEAT, Hello, ToAgent, ToManager};
+use crate::protocol::{CallOut, Caller, FrameError, HEARTBEAT, Hello, ToAgent, ToManager, plain};
 
 impl Party for Agent {
     fn tls(&self) -> Result<rustls::ServerConfig, Error> {
         self.identity.tls(self.desired().as_ref().map(|desired| &desired.credentials))
     }
 
-    fn caller(&self, _: IpAddr) -> Caller {
-        Caller::Agent(self.identity.config.machine.clone())
+    fn callers(&self, _: IpAddr) -> Vec<Caller> {
+        vec![Caller::Agent(self.identity.config.machine.clone())]
+    }
+
+    fn answer(&self, path: &str) -> plain::Answer {
+        match path.strip_prefix(plain::BUILDS).and_then(|sha256| self.supply.held(sha256)) {
+            Some(build) => plain::Answer::File(build),
+            None if path.strip_prefix(plain::MACHINES) == Some(&self.identity.config.machine) => plain::Answer::Empty,
+            None => plain::Answer::NotFound,
+        }
     }
 
     async fn next_call_out(&self, known: Option<&CallOut>) -> Option<CallOut> {
@@ -55,7 +63,7 @@ async fn converse(agent: &Arc<Agent>, mut channel: Stream) -> Result<Infallible,
     channel.send(&ToManager::Hello(Box::new(hello))).await?;
 
     let (finish, mut finished) = mpsc::channel(1);
-    let mut heartbeat = Instant::now() + HEARTBEAT;
+    let (mut heartbeat, mut wants) = (Instant::now() + HEARTBEAT, agent.supply.wants());
     loop {
         let (mut reply, mut due) = (None, false);
         tokio::select! {
@@ -79,10 +87,12 @@ async fn converse(agent: &Arc<Agent>, mut channel: Stream) -> Result<Infallible,
                     });
                 }
                 ToAgent::Update { update } => agent.updates.give(update),
+                ToAgent::Piece { piece } => agent.supply.receive(piece),
                 ToAgent::Roster { .. } | ToAgent::Ping | ToAgent::Unknown => {}
             },
             // The report goes first, so the manager never plans on what an operation has outdated.
             performed = finished.recv() => (reply, due) = (performed, true),
+            place = wants.next() => reply = Some(ToManager::WantPiece { place }),
             _ = reports.changed() => {}
             () = sleep_until(heartbeat) => due = true,
         }

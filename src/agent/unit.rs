@@ -19,13 +19,27 @@ const GUARD: &str = "/etc/capi-etcd/guard.sh";
 const WRAPPER_MARK: &str = "# Written by capi-etcd-agent.";
 
 /// Flags that etcd 3.5 knows only with the prefix `experimental-`, and 3.7 only without.
-const GRADUATED: [&str; 5] = [
+const GRADUATED: [&str; 15] = [
     "compact-hash-check-time",
     "watch-progress-notify-interval",
     "compaction-batch-limit",
     "warning-apply-duration",
     "bootstrap-defrag-threshold-megabytes",
+    "compaction-sleep-interval",
+    "downgrade-check-time",
+    "snapshot-catchup-entries",
+    "memory-mlock",
+    "enable-distributed-tracing",
+    "distributed-tracing-address",
+    "distributed-tracing-service-name",
+    "distributed-tracing-instance-id",
+    "distributed-tracing-sampling-rate",
+    "max-learners",
 ];
+
+/// As under kubeadm, and for the user to override. Without the first, the watch of a quiet resource
+/// falls behind compaction, and lists again when its member restarts. The second is the default from 3.6.
+const DEFAULTS: [(&str, &str); 2] = [("watch-progress-notify-interval", "5s"), ("snapshot-count", "10000")];
 
 /// Returns whether systemd has to reload.
 pub fn write(config: &AgentConfig, process: &Process) -> Result<bool, Error> {
@@ -50,7 +64,7 @@ Type=exec
 User=etcd
 Environment=ETCD_INITIAL_CLUSTER_STATE=existing FIRST_START_FLAGS=
 EnvironmentFile=-{PERMIT_FILE}.used
-ExecStartPre=+{GUARD} {DATA_DIR} {PERMIT_FILE} {disk}
+ExecStartPre=+/bin/sh {GUARD} {DATA_DIR} {PERMIT_FILE} {disk}
 ExecStart={} \\
   {} $FIRST_START_FLAGS
 Restart=always
@@ -114,12 +128,14 @@ fn quote(argument: &str) -> String {
 
 fn flags(machine: &str, process: &Process) -> Vec<String> {
     let old = process.release.version.minor <= Minor(5);
-    let extra = process.extra_args.iter().map(|flag| {
-        let bare = flag.name.trim_start_matches("experimental-");
+    let defaults = DEFAULTS.into_iter().filter(|(name, _)| old || *name != "snapshot-count");
+    let users = process.extra_args.iter().map(|flag| (flag.name.as_str(), flag.value.as_str()));
+    let extra = defaults.chain(users).map(|(name, value)| {
+        let bare = name.trim_start_matches("experimental-");
         match (GRADUATED.contains(&bare), old) {
-            (true, true) => format!("--experimental-{bare}={}", flag.value),
-            (true, false) => format!("--{bare}={}", flag.value),
-            (false, _) => format!("--{}={}", flag.name, flag.value),
+            (true, true) => format!("--experimental-{bare}={value}"),
+            (true, false) => format!("--{bare}={value}"),
+            (false, _) => format!("--{name}={value}"),
         }
     });
     // To Go, 0.0.0.0 means every address of both families.
@@ -242,12 +258,17 @@ mod tests {
     #[test]
     fn each_series_gets_its_own_spelling() {
         let old = flags_for("3.5.36", "compact-hash-check-time");
-        assert_eq!(old[0], "--experimental-compact-hash-check-time=1s");
+        let wanted = [
+            "experimental-watch-progress-notify-interval=5s",
+            "snapshot-count=10000",
+            "experimental-compact-hash-check-time=1s",
+        ];
+        assert_eq!(old[..3], wanted.map(|flag| format!("--{flag}")));
         assert!(old.contains(&"--experimental-initial-corrupt-check=true".into()));
         assert!(!old.iter().any(|flag| flag.contains("feature-gates")));
 
         let new = flags_for("3.7.4", "experimental-compact-hash-check-time");
-        assert_eq!(new[0], "--compact-hash-check-time=1s");
+        assert_eq!(new[..2], ["--watch-progress-notify-interval=5s", "--compact-hash-check-time=1s"]);
         assert!(new.contains(&"--feature-gates=InitialCorruptCheck=true,CompactHashCheck=true".into()));
         assert!(!new.iter().any(|flag| flag.contains("experimental")));
     }

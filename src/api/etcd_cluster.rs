@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Backup, Certificates, Defragmentation, DeletionPolicy, Downloads, Endpoint, EtcdClusterStatus, Kine,
-    MachineTemplate, NodeRegistration, OnQuorumLoss, Remediation, RestoreFrom, Rollout, Sharing, Size,
+    MachineTemplate, Network, NodeRegistration, OnQuorumLoss, Remediation, RestoreFrom, Rollout, Sharing, Size,
 };
 
 /// The etcd cluster that is wanted.
@@ -116,6 +116,10 @@ pub struct EtcdClusterSpec {
     /// `https://127.0.0.1:2379`.
     #[serde(default)]
     pub endpoint: Endpoint,
+
+    /// Which addresses of the machines are used.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub network: Option<Network>,
 
     /// What to do when the KubeadmControlPlane lists other endpoints than ours. Verify waits and
     /// prints the patch. Apply writes it.

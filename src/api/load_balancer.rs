@@ -107,6 +107,12 @@ pub struct ServiceBalancer {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub annotations: BTreeMap<String, String>,
 
+    /// The networks that may connect, as the Service's loadBalancerSourceRanges. Include the etcd
+    /// machines', which check the endpoint before it is published.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub source_ranges: Vec<super::Cidr>,
+
     /// The Service's loadBalancerClass. Immutable.
     #[schemars(length(min = 1, max = 317))]
     #[serde(skip_serializing_if = "Option::is_none")]

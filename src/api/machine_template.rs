@@ -16,8 +16,8 @@ pub struct MachineTemplate {
     /// The infrastructure machine template, in this namespace. A change replaces the machines.
     pub infrastructure_ref: TemplateRef,
 
-    /// The Kubernetes version of new Machines, by which providers such as CAPA find an image. A
-    /// change replaces no machine.
+    /// The Kubernetes version of new Machines, by which providers such as CAPA find an image. The
+    /// default is the control plane's when the Machine is made. A change replaces no machine.
     #[schemars(length(max = 64), pattern(r"^v?[0-9]+\.[0-9]+\.[0-9]+([-+][-+.0-9A-Za-z]+)?$"))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,

@@ -16,6 +16,7 @@ mod kine;
 mod load_balancer;
 mod machine_template;
 pub mod names;
+mod network;
 mod policies;
 mod status;
 mod units;
@@ -38,6 +39,7 @@ pub use machine_template::{
     DataDisk, Encoding, File, FileSource, Filesystem, Format, MachineTemplate, SecretKey, TemplateMetadata,
     TemplateRef, User,
 };
+pub use network::{Cidr, Network};
 pub use policies::{Certificates, Defragmentation, DeletionPolicy, NodeRegistration, Remediation, Rollout};
 pub use status::{EtcdClusterStatus, MemberStatus, find_condition};
 pub use units::{Size, Span};

@@ -15,6 +15,12 @@ pub struct Certificates {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ca_secret_name: Option<String>,
 
+    /// More DNS names and IP addresses for the members' serving certificates, for clients that dial
+    /// something other than the endpoint. A change restarts nothing.
+    #[serde(rename = "extraSANs", skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub extra_sans: Vec<AlternativeName>,
+
     /// The lifetime of a certificate. It is renewed after two thirds of that.
     #[schemars(extend("x-kubernetes-validations" = [{
         "rule": "duration(self) >= duration('1m')",
@@ -35,10 +41,18 @@ pub struct Certificates {
     pub rotation_pause: Option<Span>,
 }
 
+#[derive(JsonSchema, Clone, Debug, Serialize, Deserialize)]
+#[schemars(inline, extend("x-kubernetes-validations" = [{
+    "rule": "isIP(self) || self.matches('^([*][.])?([A-Za-z0-9][-A-Za-z0-9]{0,62}[.])*[A-Za-z][-A-Za-z0-9]{0,62}[.]?$')",
+    "message": "give a DNS name or an IP address, with no scheme or port, such as etcd.example.com or 10.0.0.5",
+}]))]
+pub struct AlternativeName(#[schemars(length(max = 253))] pub String);
+
 impl Default for Certificates {
     fn default() -> Self {
         Self {
             ca_secret_name: None,
+            extra_sans: Vec::new(),
             validity: Span::hours(365 * 24),
             ca_validity: Span::hours(3650 * 24),
             rotation_pause: None,
@@ -76,21 +90,36 @@ pub struct Remediation {
     }]))]
     pub grace_period: Span,
 
-    /// How long a machine may take to boot, to catch up, or to come back from a planned restart.
+    /// How long the infrastructure provider may take to provision a machine. It is never less than
+    /// joinTimeout.
+    #[schemars(extend("x-kubernetes-validations" = [{
+        "rule": "duration(self) >= duration('10s')",
+        "message": "provisionTimeout must be at least 10s",
+    }]))]
+    pub provision_timeout: Span,
+
+    /// How long a provisioned machine may take to boot, to catch up, or to come back from a planned
+    /// restart.
     #[schemars(extend("x-kubernetes-validations" = [{
         "rule": "duration(self) >= duration('10s')",
         "message": "joinTimeout must be at least 10s",
     }]))]
     pub join_timeout: Span,
 
-    /// After this many machines in a row have failed to join, no more are made.
+    /// After this many attempts in a row in which a machine failed to join, no more machines are
+    /// made. Those that were made together are one attempt.
     #[schemars(range(min = 1, max = 20))]
     pub max_attempts: i32,
 }
 
 impl Default for Remediation {
     fn default() -> Self {
-        Self { grace_period: Span::minutes(5), join_timeout: Span::minutes(10), max_attempts: 3 }
+        Self {
+            grace_period: Span::minutes(5),
+            provision_timeout: Span::hours(1),
+            join_timeout: Span::minutes(10),
+            max_attempts: 3,
+        }
     }
 }
 

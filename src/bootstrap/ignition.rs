@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 
-use super::{AGENT_UNIT, Error, MOUNT_OPTIONS, OurFile, assignments, commands, decoded, without_nulls};
+use super::{AGENT_UNIT, Error, MOUNT_OPTIONS, OurFile, assignments, commands, decoded, gzip, without_nulls};
 use crate::{
     api::{Encoding, File, MachineTemplate, User},
     domain::DATA_DIR,
@@ -32,7 +32,8 @@ pub fn render(template: &MachineTemplate, contents: &[Vec<u8>], mut ours: Vec<Ou
 
     let mut files = BTreeMap::new();
     for (path, mode, content) in ours {
-        let entry = json!({"path": path, "mode": mode, "overwrite": true, "contents": data(content.as_bytes())});
+        let mut entry = json!({"path": path, "mode": mode, "overwrite": true, "contents": data(&gzip(&content)?)});
+        entry["contents"]["compression"] = "gzip".into();
         files.insert(path, entry);
     }
     for (file, content) in template.files.iter().zip(contents) {
@@ -126,10 +127,10 @@ fn user(user: &User) -> Value {
 
 #[cfg(test)]
 mod tests {
-    use std::{env, path::PathBuf, process::Command};
+    use std::process::Command;
 
     use super::{
-        super::tests::{HOSTILE, text},
+        super::tests::{HOSTILE, cache, text},
         *,
     };
 
@@ -164,12 +165,9 @@ mod tests {
 
     /// Whether Ignition's own validator accepts it, and what that prints.
     fn validate(config: &Value) -> (bool, String) {
-        let folder = |variable, below| env::var_os(variable).map(|folder| PathBuf::from(folder).join(below));
-        let cache = folder("CAPI_ETCD_CACHE", "").or(folder("XDG_CACHE_HOME", "capi-etcd"));
-        let cache = cache.or(folder("HOME", ".cache/capi-etcd")).unwrap();
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, config.to_string()).unwrap();
-        let output = Command::new(cache.join("ignition/usr/bin/ignition-validate")).arg(file.path()).output();
+        let output = Command::new(cache().join("ignition/usr/bin/ignition-validate")).arg(file.path()).output();
         let output = output.expect("hack/setup-checks has unpacked ignition-validate");
         (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap().trim().into())
     }
@@ -180,7 +178,11 @@ mod tests {
 
     fn content(resource: &Value) -> String {
         let (_, encoded) = resource["source"].as_str().unwrap().split_once(',').unwrap();
-        String::from_utf8(STANDARD.decode(encoded).unwrap()).unwrap()
+        let bytes = STANDARD.decode(encoded).unwrap();
+        match resource["compression"].as_str() {
+            Some("gzip") => std::io::read_to_string(flate2::read::GzDecoder::new(&bytes[..])).unwrap(),
+            _ => String::from_utf8(bytes).unwrap(),
+        }
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::json;
 
-use super::{AgentSource, Error, fetch_script};
+use super::{AgentSource, Error, fetch_script, gzip};
 use crate::protocol::{Downloads, ProxyConfig};
 
 /// Where a machine's `files` put the script, and its `preKubeadmCommands` run it from.
@@ -12,7 +12,7 @@ pub const PROXY_INSTALLER_PATH: &str = "/etc/capi-etcd/install-proxy.sh";
 const SCRIPT: &str = include_str!("install-proxy.sh");
 
 /// The result holds the token, and the HTTP proxy's password. The kubeadm provider's cloud-config is a
-/// Jinja template, so all that varies is in base64, where no input can open a tag.
+/// Jinja template, so all that varies is compressed and in base64, where no input can open a tag.
 pub fn proxy_installer(
     config: &ProxyConfig,
     agent_path: Option<&str>,
@@ -25,7 +25,7 @@ pub fn proxy_installer(
         ("fetch", &fetch_script(agent_path, source, downloads)?),
         ("unit", include_str!("capi-etcd-proxy.service")),
     ] {
-        script += &format!("{name}={}\n", STANDARD.encode(content));
+        script += &format!("{name}={}\n", STANDARD.encode(gzip(content)?));
     }
     Ok(script + SCRIPT)
 }
@@ -49,7 +49,8 @@ mod tests {
             call_out: Some(CallOut { manager: text.clone(), store: text.clone() }),
         };
         let config = ProxyConfig { token: Redacted::new(&text), roster, cluster: text.clone() };
-        let source = AgentSource { url_prefix: text.clone(), sha256: [("amd64", text.clone())].into() };
+        let source =
+            AgentSource { url_prefix: text.clone(), sha256: [("amd64", text.clone())].into(), ..Default::default() };
         let script = proxy_installer(&config, Some(&text), &source, &Downloads::default()).unwrap();
         (text, config, script)
     }
@@ -75,7 +76,7 @@ mod tests {
     fn the_installers_inputs_arrive_as_they_were_given() {
         let (text, config, script) = hostile();
         let variables = script.strip_suffix(SCRIPT).unwrap();
-        let file = |name| shell(&["-c", &format!("{variables}printf %s \"${name}\" | base64 -d")]);
+        let file = |name| shell(&["-c", &format!("{variables}printf %s \"${name}\" | base64 -d | zcat")]);
         assert_eq!(serde_json::from_str::<ProxyConfig>(&file("config")).unwrap(), config);
 
         let fetch = file("fetch");

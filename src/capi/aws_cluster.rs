@@ -12,6 +12,7 @@ pub struct AwsCluster {
     pub vpc_id: Option<String>,
     pub subnet_ids: Vec<String>,
     pub security_group_ids: Vec<String>,
+    pub tags: BTreeMap<String, String>,
 }
 
 impl AwsCluster {
@@ -36,6 +37,7 @@ impl AwsCluster {
             vpc_id: text(&spec["network"]["vpc"]["id"]),
             subnet_ids: by_zone.into_values().collect(),
             security_group_ids: text(group).into_iter().collect(),
+            tags: serde_json::from_value(spec["additionalTags"].clone()).unwrap_or_default(),
         }
     }
 }
@@ -56,7 +58,7 @@ mod tests {
     fn one_private_subnet_for_each_ordinary_zone_is_taken_once_ready() {
         let secondary = json!({"sigs.k8s.io/cluster-api-provider-aws/association": "secondary"});
         let mut object = json!({
-            "spec": {"region": "r", "network": {"vpc": {"id": "vpc-1"}, "subnets": [
+            "spec": {"region": "r", "additionalTags": {"team": "a"}, "network": {"vpc": {"id": "vpc-1"}, "subnets": [
                 {"id": "name", "resourceID": "subnet-public", "availabilityZone": "a", "isPublic": true},
                 {"id": "name", "resourceID": "subnet-pods", "availabilityZone": "a", "tags": secondary},
                 {"id": "name", "resourceID": "subnet-a", "availabilityZone": "a", "isPublic": false},
@@ -73,6 +75,7 @@ mod tests {
             vpc_id: Some("vpc-1".into()),
             subnet_ids: vec!["subnet-a".into(), "subnet-b".into()],
             security_group_ids: vec!["sg-1".into()],
+            tags: [("team".into(), "a".into())].into(),
         };
         assert_eq!(AwsCluster::read(&object), expected);
     }

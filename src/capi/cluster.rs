@@ -49,11 +49,13 @@ impl Cluster {
         Reference::read(&self.0.data["spec"]["controlPlaneRef"])
     }
 
-    /// Those meant for control planes, or all of them if none is.
+    pub fn topology_version(&self) -> Option<String> {
+        text(&self.0.data["spec"]["topology"]["version"])
+    }
+
+    /// Those meant for control planes. By marking none, OpenStack's provider asks that none be named.
     pub fn failure_domains(&self) -> Vec<String> {
-        let all = || items(&self.0.data["status"]["failureDomains"]);
-        let any_marked = all().any(|domain| domain["controlPlane"] == true);
-        let usable = all().filter(|domain| !any_marked || domain["controlPlane"] == true);
-        usable.filter_map(|domain| text(&domain["name"])).collect()
+        let marked = items(&self.0.data["status"]["failureDomains"]).filter(|domain| domain["controlPlane"] == true);
+        marked.filter_map(|domain| text(&domain["name"])).collect()
     }
 }

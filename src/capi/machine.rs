@@ -7,7 +7,8 @@ use kube::{
 };
 use serde_json::Value;
 
-use super::{CLUSTER_LABEL, PAUSED, Reference, api, core_resource, items, text};
+use super::{CLUSTER_LABEL, PAUSED, Reference, api, core_resource, infrastructure::quoted, items, text};
+use crate::domain::is_routable;
 
 pub struct Machine(pub DynamicObject);
 
@@ -35,6 +36,21 @@ impl Machine {
         let mut conditions = items(&self.0.data["status"]["conditions"]);
         !self.0.annotations().contains_key(PAUSED)
             && conditions.any(|condition| condition["type"] == "Paused" && condition["status"] == "True")
+    }
+
+    pub fn is_provisioned(&self) -> bool {
+        self.0.data["status"]["initialization"]["infrastructureProvisioned"] == true
+    }
+
+    /// Cluster API's copy of the InfraMachine's `Ready` condition, if that is false.
+    pub fn infrastructure_complaint(&self) -> Option<String> {
+        let mut conditions = items(&self.0.data["status"]["conditions"]);
+        conditions.find(|c| c["type"] == "InfrastructureReady" && c["status"] == "False").and_then(quoted)
+    }
+
+    pub fn host_names(&self) -> Vec<String> {
+        let named = items(&self.0.data["status"]["addresses"]).filter(|entry| entry["type"] == "Hostname");
+        named.filter_map(|entry| text(&entry["address"])).chain(self.node()).chain([self.0.name_any()]).collect()
     }
 
     pub fn created(&self) -> Timestamp {
@@ -66,20 +82,15 @@ impl Machine {
 /// The usable addresses of a Machine or an InfraMachine: internal before external, IPv4 first.
 pub fn addresses(object: &Value) -> Vec<IpAddr> {
     let mut found: Vec<_> = items(&object["status"]["addresses"])
-        .filter_map(|entry| Some((entry["type"] != "InternalIP", entry["address"].as_str()?.parse().ok()?)))
+        // Hetzner's provider has given them with a prefix length.
+        .filter_map(|entry| {
+            Some((entry["type"] != "InternalIP", entry["address"].as_str()?.split('/').next()?.parse().ok()?))
+        })
         .filter(|(_, address)| is_routable(*address))
         .collect();
     found.sort_by_key(|(external, address)| (*external, address.is_ipv6()));
     let mut seen = std::collections::BTreeSet::new();
     found.into_iter().map(|(_, address)| address).filter(|address| seen.insert(*address)).collect()
-}
-
-fn is_routable(address: IpAddr) -> bool {
-    let link_local = match address {
-        IpAddr::V4(address) => address.is_link_local(),
-        IpAddr::V6(address) => address.is_unicast_link_local(),
-    };
-    !(link_local || address.is_loopback() || address.is_unspecified())
 }
 
 #[cfg(test)]
@@ -103,7 +114,7 @@ mod tests {
     #[test]
     fn addresses_are_ranked_and_those_that_lead_nowhere_dropped() {
         let entries = [
-            ("ExternalIP", "192.0.2.1"),
+            ("ExternalIP", "192.0.2.1/26"),
             ("InternalIP", "fd00::1"),
             ("InternalDNS", "host.internal"),
             ("InternalIP", "fe80::1"),

@@ -9,6 +9,7 @@ mod class;
 mod cluster;
 mod contract;
 mod control_plane;
+mod infrastructure;
 mod machine;
 
 pub use aws_cluster::AwsCluster;
@@ -17,6 +18,7 @@ pub use class::{ClusterClass, TOPOLOGY_LABEL};
 pub use cluster::Cluster;
 pub use contract::{clone_template, contract_resource};
 pub use control_plane::{ApiServer, ControlPlane};
+pub use infrastructure::{complaint, is_terminated};
 pub use machine::{Machine, addresses};
 
 use kube::{

@@ -6,7 +6,10 @@ use k8s_openapi::api::core::v1::Secret;
 
 use super::{Error, session::Session};
 use crate::{
-    agent::{Catalog, Folder},
+    agent::{
+        Catalog, Folder,
+        settings::{self, Cloud, Settings, has_any},
+    },
     domain::Redacted,
     protocol::StoreOptions,
 };
@@ -15,53 +18,71 @@ use crate::{
 const KEYS: [&str; 7] = [
     "secret_access_key",
     "service_account_key",
+    "application_credentials",
+    "bearer_token",
     "account_key",
-    "storage_access_key",
-    "master_key",
-    "sas_",
+    "sas_key",
     "client_secret",
 ];
 
-/// What is taken from the user's environment, by the URL's scheme.
-fn variables(url: &str) -> &'static [&'static str] {
-    match url.split_once("://") {
-        Some(("gs", _)) => &["GOOGLE_SERVICE_ACCOUNT_KEY"],
-        Some(("az", _)) => &["AZURE_STORAGE_ACCOUNT_KEY", "AZURE_STORAGE_SAS_KEY", "AZURE_STORAGE_ACCOUNT_NAME"],
-        _ => &["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_REGION", "AWS_ENDPOINT_URL"],
+/// What is taken from the user's environment.
+fn variables(cloud: Cloud) -> &'static [&'static str] {
+    match cloud {
+        Cloud::Google => &[
+            "GOOGLE_APPLICATION_CREDENTIALS",
+            "GOOGLE_SERVICE_ACCOUNT_KEY",
+            "CLOUDSDK_AUTH_ACCESS_TOKEN",
+            "STORAGE_EMULATOR_HOST",
+        ],
+        Cloud::Azure => &[
+            "AZURE_STORAGE_CONNECTION_STRING",
+            "AZURE_STORAGE_ACCOUNT",
+            "AZURE_STORAGE_KEY",
+            "AZURE_STORAGE_SAS_TOKEN",
+            "AZURE_STORAGE_ACCOUNT_NAME",
+            "AZURE_STORAGE_ACCOUNT_KEY",
+            "AZURE_STORAGE_SAS_KEY",
+        ],
+        Cloud::Aws => &[
+            "AWS_ACCESS_KEY_ID",
+            "AWS_SECRET_ACCESS_KEY",
+            "AWS_SESSION_TOKEN",
+            "AWS_REGION",
+            "AWS_DEFAULT_REGION",
+            "AWS_ENDPOINT_URL",
+            "AWS_ENDPOINT_URL_S3",
+            "AWS_CA_BUNDLE",
+        ],
     }
-}
-
-fn mentions(name: &str, words: &[&str]) -> bool {
-    words.iter().any(|word| name.to_ascii_lowercase().contains(word))
 }
 
 /// Whoever can write the Secret must not get at this computer's files or its user's keys. So the
 /// Secret names no file, and chooses no server for keys that are not its own.
-fn settle(
-    url: &str,
-    mut options: StoreOptions,
-    variable: impl Fn(&str) -> Option<String>,
-) -> Result<StoreOptions, Error> {
-    let has_keys = |options: &StoreOptions| options.keys().any(|name| mentions(name, &KEYS));
-    if has_keys(&options) {
-        options.retain(|name, _| !mentions(name, &["file", "path", "application_credentials"]));
-        return Ok(options);
-    }
-    // These two become part of a host name.
-    let is_label = |value: &Redacted| value.expose().trim().chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
-    options.retain(|name, value| mentions(name, &["region", "account_name"]) && is_label(value));
-    for name in variables(url) {
-        if let Some(value) = variable(name) {
-            options.entry((*name).to_owned()).or_insert(Redacted::new(value));
+fn settle(url: &str, stored: &StoreOptions, variable: impl Fn(&str) -> Option<String>) -> Result<StoreOptions, Error> {
+    let cloud = url.split_once("://").and_then(|(scheme, _)| Cloud::of(scheme));
+    let cloud = cloud.ok_or_else(|| Error::Usage(format!("{url} is not an s3://, gs:// or az:// URL")))?;
+    let mut options = settings::read(cloud, stored).map_err(Error::Failed)?;
+    options.retain(|name, value| {
+        let is_file = has_any(name, &["file", "application_credentials"]) || name == "google_service_account";
+        !(is_file || (name == settings::CA && value.starts_with('/')))
+    });
+    let has_keys = |options: &Settings| options.keys().any(|name| has_any(name, &KEYS));
+    if !has_keys(&options) {
+        // These two become part of a host name.
+        let is_label = |value: &str| value.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+        options.retain(|name, value| has_any(name, &["region", "account_name"]) && is_label(value));
+        let own = variables(cloud).iter().filter_map(|name| Some(((*name).to_owned(), Redacted::new(variable(name)?))));
+        for (name, value) in settings::read(cloud, &own.collect()).map_err(Error::Usage)? {
+            options.entry(name).or_insert(value);
         }
     }
-    if has_keys(&options) {
-        return Ok(options);
+    if !has_keys(&options) {
+        let names = variables(cloud).join(", ");
+        return Err(Error::Forbidden(format!(
+            "the machines read {url} with their own role; set your own keys in those of {names} that apply"
+        )));
     }
-    let names = variables(url).join(", ");
-    Err(Error::Forbidden(format!(
-        "the machines read {url} with their own role; set your own keys in those of {names} that apply"
-    )))
+    Ok(options.into_iter().map(|(name, value)| (name, Redacted::new(value))).collect())
 }
 
 pub async fn list(session: &Session, url: &str, credentials: Option<&String>) -> Result<Catalog, Error> {
@@ -70,9 +91,9 @@ pub async fn list(session: &Session, url: &str, credentials: Option<&String>) ->
         None => BTreeMap::new(),
     };
     let stored = data.into_iter().map(|(name, value)| (name, Redacted::new(String::from_utf8_lossy(&value.0))));
-    let options = settle(url, stored.collect(), |name| std::env::var(name).ok().filter(|value| !value.is_empty()))?;
+    let options = settle(url, &stored.collect(), |name| std::env::var(name).ok().filter(|value| !value.is_empty()))?;
     let mut catalog = Catalog::default();
-    catalog.refresh(&Folder::open(url.trim_end_matches('/'), &options)?).await?;
+    catalog.refresh(&Folder::open(url.trim_end_matches('/'), &options).await?).await?;
     Ok(catalog)
 }
 
@@ -81,21 +102,24 @@ mod tests {
     use super::*;
 
     fn names(stored: &[&str], environment: &[&str]) -> Result<String, Error> {
-        let stored = stored.iter().map(|name| ((*name).to_owned(), Redacted::new("x"))).collect();
-        let options = settle("s3://bucket", stored, |name| environment.contains(&name).then(|| "own".into()))?;
+        let stored = stored
+            .iter()
+            .map(|name| ((*name).to_owned(), Redacted::new(if name.contains("URL") { "https://x" } else { "x" })))
+            .collect();
+        let options = settle("s3://bucket", &stored, |name| environment.contains(&name).then(|| "own".into()))?;
         Ok(options.into_keys().collect::<Vec<_>>().join(" "))
     }
 
     #[test]
     fn a_secret_with_keys_is_used_alone_and_names_no_file() {
         let stored = ["AWS_ENDPOINT_URL", "AWS_SECRET_ACCESS_KEY", "AWS_WEB_IDENTITY_TOKEN_FILE"];
-        assert_eq!(names(&stored, &["AWS_SESSION_TOKEN"]).unwrap(), "AWS_ENDPOINT_URL AWS_SECRET_ACCESS_KEY");
+        assert_eq!(names(&stored, &["AWS_SESSION_TOKEN"]).unwrap(), "aws_endpoint aws_secret_access_key");
     }
 
     #[test]
     fn the_users_own_keys_go_to_no_server_that_the_secret_names() {
         let stored = ["AWS_ENDPOINT_URL", "AWS_REGION"];
-        assert_eq!(names(&stored, &["AWS_SECRET_ACCESS_KEY"]).unwrap(), "AWS_REGION AWS_SECRET_ACCESS_KEY");
+        assert_eq!(names(&stored, &["AWS_SECRET_ACCESS_KEY"]).unwrap(), "aws_region aws_secret_access_key");
     }
 
     #[test]

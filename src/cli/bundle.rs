@@ -29,9 +29,10 @@ pub struct Flags {
     #[arg(long, value_name = "VERSION", value_delimiter = ',', value_parser = kine_version)]
     kine: Vec<EtcdVersion>,
 
-    /// The release of the agent: the manager's, or the one that a store is pinned to
-    #[arg(long, value_name = "VERSION", default_value = env!("CARGO_PKG_VERSION"), value_parser = agent_version)]
-    agent: String,
+    /// A release of the agent that the manager does not carry, such as one that a store is pinned to.
+    /// The default is this command's release, which with --from also needs --agent-checksums
+    #[arg(long, value_name = "VERSION", value_parser = agent_version)]
+    agent: Option<String>,
 
     /// The machines' architectures
     #[arg(long, value_delimiter = ',', default_value = "amd64,arm64", value_parser = ["amd64", "arm64"])]
@@ -91,9 +92,14 @@ impl Item {
 
 fn items(flags: &Flags) -> BTreeSet<Item> {
     let mut items = BTreeSet::new();
+    // A mirror need not have the manager's own agent.
+    let is_there = if flags.from.is_some() { flags.agent_checksums.is_some() } else { AGENT_RELEASES.is_some() };
+    let own = is_there.then(|| format!("v{}", env!("CARGO_PKG_VERSION")));
     for arch in &flags.arch {
-        let (version, file) = (flags.agent.clone(), format!("{AGENT_FILE}{arch}"));
-        items.insert(Item { program: "agent", releases: AGENT_RELEASES, version, file, list: "SHA256SUMS".into() });
+        if let Some(version) = flags.agent.clone().or(own.clone()) {
+            let (releases, file) = (AGENT_RELEASES.unwrap_or_default(), format!("{AGENT_FILE}{arch}"));
+            items.insert(Item { program: "agent", releases, version, file, list: "SHA256SUMS".into() });
+        }
         for version in flags.etcd.iter().chain(&flags.kine) {
             let (releases, file) = match version.is_kine() {
                 true => (KINE_RELEASES, format!("kine-{arch}")),
@@ -107,6 +113,9 @@ fn items(flags: &Flags) -> BTreeSet<Item> {
 }
 
 pub async fn run(flags: Flags) -> Result<(), Error> {
+    if flags.agent.is_some() && flags.from.is_none() && AGENT_RELEASES.is_none() {
+        return Err(Error::Usage("this build belongs to no release, so --agent needs --from".into()));
+    }
     let read = |path: &PathBuf| {
         fs::read_to_string(path).map_err(|error| Error::Usage(format!("cannot read {}: {error}", path.display())))
     };

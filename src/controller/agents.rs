@@ -42,7 +42,7 @@ impl Agents {
         lock(&self.0).get(key).map(sessions)
     }
 
-    /// Keeps one link for each machine that has an address and may still matter.
+    /// Keeps one link for each machine that has an address or can call, and may still matter.
     pub async fn connect(
         &self,
         scope: &Scope<'_>,
@@ -51,17 +51,23 @@ impl Agents {
         control_ca: &Arc<Authority>,
     ) -> Links {
         let live = state.ledger.machines.iter().filter(|(_, record)| record.role.is_live());
-        let targets = live.map(|(name, record)| {
-            let current = machines.get(name).map(|machine| &machine.addresses).filter(|found| !found.is_empty());
-            let target = Target {
-                program: "agent",
-                addresses: current.unwrap_or(&record.addresses).clone(),
-                calls: scope.calls(state, [Caller::Agent(name.clone())]),
-                expect: state.pins.get(name).cloned().map_or_else(|| Expect::Token(state.token(name)), Expect::Key),
-                control_ca: control_ca.clone(),
-            };
-            (name.clone(), target)
-        });
+        let targets =
+            live.filter(|(name, record)| record.created || machines.contains_key(*name)).map(|(name, record)| {
+                let mut addresses = machines.get(name).map(|machine| machine.addresses.clone()).unwrap_or_default();
+                // What the provider no longer reports may be another machine's by now.
+                let known = if addresses.is_empty() { usize::MAX } else { usize::from(record.unreported) };
+                let more: Vec<_> = record.addresses.iter().take(known).filter(|at| !addresses.contains(at)).collect();
+                addresses.extend(more);
+                let target = Target {
+                    program: "agent",
+                    addresses,
+                    calls: scope.calls(state, [Caller::Agent(name.clone())]),
+                    expect: state.pins.get(name).cloned().map_or_else(|| Expect::Token(state.token(name)), Expect::Key),
+                    control_ca: control_ca.clone(),
+                    builds: scope.context.settings.builds.clone(),
+                };
+                (name.clone(), target)
+            });
         self.keep(scope, targets.collect()).await
     }
 
@@ -69,7 +75,9 @@ impl Agents {
     pub async fn keep(&self, scope: &Scope<'_>, targets: BTreeMap<String, Target>) -> Links {
         let before = lock(&self.0).get(&scope.key).cloned();
         let (mut links, news) = (Links::new(), scope.context.turns.news(&scope.key));
-        for (name, target) in targets.into_iter().filter(|(_, target)| !target.addresses.is_empty()) {
+        for (name, target) in
+            targets.into_iter().filter(|(_, target)| !target.addresses.is_empty() || target.calls.is_some())
+        {
             let link = match before.as_ref().and_then(|links| links.get(&name)) {
                 Some(link) => {
                     link.retarget(target);

@@ -67,7 +67,7 @@ pub async fn locate(
         }
     }
     if let (Some(balancer), Some((_, network))) = (&mut sites.balancer, place) {
-        balancer.network = network;
+        (balancer.network, balancer.tags) = (network, defaults.tags);
     }
     Ok((claim, sites))
 }
@@ -82,6 +82,7 @@ pub async fn recall(scope: &Scope<'_>, secrets: &mut Secrets<'_>, claim: &Claim)
             hosted_zone_id: claim.hosted_zone_id.clone(),
             identity: in_vpc.identity(scope, secrets).await?,
             network: Network { ip_family: aws.ip_family, ..Network::default() },
+            tags: Default::default(),
         });
     }
     if let Some(route53) = route53 {

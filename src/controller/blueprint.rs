@@ -24,6 +24,7 @@ use crate::{
 /// Everything that a new machine is made from, read and checked before one is planned.
 pub struct Blueprint<'a> {
     scope: &'a Scope<'a>,
+    cluster: &'a Cluster,
     template: DynamicObject,
     infra: ApiResource,
     contents: Vec<Vec<u8>>,
@@ -37,7 +38,7 @@ impl<'a> Blueprint<'a> {
     pub async fn load(
         scope: &'a Scope<'a>,
         secrets: &mut Secrets<'_>,
-        cluster: &Cluster,
+        cluster: &'a Cluster,
         state: &State,
         made_from: &Template,
         control_cas: String,
@@ -71,7 +72,7 @@ impl<'a> Blueprint<'a> {
         let contents = contents(scope, secrets).await?;
         let downloads = downloads::read(scope, secrets).await?;
         let (agent, call_out) = (super::updates::source(scope, state), scope.call_out(state));
-        let blueprint = Self { scope, template, infra, contents, downloads, agent, control_cas, call_out };
+        let blueprint = Self { scope, cluster, template, infra, contents, downloads, agent, control_cas, call_out };
         // With the longest name and token there can be.
         blueprint.data(&"m".repeat(63), crate::domain::Redacted::new("t".repeat(64)))?;
         if !cluster.is_provisioned() {
@@ -114,14 +115,13 @@ impl<'a> Blueprint<'a> {
             infra_machines.create(&PostParams::default(), &infra).await?;
         }
 
-        let version = scope.etcd.spec.machine_template.version.as_ref();
         let mut spec = json!({
             "clusterName": scope.etcd.spec.cluster_name,
             "bootstrap": {"dataSecretName": name},
             "infrastructureRef": {"apiGroup": self.infra.group, "kind": self.infra.kind, "name": name},
         });
-        if let Some(version) = version {
-            spec["version"] = format!("v{}", version.trim_start_matches('v')).into();
+        if let Some(version) = machines::version(scope, self.cluster).await? {
+            spec["version"] = version.into();
         }
         if let Some(domain) = state.ledger.machines.get(name).and_then(|record| record.failure_domain.clone()) {
             spec["failureDomain"] = domain.into();

@@ -9,7 +9,7 @@ use super::{
     database, error::Error, keyring::Keyring, scope::Scope, shards::orders::Orders, state::State, status::Summary,
 };
 use crate::{
-    domain::peer_name,
+    domain::{canonical_name, peer_name},
     link::Session,
     pki::{self, Profile, Usage},
     plan::{Record, rotation::Ca},
@@ -58,6 +58,8 @@ pub fn changed(
 ) -> Result<BTreeMap<String, Desired>, Error> {
     let live = || state.ledger.machines.iter().filter(|(_, record)| record.role.is_live());
     let peers: BTreeMap<_, _> = live().filter_map(|(name, r)| Some((name.clone(), *r.addresses.first()?))).collect();
+    let in_doubt = live().filter(|(_, record)| !record.candidates.is_empty());
+    let candidates: BTreeMap<_, _> = in_doubt.map(|(name, record)| (name.clone(), record.candidates.clone())).collect();
     let generation = state.generation + 1;
     let mut documents = BTreeMap::new();
     for (name, record) in &state.ledger.machines {
@@ -81,6 +83,8 @@ pub fn changed(
         let desired = Desired {
             generation: held.map_or(0, |held| held.generation),
             peers: peers.clone(),
+            // An agent that would drop them could never be in step.
+            candidates: if session.report.addresses.is_empty() { BTreeMap::new() } else { candidates.clone() },
             credentials,
             order: record.order.clone(),
             verify: shared.verify.clone(),
@@ -123,9 +127,16 @@ fn credentials(
     for (leaf, request) in session.requests.iter() {
         let (ca, profile) = match leaf {
             Leaf::Server => {
-                let names = [spec.endpoint.names(), vec![peer_name(machine), "localhost".into()]].concat();
-                let loopback = [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()];
-                (Ca::Main, server(machine, &names, record.addresses.iter().copied().chain(loopback).collect()))
+                let mut names = [spec.endpoint.names(), vec![peer_name(machine), "localhost".into()]].concat();
+                let mut addresses = BTreeSet::from([Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]);
+                addresses.extend(&record.addresses);
+                for extra in &spec.certificates.extra_sans {
+                    match extra.0.parse::<IpAddr>() {
+                        Ok(address) => drop(addresses.insert(address)),
+                        Err(_) => names.push(canonical_name(&extra.0)),
+                    }
+                }
+                (Ca::Main, server(machine, &names, addresses))
             }
             // The dialling side checks the allowed common name too.
             Leaf::PeerServer => (Ca::Peer, server(peer_cn, &[peer_name(machine)], BTreeSet::new())),

@@ -8,7 +8,7 @@ use super::{
     state::State,
 };
 use crate::{
-    api::{EtcdClusterSpec, MachineTemplate, Role, names::annotation},
+    api::{EtcdClusterSpec, MachineTemplate, Network, Role, names::annotation},
     capi::Cluster,
     domain::{EtcdVersion, sha256_hex},
     plan::{Intent, Template, Waste, recovery::Wishes, rotation::Ca},
@@ -18,7 +18,9 @@ use crate::{
 /// Leaves room in a DNS label for `-etcd-` and a suffix.
 const MAX_NAME_IN_PREFIX: usize = 48;
 /// For a store that no API server compacts. An API server expects five minutes of history or more.
-const SELF_COMPACTION: [(&str, &str); 2] = [("auto-compaction-mode", "periodic"), ("auto-compaction-retention", "10m")];
+const SHARD_HISTORY: &str = "10m";
+/// What an application needs is not known, and a store that never compacts fills up.
+const STANDALONE_HISTORY: &str = "1h";
 
 pub fn intent(
     scope: &Scope<'_>,
@@ -35,9 +37,12 @@ pub fn intent(
         process: process(scope, state, database.id(state))?,
         template: template(&spec.machine_template),
         failure_domains: cluster.failure_domains(),
+        cidrs: spec.network.as_ref().map(Network::cidrs).unwrap_or_default(),
+        slow_targets: spec.endpoint.load_balancer.as_ref().is_some_and(|balancer| balancer.aws.is_some()),
         rollout_after: spec.rollout.after.as_ref().map(|time| time.0),
         surge: spec.rollout.max_surge > 0 || spec.replicas == 1,
         grace: spec.remediation.grace_period.0,
+        provision_timeout: spec.remediation.provision_timeout.0,
         join_timeout: spec.remediation.join_timeout.0,
         max_attempts: spec.remediation.max_attempts.unsigned_abs(),
         defrag: Waste {
@@ -76,8 +81,16 @@ fn release(scope: &Scope<'_>) -> Result<Release, Error> {
 
 /// The user's come last, and so win.
 fn flags(spec: &EtcdClusterSpec) -> Vec<Setting> {
-    let compacts_itself = spec.kine.is_none() && (spec.role == Role::Shard || spec.sharing.is_some());
-    let ours = SELF_COMPACTION.into_iter().filter(|_| compacts_itself);
+    let is_users = spec.etcd.extra_args.iter().any(|flag| flag.name.starts_with("auto-compaction-"));
+    let history = match spec.role {
+        _ if spec.kine.is_some() => None,
+        Role::Standalone if spec.sharing.is_none() => (!is_users).then_some(STANDALONE_HISTORY),
+        Role::Standalone | Role::Shard => Some(SHARD_HISTORY),
+        Role::ControlPlane => None,
+    };
+    let ours = history
+        .into_iter()
+        .flat_map(|kept| [("auto-compaction-mode", "periodic"), ("auto-compaction-retention", kept)]);
     let users = spec.etcd.extra_args.iter().map(|flag| (flag.name.as_str(), flag.value.as_str()));
     ours.chain(users).map(|(name, value)| Setting { name: name.into(), value: value.into() }).collect()
 }

@@ -58,11 +58,14 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
     let template = intent::template(&scope.etcd.spec.machine_template);
     let control_cas = keyring.bundle(&state.trust, Ca::Control);
     let blueprint = contained(Blueprint::load(scope, secrets, cluster, &state, &template, control_cas).await)?;
-    let facts = machines::observe(scope, &machines, &state.ledger).await?;
+    let mut facts = machines::observe(scope, &machines, &state.ledger).await?;
     let remains = machines::remains(scope, secrets, &machines, &state.ledger).await?;
     let links = context.agents.connect(scope, &state, &facts, keyring.signer(&state.trust, Ca::Control)?).await;
     let mut sessions = agents::sessions(&links);
     documents::enrol(scope, &mut state, &mut sessions);
+    for (name, machine) in &mut facts {
+        machine.seen_at = sessions.get(name).and_then(|session| Some(session.as_ref().ok()?.address));
+    }
     if takeover::catch_up(scope, &mut state, &keyring, &template, &sessions)? {
         requests.refuse_restores(scope, &mut state, "it may be as stale as the state Secret was; make a new one");
         summary.wake_in(Duration::ZERO);
@@ -159,8 +162,8 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
     if requests.report(scope, secrets, &state, &sessions, &plan).await? {
         summary.poll();
     }
-    nodes::keep(scope, secrets, &machines, summary).await?;
-    machines::update(scope, &machines, &intent, &plan).await?;
+    nodes::keep(scope, secrets, &machines, |name| state.pins.contains_key(name), summary).await?;
+    machines::update(scope, cluster, &machines, &intent, &plan).await?;
     resumed?;
     updates::roll(scope, secrets, &mut state, (&links, &front), summary).await
 }

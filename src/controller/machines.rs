@@ -1,6 +1,9 @@
 //! Our Machines: finding them, keeping their metadata and conditions current, and deleting them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+};
 
 use kube::{
     Api, ResourceExt,
@@ -18,7 +21,9 @@ use super::{
 };
 use crate::{
     api::names::PRE_TERMINATE_HOOK,
-    capi::{self, CONTROL_PLANE_LABEL, Cluster, Machine, SKIP_REMEDIATION, contract_resource, core_resource},
+    capi::{
+        self, CONTROL_PLANE_LABEL, Cluster, Machine, Reference, SKIP_REMEDIATION, contract_resource, core_resource,
+    },
     domain::sha256_hex,
     plan::{self, Intent, Ledger, Plan, Template},
 };
@@ -73,7 +78,36 @@ pub async fn is_terminated(scope: &Scope<'_>, name: &str, made_from: &Template) 
     // With its provider uninstalled, nothing is known of the machine.
     let Some(api) = infra_api(scope, &made_from.group, &made_from.kind).await? else { return Ok(false) };
     let infra = api.get_opt(name).await?;
-    Ok(infra.is_none_or(|infra| infra.data["status"]["instanceState"] == "terminated"))
+    Ok(infra.is_none_or(|infra| capi::is_terminated(&infra.data)))
+}
+
+/// A machine's addresses, and what its provider says is wrong. Cluster API copies neither before the
+/// machine is provisioned, which some providers say only once it has a Node.
+pub async fn on_host(scope: &Scope<'_>, machine: &Machine) -> Result<(Vec<IpAddr>, Option<String>), Error> {
+    let mut addresses = capi::addresses(&machine.0.data);
+    let Some(Reference { name, group, kind, .. }) = machine.infrastructure() else { return Ok((addresses, None)) };
+    let mut complaint = machine.infrastructure_complaint();
+    if addresses.is_empty()
+        && let Some((_, infra)) = infra_machine(scope, &name, &group, &kind).await?
+    {
+        (addresses, complaint) = (capi::addresses(&infra.data), capi::complaint(&infra.data));
+    }
+    Ok((addresses, complaint.map(|complaint| format!("its {kind} says: {complaint}"))))
+}
+
+/// The Kubernetes version for a Machine, without which several providers find no image.
+pub async fn version(scope: &Scope<'_>, cluster: &Cluster) -> Result<Option<String>, Error> {
+    let mut version = scope.etcd.spec.machine_template.version.clone();
+    if version.is_none()
+        && let Some(Reference { name, group, kind, .. }) = cluster.control_plane()
+        && let Some(resource) = contract_resource(&scope.context.client, &group, &kind).await?
+    {
+        version = match scope.api(&resource).get_opt(&name).await {
+            Err(kube::Error::Api(status)) if status.is_forbidden() => None,
+            found => found?.and_then(|found| found.data["spec"]["version"].as_str().map(str::to_owned)),
+        };
+    }
+    Ok(version.or_else(|| cluster.topology_version()).map(|version| format!("v{}", version.trim_start_matches('v'))))
 }
 
 pub async fn observe(
@@ -83,15 +117,12 @@ pub async fn observe(
 ) -> Result<BTreeMap<String, plan::Machine>, Error> {
     let mut seen = BTreeMap::new();
     for (name, machine) in machines.iter().filter(|(name, _)| ledger.machines.contains_key(*name)) {
-        let mut addresses = capi::addresses(&machine.0.data);
-        // Some providers report a machine provisioned only once it has a Node, which ours never get.
-        if let Some(infra) = machine.infrastructure().filter(|_| addresses.is_empty())
-            && let Some((_, infra)) = infra_machine(scope, &infra.name, &infra.group, &infra.kind).await?
-        {
-            addresses = capi::addresses(&infra.data);
-        }
+        let (addresses, complaint) = on_host(scope, machine).await?;
         let facts = plan::Machine {
             addresses,
+            seen_at: None,
+            provisioned: machine.is_provisioned(),
+            complaint,
             failure_domain: machine.failure_domain(),
             deleting: machine.is_deleting(),
             delete_first: machine.is_marked_for_deletion(),
@@ -144,7 +175,13 @@ pub async fn apply(scope: &Scope<'_>, metadata: ObjectMeta, spec: Value) -> Resu
 }
 
 /// Writes the template's metadata and our conditions to each Machine that is to stay.
-pub async fn update(scope: &Scope<'_>, machines: &Machines, intent: &Intent, plan: &Plan) -> Result<(), Error> {
+pub async fn update(
+    scope: &Scope<'_>,
+    cluster: &Cluster,
+    machines: &Machines,
+    intent: &Intent,
+    plan: &Plan,
+) -> Result<(), Error> {
     for (name, record) in plan.ledger.machines.iter().filter(|(_, record)| record.role.is_live()) {
         let Some(Machine(machine)) = machines.get(name) else { continue };
         let wanted = metadata(scope, name);
@@ -164,6 +201,14 @@ pub async fn update(scope: &Scope<'_>, machines: &Machines, intent: &Intent, pla
             let owners: Vec<_> = machine.owner_references().iter().filter(|owner| owner.kind != "Cluster").collect();
             let metadata = json!({"resourceVersion": machine.resource_version(), "ownerReferences": owners});
             unless_gone(merge(&api(scope), name, json!({"metadata": metadata})).await)?;
+        }
+
+        // The control plane may have come later than this Machine, and the provider be waiting for a version.
+        if record.lacks_host()
+            && machine.data["spec"]["version"].is_null()
+            && let Some(version) = version(scope, cluster).await?
+        {
+            unless_gone(merge(&api(scope), name, json!({"spec": {"version": version}})).await)?;
         }
 
         let up_to_date = if intent.outdates(record, scope.now) {

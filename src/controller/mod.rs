@@ -67,7 +67,12 @@ use kube::{
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
-    api::EtcdCluster, bootstrap::AgentSource, capi::WATCH_LABEL, link::Switchboard, metrics::Metrics, sync::lock,
+    api::EtcdCluster,
+    bootstrap::AgentSource,
+    capi::WATCH_LABEL,
+    link::{Builds, Switchboard},
+    metrics::Metrics,
+    sync::lock,
 };
 
 const MANAGER: &str = "capi-etcd-manager";
@@ -81,6 +86,7 @@ pub struct Settings {
     pub namespace: Option<String>,
     pub watch_filter: Option<String>,
     pub agent: AgentSource,
+    pub builds: Arc<Builds>,
     /// Where etcd comes from when the spec does not say.
     pub etcd_url: String,
     pub kine_url: String,

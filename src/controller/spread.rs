@@ -9,9 +9,14 @@ use crate::{
 pub fn describe(scope: &Scope<'_>, ledger: &Ledger, seen: &Observation, summary: &mut Summary) {
     let spec = &scope.etcd.spec;
     let voters = ledger.machines.iter().filter(|(_, record)| record.role.is_voter());
-    let domains: Option<Vec<_>> = voters.map(|(name, _)| seen.machines.get(name)?.failure_domain.as_deref()).collect();
-    let Some(domains) = domains.filter(|domains| domains.len() > 1 && spec.replicas > 1 && spec.kine.is_none()) else {
+    let domains: Vec<_> = voters.map(|(name, _)| seen.machines.get(name)?.failure_domain.as_deref()).collect();
+    if domains.len() < 2 || spec.replicas == 1 || spec.kine.is_some() {
         return summary.unset(FAILURE_DOMAINS_SPREAD);
+    }
+    let Some(domains) = domains.into_iter().collect::<Option<Vec<_>>>() else {
+        let message = "not every member has a failure domain, so members may share a host; give the Cluster three \
+            failure domains for control planes, or keep the machines apart by the provider's own means";
+        return summary.set(FAILURE_DOMAINS_SPREAD, None, "NoFailureDomains", message);
     };
     match holder_of_quorum(&domains) {
         None => summary.set(FAILURE_DOMAINS_SPREAD, true, "Spread", ""),

@@ -10,8 +10,14 @@ pub use redacted::Redacted;
 pub use schedule::{InvalidSchedule, Schedule};
 pub use version::{EtcdVersion, InvalidVersion, Minor};
 
-use std::net::IpAddr;
+use std::{
+    fs::File,
+    io::{self, Read},
+    net::IpAddr,
+    path::Path,
+};
 
+use aws_lc_rs::digest;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -43,6 +49,15 @@ impl IpFamily {
     }
 }
 
+/// Whether another machine could reach this one there.
+pub fn is_routable(address: IpAddr) -> bool {
+    let link_local = match address {
+        IpAddr::V4(address) => address.is_link_local(),
+        IpAddr::V6(address) => address.is_unicast_link_local(),
+    };
+    !(link_local || address.is_loopback() || address.is_unspecified())
+}
+
 /// A DNS name in lower case, with no final dot.
 pub fn canonical_name(name: &str) -> String {
     name.trim_end_matches('.').to_ascii_lowercase()
@@ -54,7 +69,18 @@ pub fn whole_seconds(time: Timestamp) -> Timestamp {
 }
 
 pub fn sha256_hex(bytes: impl AsRef<[u8]>) -> String {
-    hex::encode(aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, bytes.as_ref()))
+    hex::encode(digest::digest(&digest::SHA256, bytes.as_ref()))
+}
+
+/// Reads in small pieces, so that a program does not become resident as a whole.
+pub fn file_checksum(path: impl AsRef<Path>) -> io::Result<String> {
+    let (mut file, mut hash, mut piece) = (File::open(path)?, digest::Context::new(&digest::SHA256), [0; 8192]);
+    loop {
+        match file.read(&mut piece)? {
+            0 => return Ok(hex::encode(hash.finish())),
+            count => hash.update(&piece[..count]),
+        }
+    }
 }
 
 /// Finds a file's checksum in the output of `sha256sum`.

@@ -4,11 +4,17 @@
 //! proof that a record is there is that it resolves.
 
 use async_trait::async_trait;
+use jiff::{SignedDuration, Timestamp};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta};
 use serde_json::{Value, json};
 
 use super::{Destination, Dns, Error, Names, Records, name_server::host_and_port, object::Object, resolver};
 use crate::domain::IpFamily;
+
+/// external-dns marks an object as seen before it acts on it, by default within a minute, and the
+/// provider's servers may take another.
+const FIRST_LOOK: SignedDuration = SignedDuration::from_mins(2);
+const LEAST_COMMON_TTL: u32 = 60;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Site {
@@ -52,13 +58,26 @@ impl Dns for ExternalDns<'_> {
                 self.object
             )));
         }
+        if self.resolver.is_none() && is_young(&object, Timestamp::now()) {
+            return Ok(Some(format!(
+                "external-dns is making the records of {}; they are looked up two minutes after it was made, \
+                 or at once if externalDNS.resolver names one of the zone's own servers",
+                self.object
+            )));
+        }
+        let ttl = match self.names.ttl {
+            ttl @ ..LEAST_COMMON_TTL => {
+                format!(". Some providers, such as Cloudflare, refuse a dns.ttl of {ttl}; try 60")
+            }
+            _ => String::new(),
+        };
         for (name, destination) in records {
             match resolver::mismatch(self.resolver, name, destination).await {
                 Ok(None) => {}
                 Ok(Some(mismatch)) => {
                     return Ok(Some(format!(
                         "{mismatch}; check that external-dns still runs with --source=crd and has had its --interval \
-                         to act on {}, and that nobody else holds the name, which it skips silently",
+                         to act on {}, and that nobody else holds the name, which it skips silently{ttl}",
                         self.object
                     )));
                 }
@@ -97,6 +116,10 @@ fn endpoints(names: &Names, records: &Records, held: &Value) -> Vec<Value> {
         }
     }
     entries
+}
+
+fn is_young(object: &DynamicObject, now: Timestamp) -> bool {
+    object.metadata.creation_timestamp.as_ref().is_some_and(|made| now.duration_since(made.0) < FIRST_LOOK)
 }
 
 fn is_observed(object: &DynamicObject) -> bool {
@@ -147,6 +170,14 @@ mod tests {
         let records = [("a.e.test".into(), Destination::Addresses(["192.0.2.3".parse().unwrap()].into()))].into();
         let expected = [entry("a.e.test", "A", "192.0.2.3"), entry("b.e.test", "A", "192.0.2.2")];
         assert_eq!(endpoints(&names(), &records, &held), expected);
+    }
+
+    #[test]
+    fn a_new_name_is_left_alone_for_two_minutes() {
+        let object =
+            serde_json::from_value(json!({"metadata": {"creationTimestamp": "2027-01-01T00:00:00Z"}})).unwrap();
+        assert!(is_young(&object, "2027-01-01T00:01:59Z".parse().unwrap()));
+        assert!(!is_young(&object, "2027-01-01T00:02:00Z".parse().unwrap()));
     }
 
     #[test]

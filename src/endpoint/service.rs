@@ -19,6 +19,7 @@ const SLICE_MANAGER: &str = "etcd.cluster.x-k8s.io";
 pub struct Site {
     /// For both the Service and its slice.
     pub metadata: ObjectMeta,
+    pub source_ranges: Vec<String>,
     pub class: Option<String>,
     pub ip_family: IpFamily,
 }
@@ -92,6 +93,9 @@ fn service_fields(site: &Site) -> Value {
     });
     if let Some(class) = &site.class {
         spec["loadBalancerClass"] = json!(class);
+    }
+    if !site.source_ranges.is_empty() {
+        spec["loadBalancerSourceRanges"] = json!(site.source_ranges);
     }
     json!({"spec": spec})
 }
@@ -170,11 +174,17 @@ mod tests {
 
     #[test]
     fn the_slice_gives_the_services_port_one_ready_endpoint_for_each_target() {
-        let site = Site { metadata: ObjectMeta::default(), class: Some("x/y".into()), ip_family: IpFamily::IPv6 };
+        let site = Site {
+            metadata: ObjectMeta::default(),
+            source_ranges: vec!["fd00::/8".into()],
+            class: Some("x/y".into()),
+            ip_family: IpFamily::IPv6,
+        };
         let targets = ["2001:db8::1", "2001:db8::2"].map(|ip| ip.parse().unwrap()).into();
         let spec = serde_json::from_value::<Service>(service_fields(&site)).unwrap().spec.unwrap();
         let slice: EndpointSlice = serde_json::from_value(slice_fields("prod", site.ip_family, &targets)).unwrap();
 
+        assert_eq!(spec.load_balancer_source_ranges, Some(site.source_ranges));
         assert_eq!((spec.selector, spec.load_balancer_class), (None, site.class));
         assert_eq!(spec.ip_families.unwrap(), [slice.address_type]);
         assert_eq!(spec.ports.unwrap()[0].name, slice.ports.unwrap()[0].name);

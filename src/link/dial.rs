@@ -9,7 +9,7 @@ use std::{
 
 use futures::{StreamExt, stream::FuturesUnordered};
 use jiff::{SignedDuration, Timestamp};
-use tokio::{net::TcpStream, time::timeout};
+use tokio::{net::TcpStream, sync::OnceCell, time::timeout};
 use tokio_rustls::{TlsConnector, client::TlsStream};
 
 use super::{Expect, Session, Target};
@@ -30,14 +30,35 @@ pub type Stream = Channel<TlsStream<TcpStream>>;
 /// Boxed, since every link has a channel for it, which takes room for 32.
 pub type Greeted = Box<(Stream, Session)>;
 
+enum Failure {
+    /// What answers does not speak TLS, like a machine that has no agent yet.
+    NotTls,
+    Other(String),
+}
+
+impl<T: Into<String>> From<T> for Failure {
+    fn from(cause: T) -> Self {
+        Self::Other(cause.into())
+    }
+}
+
 /// Tries every address at once. The error is the most telling one.
 pub async fn dial(target: &Target) -> Result<Greeted, String> {
     let program = target.program;
+    // A machine may answer at several addresses, and needs its build once.
+    let delivery = &OnceCell::new();
     let attempts = target.addresses.iter().enumerate().map(|(rank, address)| async move {
         let address = SocketAddr::new(*address, ports::AGENT);
         let stream = connect(program, address).await.map_err(|message| (true, rank, message))?;
-        let greeting = greet(target, address.ip(), stream).await;
-        greeting.map_err(|cause| (false, rank, format!("its {program} at {address} is refused: {cause}")))
+        let message = match greet_in_time(target, address.ip(), stream).await {
+            Ok(greeted) => return Ok(greeted),
+            Err(Failure::Other(cause)) => format!("its {program} at {address} is refused: {cause}"),
+            Err(Failure::NotTls) => match delivery.get_or_try_init(|| target.builds.deliver(address)).await {
+                Ok(()) => format!("its {program} has been delivered to {address}, and is starting"),
+                Err(cause) => format!("it has no {program} yet at {address}: {cause}"),
+            },
+        };
+        Err((false, rank, message))
     });
     let mut attempts: FuturesUnordered<_> = attempts.collect();
     let mut failures = Vec::new();
@@ -61,20 +82,32 @@ async fn connect(program: &str, address: SocketAddr) -> Result<TcpStream, String
     Err(format!("its {program} is unreachable at {address}; {advice}"))
 }
 
-/// The same whichever side has opened the connection.
+/// For a connection that the machine has opened.
 pub async fn greet(target: &Target, address: IpAddr, stream: TcpStream) -> Result<Greeted, String> {
+    greet_in_time(target, address, stream).await.map_err(|failure| match failure {
+        Failure::NotTls => "it does not speak TLS".into(),
+        Failure::Other(cause) => cause,
+    })
+}
+
+async fn greet_in_time(target: &Target, address: IpAddr, stream: TcpStream) -> Result<Greeted, Failure> {
     let greeting = timeout(HANDSHAKE_TIMEOUT, handshake(target, address, stream)).await;
     greeting.unwrap_or_else(|_| Err("it does not answer".into()))
 }
 
-async fn handshake(target: &Target, address: IpAddr, stream: TcpStream) -> Result<Greeted, String> {
+async fn handshake(target: &Target, address: IpAddr, stream: TcpStream) -> Result<Greeted, Failure> {
     let text = |error: &dyn std::error::Error| with_causes(error);
     stream.set_nodelay(true).map_err(|e| text(&e))?;
     let profile = Profile::client("capi-etcd-manager", CERTIFICATE_VALIDITY);
     let pair = target.control_ca.issue(&profile, Timestamp::now()).map_err(|e| text(&e))?;
     let config = tls::manager_config(&pair.certificate, pair.key.expose()).map_err(|e| text(&e))?;
     let connector = TlsConnector::from(Arc::new(config));
-    let stream = connector.connect(address.into(), stream).await.map_err(|e| text(&e))?;
+    let stream = connector.connect(address.into(), stream).await.map_err(|error| {
+        match error.get_ref().and_then(|inner| inner.downcast_ref()) {
+            Some(rustls::Error::InvalidMessage(rustls::InvalidMessage::InvalidContentType)) => Failure::NotTls,
+            _ => text(&error).into(),
+        }
+    })?;
     let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
     let key = tls::key_fingerprint(certificate.ok_or("it shows no certificate")?).map_err(|e| text(&e))?;
     if matches!(&target.expect, Expect::Key(pinned) if *pinned != key) {
@@ -95,5 +128,6 @@ async fn handshake(target: &Target, address: IpAddr, stream: TcpStream) -> Resul
     }
     channel.limit_messages(MAX_MESSAGE_BYTES);
     let (requests, desired) = (Arc::new(hello.requests), hello.desired.map(Arc::new));
-    Ok(Box::new((channel, Session { key, requests, desired, report: hello.report, refusal: None })))
+    let address = address.to_canonical();
+    Ok(Box::new((channel, Session { key, address, requests, desired, report: hello.report, refusal: None })))
 }

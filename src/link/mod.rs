@@ -1,10 +1,12 @@
 //! The manager's streams to agents and proxies: one task for each machine, which dials or takes a
 //! call, checks who is there and keeps the latest report.
 
+mod builds;
 mod dial;
 mod stream;
 mod switchboard;
 
+pub use builds::Builds;
 pub use switchboard::{Calls, Switchboard};
 
 use std::{collections::BTreeMap, net::IpAddr, sync::Arc, time::Duration};
@@ -34,6 +36,7 @@ pub struct Target {
     pub calls: Option<Calls>,
     pub expect: Expect,
     pub control_ca: Arc<Authority>,
+    pub builds: Arc<Builds>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -48,6 +51,8 @@ pub enum Expect {
 #[derive(Clone, Debug)]
 pub struct Session {
     pub key: String,
+    /// The address that was dialled, or that the call came from.
+    pub address: IpAddr,
     pub requests: Arc<BTreeMap<Leaf, String>>,
     /// The document that the agent holds, or the one on its way there.
     pub desired: Option<Arc<Desired>>,

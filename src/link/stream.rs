@@ -124,6 +124,11 @@ impl Task {
                             let _ = done.send(error);
                         }
                     }
+                    ToManager::WantPiece { place } => {
+                        let builds = self.targets.borrow().builds.clone();
+                        let piece = Box::pin(builds.piece(place)).await;
+                        stream.send(&ToAgent::Piece { piece }).await?;
+                    }
                     ToManager::Hello(_) | ToManager::Unknown => {}
                 },
             }

@@ -16,11 +16,11 @@ use tokio::{
 };
 
 use super::{
-    Target,
+    Builds, Target,
     dial::{Greeted, greet},
 };
 use crate::{
-    protocol::{Admission, Call},
+    protocol::{Admission, Call, plain},
     sync::lock,
 };
 
@@ -39,6 +39,7 @@ pub(super) struct Line {
 pub struct Switchboard {
     /// Where machines reach it, as host:port.
     pub address: String,
+    builds: Arc<Builds>,
     lines: Mutex<HashMap<Call, Line>>,
 }
 
@@ -61,8 +62,8 @@ impl Line {
 }
 
 impl Switchboard {
-    pub fn new(address: String) -> Self {
-        Self { address, lines: Mutex::default() }
+    pub fn new(address: String, builds: Arc<Builds>) -> Self {
+        Self { address, builds, lines: Mutex::default() }
     }
 
     fn lines(&self) -> std::sync::MutexGuard<'_, HashMap<Call, Line>> {
@@ -82,8 +83,17 @@ impl Switchboard {
             };
             let switchboard = self.clone();
             tokio::spawn(async move {
-                if let Err(cause) = switchboard.answer(stream, from).await {
-                    tracing::debug!(%from, cause, "refused a call");
+                match timeout(CALL_TIMEOUT, plain::is_request(&stream)).await {
+                    Ok(true) => {
+                        drop(turn);
+                        return plain::serve(stream, |path| switchboard.builds.answer(path)).await;
+                    }
+                    Ok(false) => {
+                        if let Err(cause) = switchboard.answer(stream, from).await {
+                            tracing::debug!(%from, cause, "refused a call");
+                        }
+                    }
+                    Err(_) => tracing::debug!(%from, "closed a connection that says nothing"),
                 }
                 drop(turn);
             });

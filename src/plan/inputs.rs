@@ -3,6 +3,7 @@ use std::{
     net::IpAddr,
 };
 
+use ipnet::IpNet;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
@@ -20,10 +21,15 @@ pub struct Intent {
     pub process: Process,
     pub template: Template,
     pub failure_domains: Vec<String>,
+    /// The networks that machines are to use. With none, any will do.
+    pub cidrs: Vec<IpNet>,
+    /// Whether the endpoint takes minutes to accept a target, and has a health check of its own.
+    pub slow_targets: bool,
     pub rollout_after: Option<Timestamp>,
     /// Whether there may be one machine more than `replicas`.
     pub surge: bool,
     pub grace: SignedDuration,
+    pub provision_timeout: SignedDuration,
     pub join_timeout: SignedDuration,
     pub max_attempts: u32,
     pub defrag: Waste,
@@ -61,8 +67,13 @@ pub struct Observation {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Machine {
-    /// Best first.
+    /// As the provider reports them, best first.
     pub addresses: Vec<IpAddr>,
+    /// The other end of the stream to its agent.
+    pub seen_at: Option<IpAddr>,
+    pub provisioned: bool,
+    /// What the provider says is wrong, with the kind of object that says it.
+    pub complaint: Option<String>,
     pub failure_domain: Option<String>,
     pub deleting: bool,
     /// Cluster API's `delete-machine` annotation: go first when one must go.

@@ -81,7 +81,7 @@ impl Planner<'_> {
             || self.count(Role::is_voter) >= self.machine_budget()
             || self.bad_data(name, view).is_some();
         if overdue && !unwanted && !counted {
-            self.count_failure(format!("{name}: {stage}"));
+            self.count_failure(record, format!("{name}: {stage}"));
         }
         if unwanted || overdue {
             // Its machine stays until etcd has let it go: a promotion may not have shown yet.

@@ -89,8 +89,17 @@ pub struct Record {
     pub failure_domain: Option<String>,
     /// Whether its Machine has been seen. A missing one is then gone, and is not made again.
     pub created: bool,
-    /// The last ones known: a Machine has none for a while after a move.
+    /// When a spare's host was first seen to exist, which starts its time to join.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub provisioned: Option<Timestamp>,
+    /// The one that peers use, and then the provider's others.
     pub addresses: Vec<IpAddr>,
+    /// Whether only its agent tells of the first.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unreported: bool,
+    /// Addresses for its peers to try.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub candidates: Vec<IpAddr>,
     pub order: Order,
     /// What to go back to, until the member has been seen to serve on its order's settings. It
     /// outlasts the work, because an order can reach its agent at any later time.
@@ -111,7 +120,10 @@ impl Record {
             template,
             failure_domain: None,
             created: false,
+            provisioned: None,
             addresses: Vec::new(),
+            unreported: false,
+            candidates: Vec::new(),
             order,
             fallback: None,
             serving: false,
@@ -119,6 +131,14 @@ impl Record {
             reboot_due: false,
             defragmented: None,
         }
+    }
+
+    pub fn lacks_host(&self) -> bool {
+        self.role.is_spare() && self.provisioned.is_none()
+    }
+
+    pub(super) fn lacks_address(&self) -> bool {
+        self.role.is_spare() && self.addresses.is_empty()
     }
 
     /// The one way to change a record, so that a changed order always has a new revision.
@@ -204,12 +224,15 @@ pub enum Task {
     Defragment,
 }
 
-/// Machines in a row that failed to join.
+/// Attempts in a row in which a machine failed to join.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Failures {
     pub count: u32,
     pub last: Timestamp,
+    /// When the count last rose. Machines that existed then belong to that attempt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub counted: Option<Timestamp>,
     pub cause: String,
     /// A digest of the parts of the spec whose change is worth a fresh start.
     pub under: String,

@@ -22,8 +22,9 @@ impl Planner<'_> {
         self.plan.ledger.machines.retain(|name, record| {
             if let Some(machine) = seen.machines.get(name) {
                 record.created = true;
-                if !machine.addresses.is_empty() {
-                    record.addresses.clone_from(&machine.addresses);
+                // Some providers wait for a Node before they say so, and Metal3 has addresses long before.
+                if record.role.is_spare() && (machine.provisioned || seen.agents.get(name).is_some_and(Result::is_ok)) {
+                    record.provisioned.get_or_insert(seen.now);
                 }
                 if machine.failure_domain.is_some() {
                     record.failure_domain.clone_from(&machine.failure_domain);
@@ -84,6 +85,14 @@ impl Planner<'_> {
         self.report(name).is_none_or(|report| works_elsewhere && report.problem.is_some())
     }
 
+    fn is_overdue(&mut self, spare: &Record) -> bool {
+        let Intent { join_timeout, provision_timeout, .. } = *self.intent;
+        match spare.provisioned {
+            Some(provisioned) => self.elapsed(provisioned.max(spare.since), join_timeout),
+            None => self.elapsed(spare.since, provision_timeout.max(join_timeout)),
+        }
+    }
+
     /// Retires machines that are no members and will not become any.
     pub(super) fn prune_spares(&mut self) {
         for (name, record) in self.records(Role::is_spare) {
@@ -92,11 +101,11 @@ impl Planner<'_> {
             } else if self.is_stuck(&name)
                 // With nothing to make another from, or one attempt left, this one may yet turn up.
                 && self.seen.cannot_provision.is_none()
-                && self.elapsed(record.since, self.intent.join_timeout)
+                && self.is_overdue(&record)
                 && !self.is_stopped()
             {
                 let cause = format!("{name}: {}", self.trouble(&name));
-                self.count_failure(cause);
+                self.count_failure(&record, cause);
                 if !self.is_stopped() {
                     self.retire(&name);
                 }
@@ -148,16 +157,20 @@ impl Planner<'_> {
         self.plan.ledger.failures.as_ref().is_some_and(|f| f.count >= self.intent.max_attempts)
     }
 
-    pub(super) fn count_failure(&mut self, cause: String) {
+    pub(super) fn count_failure(&mut self, record: &Record, cause: String) {
         self.warn("JoinFailed", format!("a machine failed to join in time: {cause}"));
-        let count = self.plan.ledger.failures.as_ref().map_or(0, |failures| failures.count) + 1;
         let (last, under) = (self.seen.now, self.attempt_digest());
-        self.plan.ledger.failures = Some(Failures { count, last, cause, under });
+        let (count, counted) = match &self.plan.ledger.failures {
+            Some(earlier) if earlier.counted >= Some(record.born) => (earlier.count, earlier.counted),
+            earlier => (earlier.as_ref().map_or(0, |earlier| earlier.count) + 1, Some(last)),
+        };
+        self.plan.ledger.failures = Some(Failures { count, last, counted, cause, under });
     }
 
     fn attempt_digest(&self) -> String {
-        let Intent { template, process, retry, .. } = self.intent;
-        sha256_hex(serde_json::json!([template, process, retry]).to_string())
+        let Intent { template, process, retry, join_timeout, provision_timeout, max_attempts, cidrs, .. } = self.intent;
+        let limits = format!("{join_timeout} {provision_timeout} {max_attempts} {cidrs:?}");
+        sha256_hex(serde_json::json!([template, process, retry, limits]).to_string())
     }
 
     /// How many machines that are to stay share a failure domain.

@@ -62,6 +62,7 @@ impl Planner<'_> {
         }
         self.roll_settings(view)
             .or_else(|| self.reclaim_space(view))
+            .or_else(|| self.move_into_filter())
             .or_else(|| match self.leader_last(view, |record| record.reboot_due) {
                 Some(name) => self.begin(&name, Task::Reboot),
                 None => Turn::Free,

@@ -8,8 +8,7 @@ use crate::{
     protocol::{Alarm, AlarmKind, Data, View},
 };
 
-/// A real balancer takes minutes to accept a target again, so a blip must not remove one. Its own
-/// health check covers this time.
+/// A blip must not change DNS records, or what each proxy holds.
 const TARGET_GRACE: SignedDuration = SignedDuration::from_secs(5);
 
 const REPORT_DELAY: SignedDuration = SignedDuration::from_millis(500);
@@ -125,13 +124,13 @@ impl<'a> Planner<'a> {
 
     pub(super) fn choose_targets(&mut self, view: &View) {
         let voters = self.records(Role::is_voter);
-        let resting = self.plan.ledger.work.as_ref().filter(|_| voters.len() > 1);
+        let resting = self.plan.ledger.work.as_ref().filter(|work| voters.len() > 1 && self.drains(work, view));
         let resting = resting.map(|work| work.machine.clone());
         for (name, record) in voters {
             let serving = resting.as_ref() != Some(&name)
                 && self.bad_data(&name, view).is_none()
                 && match record.failing_since {
-                    Some(since) => record.serving && !self.elapsed(since, TARGET_GRACE),
+                    Some(since) => record.serving && (self.intent.slow_targets || !self.elapsed(since, TARGET_GRACE)),
                     None => true,
                 };
             self.update(&name, |record| record.serving = serving);
@@ -162,16 +161,21 @@ impl<'a> Planner<'a> {
     /// What is known of a machine that is not where it should be, for the operator.
     pub(super) fn trouble(&self, name: &str) -> String {
         let record = self.plan.ledger.machines.get(name);
+        let with_complaint = |cause: &str| match self.seen.machines.get(name).and_then(|m| m.complaint.as_ref()) {
+            Some(complaint) => format!("{cause}; {complaint}"),
+            None => cause.into(),
+        };
         let report = match self.seen.agents.get(name) {
             Some(Ok(report)) => report,
-            Some(Err(cause)) => return cause.clone(),
+            Some(Err(cause)) => return with_complaint(cause),
             None if record.is_some_and(|record| self.is_gone(name, record)) => {
                 return "its Machine is gone".into();
             }
-            None => return "its Machine has no address yet".into(),
+            None => return with_complaint("its Machine has no address yet"),
         };
         match (&report.problem, &report.etcd) {
             (Some(problem), _) => problem.clone(),
+            _ if record.is_some_and(Record::lacks_address) => self.outside_filter(name),
             _ if self.settled(name).is_none() => "its agent is setting it up".into(),
             (None, None) => "its agent answers, but etcd does not".into(),
             (None, Some(etcd)) if etcd.view.is_none() => "etcd answers, but serves no reads".into(),

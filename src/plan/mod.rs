@@ -4,6 +4,7 @@
 //! The caller must store [`Plan::ledger`] before it performs any of [`Plan::steps`]. Agents get
 //! their orders, and the endpoint its targets, from the stored ledger.
 
+mod addresses;
 mod founding;
 mod inputs;
 mod joining;
@@ -83,6 +84,7 @@ pub fn plan(intent: &Intent, ledger: &Ledger, seen: &Observation) -> Plan {
     };
     let mut planner = Planner { intent, seen, plan };
     planner.track_machines();
+    planner.choose_addresses();
     let may_delete = planner.decide();
     planner.order_machines(may_delete);
     let mut plan = planner.plan;
@@ -195,8 +197,8 @@ impl<'a> Planner<'a> {
 
     /// The report of an agent that has carried out its current order.
     fn settled(&self, machine: &str) -> Option<&'a Report> {
-        let order = &self.plan.ledger.machines.get(machine)?.order;
-        self.report(machine).filter(|report| report.revision == order.revision)
+        let record = self.plan.ledger.machines.get(machine).filter(|record| !record.lacks_address())?;
+        self.report(machine).filter(|report| report.revision == record.order.revision)
     }
 
     fn each(&self, wanted: impl Fn(Role) -> bool) -> impl Iterator<Item = (&String, &Record)> {

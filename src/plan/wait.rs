@@ -46,10 +46,14 @@ pub enum Wait {
     #[error("a machine failed to join, and the next is made at {at:.0}: {cause}")]
     BackingOff { at: Timestamp, cause: String },
     #[error(
-        "{count} machines in a row failed to join, so no more are made: {cause}. Mend the cause, then \
-         change the machine template or give the annotation etcd.cluster.x-k8s.io/retry a new value"
+        "machines failed to join in {count} attempts in a row, so no more are made: {cause}. Mend the cause, then \
+         change the machine template or a limit in spec.remediation, or give the annotation etcd.cluster.x-k8s.io/retry a new value"
     )]
     ReplacementStopped { count: u32, cause: String },
+    #[error("member {machine} is moving to an address in spec.network.cidrs")]
+    Readdressing { machine: String },
+    #[error("member {machine} keeps an address outside spec.network.cidrs: {cause}. Change the list or the network")]
+    OutsideFilter { machine: String, cause: String },
     #[error("{doing} member {machine}: {stage}")]
     Working { reason: &'static str, doing: &'static str, machine: String, stage: String },
     #[error("waiting for {version} to be on machine {machine}{detail}")]
@@ -114,6 +118,8 @@ impl Wait {
             Self::Joining { .. } => "Joining",
             Self::BackingOff { .. } => "BackingOff",
             Self::ReplacementStopped { .. } => "ReplacementStopped",
+            Self::Readdressing { .. } => "ChangingAddress",
+            Self::OutsideFilter { .. } => "AddressOutsideCIDRs",
             Self::Staging { .. } => "Downloading",
             Self::VersionSettling { .. } => "ChangingVersion",
             Self::VersionRefused { .. } => "VersionRefused",
@@ -137,6 +143,7 @@ impl Wait {
             | Self::Corrupt
             | Self::WaitingForProof { .. }
             | Self::ReplacementStopped { .. }
+            | Self::OutsideFilter { .. }
             | Self::VersionRefused { .. }
             | Self::RolledBack { .. }
             | Self::NoRoomToDefragment { .. }

@@ -5,11 +5,17 @@ use super::{
     Endpoint, Planner, Role, Step, Turn, Wait,
     ledger::{Task, Work},
 };
-use crate::protocol::{Operation, Process, View};
+use crate::protocol::{AlarmKind, Operation, Process, View};
 
 impl Planner<'_> {
     pub(super) fn is_worked_on(&self, machine: &str) -> bool {
         self.plan.ledger.work.as_ref().is_some_and(|w| w.machine == machine && w.started.is_some())
+    }
+
+    /// A full store takes no writes, so minutes at a balancer for each member would only prolong that.
+    pub(super) fn drains(&self, work: &Work, view: &View) -> bool {
+        let is_full = view.alarms.iter().any(|alarm| alarm.kind == AlarmKind::NoSpace);
+        work.task == Task::Remove || !(self.intent.slow_targets && is_full)
     }
 
     /// Why the store could not do without `machine` now.
@@ -91,7 +97,10 @@ impl Planner<'_> {
             self.say(&work, self.trouble(name));
         } else if let Some(wait) = self.objection(name, work.task) {
             self.wait(wait);
-        } else if voters.len() > 1 && self.seen.endpoint.iter().any(|e| e.registered.contains(name)) {
+        } else if voters.len() > 1
+            && self.drains(&work, view)
+            && self.seen.endpoint.iter().any(|e| e.registered.contains(name))
+        {
             self.say(&work, "it is leaving the endpoint".into());
         } else if voters.len() > 1 && member == Some(view.leader) && self.own_view(name).is_some() {
             self.say(&work, "it is handing over leadership".into());

@@ -34,6 +34,15 @@ pub enum Caller {
     Agent(String),
     /// By its own end of the connection, since it does not know its Machine.
     Proxy(IpAddr),
+    /// By its machine's host name, if the Machine does not list that address.
+    ProxyOn(String),
+}
+
+impl Caller {
+    /// A host and its Machine may differ on the domain, and on capitals.
+    pub fn proxy_on(host: &str) -> Self {
+        Self::ProxyOn(host.split('.').next().unwrap_or_default().to_ascii_lowercase())
+    }
 }
 
 impl Call {

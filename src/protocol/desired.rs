@@ -14,6 +14,9 @@ pub struct Desired {
     pub generation: u64,
     /// The address of every machine of the store, by machine name.
     pub peers: BTreeMap<String, IpAddr>,
+    /// Addresses to try, of the machines whose best one is in doubt.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub candidates: BTreeMap<String, Vec<IpAddr>>,
     pub credentials: Credentials,
     pub order: Order,
     /// Published endpoints to try a linearizable read through.

@@ -11,6 +11,7 @@ mod desired;
 mod downloads;
 mod enrolment;
 mod frame;
+pub mod plain;
 mod report;
 mod roster;
 mod seed;
@@ -26,11 +27,11 @@ pub use desired::{Credentials, Defrag, Desired, Leaf, Order, Permit, Process, Re
 pub use downloads::Downloads;
 pub use enrolment::{AgentConfig, prove, verify_proof};
 pub use frame::{Channel, FrameError, MAX_MESSAGE_BYTES};
-pub use report::{Alarm, AlarmKind, Data, EtcdStatus, Fsyncs, Member, Report, View};
+pub use report::{Alarm, AlarmKind, Data, EtcdStatus, Fsyncs, Member, Reach, Report, View};
 pub use roster::{ProxyConfig, ProxyReport, Roster};
 pub use seed::{LogEnd, Origin, Seed, SeedAccess, SeedReport, Seeded};
 pub use shards::{Route, Shards, ShardsReport, Tenant};
-pub use update::{BuildReport, FailedBuild, Update, UpdateStep};
+pub use update::{BuildReport, FailedBuild, MAX_BUILD_BYTES, Piece, PlaceInBuild, Update, UpdateStep};
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -66,6 +67,10 @@ pub enum ToAgent {
     Update {
         update: Update,
     },
+    /// The answer to [`ToManager::WantPiece`].
+    Piece {
+        piece: Piece,
+    },
     Ping,
     #[serde(other)]
     Unknown,
@@ -84,6 +89,10 @@ pub enum ToManager {
     Performed {
         id: u64,
         error: Option<String>,
+    },
+    /// One at a time, so that a heartbeat or a document never waits behind more than one piece.
+    WantPiece {
+        place: PlaceInBuild,
     },
     #[serde(other)]
     Unknown,

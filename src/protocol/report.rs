@@ -1,6 +1,6 @@
 //! What an agent sees.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, net::IpAddr};
 
 use serde::{Deserialize, Serialize};
 
@@ -33,6 +33,12 @@ pub struct Report {
     pub fsyncs: Option<Fsyncs>,
     /// Whether each other machine served this one a linearizable read.
     pub peers: BTreeMap<String, bool>,
+    /// Those of the machine's own interfaces. An agent that gives none tries no candidates either.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub addresses: Vec<IpAddr>,
+    /// What this machine finds at each of the document's candidates.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub reach: BTreeMap<String, BTreeMap<IpAddr, Reach>>,
     /// The store that answered through each endpoint to verify, or the error.
     pub verified: BTreeMap<String, Result<ClusterId, String>>,
     pub backups: BackupReport,
@@ -51,6 +57,19 @@ pub struct Report {
     /// From agents and proxies alike. Absent if the program is too old to update itself.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub build: Option<BuildReport>,
+}
+
+/// What one machine finds at an address of another, from worst to best.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Reach {
+    /// Nothing comes back from the peer port, or it is another machine.
+    Silent,
+    /// Some host refuses connections to the peer port, as the right one does until etcd runs.
+    Refuses,
+    Accepts,
+    /// One of those two, and the agent there has the right name.
+    Confirmed,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

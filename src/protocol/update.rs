@@ -4,13 +4,20 @@ use serde::{Deserialize, Serialize};
 
 use super::Downloads;
 
+/// Bounds what a machine takes when it has not been told a build's size.
+pub const MAX_BUILD_BYTES: u64 = 128 << 20;
+
 /// One step, for now. It is never stored, so a machine starts nothing at a time of its own choosing.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Update {
     pub step: UpdateStep,
+    /// Empty if the manager knows of no release or mirror.
     pub url: String,
     pub sha256: String,
+    /// Whether the manager has the build, and sends it in pieces when asked.
+    #[serde(default)]
+    pub carried: bool,
     /// A build that has failed on the machine is tried again only under another value.
     pub retry: String,
     #[serde(default)]
@@ -55,4 +62,17 @@ pub struct FailedBuild {
     pub cause: String,
     /// That of the [`Update`] that brought it.
     pub retry: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PlaceInBuild {
+    pub sha256: String,
+    pub offset: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Piece {
+    pub place: PlaceInBuild,
+    /// In base64, and empty at the end of the build. Or why the manager cannot send it.
+    pub data: Result<String, String>,
 }

@@ -14,12 +14,12 @@ spec:
       apiGroup: infrastructure.cluster.x-k8s.io
       kind: AWSMachineTemplate
       name: "${CLUSTER_NAME}-etcd"
-    version: "${KUBERNETES_VERSION}"
   endpoint:
     dns:
       name: "${ETCD_EVENTS_DNS_NAME}"
       route53:
         hostedZoneID: "${ETCD_HOSTED_ZONE_ID}"
+        associateVPC: ${ETCD_ASSOCIATE_VPC:=true}
     loadBalancer:
       aws: {}
 ---

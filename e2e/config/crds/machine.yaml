@@ -35,6 +35,17 @@ spec:
                 neverProvisioned:
                   description: The machine boots and reports addresses, but no provider ID and no readiness.
                   type: boolean
+                stuckBecause:
+                  description: While this is set, no machine is made, and the Ready condition has it as its message.
+                  type: string
+                reports:
+                  description: Decoy reports first an address that leads nowhere. Wrong reports no other.
+                  type: string
+                  enum: [Decoy, Wrong]
+                emulated:
+                  description: The machine is a QEMU guest of this architecture, with a kernel of its own.
+                  type: string
+                  enum: [amd64, arm64]
                 dataDisk:
                   description: A blank block device, /dev/labdata in the machine.
                   type: object

@@ -1,4 +1,4 @@
-//! The real AWS provider, and clusters on it from the shipped template. Their instances never boot.
+//! The real AWS provider, and clusters on it from the shipped template. Only a VPC on the lab's link boots any.
 //!
 //! A Cluster must go before the identity and the zone that it uses, so `at_exit` deletes all three.
 

@@ -51,7 +51,7 @@ pub fn run() -> Result<()> {
     })
 }
 
-/// With the agent that the lab's mirror serves, and the static manager of e2e/lib/shipped.sh.
+/// With the lab's agent, which the mirror does not have, and the static manager of e2e/lib/shipped.sh.
 fn make_image(folder: &Path) -> Result<String> {
     let lab = lab::folder()?;
     symlink(lab.with_file_name("tools").join("static").join(MANAGER), folder.join(MANAGER))?;

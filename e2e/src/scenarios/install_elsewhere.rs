@@ -35,6 +35,7 @@ pub fn run() -> Result<()> {
     let repository = dist.join("addon-etcd").join(&version);
     generates_the_provider(home, &repository, &version)?;
     generates_clusters(home, &repository)?;
+    makes_a_store(&assets)?;
 
     refused(at(home, &["kubectl", "etcd", "--version"]), &["unknown command"])?;
     serves_as_plugin(home, "of the release", |host| dist.join(format!("{host}-etcd-linux-{ARCH}")))?;
@@ -71,6 +72,18 @@ fn generates_the_provider(home: &Path, repository: &Path, version: &str) -> Resu
     )?;
     say("clusterctl generates the provider, and the API server accepts it");
     Ok(())
+}
+
+/// The assets are laid out as the image is, and no server has the agent.
+fn makes_a_store(assets: &Path) -> Result<()> {
+    ensure!(!lab::folder()?.join("mirror/agent").exists(), "the mirror has an agent");
+    lab::fault(format!("manager start --agent-checksums={}/SHA256SUMS", assets.display()))?;
+    let store = Manifest::standalone("elsewhere")?.create()?;
+    store.members_match_machines()?;
+    let agent = fs::read(assets.join(format!("capi-etcd-agent-linux-{ARCH}")))?;
+    let installed = lab::on(&store.first_machine()?.0, "sha256sum </opt/capi-etcd/bin/capi-etcd-agent")?;
+    ensure!(installed.starts_with(&capi_etcd::domain::sha256_hex(agent)), "the machine has the agent {installed}");
+    Etcd::of(store)?.put("from", "the release")
 }
 
 fn generates_clusters(home: &Path, repository: &Path) -> Result<()> {

@@ -37,7 +37,7 @@ fn customised() -> Result<()> {
                 "dataDisk": {"device": "/dev/labdata"},
                 "users": [{"name": "ops", "sudo": "ALL=(ALL) NOPASSWD:ALL"}],
                 "files": [
-                    {"path": "/srv/plain", "content": "plain", "permissions": "0640"},
+                    {"path": "/srv/plain", "content": "${#x} {{ y }}", "permissions": "0640"},
                     {"path": "/srv/encoded", "content": "ZW5jb2RlZA==", "encoding": "base64"},
                     {
                         "path": "/srv/copied",
@@ -51,7 +51,7 @@ fn customised() -> Result<()> {
         .create()?;
     let (machine, _) = store.first_machine()?;
     for (script, wanted) in [
-        ("cat /srv/plain; stat -c ' %a' /srv/plain", "plain 640"),
+        ("cat /srv/plain; stat -c ' %a' /srv/plain", "${#x} {{ y }} 640"),
         ("cat /srv/encoded", "encoded"),
         ("cat /srv/copied", "from a Secret"),
         ("cat /srv/order", "pre inactive\npost"),

@@ -9,6 +9,7 @@ mod delete;
 mod downloads;
 pub mod endpoints;
 mod enrolment;
+mod first_boot;
 pub mod gateway;
 mod handover;
 mod heal_derived;
@@ -39,6 +40,8 @@ const MAIN_JOB: &[Scenario] = &[
     ("create", create::run),
     ("standalone", standalone::run),
     ("machines", machines::run),
+    ("slow-boot", first_boot::slow),
+    ("addresses", first_boot::addresses),
     ("ignition", ignition::run),
     ("downloads", downloads::run),
     ("handover", handover::run),
@@ -58,6 +61,9 @@ const MAIN_JOB: &[Scenario] = &[
     ("image", image::run),
     ("install-elsewhere", install_elsewhere::run),
 ];
+
+/// These run only when they are named.
+pub const ON_REQUEST: &[Scenario] = &[("qemu", first_boot::qemu)];
 
 pub fn all() -> Vec<Scenario> {
     [MAIN_JOB, operations::ALL, recovery::ALL, endpoints::ALL, aws::ALL, gateway::ALL, shards::ALL, observability::ALL]

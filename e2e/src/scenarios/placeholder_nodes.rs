@@ -53,6 +53,8 @@ pub fn run() -> Result<()> {
     lab::fault(format!("thaw {control_plane}"))?;
     comes_to_run(store)?;
 
+    a_node_waits_for_its_agent(store)?;
+
     let machines = store.machines()?;
     store.change(json!({"nodeRegistration": "None"}))?;
     until("the Nodes are gone, and the Machines are as they were", || {
@@ -70,6 +72,32 @@ pub fn run() -> Result<()> {
     })?;
     control_plane_is_healthy(store)?;
     store.keeps(&machines)
+}
+
+/// At the sight of a Node, the AWS provider would delete the data that the machine has yet to boot from.
+fn a_node_waits_for_its_agent(store: Store) -> Result<()> {
+    let (old, template) = (store.machines()?, format!("{}-etcd", store.name));
+    let boots = |boots: bool| {
+        let patch = json!({"spec": {"template": {"spec": {"neverBoots": !boots}}}}).to_string();
+        lab::host(&["kubectl", "patch", "labmachinetemplate", &template, "--type=merge", "--patch", &patch])
+    };
+    boots(false)?;
+    Kind::MACHINE.delete(&old[0])?;
+    let new = until("a new Machine has its providerID", || {
+        let machines = Kind::MACHINE.list(&store.selector())?;
+        let is_new = |machine: &&Value| !old.iter().any(|name| name == machine.name());
+        let new = machines.iter().filter(is_new).find(|machine| machine["spec"]["providerID"].is_string());
+        Ok(new.context("none has")?.name().to_owned())
+    })?;
+    stays(8, "it gets no Node", || {
+        ensure!(!nodes(store)?.contains_key(&peer_name(&new)), "{new} has one");
+        Ok(())
+    })?;
+    store.says(condition::NODES_REGISTERED, &["=False WaitingForMachine", "has not enrolled"])?;
+    boots(true)?;
+    lab::fault(format!("power on {new}"))?;
+    store.replaces(&old[..1])?;
+    comes_to_run(store).map(drop)
 }
 
 fn nodes(store: Store) -> Result<BTreeMap<String, Value>> {

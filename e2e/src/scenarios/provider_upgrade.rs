@@ -1,7 +1,7 @@
 //! A new release of the provider changes agents and proxies, and nothing else. A bad one stops.
 //!
 //! The second build is the first with bytes appended, which the loader ignores. Both releases have
-//! the same manager, so they differ only in their checksums and share a folder on the mirror.
+//! the same manager, so they differ only in the agent that they carry. Only a pinned one is on the mirror.
 
 use std::{
     collections::BTreeMap,
@@ -108,19 +108,12 @@ impl Release {
         let lab = lab::folder()?;
         let release = Self { agent: fs::read(lab.join("bin/capi-etcd-agent"))?, version: installed_version()?, lab };
         let original = release.clone();
-        at_exit(move || {
-            original.put_on_mirror(&original.version, &original.agent)?;
-            Ok(fs::remove_dir_all(original.lab.join("mirror/agent").join(PINNED_VERSION))?)
-        });
+        at_exit(move || Ok(fs::remove_dir_all(original.lab.join("mirror/agent"))?));
         Ok(release)
     }
 
-    /// Returns its line of SHA256SUMS.
-    fn put_on_mirror(&self, version: &str, agent: &[u8]) -> Result<String> {
-        let (folder, name) = (self.lab.join("mirror/agent").join(version), format!("capi-etcd-agent-linux-{ARCH}"));
-        fs::create_dir_all(&folder)?;
-        fs::write(folder.join(&name), agent)?;
-        Ok(format!("{}  {name}\n", sha256_hex(agent)))
+    fn put_on_mirror(&self, version: &str, agent: &[u8]) -> Result<()> {
+        write_agent(&self.lab.join("mirror/agent").join(version), agent).map(drop)
     }
 
     fn upgrade(&self) -> Result<()> {
@@ -134,12 +127,20 @@ impl Release {
         clusterctl_upgrade(NEXT_VERSION)
     }
 
-    /// As a Pod of an image with this agent's checksum would start.
+    /// As a Pod of an image with this agent would start.
     fn start_manager_with(&self, agent: &[u8]) -> Result<()> {
-        let checksums = self.lab.join("run/next-agent-checksums");
-        fs::write(&checksums, self.put_on_mirror(&self.version, agent)?)?;
+        let checksums = write_agent(&self.lab.join("run/next-image"), agent)?;
         lab::fault(format!("manager start --agent-checksums={}", checksums.display()))
     }
+}
+
+/// Returns the path of its checksum.
+fn write_agent(folder: &Path, agent: &[u8]) -> Result<PathBuf> {
+    let (name, checksums) = (format!("capi-etcd-agent-linux-{ARCH}"), folder.join("SHA256SUMS"));
+    fs::create_dir_all(folder)?;
+    fs::write(folder.join(&name), agent)?;
+    fs::write(&checksums, format!("{}  {name}\n", sha256_hex(agent)))?;
+    Ok(checksums)
 }
 
 fn copy_folder(from: &Path, to: &Path) -> Result<()> {

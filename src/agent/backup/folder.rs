@@ -1,13 +1,17 @@
 //! A folder in an object store.
 
-use std::{str::FromStr, sync::Arc, time::Duration};
+use std::{fs, sync::Arc, time::Duration};
 
 use object_store::{
-    BackoffConfig, ClientOptions, ObjectStore, ObjectStoreExt, RetryConfig, aws::AmazonS3Builder,
+    BackoffConfig, Certificate, ClientOptions, ObjectStore, ObjectStoreExt, RetryConfig, aws::AmazonS3Builder,
     azure::MicrosoftAzureBuilder, gcp::GoogleCloudStorageBuilder, path::Path,
 };
 use tokio::time::timeout;
 
+use super::{
+    s3,
+    settings::{self, Cloud, Settings, is_secret, is_url},
+};
 use crate::{agent::Failure, domain::with_causes, protocol::StoreOptions};
 
 /// For a call that carries little data, with its retries.
@@ -27,18 +31,16 @@ pub struct Folder {
 }
 
 impl Folder {
-    pub fn open(url: &str, options: &StoreOptions) -> Result<Self, Failure> {
+    pub async fn open(url: &str, options: &StoreOptions) -> Result<Self, Failure> {
         let invalid = || Failure::permanent(format!("{url} is not a valid s3://, gs:// or az:// URL"));
         let (scheme, rest) = url.split_once("://").ok_or_else(invalid)?;
         let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
-        let prefix = Path::parse(prefix).map_err(|_| invalid())?;
-        let settings = settings(options)?;
-        let is_plain = |(name, value): &(String, String)| is_url(name) && value.starts_with("http://");
-        // A download takes as long as it must. Each caller sets its own limit.
-        let client = ClientOptions::new()
-            .with_allow_http(settings.iter().any(is_plain))
-            .with_connect_timeout(CONNECT_TIMEOUT)
-            .with_timeout_disabled();
+        let (cloud, prefix) = Cloud::of(scheme).zip(Path::parse(prefix).ok()).ok_or_else(invalid)?;
+        let mut settings = settings::read(cloud, options).map_err(Failure::passing)?;
+        let client = client(&mut settings).map_err(Failure::passing)?;
+        if cloud == Cloud::Aws {
+            s3::complete(&mut settings, bucket, &client).await;
+        }
         let retry =
             RetryConfig { backoff: BackoffConfig::default(), max_retries: MAX_RETRIES, retry_timeout: RETRY_TIMEOUT };
         // The three builders have the same methods, but no trait.
@@ -49,16 +51,15 @@ impl Folder {
                     .with_client_options(client)
                     .with_retry(retry);
                 for (name, value) in &settings {
-                    builder = builder.with_config(key(name, scheme)?, value);
+                    builder = builder.with_config(name.parse().map_err(|_| invalid())?, value);
                 }
                 builder.build().map(|store| Arc::new(store) as Arc<dyn ObjectStore>)
             }};
         }
-        let store = match scheme {
-            "s3" => build!(AmazonS3Builder),
-            "gs" => build!(GoogleCloudStorageBuilder),
-            "az" => build!(MicrosoftAzureBuilder),
-            _ => return Err(invalid()),
+        let store = match cloud {
+            Cloud::Aws => build!(AmazonS3Builder),
+            Cloud::Google => build!(GoogleCloudStorageBuilder),
+            Cloud::Azure => build!(MicrosoftAzureBuilder),
         };
         let secrets: Vec<_> = settings.into_iter().filter(|(name, _)| is_secret(name)).map(|(_, v)| v).collect();
         let store = store.map_err(|error| {
@@ -68,10 +69,10 @@ impl Folder {
     }
 
     /// The folder that an object is in, and its name there.
-    pub fn holding(url: &str, options: &StoreOptions) -> Result<(Self, String), Failure> {
+    pub async fn holding(url: &str, options: &StoreOptions) -> Result<(Self, String), Failure> {
         match url.rsplit_once('/') {
             Some((folder, name)) if folder.contains("://") && !name.is_empty() => {
-                Ok((Self::open(folder, options)?, name.to_owned()))
+                Ok((Self::open(folder, options).await?, name.to_owned()))
             }
             _ => Err(Failure::permanent(format!("{url} names a folder, and not a backup"))),
         }
@@ -123,40 +124,24 @@ pub async fn unless_missing<T>(call: impl Future<Output = object_store::Result<T
     }
 }
 
-/// object_store panics on a value that does not fit in a URL or a header, so those stop here.
-fn settings(options: &StoreOptions) -> Result<Vec<(String, String)>, Failure> {
-    let checked = options.iter().map(|(given, value)| {
-        let (name, value) = (given.to_ascii_lowercase(), value.expose().trim());
-        let is_text = has_any(&name, &["service_account_key", "certificate", "secret"]);
-        let is_web = |url: reqwest::Url| matches!(url.scheme(), "http" | "https");
-        if !is_text && !value.bytes().all(|byte| byte.is_ascii_graphic()) {
-            Err(Failure::passing(format!("{given} holds a space or an unusual character")))
-        } else if is_url(&name) && !value.parse().is_ok_and(is_web) {
-            Err(Failure::passing(format!("{given} is not an http:// or https:// URL")))
-        } else {
-            Ok((name, value.to_owned()))
-        }
-    });
-    checked.collect()
-}
-
-fn key<K: FromStr>(name: &str, scheme: &str) -> Result<K, Failure> {
-    name.parse().map_err(|_| {
-        let name = name.to_ascii_uppercase();
-        Failure::passing(format!("{name} is not a setting for {scheme}://; remove it from the Secret"))
-    })
-}
-
-fn has_any(name: &str, words: &[&str]) -> bool {
-    words.iter().any(|word| name.contains(word))
-}
-
-fn is_url(name: &str) -> bool {
-    has_any(name, &["endpoint", "base_url"]) && !name.contains("use_fabric")
-}
-
-fn is_secret(name: &str) -> bool {
-    has_any(name, &["key", "secret", "token", "proxy_url"]) && !name.ends_with("_enabled")
+/// Takes the CAs out of the settings.
+fn client(settings: &mut Settings) -> Result<ClientOptions, String> {
+    let is_plain = settings.iter().any(|(name, value)| is_url(name) && value.starts_with("http://"));
+    // A download takes as long as it must. Each caller sets its own limit.
+    let mut client =
+        ClientOptions::new().with_allow_http(is_plain).with_connect_timeout(CONNECT_TIMEOUT).with_timeout_disabled();
+    for (key, value) in settings.iter().filter_map(|(name, value)| Some((name.parse().ok()?, value))) {
+        client = client.with_config(key, value);
+    }
+    let Some(mut pem) = settings.remove(settings::CA) else { return Ok(client) };
+    let advice = "put the CA's certificate itself in that key of the Secret, in PEM";
+    if pem.starts_with('/') {
+        pem = fs::read_to_string(&pem)
+            .map_err(|error| format!("cannot read the CA bundle on the machine: {error}; {advice}"))?;
+    }
+    let cas = Certificate::from_pem_bundle(pem.as_bytes()).ok().filter(|cas| !cas.is_empty());
+    let cas = cas.ok_or(format!("the CA bundle holds no certificate; {advice}"))?;
+    Ok(cas.into_iter().fold(client, ClientOptions::with_root_certificate))
 }
 
 fn scrub(text: &str, secrets: &[String]) -> String {
@@ -180,7 +165,6 @@ fn scrub(text: &str, secrets: &[String]) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::domain::Redacted;
 
     impl Folder {
         pub fn in_memory() -> Self {
@@ -189,18 +173,11 @@ mod tests {
         }
     }
 
-    fn refusal(name: &str, value: &str) -> String {
-        let options = [(name.to_owned(), Redacted::new(value))].into();
-        Folder::open("s3://bucket/path", &options).err().unwrap().cause
-    }
-
     #[test]
-    fn a_bad_setting_is_named_and_its_value_is_not_shown() {
-        for name in ["AWS_PASSWORD", "AWS_ENDPOINT_URL"] {
-            let cause = refusal(name, "hunter2");
-            assert!(cause.contains(name) && !cause.contains("hunter2"), "{cause}");
-        }
-        assert!(refusal("aws_access_key_id", "two\nlines").contains("aws_access_key_id"));
+    fn a_ca_that_cannot_be_used_is_refused() {
+        let refusal = |value: &str| client(&mut [(settings::CA.into(), value.into())].into()).unwrap_err();
+        assert!(refusal("/missing/ca.pem").starts_with("cannot read the CA bundle on the machine"));
+        assert!(refusal("ca.pem").starts_with("the CA bundle holds no certificate"));
     }
 
     #[test]

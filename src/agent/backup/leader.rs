@@ -5,11 +5,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::{Catalog, Folder, publish, take};
+use super::{Catalog, Folder, publish, s3, take};
 use crate::{
     agent::{Agent, Failure},
-    domain::Schedule,
-    protocol::{BackupRequest, Backups, Desired, Manifest},
+    domain::{Redacted, Schedule},
+    protocol::{BackupRequest, Backups, Desired, Manifest, StoreOptions},
 };
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
@@ -60,7 +60,23 @@ impl Leader {
 
     /// Returns when the next scheduled backup is due.
     async fn work(&mut self, agent: &Agent, desired: &Desired) -> Result<Option<Timestamp>, Failure> {
-        let folder = Folder::open(&self.config.url, &self.config.options)?;
+        let mut options = self.config.options.clone();
+        match self.work_in(agent, desired, &options).await {
+            Err(failure) if s3::wants_checksum(&failure.cause) => {
+                options.insert(s3::CHECKSUM.0.into(), Redacted::new(s3::CHECKSUM.1));
+                self.work_in(agent, desired, &options).await
+            }
+            result => result,
+        }
+    }
+
+    async fn work_in(
+        &mut self,
+        agent: &Agent,
+        desired: &Desired,
+        options: &StoreOptions,
+    ) -> Result<Option<Timestamp>, Failure> {
+        let folder = Folder::open(&self.config.url, options).await?;
         self.refresh(&folder).await?;
         for request in self.config.requests.clone() {
             if self.catalog.answer(&self.config.instance, &request).is_none() {

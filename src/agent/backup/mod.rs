@@ -6,6 +6,8 @@ mod catalog;
 mod codec;
 mod folder;
 mod leader;
+mod s3;
+pub mod settings;
 mod take;
 #[cfg(test)]
 mod tests;

@@ -75,7 +75,7 @@ async fn call(party: &impl Party, call_out: &CallOut) -> Result<Stream, String> 
     for address in addresses.map_err(|error| format!("its address does not resolve: {error}"))? {
         match call_at(party, &call_out.store, address).await {
             Ok(stream) => return Ok(stream),
-            Err(error) if matches!(error.kind(), io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset) => {
+            Err(error) if is_hang_up(&error) => {
                 failures.push(format!("{address} hangs up, as a manager does until it expects this machine"));
             }
             Err(error) => failures.push(format!("{address}: {error}")),
@@ -85,12 +85,25 @@ async fn call(party: &impl Party, call_out: &CallOut) -> Result<Stream, String> 
     Err(failures.join("; "))
 }
 
+fn is_hang_up(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset)
+}
+
+/// Gives each of the party's names in turn, for as long as the manager hangs up.
 async fn call_at(party: &impl Party, store: &str, address: SocketAddr) -> io::Result<Stream> {
-    let announce = async {
-        let mut stream = TcpStream::connect(address).await?;
-        let caller = party.caller(stream.local_addr()?.ip().to_canonical());
-        Call { store: store.into(), caller }.send(&mut stream).await?;
-        io::Result::Ok(stream)
-    };
-    handshake(party, timeout(CONNECT_TIMEOUT, announce).await??).await
+    let mut tried = 0;
+    loop {
+        let announce = async {
+            let mut stream = TcpStream::connect(address).await?;
+            let mut callers = party.callers(stream.local_addr()?.ip().to_canonical()).into_iter().skip(tried);
+            let caller = callers.next().ok_or(io::ErrorKind::UnexpectedEof)?;
+            Call { store: store.into(), caller }.send(&mut stream).await?;
+            io::Result::Ok((stream, callers.len()))
+        };
+        let (stream, left) = timeout(CONNECT_TIMEOUT, announce).await??;
+        match handshake(party, stream).await {
+            Err(error) if is_hang_up(&error) && left > 0 => tried += 1,
+            result => return result,
+        }
+    }
 }

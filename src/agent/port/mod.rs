@@ -21,7 +21,7 @@ use tokio_rustls::{TlsAcceptor, server::TlsStream};
 use super::Error;
 use crate::{
     domain::ports,
-    protocol::{Admission, CallOut, Caller, Channel, FrameError},
+    protocol::{Admission, CallOut, Caller, Channel, FrameError, plain},
 };
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -37,8 +37,13 @@ pub trait Party: Send + Sync + 'static {
     /// Asked for each connection, since the control CAs change.
     fn tls(&self) -> Result<rustls::ServerConfig, Error>;
 
-    /// `local` is this end of the connection.
-    fn caller(&self, local: IpAddr) -> Caller;
+    /// The names that the manager may know it by, best first. `local` is this end of the connection.
+    fn callers(&self, local: IpAddr) -> Vec<Caller>;
+
+    /// For anyone who asks in plain HTTP.
+    fn answer(&self, _path: &str) -> plain::Answer {
+        plain::Answer::NotFound
+    }
 
     /// Where to call, as soon as that is not `known`.
     fn next_call_out(&self, known: Option<&CallOut>) -> impl Future<Output = Option<CallOut>> + Send;
@@ -58,6 +63,11 @@ pub async fn keep_answering<P: Party>(party: Arc<P>, listener: TcpListener) {
         let (stream, from, turn) = admission.accept(&listener).await;
         let party = party.clone();
         tokio::spawn(async move {
+            let Ok(is_plain) = timeout(HANDSHAKE_TIMEOUT, plain::is_request(&stream)).await else { return };
+            if is_plain {
+                drop(turn);
+                return plain::serve(stream, |path| party.answer(path)).await;
+            }
             let stream = handshake(&*party, stream).await;
             drop(turn);
             match stream {

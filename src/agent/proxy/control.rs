@@ -13,7 +13,7 @@ use crate::{
     agent::{
         Error,
         port::{Party, Stream},
-        update::Orders,
+        update::{Orders, Supply},
     },
     domain::{Redacted, sha256_hex},
     protocol::{CallOut, Caller, FrameError, HEARTBEAT, Hello, Report, Roster, ToAgent, ToManager, prove, tls},
@@ -23,6 +23,7 @@ pub struct Control {
     pool: Pool,
     offers: mpsc::Sender<Roster>,
     updates: Orders,
+    supply: Supply,
     /// Made at each start and never pinned: the proof is what the manager knows a proxy by.
     key: Redacted,
     certificate: String,
@@ -30,11 +31,16 @@ pub struct Control {
 }
 
 impl Control {
-    pub fn new(token: &Redacted, pool: Pool, offers: mpsc::Sender<Roster>, updates: Orders) -> Result<Self, Error> {
+    pub fn new(
+        token: &Redacted,
+        pool: Pool,
+        offers: mpsc::Sender<Roster>,
+        (updates, supply): (Orders, Supply),
+    ) -> Result<Self, Error> {
         let key = KeyPair::generate()?;
         let certificate = CertificateParams::default().self_signed(&key)?.pem();
         let proof = prove(token, &sha256_hex(key.subject_public_key_info()));
-        Ok(Self { pool, offers, updates, key: Redacted::new(key.serialize_pem()), certificate, proof })
+        Ok(Self { pool, offers, updates, supply, key: Redacted::new(key.serialize_pem()), certificate, proof })
     }
 
     fn tls_for(&self, roster: &Roster) -> Result<rustls::ServerConfig, Error> {
@@ -64,8 +70,9 @@ impl Party for Control {
         self.tls_for(&self.pool.subscribe().borrow().roster)
     }
 
-    fn caller(&self, local: IpAddr) -> Caller {
-        Caller::Proxy(local)
+    fn callers(&self, local: IpAddr) -> Vec<Caller> {
+        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        vec![Caller::Proxy(local), Caller::proxy_on(&host)]
     }
 
     async fn next_call_out(&self, known: Option<&CallOut>) -> Option<CallOut> {
@@ -84,15 +91,20 @@ impl Party for Control {
             report: report(&changes.borrow_and_update()),
         };
         stream.send(&ToManager::Hello(Box::new(hello))).await?;
-        let mut heartbeat = Instant::now() + HEARTBEAT;
+        let (mut heartbeat, mut wants) = (Instant::now() + HEARTBEAT, self.supply.wants());
         loop {
             tokio::select! {
                 message = stream.receive() => {
                     match message? {
                         ToAgent::Roster { roster } => self.offer(roster).await,
                         ToAgent::Update { update } => self.updates.give(update),
+                        ToAgent::Piece { piece } => self.supply.receive(piece),
                         _ => {}
                     }
+                    continue;
+                }
+                place = wants.next() => {
+                    stream.send(&ToManager::WantPiece { place }).await?;
                     continue;
                 }
                 _ = changes.changed() => {}

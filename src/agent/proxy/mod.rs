@@ -91,7 +91,7 @@ async fn serve(config: ProxyConfig, store: Store) -> Result<(), Failure> {
     tasks.spawn(keeping);
     tasks.spawn(probe::keep_probing(pool.clone(), ports::HEALTH));
     let accepting = tasks.spawn(forward::keep_forwarding(listener, pool.clone(), ports::CLIENT));
-    match Control::new(&config.token, pool.clone(), offers, updates.clone()) {
+    match Control::new(&config.token, pool.clone(), offers, (updates.clone(), updater.supply.clone())) {
         Ok(control) => drop(tokio::spawn(port::serve(Arc::new(control)))),
         Err(error) => tracing::error!(%error, "the manager cannot reach this proxy until it is restarted"),
     }

@@ -118,12 +118,12 @@ async fn attempt(agent: &Agent, job: &Job) -> Result<Seeded, Failure> {
     let Job { seed, access, process, .. } = job;
     let material = match &seed.origin {
         Origin::Latest { folder, instance } => {
-            let folder = Folder::open(folder, &access.options)?;
+            let folder = Folder::open(folder, &access.options).await?;
             let name = latest(&folder, instance.as_deref()).await?;
             return Ok(Seeded::Found { url: folder.url_of(&name) });
         }
         Origin::Backup { url } => {
-            let (folder, name) = Folder::holding(url, &access.options)?;
+            let (folder, name) = Folder::holding(url, &access.options).await?;
             Material::Object(folder, name)
         }
         Origin::Survivor => Material::Survivor,

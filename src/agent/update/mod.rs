@@ -3,19 +3,20 @@
 //! The process fetches a build and becomes `launch.sh`, which becomes that build. Falling back is
 //! the script's work alone. A proxy keeps its builds in its own folder, from which root runs nothing.
 
+mod supply;
 #[cfg(test)]
 mod tests;
 
+pub use supply::Supply;
+
 use std::{
-    fs::{self, File, Permissions},
-    io::{self, Read},
+    fs::{self, Permissions},
     os::unix::{fs::PermissionsExt, process::CommandExt},
     path::{Path, PathBuf},
     process::{Command, Stdio},
     time::Duration,
 };
 
-use aws_lc_rs::digest;
 use rustix::fs::{StatVfsMountFlags, statvfs};
 use tokio::{
     sync::watch,
@@ -23,15 +24,19 @@ use tokio::{
 };
 
 use super::{
-    Error, download,
+    Error,
     files::{self, Access},
     releases::ARCH,
     systemd,
 };
-use crate::protocol::{BuildReport, FailedBuild, Update, UpdateStep};
+use crate::{
+    domain::file_checksum,
+    protocol::{BuildReport, FailedBuild, Update, UpdateStep},
+};
 
 /// What bootstrap data installs, and what the gateway and root's commands run.
 pub const INSTALLED: &str = "/opt/capi-etcd/bin/capi-etcd-agent";
+const RUNNING: &str = "/proc/self/exe";
 /// Set by a unit that starts its program through the launcher in this folder.
 const FOLDER_VARIABLE: &str = "CAPI_ETCD_BUILDS";
 const LAUNCHER: &str = include_str!("launch.sh");
@@ -57,13 +62,14 @@ impl Orders {
 pub struct Updater {
     folder: PathBuf,
     pub report: BuildReport,
+    pub supply: Supply,
 }
 
 impl Updater {
     /// Nothing here may keep the program from starting.
     pub fn open() -> Self {
         let folder = std::env::var_os(FOLDER_VARIABLE).map(PathBuf::from);
-        let sha256 = checksum("/proc/self/exe");
+        let sha256 = file_checksum(RUNNING);
         let fixed = match (&folder, &sha256) {
             _ if Path::new(INSTALLED).is_symlink() => Some("it is part of the machine's image".into()),
             (None, _) => Some("its systemd unit is too old".into()),
@@ -74,6 +80,7 @@ impl Updater {
         };
         let report = BuildReport { sha256: sha256.unwrap_or_default(), arch: ARCH.into(), fixed, ..Default::default() };
         let updater = Self::in_folder(folder.unwrap_or_default(), report);
+        updater.take_stock();
         if updater.report.on_trial {
             tokio::spawn(keep_answering(updater.file("ping")));
         }
@@ -85,7 +92,7 @@ impl Updater {
     }
 
     fn in_folder(folder: PathBuf, report: BuildReport) -> Self {
-        let mut updater = Self { folder, report };
+        let mut updater = Self { folder, report, supply: Supply::default() };
         updater.report.on_trial = updater.file("trial").exists();
         updater.report.failed = updater.failure();
         updater
@@ -93,6 +100,11 @@ impl Updater {
 
     fn file(&self, suffix: &str) -> PathBuf {
         self.folder.join(format!("capi-etcd-agent.{suffix}"))
+    }
+
+    fn take_stock(&self) {
+        let others = [self.folder.join("capi-etcd-agent"), self.file("previous"), INSTALLED.into()];
+        self.supply.take_stock((&self.report.sha256, Path::new(RUNNING)), others);
     }
 
     fn launcher(&self) -> PathBuf {
@@ -155,6 +167,7 @@ impl Updater {
             UpdateStep::Keep if *on_trial && is_running => {
                 systemd::run("/bin/sh", &[&self.launcher().to_string_lossy(), "keep", INSTALLED]).await?;
                 (self.report.on_trial, self.report.has_lasted) = (false, false);
+                self.take_stock();
                 tracing::info!(build = update.sha256, "keeping this build");
             }
             _ => {}
@@ -173,7 +186,7 @@ impl Updater {
     async fn fetch(&mut self, update: &Update) -> Result<(), Error> {
         let path = self.file("fetched");
         self.report.fetched = None;
-        download::to_file(&update.url, &update.sha256, &update.downloads, &path).await?;
+        self.supply.fetch(update, &path).await?;
         fs::set_permissions(&path, Permissions::from_mode(0o755)).map_err(files::at(&path))?;
         match systemd::run(&path, &["--version"]).await {
             Ok(_) => self.report.fetched = Some(update.sha256.clone()),
@@ -203,16 +216,5 @@ async fn keep_answering(ping: PathBuf) {
     loop {
         let _ = tokio::fs::remove_file(&ping).await;
         sleep(PING_INTERVAL).await;
-    }
-}
-
-/// Reads in small pieces, so that the program does not become resident as a whole.
-fn checksum(path: impl AsRef<Path>) -> io::Result<String> {
-    let (mut file, mut hash, mut piece) = (File::open(path)?, digest::Context::new(&digest::SHA256), [0; 8192]);
-    loop {
-        match file.read(&mut piece)? {
-            0 => return Ok(hex::encode(hash.finish())),
-            count => hash.update(&piece[..count]),
-        }
     }
 }

@@ -112,12 +112,13 @@ async fn a_build_is_tried_only_once_fetched_and_after_a_failure_only_on_a_retry(
         step: UpdateStep::Try,
         url: String::new(),
         sha256: sha256_hex(NEW),
+        carried: false,
         retry: retry.into(),
         downloads: Downloads::default(),
     };
     let mut updater = machine.updater();
     assert!(!updater.carry_out(&order("first")).await.unwrap());
-    updater.report.fetched = Some(checksum(updater.file("fetched")).unwrap());
+    updater.report.fetched = Some(file_checksum(updater.file("fetched")).unwrap());
     assert!(updater.carry_out(&order("first")).await.unwrap());
     machine.says("try");
     machine.ends("exited", "1");

@@ -8,12 +8,13 @@ use kube::ResourceExt;
 use crate::{
     api::names::{PROXY_LABEL, condition::ENDPOINT_READY, secret},
     bootstrap,
-    capi::{self, CONTROL_PLANE_LABEL},
+    capi::CONTROL_PLANE_LABEL,
     controller::{
         agents::Links,
         downloads,
         error::{Error, contained, halted},
         keyring::Keyring,
+        machines::on_host,
         scope::Scope,
         secrets::{Kind, Secrets},
         state::State,
@@ -52,13 +53,16 @@ impl<'a> Proxies<'a> {
             machines.extend(scope.cluster_machines(label).await?.into_iter().map(|found| (found.0.name_any(), found)));
         }
         let control_ca = keyring.signer(&state.trust, Ca::Control)?;
-        let targets = machines.iter().map(|(name, machine)| {
-            let addresses = capi::addresses(&machine.0.data);
-            let calls = scope.calls(state, addresses.iter().copied().map(Caller::Proxy));
-            let expect = Expect::Token(state.token(TOKEN_NAME));
-            (name.clone(), Target { program: "proxy", addresses, calls, expect, control_ca: control_ca.clone() })
-        });
-        let links = scope.context.proxies.keep(scope, targets.collect()).await;
+        let mut targets = BTreeMap::new();
+        for (name, machine) in &machines {
+            let (addresses, _) = on_host(scope, machine).await?;
+            let by_name = machine.host_names().into_iter().map(|host| Caller::proxy_on(&host));
+            let calls = scope.calls(state, addresses.iter().copied().map(Caller::Proxy).chain(by_name));
+            let (expect, control_ca) = (Expect::Token(state.token(TOKEN_NAME)), control_ca.clone());
+            let builds = scope.context.settings.builds.clone();
+            targets.insert(name.clone(), Target { program: "proxy", addresses, calls, expect, control_ca, builds });
+        }
+        let links = scope.context.proxies.keep(scope, targets).await;
 
         // A machine that is being deleted still gets rosters, but is not waited for.
         let staying = machines.iter().filter(|(_, machine)| !machine.is_deleting());

@@ -43,6 +43,7 @@ pub async fn site(
     let service = endpoint.load_balancer.as_ref().and_then(|balancer| balancer.service.as_ref()).map(|wanted| {
         BalancerSite::Service(Box::new(service::Site {
             metadata: metadata(scope, &wanted.labels, &wanted.annotations),
+            source_ranges: wanted.source_ranges.iter().map(|range| range.0.clone()).collect(),
             class: wanted.load_balancer_class.clone(),
             ip_family: wanted.ip_family,
         }))

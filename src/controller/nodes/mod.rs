@@ -46,6 +46,7 @@ pub async fn keep(
     scope: &Scope<'_>,
     secrets: &mut Secrets<'_>,
     machines: &Machines,
+    has_enrolled: impl Fn(&str) -> bool,
     summary: &mut Summary,
 ) -> Result<(), Error> {
     let is_on = scope.etcd.spec.node_registration == NodeRegistration::Placeholder
@@ -76,20 +77,21 @@ pub async fn keep(
         let node = peer_name(name);
         if machine.node().is_some_and(|real| real != node) {
             unmark(scope, name, machine).await?;
+        } else if !has_enrolled(name) && machine.node().is_none() {
+            // At the sight of a Node, the AWS provider deletes the bootstrap data.
+            unprovisioned = Some(format!("the agent of Machine {name} has not enrolled yet"));
         } else if let Some(provider_id) = machine.provider_id() {
             mark(scope, name, machine).await?;
             nodes.insert(node, provider_id);
         } else {
-            unprovisioned = Some(name);
+            unprovisioned = Some(format!("Machine {name} has no providerID yet"));
         }
     }
     match (keepers.drive(scope, Wanted { login, store: scope.name.clone(), nodes }), unprovisioned) {
         // The task triggers a reconcile once it has something to tell.
         (None, _) => {}
         (Some(Err((reason, message))), _) => summary.set(NODES_REGISTERED, false, reason, message),
-        (Some(Ok(_)), Some(name)) => {
-            summary.set(NODES_REGISTERED, false, "WaitingForMachine", format!("Machine {name} has no providerID yet"));
-        }
+        (Some(Ok(_)), Some(message)) => summary.set(NODES_REGISTERED, false, "WaitingForMachine", message),
         (Some(Ok(_)), None) if is_on => summary.set(NODES_REGISTERED, true, "Registered", ""),
         (Some(Ok(Pass::Changed)), None) => summary.set(NODES_REGISTERED, false, "RemovingNodes", ""),
         // A pass later, Cluster API has seen the Nodes go too, and will not set nodeRef again.

@@ -40,7 +40,7 @@ use crate::{
     },
     bootstrap::AgentSource,
     capi::WATCH_LABEL,
-    link::{Link, Session},
+    link::{Builds, Link, Session},
     protocol::{Downloads, Update, UpdateStep},
 };
 
@@ -56,28 +56,32 @@ fn wanted(ours: &AgentSource, pin: Option<&AgentPin>) -> Build {
         return Build { url_prefix: ours.url_prefix.clone(), sha256 };
     };
     // Each release has a folder, beside the others.
-    let (folder, file) = ours.url_prefix.rsplit_once('/').unwrap_or_default();
-    let (releases, _) = folder.rsplit_once('/').unwrap_or_default();
+    let beside = |(folder, file): (&str, &str)| Some(format!("{}/{version}/{file}", folder.rsplit_once('/')?.0));
     let sums = ARCHITECTURES.into_iter().zip([&sha256.amd64, &sha256.arm64]);
     Build {
-        url_prefix: format!("{releases}/{version}/{file}"),
+        url_prefix: ours.url_prefix.rsplit_once('/').and_then(beside).unwrap_or_default(),
         sha256: sums.filter_map(|(arch, sum)| Some((arch.to_owned(), sum.as_ref()?.to_ascii_lowercase()))).collect(),
     }
 }
 
 /// What a new machine gets. It has nothing to fall back to, so not a build that has failed.
 pub fn source(scope: &Scope<'_>, state: &State) -> AgentSource {
-    let mut source = scope.context.settings.agent.clone();
-    let wanted = wanted(&source, scope.etcd.spec.agent.as_ref());
+    let settings = &scope.context.settings;
+    let wanted = wanted(&settings.agent, scope.etcd.spec.agent.as_ref());
     let has_failed = || {
         state.updates.failed.as_ref().is_some_and(|failure| wanted.includes(&failure.build.sha256))
             || lock(&scope.context.fleet).casualty(&wanted).is_some()
     };
     let build = state.updates.proven.as_ref().filter(|proven| **proven != wanted && has_failed()).unwrap_or(&wanted);
-    source.url_prefix.clone_from(&build.url_prefix);
-    source.sha256 =
+    let sha256: BTreeMap<_, _> =
         ARCHITECTURES.into_iter().filter_map(|arch| Some((arch, build.sha256.get(arch)?.clone()))).collect();
-    source
+    AgentSource {
+        sizes: sha256.iter().filter_map(|(arch, sum)| Some((*arch, settings.builds.size(sum)?))).collect(),
+        sha256,
+        manager: scope.call_out(state).map(|call_out| call_out.manager),
+        url_prefix: build.url_prefix.clone(),
+        members: state.ledger.serving().filter_map(|(_, record)| record.addresses.first().copied()).collect(),
+    }
 }
 
 /// Comes once `summary` knows whether the store has converged. It holds up nothing else.
@@ -186,7 +190,7 @@ pub async fn roll(
     {
         // While the settings cannot be used the store has not converged, so no download is ordered.
         let downloads = contained(downloads::read(scope, secrets).await)?.unwrap_or_default();
-        send(link, &wanted, step, retry, downloads);
+        send(link, &context.settings.builds, &wanted, step, retry, downloads);
     }
     Ok(())
 }
@@ -204,13 +208,14 @@ fn runner(machine: &str, is_essential: bool, session: Option<Session>) -> Runner
 }
 
 /// A report picks one of the build's files, and has no other say in what is run.
-fn send(link: &Link, wanted: &Build, step: UpdateStep, retry: String, downloads: Downloads) {
+fn send(link: &Link, builds: &Builds, wanted: &Build, step: UpdateStep, retry: String, downloads: Downloads) {
     let arch = link.session().ok().and_then(|session| Some(session.report.build?.arch));
     if let Some((arch, sha256)) = arch.and_then(|arch| wanted.sha256.get_key_value(&arch)) {
         link.update(Update {
             step,
-            url: format!("{}{arch}", wanted.url_prefix),
+            url: if wanted.url_prefix.is_empty() { String::new() } else { format!("{}{arch}", wanted.url_prefix) },
             sha256: sha256.clone(),
+            carried: builds.size(sha256).is_some(),
             retry,
             downloads,
         });

@@ -116,8 +116,11 @@ fn one_store_goes_first_then_three_at_a_time_until_one_fails() {
 
 #[test]
 fn a_pin_is_downloaded_from_beside_the_managers_release() {
-    let ours =
-        AgentSource { url_prefix: "http://m/agent/v0.2.0/agent-".into(), sha256: [("amd64", "b".into())].into() };
+    let ours = AgentSource {
+        url_prefix: "http://m/agent/v0.2.0/agent-".into(),
+        sha256: [("amd64", "b".into())].into(),
+        ..Default::default()
+    };
     let pin = serde_json::from_str(r#"{"version":"v0.1.0","sha256":{"arm64":"A"}}"#).unwrap();
     let pinned =
         Build { url_prefix: "http://m/agent/v0.1.0/agent-".into(), sha256: [("arm64".into(), "a".into())].into() };

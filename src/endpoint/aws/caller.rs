@@ -81,10 +81,13 @@ macro_rules! send {
     };
 }
 
-/// Sends an Elastic Load Balancing request for an [`Nlb`](super::Nlb).
+/// Sends an Elastic Load Balancing request for an [`Nlb`](super::Nlb), within the rate limit.
 macro_rules! elb {
     ($nlb:expr, $action:literal, $request:expr) => {{
         let (action, keys) = (concat!("elasticloadbalancing:", $action), $nlb.caller.keys().await);
+        if keys.is_ok() {
+            $nlb.caller.aws.elb_limit.admit().await;
+        }
         $crate::endpoint::aws::caller::send!(aws_sdk_elasticloadbalancingv2, $nlb.caller, keys, action, $request)
     }};
 }

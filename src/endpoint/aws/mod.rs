@@ -45,16 +45,20 @@ const MAX_ATTEMPTS: u32 = 4;
 const ROUTE53_CALLS_PER_SECOND: usize = 5;
 /// A second, and room for calls that overtake each other on the way.
 const ROUTE53_WINDOW: Duration = Duration::from_millis(1250);
+/// An account's bucket holds 40 and gains 10 a second, and the AWS provider draws on it too.
+const ELB_CALLS: usize = 28;
+const ELB_WINDOW: Duration = Duration::from_secs(4);
 /// The manager's region if its environment names none.
 const FALLBACK_REGION: Region = Region::from_static("us-east-1");
 
-/// One per process: all sites share its connections, cached credentials and Route 53 rate limit.
+/// One per process: all sites share its connections, cached credentials and rate limits.
 pub struct Aws {
     elb: aws_sdk_elasticloadbalancingv2::Client,
     route53: aws_sdk_route53::Client,
     sts: aws_sdk_sts::Client,
     /// The manager's own. For a site with no region, it picks the partition and the STS endpoint.
     region: Region,
+    elb_limit: RateLimit,
     route53_limit: RateLimit,
     /// The keys of assumed roles.
     sessions: Memory<Identity, identity::Keys>,
@@ -83,15 +87,16 @@ impl Aws {
             .load()
             .await;
         let limit = RateLimit::new(ROUTE53_CALLS_PER_SECOND, ROUTE53_WINDOW);
-        Self::with_config(&config, limit)
+        Self::with_config(&config, RateLimit::new(ELB_CALLS, ELB_WINDOW), limit)
     }
 
-    fn with_config(config: &SdkConfig, route53_limit: RateLimit) -> Self {
+    fn with_config(config: &SdkConfig, elb_limit: RateLimit, route53_limit: RateLimit) -> Self {
         Self {
             elb: aws_sdk_elasticloadbalancingv2::Client::new(config),
             route53: aws_sdk_route53::Client::new(config),
             sts: aws_sdk_sts::Client::new(config),
             region: config.region().cloned().unwrap_or(FALLBACK_REGION),
+            elb_limit,
             route53_limit,
             sessions: Memory::new(),
             pending_changes: Memory::new(),

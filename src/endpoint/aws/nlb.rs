@@ -1,6 +1,6 @@
 //! The order in which the balancer's parts are made and removed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use async_trait::async_trait;
@@ -18,6 +18,8 @@ pub struct BalancerSite {
     pub hosted_zone_id: String,
     pub identity: Identity,
     pub network: Network,
+    /// Given at creation only, which is when an organisation may demand them.
+    pub tags: BTreeMap<String, String>,
 }
 
 /// Where the balancer runs. Removal needs none of it.
@@ -35,13 +37,14 @@ pub struct Nlb<'a> {
     /// Of the balancer and of the target group.
     pub(super) name: String,
     network: &'a Network,
+    pub(super) users_tags: &'a BTreeMap<String, String>,
 }
 
 impl<'a> Nlb<'a> {
     pub fn new(aws: &'a Aws, names: &'a Names, site: &'a BalancerSite) -> Self {
         let name = names::resource(&site.hosted_zone_id, &names.base);
         let caller = Caller::new(aws, &site.identity, Some(&site.region), format!("{name} in {}", site.region));
-        Self { caller, owner: &names.owner, name, network: &site.network }
+        Self { caller, owner: &names.owner, name, network: &site.network, users_tags: &site.tags }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Route 53 limits calls per account, so all sites queue here.
+//! AWS limits calls per account, so all sites queue here.
 
 use std::collections::VecDeque;
 use std::time::Duration;

@@ -13,9 +13,10 @@ const NAME_TAG: &str = "etcd.cluster.x-k8s.io/name";
 impl Nlb<'_> {
     pub(super) fn tags(&self) -> Vec<Tag> {
         let owner = self.owner;
-        [(INSTANCE_KEY, &owner.instance), (NAMESPACE_TAG, &owner.namespace), (NAME_TAG, &owner.name)]
-            .map(|(key, value)| Tag::builder().key(key).value(value).build())
-            .into()
+        let ours = [(INSTANCE_KEY, &owner.instance), (NAMESPACE_TAG, &owner.namespace), (NAME_TAG, &owner.name)];
+        let users = self.users_tags.iter().map(|(key, value)| (key.as_str(), value));
+        let users = users.filter(|(key, _)| ours.iter().all(|(taken, _)| taken != key));
+        ours.into_iter().chain(users).map(|(key, value)| Tag::builder().key(key).value(value).build()).collect()
     }
 
     /// Reads the tags on `arn` to tell whose `resource` is.

@@ -44,7 +44,8 @@ impl Planner<'_> {
                 .restart_failed()
                 .or_else(|| self.advance_work(view))
                 .or_else(|| self.shrink(view))
-                .or_else(|| self.renew(view));
+                .or_else(|| self.renew(view))
+                .or_else(|| self.move_into_filter());
         } else {
             self.plan.ledger.work.take_if(|work| work.started.is_none());
             let _ = self.restart_failed();

@@ -83,7 +83,11 @@ impl World {
         self.ledger = plan.ledger.clone();
         for step in &plan.steps {
             match step {
-                Step::CreateMachine(name) => drop(self.seen.machines.insert(name.clone(), Machine::default())),
+                Step::CreateMachine(name) => drop(
+                    self.seen
+                        .machines
+                        .insert(name.clone(), Machine { addresses: vec![[192, 0, 2, 1].into()], ..Machine::default() }),
+                ),
                 Step::DeleteMachine(name) => drop(self.seen.machines.remove(name)),
                 Step::Etcd { .. } => panic!("kine has no members to change"),
             }

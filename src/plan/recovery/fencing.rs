@@ -1,7 +1,10 @@
 //! Stopping the old store, and proving that it has stopped.
 
 use super::{Cause, Recovery};
-use crate::plan::{Planner, Role, Wait, majority};
+use crate::{
+    plan::{Planner, Role, Wait, majority},
+    protocol::Origin,
+};
 
 impl Planner<'_> {
     /// Whether the members for which `counts` holds are a majority, however the learner has fared.
@@ -37,6 +40,12 @@ impl Planner<'_> {
         self.wait(Wait::WaitingForProof { machines: unproved.join(", ") });
     }
 
+    /// Taking a target out of a slow balancer would keep clients away for minutes after etcd serves
+    /// again. An empty store is not fit for them until it is finished.
+    pub(super) fn stays_a_target(&self, recovery: &Recovery, name: &str) -> bool {
+        self.intent.slow_targets && recovery.asked != Origin::Empty && self.report(name).is_some()
+    }
+
     /// Stops every member that can be reached, unless that could not lead to a proof anyway.
     /// True once they all have stopped.
     pub(super) fn stop_old_members(&mut self, recovery: &Recovery) -> bool {
@@ -51,7 +60,8 @@ impl Planner<'_> {
         self.plan.view = None;
         let old = self.records(|role| role.is_live() && !role.is_spare());
         for (name, _) in &old {
-            self.update(name, |record| (record.order.stopped, record.serving) = (true, false));
+            let stays = self.stays_a_target(recovery, name);
+            self.update(name, |record| (record.order.stopped, record.serving) = (true, record.serving && stays));
         }
         let running = old.iter().find(|(name, _)| self.report(name).is_some() && self.settled(name).is_none());
         // One that cannot stop counts for nothing in the proof, and must not hold up the others.

@@ -118,12 +118,13 @@ impl Planner<'_> {
         let process = Process { peer_cn, trust: self.intent.process.trust.clone(), ..process };
         let permit =
             Permit { id: recovery.id, members: recovery.members.clone(), restoring: true, ..Permit::default() };
-        for (name, _) in self.records(Role::is_live) {
+        for (name, old) in self.records(Role::is_live) {
+            let serving = old.serving && self.stays_a_target(recovery, &name);
             self.update(&name, |record| {
                 record.stand_down(Role::Spare, now);
                 (record.order.seed, record.order.stopped) = (None, false);
                 if recovery.members.contains(&name) {
-                    record.role = Role::Founder;
+                    (record.role, record.serving) = (Role::Founder, serving);
                     (record.order.permit, record.order.process) = (Some(permit.clone()), process.clone());
                 }
             });

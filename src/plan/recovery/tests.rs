@@ -90,6 +90,9 @@ impl World {
             process,
             template: Template::default(),
             failure_domains: Vec::new(),
+            cidrs: Vec::new(),
+            slow_targets: false,
+            provision_timeout: SignedDuration::from_hours(1),
             rollout_after: None,
             surge: true,
             grace: SignedDuration::from_secs(GRACE.into()),
@@ -397,6 +400,7 @@ fn a_takeover_adopts_orders_and_roles_and_doubts_a_stale_spec() {
         downloads: Default::default(),
         generation: 99,
         peers: BTreeMap::new(),
+        candidates: BTreeMap::new(),
         credentials: Default::default(),
         order: Order { revision: 9, permit: Some(permit(50)), ..Order::first(process) },
         verify: Vec::new(),
@@ -419,4 +423,16 @@ fn a_takeover_adopts_orders_and_roles_and_doubts_a_stale_spec() {
     }
     world.intent.retry = "looked at".into();
     assert!(!is_doubted(world.round()));
+}
+
+#[test]
+fn a_slow_balancer_keeps_the_members_that_a_restore_keeps_unless_they_start_empty() {
+    for (origin, least) in [(backup(), 3), (Origin::Survivor, 1), (Origin::Empty, 0)] {
+        let mut world = World::new(Policy::Halt);
+        world.intent.slow_targets = true;
+        world.facts.broken = (origin == Origin::Survivor).then_some(ClusterId(1));
+        world.ask("r", origin);
+        let targets = (0..10).map(|_| world.round().ledger.serving().count()).min();
+        assert_eq!((targets, world.ledger.restores["r"].failure.as_ref()), (Some(least), None));
+    }
 }

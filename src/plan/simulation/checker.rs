@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     plan::{Ledger, Plan, Step},
-    protocol::{Member, Operation, Order},
+    protocol::{AlarmKind, Member, Operation, Order},
 };
 
 /// A fault younger than this may not have shown yet, so what follows from it is not the plan's doing.
@@ -46,14 +46,14 @@ fn disrupts(from: &Order, to: &Order) -> bool {
         || (from.reboots, from.defrag.count) != (to.reboots, to.defrag.count)
 }
 
-pub fn check(world: &World, before: &Ledger, plan: &Plan) -> Result<(), Violation> {
+pub fn check(world: &World, slow_targets: bool, before: &Ledger, plan: &Plan) -> Result<(), Violation> {
     let asked = plan.steps.iter().filter(|step| matches!(step, Step::Etcd { .. })).count();
     require(asked <= 1, Invariant::OneEtcdStep, || format!("{asked} etcd steps in one round"))?;
     let mut later = plan.steps.iter().skip_while(|step| !matches!(step, Step::CreateMachine(_)));
     let late = later.find(|step| matches!(step, Step::DeleteMachine(_)));
     require(late.is_none(), Invariant::DeletesFirst, || format!("{late:?} follows a new Machine"))?;
     let Some(index) = world.served else { return Ok(()) };
-    let judge = Judge { world, index, store: &world.stores[index], before, plan };
+    let judge = Judge { world, slow_targets, index, store: &world.stores[index], before, plan };
     judge.founding()?;
     judge.data()?;
     judge.quorum()?;
@@ -62,6 +62,7 @@ pub fn check(world: &World, before: &Ledger, plan: &Plan) -> Result<(), Violatio
 
 struct Judge<'a> {
     world: &'a World,
+    slow_targets: bool,
     index: usize,
     store: &'a Store,
     before: &'a Ledger,
@@ -132,7 +133,15 @@ impl Judge<'_> {
         }
         // A lone member cannot restart without a pause.
         let unavoidable = now.len() == 1 && then.len() == 1;
-        let kept = unavoidable || self.has_quorum(&then, &self.plan.ledger) || !self.has_quorum(&now, self.before);
+        // However lately it lost its data, a member without any takes no vote with it.
+        let has_no_data =
+            |gone: &Member| self.world.hosts.values().any(|h| h.peer_url == gone.peer_url && h.disk.is_none());
+        let costs_nothing = now.iter().filter(|voter| !then.contains(voter)).any(|gone| has_no_data(gone))
+            && self.has_quorum(&then, &self.plan.ledger) == self.has_quorum(&then, self.before);
+        let kept = unavoidable
+            || costs_nothing
+            || self.has_quorum(&then, &self.plan.ledger)
+            || !self.has_quorum(&now, self.before);
         require(kept, Invariant::KeepsQuorum, || {
             format!("quorum is lost between {} voters and {}", now.len(), then.len())
         })
@@ -149,6 +158,15 @@ impl Judge<'_> {
             let stopped = orders.is_some_and(|(before, after)| disrupts(&before.order, &after.order));
             let member = self.world.hosts.get(name).and_then(|host| self.store.member(host.disk?.member));
             let serves = member.is_some_and(|member| self.store.serves_through(member.id));
+            // A full store has no writes to lose.
+            let serves = serves
+                && !(self.slow_targets
+                    && self
+                        .plan
+                        .view
+                        .iter()
+                        .flat_map(|view| &view.alarms)
+                        .any(|alarm| alarm.kind == AlarmKind::NoSpace));
             require(!(stopped && serves && self.store.voters().count() > 1), Invariant::DrainsFirst, || {
                 format!("{name} is stopped while it is a target")
             })?;

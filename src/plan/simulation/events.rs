@@ -35,6 +35,10 @@ pub enum Event {
     ManagerDown(u32),
     DownloadsDown(u32),
     TemplateMissing(u32),
+    /// From now on, a host takes this long to be provisioned.
+    SlowHosts(u32),
+    /// From now on, the provider lists first an address at which only the manager reaches a host.
+    Decoys,
     /// History grows to this share of the quota, in percent.
     Bloat(u64),
     /// Live keys take the whole quota.
@@ -67,6 +71,8 @@ impl World {
             Event::ManagerDown(span) => self.manager_down_until = now + span,
             Event::DownloadsDown(span) => self.downloads_down_until = now + span,
             Event::TemplateMissing(span) => self.template_missing_until = now + span,
+            Event::SlowHosts(span) => self.provision_seconds = span,
+            Event::Decoys => self.has_decoys = true,
             Event::Bloat(percent) => self.grow(process.quota_bytes * percent / 100, false),
             Event::Fill => self.grow(process.quota_bytes, true),
             Event::Replicas(replicas) => intent.replicas = replicas,

@@ -1,10 +1,13 @@
 //! What the manager gets to see of the world, and how late.
 
-use super::{host::Host, world::World};
+use super::{
+    host::Host,
+    world::{World, is_decoy},
+};
 use crate::{
     domain::Minor,
     plan::{Ledger, Observation},
-    protocol::{EtcdStatus, Report},
+    protocol::{EtcdStatus, Reach, Report},
 };
 
 pub const LAG_SECONDS: u32 = 2;
@@ -13,7 +16,11 @@ pub const LINGER_SECONDS: u32 = 7;
 
 impl World {
     pub fn observe(&self, ledger: &Ledger) -> Observation {
-        let dialled = ledger.machines.iter().filter(|(_, r)| r.role.is_live() && !r.addresses.is_empty());
+        let dialled = ledger.machines.iter().filter(|(name, r)| {
+            let machine = self.hosts.get(*name).and_then(|host| host.machine.as_ref());
+            r.role.is_live()
+                && (!r.addresses.is_empty() || machine.is_some_and(|machine| !machine.addresses.is_empty()))
+        });
         let agents = dialled.map(|(name, _)| {
             let report = self.hosts.get(name).and_then(|host| host.heard.clone());
             (name.clone(), report.ok_or_else(|| "its agent is unreachable".to_owned()))
@@ -65,6 +72,15 @@ impl World {
         let peers = others.map(|(name, other)| {
             (name.clone(), host.is_connected(now) && other.is_connected(now) && other.serves(&self.stores))
         });
+        let in_doubt = ledger.machines.iter().filter(|(_, record)| !record.candidates.is_empty());
+        let reach = in_doubt.map(|(name, record)| {
+            let other = self.hosts.get(name).filter(|other| other.is_up(now) && other.isolated_until <= now);
+            let held = other.and_then(|other| other.machine.as_ref()).map_or(&[][..], |machine| &machine.addresses);
+            let is_reached = |at| host.isolated_until <= now && held.contains(at) && !is_decoy(at);
+            let grades =
+                record.candidates.iter().map(|at| (*at, if is_reached(at) { Reach::Confirmed } else { Reach::Silent }));
+            (name.clone(), grades.collect())
+        });
         let target = self.endpoint.healthy.first().filter(|_| ledger.cluster.is_some() && !ledger.published);
         let reached = target.and_then(|name| self.hosts.get(name)?.disk);
         Report {
@@ -76,6 +92,7 @@ impl World {
             free_bytes: 1 << 40,
             etcd: self.status(host),
             peers: peers.collect(),
+            reach: reach.collect(),
             shards: Some(Default::default()),
             verified: reached.map(|disk| ("endpoint".to_owned(), Ok(self.stores[disk.store].id))).into_iter().collect(),
             ..Report::default()

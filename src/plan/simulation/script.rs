@@ -33,9 +33,12 @@ pub fn intent(replicas: usize) -> Intent {
         },
         template: Template::default(),
         failure_domains: ["a", "b", "c"].map(String::from).into(),
+        cidrs: Vec::new(),
+        slow_targets: false,
         rollout_after: None,
         surge: true,
         grace: SignedDuration::from_secs(GRACE_SECONDS.into()),
+        provision_timeout: SignedDuration::from_secs((5 * GRACE_SECONDS).into()),
         join_timeout: SignedDuration::from_secs((2 * GRACE_SECONDS).into()),
         max_attempts: 3,
         defrag: Waste { percent: 50, min_bytes: 100 << 20 },
@@ -56,6 +59,7 @@ pub fn draw(rng: &mut Rng) -> (Intent, Vec<(u32, Event)>) {
     let (minor, patch) = pick(rng, &VERSIONS);
     intent.process.release.version = EtcdVersion::new(minor, patch);
     intent.surge = intent.replicas < 3 || rng.u8(..5) != 0;
+    intent.slow_targets = rng.bool();
     let mut at = pick(rng, &[0, 15, 15, 15, 15]);
     let mut events = Vec::new();
     for _ in 0..rng.u8(2..=7) {
@@ -88,6 +92,6 @@ fn draw_change(rng: &mut Rng) -> Event {
         0..=3 => Replicas(pick(rng, &[1, 1, 3, 3, 5])),
         4..=8 => Version(minor, patch),
         9..=11 => pick(rng, &[BrokenTemplate, BrokenFlag, Version(minor, BROKEN_PATCH)]),
-        _ => pick(rng, &[NewTemplate, RolloutAfter, NoSurge, RaiseQuota, NewTrust, Reboot]),
+        _ => pick(rng, &[NewTemplate, RolloutAfter, NoSurge, RaiseQuota, NewTrust, Reboot, SlowHosts(200), Decoys]),
     }
 }

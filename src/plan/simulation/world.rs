@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    net::{IpAddr, Ipv4Addr},
+    net::{IpAddr, Ipv4Addr, Ipv6Addr},
 };
 
 use super::{
@@ -28,12 +28,19 @@ pub struct World {
     pub manager_down_until: u32,
     pub downloads_down_until: u32,
     pub template_missing_until: u32,
+    pub provision_seconds: u32,
+    pub has_decoys: bool,
     /// Whether anything that the manager watches has changed since its last round.
     pub news: bool,
 }
 
 pub fn new_address(clock: &mut Clock) -> Vec<IpAddr> {
     vec![IpAddr::V4(Ipv4Addr::from(clock.rng.u32(..)))]
+}
+
+/// Peers reach every address of the simulation but these.
+pub fn is_decoy(address: &IpAddr) -> bool {
+    address.is_ipv6()
 }
 
 impl World {
@@ -47,6 +54,8 @@ impl World {
             manager_down_until: 0,
             downloads_down_until: 0,
             template_missing_until: 0,
+            provision_seconds: 0,
+            has_decoys: false,
             news: true,
         }
     }
@@ -86,7 +95,7 @@ impl World {
     }
 
     fn run_machines(&mut self) {
-        let (clock, news) = (&mut self.clock, &mut self.news);
+        let (clock, news, has_decoys) = (&mut self.clock, &mut self.news, self.has_decoys);
         *news |= clock.due(self.template_missing_until) && clock.now == self.template_missing_until;
         self.hosts.retain(|_, host| {
             clock.due(host.isolated_until);
@@ -94,7 +103,11 @@ impl World {
             if clock.due(host.off_until)
                 && let Some(machine) = host.machine.as_mut().filter(|machine| machine.addresses.is_empty())
             {
-                machine.addresses = new_address(clock);
+                (machine.addresses, machine.provisioned) = (new_address(clock), true);
+                if has_decoys {
+                    machine.addresses.insert(0, Ipv6Addr::from(clock.rng.u128(..)).into());
+                    host.moved = true;
+                }
                 *news = true;
             }
             let gone = host.terminates_at.is_some_and(|at| clock.due(at));
@@ -111,7 +124,7 @@ impl World {
         host.is_up(now)
             && host.hidden_until <= now
             && record.role.is_live()
-            && host.machine.as_ref().is_some_and(|machine| machine.addresses == record.addresses)
+            && host.machine.as_ref().is_some_and(|machine| !machine.addresses.is_empty())
     }
 
     fn send_orders(&mut self, ledger: &Ledger) {
@@ -122,7 +135,9 @@ impl World {
             if behind && self.clock.soon() {
                 host.agent.pending = Some(record.order.clone());
             }
-            if host.moved && self.clock.soon() {
+            let held = host.machine.iter().flat_map(|machine| &machine.addresses);
+            let is_told = held.filter(|at| !is_decoy(at)).any(|at| record.addresses.first() == Some(at));
+            if host.moved && is_told && self.clock.soon() {
                 (host.moved, host.isolated_until) = (false, host.isolated_until.max(self.clock.now));
             }
         }
@@ -164,7 +179,7 @@ impl World {
                 };
                 let failure_domain = ledger.machines[name].failure_domain.clone();
                 host.machine = Some(Machine { failure_domain, ..Machine::default() });
-                host.off_until = now + self.clock.rng.u32(1..4);
+                host.off_until = now + self.provision_seconds + self.clock.rng.u32(1..4);
                 true
             }
             Step::DeleteMachine(name) => {

@@ -8,6 +8,8 @@ patches:
   - target: {kind: EtcdCluster}
     patch: |
       - {op: replace, path: /spec/endpoint/dns/route53/hostedZoneID, value: "${LAB_HOSTED_ZONE_ID}"}
+      # The lab's zone is associated with its VPC from the start.
+      - {op: remove, path: /spec/endpoint/dns/route53/associateVPC}
       - op: replace
         path: /spec/endpoint/loadBalancer/aws
         value:

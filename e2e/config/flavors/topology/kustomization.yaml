@@ -19,6 +19,10 @@ patches:
     patch: |
       - {op: test, path: /spec/patches/2/name, value: aws}
       - {op: remove, path: /spec/patches/2}
+      - {op: test, path: /spec/patches/2/name, value: aws-new-vpc}
+      - {op: remove, path: /spec/patches/2}
+      - {op: test, path: /spec/patches/2/name, value: aws-existing-vpc}
+      - {op: remove, path: /spec/patches/2}
       - op: replace
         path: /spec/infrastructure/templateRef
         value: {apiVersion: infrastructure.cluster.x-k8s.io/v1alpha1, kind: LabClusterTemplate, name: aws-etcd}
@@ -57,6 +61,8 @@ patches:
   - target: {kind: EtcdClusterTemplate}
     patch: |
       - {op: replace, path: /spec/template/spec/machineTemplate/infrastructureRef/kind, value: LabMachineTemplate}
+      # The lab's zone is associated with its VPC from the start.
+      - {op: remove, path: /spec/template/spec/endpoint/dns/route53/associateVPC}
       - op: replace
         path: /spec/template/spec/endpoint/loadBalancer/aws
         value:

@@ -1,4 +1,5 @@
-//! The shipped AWS template, unchanged, makes the right instances and balancer, and can be deleted.
+//! The shipped AWS template, unchanged, makes the right instances and balancer, on which a store
+//! forms, and can be deleted.
 
 use std::collections::BTreeSet;
 
@@ -10,10 +11,17 @@ use crate::harness::{
     prelude::*,
 };
 
+/// The lab boots the etcd instances in this range.
+const BOOTING: &str = "AWS_VPC_CIDR=10.77.64.0/18";
+const JINJA: &str = "${#x} {{ y }} {% z";
+
 pub fn run() -> Result<()> {
     lab::install("capa")?;
     let account = Account::of_the_lab()?;
-    let cluster = AwsCluster::generate("capa", &account.public_zone("public")?)?;
+    let cluster =
+        AwsCluster::generate_from("capa", &account.public_zone("public")?, &["cluster-template"], &[BOOTING])?;
+    let file = json!({"path": "/srv/text", "content": JINJA});
+    let cluster = cluster.merge("EtcdCluster", json!({"machineTemplate": {"files": [file]}}));
     cluster.apply()?;
     let infrastructure = cluster.infrastructure()?;
     let network = Network::of(&infrastructure)?;
@@ -27,13 +35,15 @@ pub fn run() -> Result<()> {
     let mut zones = BTreeSet::new();
     for machine in &machines {
         let instance = instance_of(&account, machine)?;
-        has_our_bootstrap_data(&account, machine, &instance)?;
         until(&format!("{} is in its groups", machine.name()), || network.holds(&instance_of(&account, machine)?))?;
         zones.insert(instance["Placement"]["AvailabilityZone"].text().to_owned());
     }
     ensure!(zones.len() == 3, "the instances are in {zones:?}");
     network.opens_our_ports(&account)?;
     network.carries(&cluster.endpoint_appears_in(&account)?)?;
+    cluster.store.converges()?;
+    Etcd::of(cluster.store)?.put("through", "the balancer")?;
+    machines.iter().try_for_each(|machine| booted_from_its_secret(&account, machine))?;
 
     let calls = Calls::from_now()?;
     cluster.delete_from(&account)?;
@@ -78,19 +88,18 @@ impl<'a> Network<'a> {
         let group = self.group("controlplane");
         let answer = account.call("ec2", "DescribeSecurityGroups", json!({"GroupIds": [group]}))?;
         let rules = answer["SecurityGroups"][0]["IpPermissions"].items();
-        let expected = [
-            (ports::CLIENT, group),
-            (ports::PEER, group),
-            (ports::HEALTH, group),
-            (ports::AGENT, capa::MANAGEMENT_CIDR),
-        ];
-        for (port, source) in expected {
+        let expected = [(ports::CLIENT, group), (ports::PEER, group), (ports::HEALTH, group)];
+        let expected = expected.map(|(port, source)| (port, BTreeSet::from([source])));
+        for (port, wanted) in expected.into_iter().chain([(ports::AGENT, [group, capa::MANAGEMENT_CIDR].into())]) {
             let mut sources = BTreeSet::new();
-            for rule in rules.iter().filter(|rule| rule["FromPort"] == port) {
+            for rule in rules
+                .iter()
+                .filter(|rule| (rule["FromPort"].as_u64()..=rule["ToPort"].as_u64()).contains(&Some(port.into())))
+            {
                 sources.extend(texts(rule["UserIdGroupPairs"].items(), "GroupId"));
                 sources.extend(texts(rule["IpRanges"].items(), "CidrIp"));
             }
-            ensure!(sources == [source].into(), "port {port} is open to {sources:?}, not to {source} alone");
+            ensure!(sources == wanted, "port {port} is open to {sources:?}, not to {wanted:?}");
         }
         Ok(())
     }
@@ -117,26 +126,19 @@ pub fn instance_of(account: &Account, machine: &Value) -> Result<Value> {
     Ok(answer["Reservations"][0]["Instances"][0].clone())
 }
 
-/// The AWS provider keeps the data in Secrets Manager, in pieces that the user data fetches.
-fn has_our_bootstrap_data(account: &Account, machine: &Value, instance: &Value) -> Result<()> {
-    let unpack = |encoded: &str| lab::host_with_input(&["sh", "-c", "base64 --decode | zcat --force"], encoded);
-    let infrastructure = capa::get("awsmachine", machine["spec"]["infrastructureRef"]["name"].text())?;
-    let stored = &infrastructure["spec"]["cloudInit"];
-    let prefix = stored["secretPrefix"].as_str().context("the AWSMachine names no secret")?;
-
-    let request = json!({"InstanceId": instance["InstanceId"], "Attribute": "userData"});
-    let user_data = unpack(account.call("ec2", "DescribeInstanceAttribute", request)?["UserData"]["Value"].text())?;
-    ensure!(user_data.contains(prefix), "the user data of {} does not fetch {prefix}", machine.name());
-
-    let mut pieces = String::new();
-    for number in 0..stored["secretCount"].as_u64().unwrap_or_default() {
-        let request = json!({"SecretId": format!("{prefix}-{number}")});
-        pieces += account.call("secretsmanager", "GetSecretValue", request)?["SecretBinary"].text();
-    }
+/// The AWS provider keeps the data in Secrets Manager, in pieces that the user data fetches and deletes.
+fn booted_from_its_secret(account: &Account, machine: &Value) -> Result<()> {
+    let name = machine.name();
     let ours = objects::read_secret(machine["spec"]["bootstrap"]["dataSecretName"].text(), "value")?;
-    ensure!(ours.contains("capi-etcd-agent.service"), "the bootstrap Secret of {} starts no agent", machine.name());
-    ensure!(unpack(&pieces)? == ours.trim(), "{prefix} does not hold the bootstrap data of {}", machine.name());
-    Ok(())
+    ensure!(lab::on(name, "cat /etc/secret-userdata.txt")? == ours.trim(), "{name} has fetched other data");
+    let text = lab::on(name, "cat /srv/text")?;
+    ensure!(text == JINJA, "the user's text came to {name} as {text:?}");
+    let mode = lab::on(name, "stat -c %a /etc/cloud/cloud.cfg.d/99_kubeadm_bootstrap.cfg")?;
+    ensure!(mode == "600", "the image's copy of the token has mode {mode}");
+
+    let stored = &capa::get("awsmachine", name)?["spec"]["cloudInit"];
+    let prefix = stored["secretPrefix"].as_str().context("the AWSMachine names no secret")?;
+    refused(account.call("secretsmanager", "GetSecretValue", json!({"SecretId": format!("{prefix}-0")})), &["NotFound"])
 }
 
 /// AWS would refuse to delete a group or a VPC under a live balancer, and moto does not.

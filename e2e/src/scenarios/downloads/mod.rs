@@ -16,7 +16,10 @@ pub fn run() -> Result<()> {
     let folder = tempfile::tempdir()?;
     bundles(folder.path())?;
     let proxy = Proxy::start(folder.path().into())?;
-    lab::fault(format!("manager start --mirror=https://{MIRROR}"))?;
+    // This manager carries no agent, so that is downloaded too.
+    let (bare, sums) = (tempfile::tempdir()?, "agent-checksums");
+    fs::copy(lab::folder()?.join(sums), bare.path().join(sums))?;
+    lab::fault(format!("manager start --mirror=https://{MIRROR} --{sums}={}/{sums}", bare.path().display()))?;
 
     let with = |downloads: Value| {
         Manifest::standalone("downloads")
@@ -57,6 +60,12 @@ pub fn run() -> Result<()> {
 
 fn bundles(folder: &Path) -> Result<()> {
     let (mirror, out) = (lab::setting("LAB_MIRROR_URL")?, folder.display().to_string());
+    let (lab, agent) = (lab::folder()?, format!("capi-etcd-agent-linux-{ARCH}"));
+    let version = lab::host(&["capi-etcd-agent", "--version"])?.replace("capi-etcd-agent ", "v");
+    let agents = lab.join("mirror/agent");
+    fs::create_dir_all(agents.join(&version))?;
+    fs::copy(lab.join(&agent), agents.join(version).join(agent))?;
+    at_exit(move || Ok(fs::remove_dir_all(agents)?));
     let bundle = |sums: &Path| {
         let flags = format!("--from={mirror} --arch={ARCH} --etcd={OLD},{NEW}");
         let sums = format!("--agent-checksums={}", sums.display());

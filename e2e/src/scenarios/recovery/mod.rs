@@ -5,6 +5,7 @@ mod bad_backup;
 mod big_backup;
 mod lost_quorum;
 mod management;
+mod object_stores;
 mod restore;
 mod split_brain;
 
@@ -29,6 +30,7 @@ pub const ALL: &[Scenario] = &[
     ("break-glass", management::break_glass),
     ("stale-management", management::stale),
     ("bad-backup", bad_backup::run),
+    ("object-stores", object_stores::run),
     ("big-backup", big_backup::run),
 ];
 

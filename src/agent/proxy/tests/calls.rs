@@ -43,9 +43,13 @@ impl Manager {
     }
 
     async fn pick_up(&self) -> TcpStream {
+        self.pick_up_from(Caller::Proxy).await
+    }
+
+    async fn pick_up_from(&self, caller: impl Fn(std::net::IpAddr) -> Caller) -> TcpStream {
         let (mut stream, from) = soon(self.listener.accept()).await.unwrap();
         let call = soon(Call::receive(&mut stream)).await.unwrap();
-        assert_eq!(call, Call { store: "store".into(), caller: Caller::Proxy(from.ip()) });
+        assert_eq!(call, Call { store: "store".into(), caller: caller(from.ip()) });
         stream
     }
 
@@ -82,6 +86,8 @@ async fn a_proxy_calls_again_after_a_hang_up_and_follows_the_manager_elsewhere()
     let (folder, old, new) = (tempfile::tempdir().unwrap(), Manager::new().await, Manager::new().await);
     tokio::spawn(keep_calling(control(&folder, old.roster(1))));
     drop(old.pick_up().await);
+    let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap();
+    drop(old.pick_up_from(|_| Caller::proxy_on(host.trim())).await);
     let (mut stream, held) = old.greet(old.pick_up().await).await.unwrap();
     assert_eq!(held, old.roster(1));
 

@@ -56,7 +56,11 @@ impl Bench {
             .retry_config(retries)
             .build();
         Self {
-            aws: Aws::with_config(&config, RateLimit::new(usize::MAX, Duration::ZERO)),
+            aws: Aws::with_config(
+                &config,
+                RateLimit::new(usize::MAX, Duration::ZERO),
+                RateLimit::new(usize::MAX, Duration::ZERO),
+            ),
             cloud,
             names: Names {
                 owner: Owner { instance: INSTANCE.into(), namespace: "default".into(), name: "prod".into() },
@@ -72,6 +76,7 @@ impl Bench {
                 associate_as: None,
             },
             nlb: BalancerSite {
+                tags: Default::default(),
                 region: REGION.into(),
                 hosted_zone_id: ZONE_ID.into(),
                 identity: identity(&[]),

@@ -5,9 +5,13 @@ use super::fake::is_write;
 use super::*;
 
 /// AWS checks these on the caller while it serves other calls.
-const IMPLIED: [&str; 6] = [
+const IMPLIED: [&str; 10] = [
     "ec2:DescribeAccountAttributes",
+    "ec2:DescribeAddresses",
+    "ec2:DescribeInstances",
     "ec2:DescribeInternetGateways",
+    "ec2:DescribeSecurityGroups",
+    "ec2:DescribeSubnets",
     "ec2:DescribeVpcs",
     "ec2:GetSecurityGroupsForVpc",
     "elasticloadbalancing:AddTags",

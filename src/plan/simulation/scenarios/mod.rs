@@ -2,6 +2,7 @@
 
 mod faults;
 mod operations;
+mod providers;
 
 use super::{convergence::Outcome, events::Event, manager::Simulation, script::intent};
 use crate::plan::plan;
