@@ -35,5 +35,4 @@ mod metrics;
 mod pki;
 #[cfg(feature = "manager")]
 mod plan;
-#[cfg(feature = "manager")]
 mod sync;

@@ -19,7 +19,7 @@ const GUARD: &str = "/etc/capi-etcd/guard.sh";
 const WRAPPER_MARK: &str = "# Written by capi-etcd-agent.";
 
 /// Flags that etcd 3.5 knows only with the prefix `experimental-`, and 3.7 only without.
-const GRADUATED: [&str; 15] = [
+const GRADUATED: [&str; 14] = [
     "compact-hash-check-time",
     "watch-progress-notify-interval",
     "compaction-batch-limit",
@@ -34,7 +34,6 @@ const GRADUATED: [&str; 15] = [
     "distributed-tracing-service-name",
     "distributed-tracing-instance-id",
     "distributed-tracing-sampling-rate",
-    "max-learners",
 ];
 
 /// As under kubeadm, and for the user to override. Without the first, the watch of a quiet resource

@@ -64,8 +64,14 @@ fn settle(url: &str, stored: &StoreOptions, variable: impl Fn(&str) -> Option<St
     let mut options = settings::read(cloud, stored).map_err(Error::Failed)?;
     options.retain(|name, value| {
         let is_file = has_any(name, &["file", "application_credentials"]) || name == "google_service_account";
-        !(is_file || (name == settings::CA && value.starts_with('/')))
+        // These would sign in as this computer or its user, whatever keys there are.
+        let is_own_login = has_any(name, &["credential_type", "use_azure_cli", "fabric_"]);
+        !(is_file || is_own_login || (name == settings::CA && value.starts_with('/')))
     });
+    // Without these two, the library ignores the secret and asks a metadata service.
+    if !(options.contains_key("azure_storage_client_id") && options.contains_key("azure_storage_tenant_id")) {
+        options.remove("azure_storage_client_secret");
+    }
     let has_keys = |options: &Settings| options.keys().any(|name| has_any(name, &KEYS));
     if !has_keys(&options) {
         // These two become part of a host name.
@@ -120,6 +126,22 @@ mod tests {
     fn the_users_own_keys_go_to_no_server_that_the_secret_names() {
         let stored = ["AWS_ENDPOINT_URL", "AWS_REGION"];
         assert_eq!(names(&stored, &["AWS_SECRET_ACCESS_KEY"]).unwrap(), "aws_region aws_secret_access_key");
+    }
+
+    #[test]
+    fn a_secret_cannot_ask_for_the_users_own_azure_login() {
+        let settled = |pairs: &[(&str, &str)]| {
+            let stored = pairs.iter().map(|(name, value)| ((*name).to_owned(), Redacted::new(*value))).collect();
+            settle("az://container", &stored, |_| None).map(|options| options.into_keys().collect::<Vec<_>>())
+        };
+        let with_key =
+            [("AZURE_STORAGE_KEY", "k"), ("AZURE_CREDENTIAL_TYPE", "azure_cli"), ("AZURE_USE_AZURE_CLI", "true")];
+        assert_eq!(settled(&with_key).unwrap(), ["azure_storage_account_key"]);
+        assert!(settled(&[("AZURE_CLIENT_SECRET", "s")]).is_err());
+        assert_eq!(
+            settled(&[("AZURE_CLIENT_SECRET", "s"), ("AZURE_CLIENT_ID", "c"), ("AZURE_TENANT_ID", "t")]).unwrap().len(),
+            3
+        );
     }
 
     #[test]

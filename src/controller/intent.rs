@@ -11,7 +11,7 @@ use crate::{
     api::{EtcdClusterSpec, MachineTemplate, Network, Role, names::annotation},
     capi::Cluster,
     domain::{EtcdVersion, sha256_hex},
-    plan::{Intent, Template, Waste, recovery::Wishes, rotation::Ca},
+    plan::{Intent, Ledger, Template, Waste, recovery::Wishes, rotation::Ca},
     protocol::{Process, Release, Setting, Source},
 };
 
@@ -80,11 +80,15 @@ fn release(scope: &Scope<'_>) -> Result<Release, Error> {
 }
 
 /// The user's come last, and so win.
-fn flags(spec: &EtcdClusterSpec) -> Vec<Setting> {
-    let is_users = spec.etcd.extra_args.iter().any(|flag| flag.name.starts_with("auto-compaction-"));
+fn flags(spec: &EtcdClusterSpec, ledger: &Ledger) -> Vec<Setting> {
+    let compacts = |name: &str| name.starts_with("auto-compaction-");
+    let is_users = spec.etcd.extra_args.iter().any(|flag| compacts(&flag.name));
+    // Whatever uses a store that has always kept its history may depend on that.
+    let mut running = ledger.machines.values().flat_map(|record| &record.order.process.extra_args);
+    let keeps_all = ledger.cluster.is_some() && !running.any(|flag| compacts(&flag.name));
     let history = match spec.role {
         _ if spec.kine.is_some() => None,
-        Role::Standalone if spec.sharing.is_none() => (!is_users).then_some(STANDALONE_HISTORY),
+        Role::Standalone if spec.sharing.is_none() => (!is_users && !keeps_all).then_some(STANDALONE_HISTORY),
         Role::Standalone | Role::Shard => Some(SHARD_HISTORY),
         Role::ControlPlane => None,
     };
@@ -101,7 +105,7 @@ fn process(scope: &Scope<'_>, state: &State, database: Option<String>) -> Result
     Ok(Process {
         release: release(scope)?,
         quota_bytes: spec.etcd.quota.0,
-        extra_args: flags(spec),
+        extra_args: flags(spec, &state.ledger),
         peer_cn: state.ledger.peer_cn.clone().unwrap_or_else(|| format!("peer-{}", state.ledger.instance)),
         trust: sha256_hex(serde_json::json!(trusted).to_string()),
         gateway: shards::orders::needs_gateway(scope, state),
@@ -123,6 +127,15 @@ pub fn template(template: &MachineTemplate) -> Template {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_new_standalone_store_compacts_by_default() {
+        let reference = serde_json::json!({"apiGroup": "g", "kind": "K", "name": "n"});
+        let spec = serde_json::json!({"clusterName": "c", "role": "Standalone", "machineTemplate": {"infrastructureRef": reference}});
+        let spec = serde_json::from_value(spec).unwrap();
+        assert_eq!(flags(&spec, &Ledger::default())[1].value, "1h");
+        assert_eq!(flags(&spec, &Ledger { cluster: Some(crate::domain::ClusterId(1)), ..Ledger::default() }), []);
+    }
 
     /// If this digest moves, upgrading the provider replaces every etcd machine.
     #[test]

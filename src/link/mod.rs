@@ -99,9 +99,8 @@ impl Link {
         self.target.send_if_modified(|old| {
             let changed = (&old.addresses, &old.expect, &old.control_ca.fingerprint)
                 != (&new.addresses, &new.expect, &new.control_ca.fingerprint);
-            if changed {
-                *old = new;
-            }
+            // More names that it may call by are no reason to dial again.
+            *old = new;
             changed
         });
         // Every time, since a machine that has gone may have had the same address and taken the line.

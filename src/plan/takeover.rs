@@ -50,8 +50,12 @@ impl Ledger {
         for (peer, address) in &held.peers {
             // At revision 0, this order gives way to whichever that machine's agent holds.
             let order = Order { revision: 0, ..Order::first(held.order.process.clone()) };
-            let found =
-                Record { created: true, addresses: vec![*address], ..Record::new(template.clone(), order, now) };
+            let found = Record {
+                created: true,
+                unreported: true,
+                addresses: vec![*address],
+                ..Record::new(template.clone(), order, now)
+            };
             self.machines.entry(peer.clone()).or_insert(found);
         }
     }

@@ -11,6 +11,7 @@ use crate::protocol::StoreOptions;
 pub const CA: &str = "ca_bundle";
 const CONNECTION_STRING: &str = "azure_storage_connection_string";
 const EMULATOR: &str = "storage_emulator_host";
+const MAX_PATH_BYTES: usize = 255;
 /// What a CLI needs and we do not.
 const IGNORED: &str = "";
 
@@ -198,6 +199,8 @@ fn check(name: &str, value: &str) -> Result<(), &'static str> {
     let is_web = |url: reqwest::Url| matches!(url.scheme(), "http" | "https");
     if !is_text && !value.bytes().all(|byte| byte.is_ascii_graphic()) {
         Err("holds a space or an unusual character")
+    } else if has_any(name, &["application_credentials"]) && value.len() > MAX_PATH_BYTES {
+        Err("is neither a key in JSON nor a path; if it is in base64, decode it")
     } else if is_url(name) && !value.parse().is_ok_and(is_web) {
         Err("is not an http:// or https:// URL")
     } else {
@@ -214,7 +217,8 @@ pub fn is_url(name: &str) -> bool {
 }
 
 pub fn is_secret(name: &str) -> bool {
-    has_any(name, &["key", "secret", "token", "proxy_url"]) && !name.ends_with("_enabled")
+    has_any(name, &["key", "secret", "token", "proxy_url", "credentials", "service_account"])
+        && !name.ends_with("_enabled")
 }
 
 #[cfg(test)]
@@ -273,6 +277,7 @@ mod tests {
         let of = |value| read(Cloud::Google, &[("GOOGLE_APPLICATION_CREDENTIALS", value)]).unwrap();
         assert_eq!(of("{\n \"type\": \"x\"\n}\n"), "google_service_account_key={\n \"type\": \"x\"\n}");
         assert_eq!(of("/etc/key.json"), "google_application_credentials=/etc/key.json");
+        assert!(read(Cloud::Google, &[("GOOGLE_CREDENTIALS", &"ewog".repeat(99))]).unwrap_err().ends_with("decode it"));
         let emulated = read(Cloud::Google, &[("STORAGE_EMULATOR_HOST", "host:4443")]).unwrap();
         assert_eq!(emulated, "google_base_url=http://host:4443 google_bearer_token=anonymous");
     }

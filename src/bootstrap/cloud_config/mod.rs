@@ -3,6 +3,7 @@
 //! | Reader | Needs |
 //! |---|---|
 //! | The AWS provider's default image | the jinja header, after which no text may open a tag |
+//! | The KubeVirt provider | no tag in files or commands even once the escapes are undone |
 //! | The Docker provider | no bare top-level key but `write_files` and `runcmd`, and no `gzip+base64` |
 
 #[cfg(test)]
@@ -27,6 +28,8 @@ const MARK_STARTED: &str = "install -D /dev/null /run/cluster-api/capd.bootstrap
 
 /// With `pack`, our own files take less room and cannot be read by eye.
 pub fn render(template: &MachineTemplate, contents: &[Vec<u8>], ours: &[OurFile], pack: bool) -> Result<String, Error> {
+    // An escape does not survive a provider that parses the YAML and writes it again. Base64 does, but takes room.
+    let is_fragile = |text: &str| !pack && ["{{", "{%", "{#"].iter().any(|tag| text.contains(tag));
     // A file that the user replaces or adds to has to be written before theirs.
     let (packed, plain): (Vec<_>, Vec<_>) =
         ours.iter().partition(|(path, ..)| pack && template.files.iter().all(|file| file.path != *path));
@@ -38,7 +41,7 @@ pub fn render(template: &MachineTemplate, contents: &[Vec<u8>], ours: &[OurFile]
         first.push(format!("zcat {PACK}|sh"));
     }
     for (file, content) in template.files.iter().zip(contents) {
-        files.push(users_file(file, content)?);
+        files.push(users_file(file, content, is_fragile)?);
     }
 
     // Any other setting lets cloud-init rewrite /etc/hosts at each boot, peer names and all.
@@ -53,7 +56,11 @@ pub fn render(template: &MachineTemplate, contents: &[Vec<u8>], ours: &[OurFile]
         modules.push((r#""fs_setup""#, json!([format])));
         modules.push((r#""mounts""#, json!([[device, DATA_DIR, kind, MOUNT_OPTIONS, "0", "2"]])));
     }
-    modules.push(("runcmd", [first, commands(template)].concat().into()));
+    let encoded = |command: String| format!(r#"eval "$(echo {}|base64 -d)""#, STANDARD.encode(command));
+    first.extend(
+        commands(template).into_iter().map(|command| if is_fragile(&command) { encoded(command) } else { command }),
+    );
+    modules.push(("runcmd", first.into()));
 
     let mut text = HEADER.to_owned();
     for (key, value) in modules {
@@ -107,10 +114,10 @@ fn flow(value: &Value) -> String {
     text
 }
 
-fn users_file(file: &File, content: &[u8]) -> Result<Value, Error> {
+fn users_file(file: &File, content: &[u8], is_fragile: impl Fn(&str) -> bool) -> Result<Value, Error> {
     let (encoding, content) = match (file.encoding, str::from_utf8(content)) {
-        (None, Ok(text)) => (None, text.to_owned()),
-        (None, Err(_)) => (Some(Encoding::Base64), STANDARD.encode(content)),
+        (None, Ok(text)) if !is_fragile(text) => (None, text.to_owned()),
+        (None, _) => (Some(Encoding::Base64), STANDARD.encode(content)),
         (Some(encoding), _) => (Some(encoding), STANDARD.encode(decoded(file, content)?)),
     };
     // An owner may be one of the template's users, whom cloud-init adds after it writes files.

@@ -23,7 +23,7 @@ fn full() -> MachineTemplate {
     MachineTemplate {
         users: vec![serde_json::from_value(json!({"name": "u", "gecos": HOSTILE})).unwrap()],
         data_disk: Some(disk),
-        pre_etcd_commands: vec![HOSTILE.into()],
+        pre_etcd_commands: vec![format!("printf %s {}", shlex::try_quote(HOSTILE).unwrap())],
         ..with_file(None)
     }
 }
@@ -50,9 +50,14 @@ assert text.startswith('#cloud-config\\n')
 print(json.dumps(yaml.safe_load(text)))";
     let json = output_of(Command::new(cache().join("venv/bin/python")).args(["-c", render]).arg(file.path()));
     let config: Value = serde_json::from_str(&json).unwrap();
-    assert_eq!(config["write_files"][3], json!({"path": format!("/{HOSTILE}"), "content": HOSTILE}));
+    assert_eq!(
+        config["write_files"][3],
+        json!({"path": format!("/{HOSTILE}"), "encoding": "base64", "content": STANDARD.encode(HOSTILE)})
+    );
     assert_eq!(config["users"][1]["gecos"], HOSTILE);
-    assert_eq!(config["runcmd"][1], HOSTILE);
+    let command = config["runcmd"][1].as_str().unwrap();
+    assert!(!command.contains('{'), "{command}");
+    assert_eq!(output_of(Command::new("sh").args(["-c", command])), HOSTILE);
     assert_eq!(config["manage_etc_hosts"], "localhost");
 
     let script = config["write_files"][1]["content"].as_str().unwrap();
@@ -103,7 +108,7 @@ fn the_docker_provider_can_read_it() {
     let (files, commands) = as_the_docker_provider_reads(&data).unwrap();
     assert_eq!(files[&format!("/{HOSTILE}")], HOSTILE.as_bytes());
     assert_eq!(files[AgentConfig::PATH], json!(config()).to_string().as_bytes());
-    assert_eq!(commands[1], HOSTILE);
+    assert_eq!(output_of(Command::new("sh").args(["-c", &commands[1]])), HOSTILE);
     assert!(commands.last().unwrap().ends_with("bootstrap-success.complete"));
 
     let bare = data.replace(r#""manage_etc_hosts""#, "manage_etc_hosts");

@@ -1,6 +1,6 @@
 //! The proxies on the Cluster's machines, and the roster that they follow.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use jiff::Timestamp;
 use kube::ResourceExt;
@@ -8,7 +8,7 @@ use kube::ResourceExt;
 use crate::{
     api::names::{PROXY_LABEL, condition::ENDPOINT_READY, secret},
     bootstrap,
-    capi::CONTROL_PLANE_LABEL,
+    capi::{CONTROL_PLANE_LABEL, Machine},
     controller::{
         agents::Links,
         downloads,
@@ -53,10 +53,14 @@ impl<'a> Proxies<'a> {
             machines.extend(scope.cluster_machines(label).await?.into_iter().map(|found| (found.0.name_any(), found)));
         }
         let control_ca = keyring.signer(&state.trust, Ca::Control)?;
+        let names_of =
+            |machine: &Machine| machine.host_names().iter().map(|host| Caller::proxy_on(host)).collect::<HashSet<_>>();
+        let mut bearers = HashMap::<_, usize>::new();
+        machines.values().flat_map(names_of).for_each(|name| *bearers.entry(name).or_default() += 1);
         let mut targets = BTreeMap::new();
         for (name, machine) in &machines {
             let (addresses, _) = on_host(scope, machine).await?;
-            let by_name = machine.host_names().into_iter().map(|host| Caller::proxy_on(&host));
+            let by_name = names_of(machine).into_iter().filter(|name| bearers.get(name) == Some(&1));
             let calls = scope.calls(state, addresses.iter().copied().map(Caller::Proxy).chain(by_name));
             let (expect, control_ca) = (Expect::Token(state.token(TOKEN_NAME)), control_ca.clone());
             let builds = scope.context.settings.builds.clone();

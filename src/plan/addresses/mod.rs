@@ -38,8 +38,8 @@ impl<'a> Planner<'a> {
                 continue;
             };
             let best = self.best(&name, &record, start, &pool);
-            if best != start {
-                self.note("AddressChanged", format!("machine {name} goes by {best}, since {start} is not reached"));
+            if let Some(old) = record.addresses.first().filter(|old| **old != best) {
+                self.note("AddressChanged", format!("machine {name} goes by {best}, in place of {old}"));
             }
             self.assign_address(&name, best);
 
@@ -85,11 +85,15 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// The present address, unless whoever told of it no longer does.
+    /// The present address, unless neither the provider nor the agent tells of it any more.
     fn still_held(&self, name: &str, record: &Record) -> Option<IpAddr> {
-        let address = *record.addresses.first()?;
-        let source = if record.unreported { self.on_interfaces(name) } else { self.reported(name) };
-        let is_held = source.is_empty() || source.contains(&address) || self.reported(name).contains(&address);
+        let (address, reported) = (*record.addresses.first()?, self.reported(name));
+        let is_held = match self.report(name) {
+            Some(report) if !report.addresses.is_empty() && record.unreported => false,
+            None if record.unreported => true,
+            _ => reported.is_empty(),
+        };
+        let is_held = is_held || reported.contains(&address) || self.on_interfaces(name).contains(&address);
         (is_held && (!record.role.is_spare() || self.intent.allows(address))).then_some(address)
     }
 
@@ -105,8 +109,15 @@ impl<'a> Planner<'a> {
     /// Another address than `present` only if it is plainly better.
     fn best(&self, name: &str, record: &Record, present: IpAddr, pool: &[IpAddr]) -> IpAddr {
         let (own, is_new) = (self.on_interfaces(name), !record.role.is_voter());
-        let witnesses: Vec<_> =
-            self.others(name).filter_map(|r| Some((r.reach.get(name)?, r.peers.get(name)))).collect();
+        // One badly connected newcomer must not move the members.
+        let counts =
+            |role: Role| is_new || role.is_voter() || (self.count(Role::is_voter) == 1 && !own.contains(&present));
+        let reports = self.each(counts).filter(|(other, _)| *other != name).filter_map(|(other, _)| self.report(other));
+        let reports: Vec<_> = reports.collect();
+        if reports.iter().any(|report| report.peers.get(name) == Some(&true)) {
+            return present;
+        }
+        let witnesses: Vec<_> = reports.iter().filter_map(|report| report.reach.get(name)).collect();
         if witnesses.is_empty() {
             let seen_at = self.seen.machines.get(name).and_then(|machine| machine.seen_at);
             let is_better = |at: &IpAddr| is_new && pool.contains(at) && own.contains(at) && !own.contains(&present);
@@ -114,11 +125,13 @@ impl<'a> Planner<'a> {
             return seen_at.filter(|at| is_alone && is_better(at)).unwrap_or(present);
         }
         let rank = |address: IpAddr| {
-            let grades = witnesses.iter().map(|(reach, reads)| match reach.get(&address) {
-                _ if address == present && *reads == Some(&true) => Some(Reach::Confirmed as u32),
-                grade => grade.map(|grade| *grade as u32),
-            });
-            let score: u32 = grades.sum::<Option<_>>()?;
+            let grades: Vec<Reach> =
+                witnesses.iter().map(|reach| reach.get(&address).copied()).collect::<Option<_>>()?;
+            // What accepts connections while this machine's etcd is down is another machine.
+            if own.contains(&present) && !own.contains(&address) && !grades.contains(&Reach::Confirmed) {
+                return None;
+            }
+            let score: u32 = grades.into_iter().map(|grade| grade as u32).sum();
             Some((score, is_new && score > 0 && own.contains(&address)))
         };
         if rank(present).is_none() {
@@ -182,3 +195,6 @@ impl<'a> Planner<'a> {
 fn listed(addresses: &[IpAddr]) -> String {
     addresses.iter().map(IpAddr::to_string).collect::<Vec<_>>().join(", ")
 }
+
+#[cfg(test)]
+mod tests;
