@@ -28,6 +28,8 @@ from aws_targets import delay_targets, forget_ended
 from settings import GATEWAY, LAB_DIR, LOG_FORMAT
 
 DENIED_KEY = "DENIED"
+# To this key, every bucket has Object Lock with a default retention.
+LOCKED_KEY = "LOCKED"
 MID_UPLOAD_KEY = "MIDUPLOAD"
 THROTTLED_KEY = "THROTTLED"
 RETRY_SECONDS = 0.2
@@ -38,6 +40,10 @@ def admit(request: Request, call: Call) -> None:
         raise Refusal(400, "Throttling", "Rate exceeded")
     if call.access_key_id == DENIED_KEY or (call.access_key_id == MID_UPLOAD_KEY and carries_upload_on(request)):
         raise call.access_denied()
+    has_checksum = any(name.lower().startswith(("content-md5", "x-amz-checksum-")) for name, _ in request.headers)
+    if call.access_key_id == LOCKED_KEY and request.method == "PUT" and not has_checksum:
+        cause = "Content-MD5 OR x-amz-checksum- HTTP header is required for requests with Object Lock parameters"
+        raise Refusal(400, "InvalidRequest", cause)
     caller = Caller.of(call.access_key_id)
     if caller.session_token and caller.session_token != request.headers.get("X-Amz-Security-Token"):
         raise Refusal(403, "InvalidClientTokenId", "The security token included in the request is invalid.")

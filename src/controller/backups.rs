@@ -110,7 +110,8 @@ pub fn describe(scope: &Scope<'_>, sessions: &Sessions, obstacle: Option<Obstacl
     let Some(backup) = &scope.etcd.spec.backup else {
         return summary.unset(BACKUP_CURRENT);
     };
-    let reported = reports(sessions).filter_map(|report| report.latest.as_ref()).max_by_key(|m| (m.epoch, m.time));
+    let of_folder = reports(sessions).filter(|report| report.folder.as_ref().is_none_or(|url| *url == folder(backup)));
+    let reported = of_folder.filter_map(|report| report.latest.as_ref()).max_by_key(|m| (m.epoch, m.time));
     let reported = reported.map(|manifest| status(backup, manifest));
     let earlier = summary.status.last_backup.take().filter(|last| last.url.starts_with(&(folder(backup) + "/")));
     summary.status.last_backup = earlier.into_iter().chain(reported).max_by_key(|last| last.time.0);

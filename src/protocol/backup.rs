@@ -74,7 +74,10 @@ pub struct Manifest {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct BackupReport {
-    /// The store's latest backup in the current folder, as this agent last saw it while leading.
+    /// What the rest is about. The spec may name another by now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub folder: Option<String>,
+    /// The store's latest backup in that folder, as this agent last saw it while leading.
     pub latest: Option<Manifest>,
     /// Why the last attempt at a scheduled backup, or at pruning, failed. Only from the leader.
     pub problem: Option<String>,

@@ -90,6 +90,6 @@ fn forget_stale(report: &mut BackupReport, old: Option<&Backups>, new: Option<&B
                 (leads || outcome.is_ok()) && new.requests.iter().any(|request| request.id == *id)
             });
         }
-        _ => *report = BackupReport::default(),
+        _ => *report = BackupReport { folder: new.map(|new| new.url.clone()), ..BackupReport::default() },
     }
 }

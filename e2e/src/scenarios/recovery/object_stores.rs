@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::{MIB, fill_with_noise};
-use crate::harness::{Backups, Restore, prelude::*};
+use crate::harness::{Backups, Folder, Restore, prelude::*};
 
 /// Azurite's documented development account.
 const AZURE: &str = "AccountName=devstoreaccount1;\
@@ -28,35 +28,45 @@ pub fn run() -> Result<()> {
     at_exit(move || store.change(json!({"backup": null})));
     // More than one part of an upload.
     fill_with_noise(store, 7, MIB)?;
-    let back_up = |scheme: &str, secret: &str, keys: Value| {
+    let back_up = |url: &str, secret: &str, keys: Value| {
         objects::write_secret(secret, keys)?;
-        let url = format!("{scheme}://backups/prod");
         store.change(json!({"backup": {"url": url, "schedule": Backups::RARELY, "credentialsSecretName": secret}}))
     };
 
-    back_up("s3", "stores-mistyped", json!({"AWS_ACCES_KEY_ID": "lab"}))?;
+    back_up("s3://backups/prod", "stores-mistyped", json!({"AWS_ACCES_KEY_ID": "lab"}))?;
     store.comes_to_say(condition::BACKUP_CURRENT, &["AWS_ACCES_KEY_ID", "the nearest is AWS_ACCESS_KEY_ID"])?;
     let mut untrusted = seaweedfs.clone();
     untrusted["AWS_CA_BUNDLE"] = "".into();
-    back_up("s3", "stores-untrusted", untrusted)?;
+    back_up("s3://backups/prod", "stores-untrusted", untrusted)?;
     store.comes_to_say(condition::BACKUP_CURRENT, &["=False", "certificate"])?;
 
-    for (scheme, keys) in [("s3", seaweedfs), ("az", azurite), ("gs", google)] {
-        until("the store takes a write", || Etcd::of(store)?.put("witness", scheme))?;
-        back_up(scheme, &format!("stores-{scheme}"), keys)?;
-        until(&format!("there is a backup in {scheme}://"), || {
+    let locked = Folder::new("stores")?.url;
+    let stores = [
+        ("seaweedfs", "s3://backups/prod", seaweedfs),
+        ("azurite", "az://backups/prod", azurite),
+        ("google", "gs://backups/prod", google),
+        (
+            "locked",
+            &locked,
+            json!({"AWS_ACCESS_KEY_ID": "LOCKED", "AWS_SECRET_ACCESS_KEY": "lab", "AWS_ENDPOINT_URL": lab::setting("AWS_ENDPOINT_URL")?}),
+        ),
+    ];
+    for (name, url, keys) in stores {
+        until("the store takes a write", || Etcd::of(store)?.put("witness", name))?;
+        back_up(url, &format!("stores-{name}"), keys)?;
+        until(&format!("there is a backup in {url}"), || {
             store.says(condition::BACKUP_CURRENT, &["=True Current"])?;
             let last = &store.status()?["lastBackup"];
-            ensure!(last["url"].text().starts_with(scheme), "the last is {last}");
+            ensure!(last["url"].text().starts_with(url), "the last is {last}");
             Ok(())
         })?;
         let listed = lab::host(&["clusterctl-etcd", "snapshot", "list", store.name])?;
         ensure!(listed.contains("cheduled"), "the CLI lists {listed}");
         Etcd::of(store)?.put("witness", "after the backup")?;
-        Restore::start(store, scheme, "latest")?.succeeds()?;
+        Restore::start(store, name, "latest")?.succeeds()?;
         store.converges()?;
         let found = until("the store serves", || Etcd::of(store)?.get("witness"))?;
-        ensure!(found.as_deref() == Some(scheme), "the restore from {scheme}:// gave {found:?}");
+        ensure!(found.as_deref() == Some(name), "the restore from {url} gave {found:?}");
     }
     Ok(())
 }
