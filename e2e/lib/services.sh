@@ -23,7 +23,10 @@ configure_dns() {
 }
 
 start_dns() {
-  start_in_network dns --chdir="$LAB_DIR/dns" named -g -n 1 -c named.conf
+  # BIND gives up root's rights, and then cannot pass through a home folder such as Ubuntu's.
+  # shellcheck disable=SC2016
+  start_in_network dns unshare --mount sh -ec 'mount --no-mtab --bind "$1" /mnt; cd /mnt; exec named -g -n 1 -c named.conf' \
+    dns "$LAB_DIR/dns"
   await_process dns serves_zone
 }
 
