@@ -3,6 +3,7 @@
 
 # up [--minimal]: with the flag, it leaves out what only scenarios need.
 up() {
+  # shellcheck disable=SC2034 # setup.sh and manager.sh read it.
   [[ ${1:-} != --minimal ]] || ETCD_MINORS=("$DEFAULT_ETCD_MINOR") MINIMAL=1
   keep_root
   "$LAB" down

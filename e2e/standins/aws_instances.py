@@ -26,13 +26,14 @@ class InstanceMirror:
     def sync(self) -> None:
         for instance in ec2_backends[DEFAULT_ACCOUNT_ID][REGION].all_instances():
             name = next((tag["value"] for tag in instance.get_tags() if tag["key"] == "Name"), "")
+            address = instance.private_ip or "0.0.0.0"
             if instance.state == "terminated":
                 if machine := self._names.pop(instance.id, None):
                     self._worker.submit(self._call, b"", "destroy_machine", machine)
-            elif instance.id not in self._names and "-etcd-" in name and ip_address(instance.private_ip) in BOOTING:
+            elif instance.id not in self._names and "-etcd-" in name and ip_address(address) in BOOTING:
                 machine = self._names[instance.id] = f"default/{name}"
                 data = base64.b64decode(str(instance.user_data))
-                create = ("create_machine", machine, f"awsmachines/{name}", "IPv4", "0", "off", instance.private_ip)
+                create = ("create_machine", machine, f"awsmachines/{name}", "IPv4", "0", "off", address)
                 self._worker.submit(self._call, data, *create)
                 boot = (self._call, b"", "change_machine", machine, "power_on")
                 threading.Timer(BOOT_SECONDS, self._worker.submit, boot).start()

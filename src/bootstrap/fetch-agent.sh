@@ -58,7 +58,7 @@ if [ ! -x "$agent" ]; then
   set -f +e
   printf '%s\n' [Socket] ListenStream=2382 BindIPv6Only=both Accept=yes MaxConnections=8 MaxConnectionsPerSource=4 \
     TriggerLimitIntervalSec=0 >$port.socket
-  printf '%s\n' [Service] "ExecStart=-/bin/sh $0 receive" StandardInput=socket StandardError=journal >$port@.service
+  printf '%s\n' '[Service]' "ExecStart=-/bin/sh $0 receive" StandardInput=socket StandardError=journal >$port@.service
   systemctl start ${port##*/}.socket
   download &
   until [ -x "$agent" ]; do sleep 0.1; done
