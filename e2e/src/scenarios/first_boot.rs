@@ -20,8 +20,7 @@ pub fn slow() -> Result<()> {
         }))
         .apply()?;
     store.comes_to_say(condition::PROGRESSING, &["WaitingForMachine", "its LabMachine says: Stuck", CAUSE])?;
-    let machines =
-        until("there are three Machines", || Ok(<[_; 3]>::try_from(store.machines()?).ok().context("not yet")?))?;
+    let machines = until("there are three Machines", || <[_; 3]>::try_from(store.machines()?).ok().context("not yet"))?;
     stays(15, "no machine is given up", || store.keeps(&machines))?;
 
     store.change(json!({"remediation": {"joinTimeout": "10m"}}))?;

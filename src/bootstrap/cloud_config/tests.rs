@@ -65,12 +65,14 @@ print(json.dumps(yaml.safe_load(text)))";
     assert_eq!(output_of(Command::new("sh").args(["-c", &format!("{variables}printf %s \"$url\"")])), HOSTILE);
 }
 
+type Files = BTreeMap<String, Vec<u8>>;
+
 /// The files and commands that the Docker provider would get from `data`. Its rules:
 /// - A block begins at each line that starts with letters or `_` and then a colon.
 /// - Only blocks whose first line is exactly `write_files:` or `runcmd:` can be read. Each is parsed
 ///   alone, and other keys in it are ignored.
 /// - Of the encodings, only base64 is undone. No line may be longer than 64 KiB.
-fn as_the_docker_provider_reads(data: &str) -> Result<(BTreeMap<String, Vec<u8>>, Vec<String>), String> {
+fn as_the_docker_provider_reads(data: &str) -> Result<(Files, Vec<String>), String> {
     let mut blocks: Vec<String> = Vec::new();
     for line in data.lines() {
         let key = line.split_once(':').map(|(key, _)| key);
