@@ -132,7 +132,11 @@ spec:
                   retention:
                     default:
                       count: 48
-                    description: Which backups are deleted. The latest never is.
+                      daily: 14
+                      weekly: 8
+                    description: >-
+                      Which backups are deleted. The latest never is, nor one whose EtcdSnapshot
+                      exists.
                     properties:
                       count:
                         default: 48
@@ -143,6 +147,13 @@ spec:
                         maximum: 10000.0
                         minimum: 1.0
                         type: integer
+                      daily:
+                        default: 14
+                        description: Beyond those, the last scheduled backup of this many days is kept.
+                        format: int32
+                        maximum: 10000.0
+                        minimum: 0.0
+                        type: integer
                       maxAge:
                         description: Backups older than this are deleted, such as 720h.
                         maxLength: 21
@@ -150,6 +161,13 @@ spec:
                         nullable: true
                         pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$
                         type: string
+                      weekly:
+                        default: 8
+                        description: And that of this many weeks.
+                        format: int32
+                        maximum: 10000.0
+                        minimum: 0.0
+                        type: integer
                     type: object
                   schedule:
                     default: 0 * * * *
@@ -1198,6 +1216,12 @@ spec:
                   rule: "self.matches('^v?3[.][567][.][0-9]{1,4}$') && int(self.split('.')[2]) >= {'5': 26, '6': 6, '7': 0}[self.split('.')[1]]"
                 - message: "version moves one minor at a time: set a 3.6 release, wait for status.version to show it, then go on"
                   rule: "!(oldSelf.matches('^v?3[.]5[.]') && self.matches('^v?3[.]7[.]')) && !(oldSelf.matches('^v?3[.]7[.]') && self.matches('^v?3[.]5[.]'))"
+              withoutBackups:
+                description: >-
+                  Your word that this store needs no backups. Otherwise a store without
+                  spec.backup has the condition BackupCurrent false, unless it runs kine or onQuorumLoss is
+                  Rebuild.
+                type: boolean
             required:
             - clusterName
             - machineTemplate
@@ -1315,6 +1339,14 @@ spec:
                 x-kubernetes-list-type: map
               endpoints:
                 description: The published endpoints. Set once a read has gone through each.
+                items:
+                  type: string
+                type: array
+              keptMachines:
+                description: >-
+                  Machines that were out of reach when the store was made anew. They are no
+                  members, but their disks may hold writes that it lacks, so they stay until you delete
+                  their Machines.
                 items:
                   type: string
                 type: array

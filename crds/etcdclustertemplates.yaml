@@ -100,7 +100,9 @@ spec:
                             - recipients
                             type: object
                           retention:
-                            description: Which backups are deleted. The latest never is.
+                            description: >-
+                              Which backups are deleted. The latest never is, nor one whose EtcdSnapshot
+                              exists.
                             properties:
                               count:
                                 description: >-
@@ -110,6 +112,12 @@ spec:
                                 maximum: 10000.0
                                 minimum: 1.0
                                 type: integer
+                              daily:
+                                description: Beyond those, the last scheduled backup of this many days is kept.
+                                format: int32
+                                maximum: 10000.0
+                                minimum: 0.0
+                                type: integer
                               maxAge:
                                 description: Backups older than this are deleted, such as 720h.
                                 maxLength: 21
@@ -117,6 +125,12 @@ spec:
                                 nullable: true
                                 pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$
                                 type: string
+                              weekly:
+                                description: And that of this many weeks.
+                                format: int32
+                                maximum: 10000.0
+                                minimum: 0.0
+                                type: integer
                             type: object
                           schedule:
                             description: "When to take a backup: a cron expression in UTC, such as \"0 * * * *\" or \"@daily\". With six fields, the first is seconds."
@@ -932,6 +946,12 @@ spec:
                           time. Required, unless kine is set.
                         maxLength: 16
                         type: string
+                      withoutBackups:
+                        description: >-
+                          Your word that this store needs no backups. Otherwise a store without
+                          spec.backup has the condition BackupCurrent false, unless it runs kine or onQuorumLoss is
+                          Rebuild.
+                        type: boolean
                     required:
                     - machineTemplate
                     type: object

@@ -35,9 +35,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: >-
-          Replaces the data of an EtcdCluster, once. A name that has finished never runs
-          again.
+        description: Replaces the data of an EtcdCluster, once. A later one of the same name fails.
         properties:
           spec:
             description: The restore that is wanted.
@@ -65,6 +63,14 @@ spec:
                 x-kubernetes-validations:
                 - message: etcdClusterName is immutable
                   rule: self == oldSelf
+              fromEtcdCluster:
+                description: >-
+                  Another EtcdCluster, as NAME or NAMESPACE/NAME, whose backup is wanted. Without
+                  this, a backup that is not of the EtcdCluster being restored is refused.
+                maxLength: 127
+                nullable: true
+                pattern: ^([-a-z0-9]+/)?[-a-z0-9.]+$
+                type: string
               identitySecretName:
                 description: The Secret with the age identity. The default is that of spec.backup.encryption.
                 maxLength: 253

@@ -93,7 +93,7 @@ spec:
           for: 30m
           labels: {severity: warning}
           annotations:
-            summary: The backups of {{ $labels.namespace }}/{{ $labels.name }} are late or failing.
+            summary: The backups of {{ $labels.namespace }}/{{ $labels.name }} are late, failing or not set up.
             runbook_url: https://github.com/cluster-api-provider-etcd/cluster-api-provider-etcd/blob/main/docs/troubleshooting.md#capietcdbackupstale
         - alert: CapiEtcdOperationStuck
           expr: |

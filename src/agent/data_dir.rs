@@ -28,8 +28,11 @@ pub fn has_log() -> Result<bool, Error> {
     Ok(files::list(format!("{DATA_DIR}/member/wal"))?.iter().any(|name| name.ends_with(".wal")))
 }
 
-pub fn free_bytes() -> u64 {
-    rustix::fs::statvfs(DATA_DIR).map_or(0, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
+pub const LOG_SEGMENT_BYTES: u64 = 64_000_000;
+
+/// `None` until there is a data directory.
+pub fn free_bytes() -> Option<u64> {
+    rustix::fs::statvfs(DATA_DIR).ok().map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize))
 }
 
 /// Makes room for a new member. Nothing is deleted.

@@ -40,6 +40,18 @@ pub fn read_json<T: DeserializeOwned>(path: impl AsRef<Path>) -> Result<Option<T
     parsed.map_err(io::Error::from).map_err(at(path))
 }
 
+/// For a file that is made again if it is empty or cut.
+pub fn read_sound_json<T: DeserializeOwned>(path: &str) -> Result<Option<T>, Error> {
+    let Some(bytes) = unless_missing(fs::read(path)).map_err(at(path))? else { return Ok(None) };
+    match serde_json::from_slice(&bytes) {
+        Err(error) if !error.is_data() => {
+            tracing::warn!(path, "this file is damaged, and is made again");
+            Ok(None)
+        }
+        parsed => parsed.map(Some).map_err(io::Error::from).map_err(at(path)),
+    }
+}
+
 pub fn write_json(path: impl AsRef<Path>, value: &impl Serialize) -> Result<(), Error> {
     let text = serde_json::to_string(value).map_err(io::Error::from).map_err(at(&path))?;
     write(path, &text, Access::Root).map(drop)
@@ -90,4 +102,22 @@ pub fn list(folder: impl AsRef<Path>) -> Result<Vec<String>, Error> {
     let names = fs::read_dir(&folder)
         .and_then(|entries| entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect());
     Ok(unless_missing(names).map_err(at(folder))?.unwrap_or_default())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_empty_or_cut_file_is_as_none_but_one_of_another_shape_is_an_error() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let read = |content: &str| {
+            fs::write(&file, content).unwrap();
+            read_sound_json::<Vec<u8>>(file.path().to_str().unwrap()).ok()
+        };
+        assert_eq!(
+            ["", "[1,", "\0\0", "[1]", "{}"].map(read),
+            [Some(None), Some(None), Some(None), Some(Some(vec![1])), None]
+        );
+    }
 }

@@ -55,6 +55,13 @@ impl Identity {
         let mut requests = BTreeMap::new();
         for leaf in Leaf::ALL {
             let access = if leaf == Leaf::Admin { Access::Root } else { Access::Group(account.group) };
+            // The manager signs whichever key is there. Only the agent's own is pinned.
+            if std::fs::read(leaf_file(leaf, "key"))
+                .is_ok_and(|pem| KeyPair::from_pem(&String::from_utf8_lossy(&pem)).is_err())
+            {
+                tracing::warn!(?leaf, "this key is damaged, and is made again");
+                files::remove(leaf_file(leaf, "key"))?;
+            }
             let key = key_at(leaf_file(leaf, "key"), access)?;
             requests.insert(leaf, CertificateParams::default().serialize_request(&key)?.pem()?);
         }
@@ -81,7 +88,12 @@ impl Identity {
         for (leaf, certificate) in leaves {
             files::write(leaf_file(*leaf, "crt"), certificate, Access::Public)?;
         }
-        let spent = AgentConfig { token: Redacted::default(), ..self.config.clone() };
+        // With the present CAs, an agent that loses its document still admits the manager.
+        let spent = AgentConfig {
+            token: Redacted::default(),
+            control_cas: credentials.control_cas.clone(),
+            ..self.config.clone()
+        };
         files::write_json(AgentConfig::PATH, &spent)
     }
 }

@@ -136,12 +136,13 @@ pub async fn run() -> Result<(), Error> {
     let mut updater = update::Updater::open();
     let agent = Arc::new(Agent {
         identity,
-        desired: watch::Sender::new(files::read_json(DESIRED_FILE)?.map(Arc::new)),
+        desired: watch::Sender::new(files::read_sound_json(DESIRED_FILE)?.map(Arc::new)),
         host: watch::Sender::default(),
         downloads: watch::Sender::default(),
         report: watch::Sender::new(Report {
             shards: Some(ShardsReport::default()),
             takes_downloads: true,
+            protocol: crate::protocol::CHECKS_OWNERS,
             addresses: addresses::own(),
             build: Some(updater.report.clone()),
             ..Report::default()

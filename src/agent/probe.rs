@@ -53,7 +53,8 @@ pub async fn refresh(agent: &Agent) {
         (report.generation, report.revision) = (host.generation, host.revision);
         (report.problem, report.staging_problem) = (host.problem, host.staging_problem);
         (report.staged, report.data, report.exits) = (host.staged, host.data, host.exits);
-        (report.etcd, report.free_bytes) = (status, free_bytes);
+        (report.etcd, report.free_bytes) = (status, free_bytes.unwrap_or(0));
+        report.disk_full = free_bytes.is_some_and(|free| free < data_dir::LOG_SEGMENT_BYTES);
         report.log_end = host.log_end;
         report.behind_at = applied_index.filter(|_| report.view().is_none());
     });

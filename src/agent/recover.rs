@@ -83,6 +83,7 @@ pub async fn recover(recovery: Recovery) -> Result<(), Failure> {
         members: vec![machine.clone()],
         token: format!("recovered-{}", now.as_microsecond()),
         revision: now.as_microsecond(),
+        owners: Vec::new(),
     };
     let interrupted = interruption()?;
     let result = tokio::select! {
@@ -167,7 +168,7 @@ async fn material(held: &Desired, from: Option<&str>) -> Result<Material, Failur
         }
     };
     let folder = Folder::open(url, options).await?;
-    let name = seed::latest(&folder, instance).await?;
+    let name = seed::latest(&folder, instance, &[]).await?;
     Ok(Material::Object(folder, name))
 }
 

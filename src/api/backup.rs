@@ -33,7 +33,7 @@ pub struct Backup {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub encryption: Option<Encryption>,
 
-    /// Which backups are deleted. The latest never is.
+    /// Which backups are deleted. The latest never is, nor one whose EtcdSnapshot exists.
     #[serde(default)]
     pub retention: Retention,
 }
@@ -63,6 +63,14 @@ pub struct Retention {
     #[schemars(range(min = 1, max = 10000))]
     pub count: i32,
 
+    /// Beyond those, the last scheduled backup of this many days is kept.
+    #[schemars(range(min = 0, max = 10000))]
+    pub daily: i32,
+
+    /// And that of this many weeks.
+    #[schemars(range(min = 0, max = 10000))]
+    pub weekly: i32,
+
     /// Backups older than this are deleted, such as 720h.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_age: Option<Span>,
@@ -70,7 +78,7 @@ pub struct Retention {
 
 impl Default for Retention {
     fn default() -> Self {
-        Self { count: 48, max_age: None }
+        Self { count: 48, daily: 14, weekly: 8, max_age: None }
     }
 }
 

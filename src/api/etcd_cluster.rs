@@ -160,6 +160,11 @@ pub struct EtcdClusterSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backup: Option<Backup>,
 
+    /// Your word that this store needs no backups. Otherwise a store without spec.backup has the
+    /// condition BackupCurrent false, unless it runs kine or onQuorumLoss is Rebuild.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub without_backups: bool,
+
     /// A backup to start from, in place of an empty store. Ignored once the store exists.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restore_from: Option<RestoreFrom>,

@@ -12,7 +12,7 @@ use super::{BackupAccess, backup::OBJECT_NAME};
     version = "v1alpha1",
     kind = "EtcdRestore",
     namespaced,
-    doc = "Replaces the data of an EtcdCluster, once. A name that has finished never runs again.",
+    doc = "Replaces the data of an EtcdCluster, once. A later one of the same name fails.",
     category = "cluster-api",
     status = "EtcdRestoreStatus",
     label("cluster.x-k8s.io/v1beta2", "v1alpha1"),
@@ -44,6 +44,12 @@ pub struct EtcdRestoreSpec {
         "message": "source is immutable; make another EtcdRestore",
     }]))]
     pub source: String,
+
+    /// Another EtcdCluster, as NAME or NAMESPACE/NAME, whose backup is wanted. Without this, a
+    /// backup that is not of the EtcdCluster being restored is refused.
+    #[schemars(length(max = 127), pattern(r"^([-a-z0-9]+/)?[-a-z0-9.]+$"))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from_etcd_cluster: Option<String>,
 
     #[serde(flatten)]
     pub access: BackupAccess,

@@ -61,6 +61,11 @@ pub struct EtcdClusterStatus {
     /// The members of the store.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub members: Vec<MemberStatus>,
+
+    /// Machines that were out of reach when the store was made anew. They are no members, but their
+    /// disks may hold writes that it lacks, so they stay until you delete their Machines.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub kept_machines: Vec<String>,
 }
 
 #[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]

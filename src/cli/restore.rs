@@ -32,6 +32,10 @@ pub struct Flags {
     #[arg(long, value_name = "SOURCE")]
     from: String,
 
+    /// Another EtcdCluster, if it is a backup of that one that is wanted
+    #[arg(long, value_name = "[NAMESPACE/]NAME")]
+    from_etcd_cluster: Option<String>,
+
     /// Do not ask
     #[arg(short, long)]
     yes: bool,
@@ -76,6 +80,7 @@ pub async fn run(session: &Session, flags: Flags) -> Result<(), Error> {
     let spec = EtcdRestoreSpec {
         etcd_cluster_name: flags.name,
         source: flags.from,
+        from_etcd_cluster: flags.from_etcd_cluster,
         access: BackupAccess {
             credentials_secret_name: flags.credentials_secret,
             identity_secret_name: flags.identity_secret,
@@ -179,8 +184,10 @@ async fn resolve(session: &Session, store: &Store, spec: &EtcdRestoreSpec) -> Re
             };
         }
     };
+    let owner = spec.from_etcd_cluster.as_ref().unwrap_or(&store.name);
+    let owners = [if owner.contains('/') { owner.clone() } else { format!("{}/{owner}", store.namespace) }];
     let found = match file {
-        "" => catalog.latest_to_restore(own.as_deref()),
+        "" => catalog.latest_to_restore(own.as_deref(), &owners).map_err(Error::Refused)?,
         _ => catalog.backups().map(|(manifest, _)| manifest).find(|manifest| manifest.file == file),
     };
     match found {
@@ -224,7 +231,10 @@ async fn consequences(
     }
     // A member whose agent is out of reach can be healthy, but has no size.
     for member in store.status.members.iter().filter(|member| !member.healthy || member.db_size_bytes.is_none()) {
-        lines.push(format!("  Risk:  machine {} is deleted with its data if it is out of reach", member.machine));
+        lines.push(format!(
+            "  Risk:  machine {} is replaced if it is out of reach, and kept until you delete it",
+            member.machine
+        ));
     }
     if spec.confirm_unreachable_stopped {
         lines.push("  Risk:  if a member out of reach still runs, two stores take writes".into());

@@ -94,7 +94,7 @@ async fn list(session: &Session, name: Option<&str>, format: Option<Format>) -> 
         }
     })?;
     let instance = store.state(session).await?.ledger.instance;
-    let latest = catalog.latest_to_restore(Some(&instance));
+    let latest = catalog.latest_to_restore(Some(&instance), &[]).map_err(Error::Failed)?;
     let mut backups: Vec<_> = catalog.backups().collect();
     backups.sort_by_key(|(manifest, _)| manifest.time);
 

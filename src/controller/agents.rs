@@ -50,7 +50,7 @@ impl Agents {
         machines: &BTreeMap<String, plan::Machine>,
         control_ca: &Arc<Authority>,
     ) -> Links {
-        let live = state.ledger.machines.iter().filter(|(_, record)| record.role.is_live());
+        let live = state.ledger.machines.iter().filter(|(_, record)| record.role.takes_orders());
         let targets =
             live.filter(|(name, record)| record.created || machines.contains_key(*name)).map(|(name, record)| {
                 let mut addresses = machines.get(name).map(|machine| machine.addresses.clone()).unwrap_or_default();

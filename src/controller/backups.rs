@@ -12,8 +12,8 @@ use super::{
     status::Summary,
 };
 use crate::{
-    api::{Backup, BackupAccess, BackupStatus, names::condition::BACKUP_CURRENT},
-    domain::{Redacted, Schedule, whole_seconds},
+    api::{Backup, BackupAccess, BackupStatus, OnQuorumLoss, names::condition::BACKUP_CURRENT},
+    domain::{EtcdVersion, Redacted, Schedule, whole_seconds},
     protocol::{BackupReport, BackupRequest, Backups, Manifest, SeedAccess, StoreOptions},
 };
 
@@ -72,6 +72,7 @@ pub async fn settings(
     state: &State,
     sessions: &Sessions,
     requests: Vec<BackupRequest>,
+    pins: Vec<String>,
 ) -> Result<(Option<Backups>, Option<Obstacle>), Error> {
     let Some(backup) = &scope.etcd.spec.backup else { return Ok((None, None)) };
     let schedule = backup
@@ -90,6 +91,9 @@ pub async fn settings(
                 max_age: backup.retention.max_age.map(|age| age.0),
                 cluster: format!("{}/{}", scope.namespace, scope.name),
                 instance: state.ledger.instance.clone(),
+                daily: backup.retention.daily.unsigned_abs(),
+                weekly: backup.retention.weekly.unsigned_abs(),
+                pins: Vec::new(),
                 requests: Vec::new(),
             };
             (Some(settings), None)
@@ -101,17 +105,33 @@ pub async fn settings(
     };
     let settings = settings.map(|settings| {
         let schedule = settings.schedule.filter(|_| state.ledger.recovery.is_none());
-        Backups { schedule, requests, ..settings }
+        Backups { schedule, requests, pins, ..settings }
     });
     Ok((settings, obstacle))
 }
 
-pub fn describe(scope: &Scope<'_>, sessions: &Sessions, obstacle: Option<Obstacle>, summary: &mut Summary) {
+pub fn describe(
+    scope: &Scope<'_>,
+    state: &State,
+    sessions: &Sessions,
+    obstacle: Option<Obstacle>,
+    summary: &mut Summary,
+) {
     let Some(backup) = &scope.etcd.spec.backup else {
-        return summary.unset(BACKUP_CURRENT);
+        let spec = &scope.etcd.spec;
+        let is_expendable = spec.on_quorum_loss == OnQuorumLoss::Rebuild && !state.shards.has_precious_shard();
+        if spec.without_backups || spec.kine.is_some() || is_expendable {
+            return summary.unset(BACKUP_CURRENT);
+        }
+        let message =
+            "nothing can bring this store's data back; set spec.backup, or spec.withoutBackups if it needs none";
+        return summary.set(BACKUP_CURRENT, false, "NotConfigured", message);
     };
     let of_folder = reports(sessions).filter(|report| report.folder.as_ref().is_none_or(|url| *url == folder(backup)));
     let reported = of_folder.filter_map(|report| report.latest.as_ref()).max_by_key(|m| (m.epoch, m.time));
+    let running = summary.status.version.as_ref().and_then(|version| version.parse::<EtcdVersion>().ok());
+    let is_too_new =
+        reported.zip(running).is_some_and(|(manifest, running)| manifest.etcd_version.minor > running.minor);
     let reported = reported.map(|manifest| status(backup, manifest));
     let earlier = summary.status.last_backup.take().filter(|last| last.url.starts_with(&(folder(backup) + "/")));
     summary.status.last_backup = earlier.into_iter().chain(reported).max_by_key(|last| last.time.0);
@@ -127,6 +147,7 @@ pub fn describe(scope: &Scope<'_>, sessions: &Sessions, obstacle: Option<Obstacl
         }
         (_, Some(problem), _) => Some(("Failing", problem)),
         (_, _, None) => Some(("Pending", "no backup has been taken yet".into())),
+        _ if is_too_new => Some(("Pending", "the last backup is of a newer etcd, so another is being taken".into())),
         _ => None,
     };
     deadline.into_iter().for_each(|deadline| summary.wake_at(deadline, scope.now));

@@ -13,7 +13,7 @@ use crate::{
     link::Session,
     pki::{self, Profile, Usage},
     plan::{Record, rotation::Ca},
-    protocol::{Backups, Credentials, Databases, Desired, Downloads, Leaf, SeedAccess},
+    protocol::{Backups, CHECKS_OWNERS, Credentials, Databases, Desired, Downloads, Leaf, SeedAccess},
 };
 
 pub type Sessions = BTreeMap<String, Result<Session, String>>;
@@ -91,7 +91,11 @@ pub fn changed(
             epoch: state.ledger.epoch,
             pins: state.pins.clone(),
             call_out: scope.call_out(state),
-            backups: shared.backups.clone(),
+            backups: shared.backups.clone().map(|backups| match session.report.protocol {
+                // It would prune what is pinned, so it prunes nothing.
+                ..CHECKS_OWNERS if !backups.pins.is_empty() => Backups { keep: u32::MAX, max_age: None, ..backups },
+                _ => backups,
+            }),
             downloads: downloads.filter(|_| session.report.takes_downloads).cloned().unwrap_or_default(),
             shards,
             databases: database::needed_by(record, &shared.databases),

@@ -40,7 +40,7 @@ const AFTER_STEP: Duration = Duration::from_millis(300);
 
 pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -> Result<(), Error> {
     let context = scope.context;
-    let (mut secrets, requests) =
+    let (mut secrets, mut requests) =
         futures::try_join!(Secrets::list(scope), Requests::list(&context.client, &scope.namespace, &scope.name))?;
     let secrets = &mut secrets;
     let state = State::load(scope, secrets).await?;
@@ -50,6 +50,7 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
         None => State::create(scope, secrets, !machines.is_empty()).await?,
     };
     let mut keyring = Keyring::load(scope, secrets, &mut state.trust).await?;
+    requests.admit(scope, &mut state);
     state.save(scope, secrets).await?;
 
     // Observe.
@@ -103,7 +104,8 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
     super::moving::follow(scope, &plan).await?;
     state.ledger = plan.ledger.clone();
     let wanted_backups = requests.backups().chain(plan.backup.clone()).collect();
-    let (backups, backup_obstacle) = backups::settings(scope, secrets, &state, &sessions, wanted_backups).await?;
+    let (backups, backup_obstacle) =
+        backups::settings(scope, secrets, &state, &sessions, wanted_backups, requests.pins()).await?;
     let seed_access = requests.seed_access(scope, secrets, &state).await?;
     let verifying = !state.ledger.published && front.can_be_verified(&state);
     let verify = if verifying { scope.etcd.spec.endpoint.urls() } else { Vec::new() };
@@ -146,7 +148,7 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
     summary.describe(scope, &intent, &seen, &plan, failure);
     summary.measure(scope, &sessions, &plan, &keyring, &state.trust);
     spread::describe(scope, &state.ledger, &seen, summary);
-    backups::describe(scope, &sessions, backup_obstacle, summary);
+    backups::describe(scope, &state, &sessions, backup_obstacle, summary);
     if is_sure && unwanted.is_none() {
         front.publish(secrets, &state).await?;
     }
@@ -165,6 +167,8 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
     nodes::keep(scope, secrets, &machines, |name| state.pins.contains_key(name), summary).await?;
     machines::update(scope, cluster, &machines, &intent, &plan).await?;
     resumed?;
+    let mut links = links;
+    links.retain(|name, _| state.ledger.machines.get(name).is_none_or(|record| record.role != plan::Role::Kept));
     updates::roll(scope, secrets, &mut state, (&links, &front), summary).await
 }
 

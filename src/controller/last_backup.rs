@@ -6,13 +6,14 @@ use super::{
     agents, backups,
     error::{Error, contained},
     keyring::Keyring,
+    machines,
     scope::Scope,
     secrets::Secrets,
     state::State,
 };
 use crate::{
     plan::rotation::Ca,
-    protocol::{BackupReason, BackupRequest, Desired},
+    protocol::{BackupReason, BackupRequest, Backups, Desired},
 };
 
 /// Outlasts an election, or a link that has dropped.
@@ -30,13 +31,21 @@ pub async fn take(scope: &Scope<'_>, secrets: &mut Secrets<'_>, state: &mut Stat
         links = scope.context.agents.connect(scope, state, &Default::default(), control_ca).await;
     }
     let sessions = agents::sessions(&links);
+    // Silence is no evidence that the store is down.
+    let (voters, mut unseen) = (state.ledger.machines.iter().filter(|(_, record)| record.role.is_voter()), 0);
+    for (name, record) in voters.clone().filter(|(name, _)| sessions.get(*name).is_none_or(Result::is_err)) {
+        unseen += usize::from(!machines::is_terminated(scope, name, &record.template).await?);
+    }
+    let may_serve_unseen = unseen > voters.count() / 2;
     let request = BackupRequest { id: "deletion".into(), reason: BackupReason::BeforeDeletion };
+    let is_unserved = sessions.values().flatten().all(|session| session.report.view().is_none());
     let failure = match backups::outcome(&sessions, &request.id) {
         Some(Ok(manifest)) => {
             scope.note("BackedUp", format!("the last backup is {}", backups::status(backup, manifest).url));
             return settle(scope, secrets, state).await;
         }
-        _ if sessions.values().flatten().all(|session| session.report.view().is_none()) => {
+        _ if is_unserved && may_serve_unseen => Some("most members are out of reach, and may still serve".into()),
+        _ if is_unserved => {
             let since = *state.unserved_since.get_or_insert(scope.now);
             if scope.now.duration_since(since) < PATIENCE.min(scope.etcd.spec.remediation.grace_period.0) {
                 state.save(scope, secrets).await?;
@@ -49,7 +58,9 @@ pub async fn take(scope: &Scope<'_>, secrets: &mut Secrets<'_>, state: &mut Stat
     };
 
     state.unserved_since = None;
-    let (backups, obstacle) = backups::settings(scope, secrets, state, &sessions, vec![request]).await?;
+    let (backups, obstacle) = backups::settings(scope, secrets, state, &sessions, vec![request], Vec::new()).await?;
+    // Nothing is pruned on the way out.
+    let backups = backups.map(|backups| Backups { keep: u32::MAX, max_age: None, ..backups });
     let held = sessions
         .iter()
         .filter_map(|(name, session)| Some((links.get(name)?, session.as_ref().ok()?.desired.as_deref()?)));

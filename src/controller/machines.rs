@@ -174,6 +174,17 @@ pub async fn apply(scope: &Scope<'_>, metadata: ObjectMeta, spec: Value) -> Resu
     Ok(())
 }
 
+/// With its Machine as its only owner, deleting that in the foreground would take it past every hook.
+async fn share_infra_machine(scope: &Scope<'_>, name: &str, made_from: &Template) -> Result<(), Error> {
+    let Some((api, infra)) = infra_machine(scope, name, &made_from.group, &made_from.kind).await? else {
+        return Ok(());
+    };
+    let others = infra.owner_references().iter().filter(|owner| !scope.is_owner(owner)).cloned();
+    let owners: Vec<_> = others.chain(kube::Resource::owner_ref(&scope.etcd, &())).collect();
+    let metadata = json!({"resourceVersion": infra.resource_version(), "ownerReferences": owners});
+    unless_gone(merge(&api, name, json!({"metadata": metadata})).await)
+}
+
 /// Writes the template's metadata and our conditions to each Machine that is to stay.
 pub async fn update(
     scope: &Scope<'_>,
@@ -189,6 +200,9 @@ pub async fn update(
             wanted.iter().flatten().all(|(key, value)| actual.get(key) == Some(value))
         };
         let owned = machine.owner_references().iter().any(|owner| Some(&owner.uid) == scope.etcd.metadata.uid.as_ref());
+        if !owned {
+            share_infra_machine(scope, name, &record.template).await?;
+        }
         if !(owned && holds(machine.labels(), &wanted.labels) && holds(machine.annotations(), &wanted.annotations)) {
             let mut spec = machine.data["spec"].as_object().cloned().unwrap_or_default();
             spec.retain(|field, _| {

@@ -22,7 +22,7 @@ use crate::{
     domain::Redacted,
     pki,
     plan::{
-        Ledger,
+        Ledger, Role,
         rotation::{Ca, Trust},
     },
     protocol::Roster,
@@ -30,7 +30,9 @@ use crate::{
 
 const KEY: &str = "state.json";
 /// Rises only when an older manager would misread the state. A new field needs just a default.
-const FORMAT: u32 = 2;
+const FORMAT: u32 = 3;
+/// Written for as long as no machine is kept, which an older manager would take for damage.
+const FORMAT_WITH_SHARDS: u32 = 2;
 /// Written for as long as a manager that knows no shards would do no harm with the state.
 const FORMAT_WITHOUT_SHARDS: u32 = 1;
 
@@ -57,6 +59,9 @@ pub struct State {
     /// What proxies are told.
     #[serde(default)]
     pub roster: Roster,
+    /// Which EtcdRestore each name in the ledger means.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub admitted: BTreeMap<String, super::requests::Admitted>,
     /// Whether deletion has taken its last backup, or has found that it cannot.
     #[serde(default)]
     pub last_backup_settled: bool,
@@ -159,6 +164,7 @@ impl State {
             consumers_born: BTreeMap::new(),
             shards: Records::default(),
             updates: Default::default(),
+            admitted: BTreeMap::new(),
         };
         state.save(scope, secrets).await?;
         Ok(state)
@@ -168,7 +174,12 @@ impl State {
     pub async fn save(&self, scope: &Scope<'_>, secrets: &mut Secrets<'_>) -> Result<(), Error> {
         let has_shards =
             self.shards != Records::default() || scope.etcd.spec.sharing.is_some() || scope.etcd.spec.kine.is_some();
-        let format = if has_shards { FORMAT } else { self.format };
+        let keeps_machines = self.ledger.machines.values().any(|record| record.role == Role::Kept);
+        let format = match (keeps_machines, has_shards) {
+            (true, _) => FORMAT,
+            (false, true) => FORMAT_WITH_SHARDS,
+            (false, false) => self.format.min(FORMAT_WITH_SHARDS),
+        };
         let text = serde_json::json!(Self { format, ..self.clone() }).to_string();
         secrets.put(&secret::state(&scope.name), &[(KEY, &text)], Kind::Irreplaceable).await
     }
@@ -185,7 +196,7 @@ mod tests {
 
     #[test]
     fn a_newer_format_is_refused_and_damage_is_reported_without_content() {
-        assert!(State::parse(r#"{"format":3}"#).unwrap_err().contains("newer release"));
+        assert!(State::parse(r#"{"format":4}"#).unwrap_err().contains("newer release"));
         let damage = State::parse(r#"{"format":1,"generation":"secret"}"#).unwrap_err();
         assert_eq!(damage, "state.json is damaged at column 33; restore it from a backup");
     }

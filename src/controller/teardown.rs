@@ -59,12 +59,10 @@ pub async fn teardown(scope: &Scope<'_>, cluster: Option<&Cluster>, summary: &mu
     }
     if cluster_lives && !scope.annotation(annotation::IN_USE).is_empty() && !scope.is_forced() {
         let (name, force) = (&scope.etcd.spec.cluster_name, annotation::FORCE_DELETE);
-        return Err(halted(
-            "DeletionRefused",
-            format!(
-                "this EtcdCluster is in use, so its machines keep running, unmanaged; delete Cluster {name}, or annotate the EtcdCluster with {force}=true to destroy its data"
-            ),
-        ));
+        let message = format!(
+            "this EtcdCluster is in use, so its machines keep running; set deletionPolicy to Orphan and then apply it again to keep it, or delete Cluster {name}, or annotate the EtcdCluster with {force}=true to destroy its data"
+        );
+        return refuse(scope, cluster, message, summary).await;
     }
 
     let stage = match cluster.filter(|cluster| cluster.is_deleting()) {

@@ -1,5 +1,6 @@
 use std::str::FromStr;
 
+use croner::parser::CronParser;
 use jiff::{Timestamp, tz::TimeZone};
 
 /// A cron schedule, in UTC.
@@ -14,7 +15,9 @@ impl FromStr for Schedule {
     type Err = InvalidSchedule;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let schedule = text.parse().ok().map(Self);
+        // As in a CronJob, `0/15` is a step from 0.
+        let parser = CronParser::builder().sloppy_ranges(true).build();
+        let schedule = parser.parse(if text.trim() == "@midnight" { "@daily" } else { text }).ok().map(Self);
         let comes_round = |schedule: &Self| schedule.next_after(Timestamp::UNIX_EPOCH).is_some();
         schedule.filter(comes_round).ok_or_else(|| InvalidSchedule(text.to_owned()))
     }
@@ -42,6 +45,14 @@ mod tests {
         assert_eq!(next("*/5 * * * * *").unwrap(), "2026-01-01T10:00:05Z");
         assert_eq!(next("@daily").unwrap(), "2026-01-02T00:00:00Z");
         assert_eq!(next("30 2 * * 0").unwrap(), "2026-01-04T02:30:00Z");
+    }
+
+    #[test]
+    fn the_spellings_of_a_cron_job_are_read() {
+        assert_eq!(next("0/15 * * * *").unwrap(), "2026-01-01T10:15:00Z");
+        assert_eq!(next("5 0/6 * * *").unwrap(), "2026-01-01T12:05:00Z");
+        assert_eq!(next("0 2 ? * sat-sun").unwrap(), "2026-01-03T02:00:00Z");
+        assert_eq!(next("@midnight").unwrap(), "2026-01-02T00:00:00Z");
     }
 
     #[test]

@@ -101,6 +101,7 @@ impl Authority {
                 leaf.issuer().as_raw() == ca.subject().as_raw()
                     && *leaf.public_key().subject_public_key.data == *key
                     && profile.describes(leaf)
+                    && !Lifetime::of(leaf).is_early(now)
                     && now < Lifetime::of(leaf).renew_at(profile.validity)
                     && leaf.verify_signature(Some(ca.public_key())).is_ok()
             })

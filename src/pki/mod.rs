@@ -64,6 +64,12 @@ impl Lifetime {
         Self { from: time(validity.not_before.timestamp()), until: time(validity.not_after.timestamp()) }
     }
 
+    /// Whether a clock that ran ahead has dated it. Much further off, it is `now` that is in doubt, and
+    /// a certificate from then could already have expired.
+    fn is_early(self, now: Timestamp) -> bool {
+        now < self.from && self.from.duration_since(now) < self.until.duration_since(self.from) / 2
+    }
+
     /// Two thirds of the way through, or sooner if `validity` has been shortened since.
     pub fn renew_at(self, validity: SignedDuration) -> Timestamp {
         self.from + self.until.duration_since(self.from).min(validity) * 2 / 3

@@ -114,3 +114,12 @@ fn an_unusable_ca_is_refused_with_the_cause() {
     let repeating = users_ca(&folder, "genpkey -algorithm ed25519", "/OU=a/OU=b/CN=ca").unwrap();
     assert!(matches!(repeating.issue(&client(), now), Err(Error::UnsupportedSubject)));
 }
+
+#[test]
+fn a_certificate_from_a_clock_that_ran_ahead_is_issued_again_but_not_by_one_far_behind() {
+    let (now, day) = (Timestamp::now(), SignedDuration::from_hours(24));
+    let (ca, profile) = (Authority::generate("ca", day * 3650, now).unwrap(), Profile::client("client", day * 365));
+    let held = ca.issue(&profile, now).unwrap();
+    let is_kept = |now| ca.keep_or_issue(held.clone(), &profile, now).unwrap() == held;
+    assert_eq!([now, now - day, now - day * 400].map(is_kept), [true, false, true]);
+}

@@ -49,6 +49,9 @@ pub struct Ledger {
     pub restores: BTreeMap<String, Outcome>,
     pub last_recovery: Option<Outcome>,
     pub takeover: Takeover,
+    /// Voters whose machines a recovery has given up. If it is called off, etcd still lists them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub fenced: Vec<MemberId>,
     /// Where kine's database was before the last restart, if any instance could tell.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revision_before_restart: Option<i64>,
@@ -69,7 +72,7 @@ impl Ledger {
         self.recovery.is_some()
             || !self.takeover.sources.is_empty()
             || self.work.as_ref().is_some_and(|work| work.task == Task::Remove)
-            || self.machines.values().any(|record| !record.role.is_voter())
+            || self.machines.values().any(|record| !record.role.is_voter() && record.role != Role::Kept)
     }
 
     pub(super) fn next(&mut self) -> u64 {
@@ -167,6 +170,8 @@ pub enum Role {
     Founder,
     Learner(MemberId),
     Voter(MemberId),
+    /// No member, but its disk may hold writes that the store lacks. Only its user deletes it.
+    Kept,
     /// No member, and being deleted.
     Retired,
 }
@@ -175,7 +180,7 @@ impl Role {
     pub fn member(self) -> Option<MemberId> {
         match self {
             Self::Learner(id) | Self::Voter(id) => Some(id),
-            Self::Spare | Self::Founder | Self::Retired => None,
+            Self::Spare | Self::Founder | Self::Kept | Self::Retired => None,
         }
     }
 
@@ -192,6 +197,11 @@ impl Role {
     }
 
     pub fn is_live(self) -> bool {
+        !matches!(self, Self::Kept | Self::Retired)
+    }
+
+    /// A kept machine is still told to stop its etcd, should it come back.
+    pub fn takes_orders(self) -> bool {
         self != Self::Retired
     }
 }

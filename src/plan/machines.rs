@@ -42,6 +42,11 @@ impl Planner<'_> {
 
     /// Deletions come first, or there would for a moment be more Machines than the rollout allows.
     pub(super) fn order_machines(&mut self, may_delete: bool) {
+        for (machine, record) in self.records(|role| role == Role::Kept) {
+            if self.is_gone(&machine, &record) || self.seen.witness.terminated.contains(&machine) {
+                self.retire(&machine);
+            }
+        }
         for (machine, _) in self.records(|role| role == Role::Retired) {
             if may_delete || self.seen.witness.terminated.contains(&machine) {
                 self.plan.steps.push(Step::DeleteMachine(machine.clone()));
@@ -73,8 +78,23 @@ impl Planner<'_> {
     }
 
     pub(super) fn retire(&mut self, machine: &str) {
-        let now = self.seen.now;
+        let (now, role) = (self.seen.now, self.plan.ledger.machines.get(machine).map(|record| record.role));
+        if let Some(Role::Voter(id)) = role.filter(|_| !self.is_kine()) {
+            self.plan.ledger.fenced.push(id);
+        }
         self.update(machine, |record| record.stand_down(Role::Retired, now));
+    }
+
+    /// For a member of an earlier epoch that is out of reach.
+    pub(super) fn keep_disk(&mut self, machine: &str) {
+        let now = self.seen.now;
+        self.update(machine, |record| record.stand_down(Role::Kept, now));
+        if self.plan.ledger.machines.get(machine).is_some_and(|record| !self.is_gone(machine, record)) {
+            let message = format!(
+                "machine {machine} is no member now, but may hold writes that the store lacks; delete its Machine once you do not need them"
+            );
+            self.warn("MachineKept", message);
+        }
     }
 
     /// Whether a spare is silent or cannot get ready. Before there is a store, an agent's problem
@@ -124,7 +144,7 @@ impl Planner<'_> {
     pub(super) fn provision(&mut self) {
         // Without a spare machine, a host is free only once its Machine is gone.
         let surge = self.intent.surge;
-        let have = self.count(|role| role.is_live() || !surge);
+        let have = self.count(|role| role.is_live() || (role == Role::Retired && !surge));
         let missing = self.machine_budget().saturating_sub(have);
         let unmade = self.each(Role::is_spare).any(|(_, record)| !record.created);
         if let Some(obstacle) = self.seen.cannot_provision.as_ref().filter(|_| missing > 0 || unmade) {

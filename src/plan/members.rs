@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 
 use super::{Planner, Record, Role, Wait, ledger::Task, majority};
 use crate::{
-    domain::peer_url,
+    domain::{DATA_DIR, peer_url},
     protocol::{Alarm, AlarmKind, Data, View},
 };
 
@@ -102,7 +102,7 @@ impl<'a> Planner<'a> {
         let work = self.plan.ledger.work.take_if(|work| work.machine == name);
         let planned = work.is_some_and(|work| work.task == Task::Remove);
         let overdue = record.role.is_learner() && self.elapsed(record.since, self.intent.join_timeout);
-        let reusable = !planned && !overdue && self.report(name).is_some();
+        let reusable = !planned && !overdue && self.report(name).is_some_and(|report| !report.disk_full);
         let (role, fate) = if reusable {
             (Role::Spare, "its data is set aside if its machine joins again")
         } else {
@@ -124,7 +124,7 @@ impl<'a> Planner<'a> {
 
     pub(super) fn choose_targets(&mut self, view: &View) {
         let voters = self.records(Role::is_voter);
-        let resting = self.plan.ledger.work.as_ref().filter(|work| voters.len() > 1 && self.drains(work, view));
+        let resting = self.plan.ledger.work.as_ref().filter(|work| voters.len() > 1 && self.drains(work.task));
         let resting = resting.map(|work| work.machine.clone());
         for (name, record) in voters {
             let serving = resting.as_ref() != Some(&name)
@@ -174,6 +174,7 @@ impl<'a> Planner<'a> {
             None => return with_complaint("its Machine has no address yet"),
         };
         match (&report.problem, &report.etcd) {
+            _ if report.disk_full && report.view().is_none() => format!("the disk of {DATA_DIR} is full"),
             (Some(problem), _) => problem.clone(),
             _ if record.is_some_and(Record::lacks_address) => self.outside_filter(name),
             _ if self.settled(name).is_none() => "its agent is setting it up".into(),

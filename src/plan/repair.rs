@@ -13,18 +13,20 @@ impl Planner<'_> {
     }
 
     fn remove_strays(&mut self, view: &View) -> Turn {
+        self.plan.ledger.fenced.retain(|id| view.members.iter().any(|member| member.id == *id));
         let records = &self.plan.ledger.machines;
         let is_ours = |id| records.values().any(|record| record.role.member() == Some(id));
         let Some(stray) = view.members.iter().find(|member| !is_ours(member.id)) else {
             return Turn::Free;
         };
-        if !stray.learner {
+        if !stray.learner && !self.plan.ledger.fenced.contains(&stray.id) {
             self.wait(Wait::UnknownMember { id: stray.id, peer_url: stray.peer_url.clone() });
             return Turn::Taken;
         }
         let machine = records.keys().find(|name| peer_url(name) == stray.peer_url);
         let machine = machine.unwrap_or(&stray.peer_url).clone();
-        self.wait(Wait::RemovingFailed { machine, cause: "it is a learner that is not wanted".into() });
+        let cause = if stray.learner { "it is a learner that is not wanted" } else { "its machine is gone or going" };
+        self.wait(Wait::RemovingFailed { machine, cause: cause.into() });
         self.ask_etcd(view, None, Operation::Remove { member: stray.id })
     }
 

@@ -15,6 +15,10 @@ const RECLAIM_PAUSE: SignedDuration = SignedDuration::from_secs(30);
 const DISARM_BELOW_PERCENT: u64 = 90;
 const SPARE_DISK_BYTES: u64 = 128 << 20;
 
+pub(super) fn has_room(bytes: u64, quota: u64) -> bool {
+    bytes < quota / 100 * DISARM_BELOW_PERCENT
+}
+
 impl<'a> Planner<'a> {
     fn status(&self, name: &str) -> Option<&'a EtcdStatus> {
         self.report(name)?.etcd.as_ref()
@@ -26,11 +30,10 @@ impl<'a> Planner<'a> {
             self.plan.ledger.reclaim = None;
             return Turn::Free;
         }
-        let has_room = self.each(Role::is_voter).all(|(name, record)| {
-            let limit = record.order.process.quota_bytes / 100 * DISARM_BELOW_PERCENT;
-            self.status(name).is_some_and(|etcd| etcd.db_bytes < limit)
+        let all_have_room = self.each(Role::is_voter).all(|(name, record)| {
+            self.status(name).is_some_and(|etcd| has_room(etcd.db_bytes, record.order.process.quota_bytes))
         });
-        if has_room {
+        if all_have_room {
             self.wait(Wait::Reclaiming);
             return self.ask_etcd(view, None, Operation::Disarm { alarms });
         }

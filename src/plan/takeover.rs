@@ -85,11 +85,14 @@ impl Planner<'_> {
             self.wait(Wait::Blocked { reason: "TwoStores", message });
             return Turn::Taken;
         }
-        for (name, _) in self.records(|_| true) {
+        let is_new_epoch = self.plan.ledger.cluster.is_some_and(|old| old != cluster);
+        for (name, record) in self.records(|_| true) {
             if let Some(member) = view.members.iter().find(|member| member.peer_url == peer_url(&name)) {
                 let role = if member.learner { Role::Learner(member.id) } else { Role::Voter(member.id) };
                 let now = self.seen.now;
                 self.update(&name, |record| (record.role, record.since, record.failing_since) = (role, now, None));
+            } else if is_new_epoch && record.role.is_voter() && self.report(&name).is_none() {
+                self.keep_disk(&name);
             }
         }
         let mut running = sources.iter().filter_map(|name| self.plan.ledger.machines.get(name));

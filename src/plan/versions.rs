@@ -1,6 +1,6 @@
 //! Changing the release, flags or trust of running members, within etcd's version rules.
 
-use super::{Intent, Planner, Record, Role, Turn, Wait, ledger::Task};
+use super::{Intent, Planner, Record, Role, Turn, Wait, ledger::Task, space::has_room};
 use crate::{
     domain::{EtcdVersion, Minor},
     protocol::{BackupReason, Operation, Process, View},
@@ -27,7 +27,9 @@ impl Planner<'_> {
     /// Why members must not move to the spec's settings.
     pub(super) fn refusal(&self) -> Option<Wait> {
         let intent = self.intent;
-        if let Some(wait) = intent.no_database.as_ref().map(Wait::blocked).or_else(|| self.old_agent()) {
+        if let Some(wait) =
+            intent.no_database.as_ref().map(Wait::blocked).or_else(|| self.old_agent()).or_else(|| self.quota_too_low())
+        {
             return Some(wait);
         }
         let wanted = intent.process.release.version;
@@ -49,6 +51,18 @@ impl Planner<'_> {
             };
             Some(Wait::VersionRefused { wanted, running, path })
         })
+    }
+
+    /// One member over its quota makes the whole store refuse writes.
+    fn quota_too_low(&self) -> Option<Wait> {
+        let quota = self.intent.process.quota_bytes;
+        let lowered = self.each(Role::is_voter).filter(|(_, record)| record.order.process.quota_bytes > quota);
+        let mut sizes = lowered.filter_map(|(name, _)| Some((name, self.report(name)?.etcd.as_ref()?.db_bytes)));
+        let (name, _) = sizes.find(|(_, bytes)| !has_room(*bytes, quota))?;
+        let message = format!(
+            "spec.etcd.quota leaves no room for the database of member {name}, so the members keep their settings; raise it"
+        );
+        Some(Wait::Blocked { reason: "QuotaTooLow", message })
     }
 
     /// An agent that knows of no gateway would report the order as carried out, and start none.

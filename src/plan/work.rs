@@ -12,10 +12,10 @@ impl Planner<'_> {
         self.plan.ledger.work.as_ref().is_some_and(|w| w.machine == machine && w.started.is_some())
     }
 
-    /// A full store takes no writes, so minutes at a balancer for each member would only prolong that.
-    pub(super) fn drains(&self, work: &Work, view: &View) -> bool {
-        let is_full = view.alarms.iter().any(|alarm| alarm.kind == AlarmKind::NoSpace);
-        work.task == Task::Remove || !(self.intent.slow_targets && is_full)
+    /// A full store takes no writes, so waiting for the endpoint would only prolong that.
+    pub(super) fn drains(&self, task: Task) -> bool {
+        let mut alarms = self.plan.view.iter().flat_map(|view| &view.alarms);
+        task == Task::Remove || !alarms.any(|alarm| alarm.kind == AlarmKind::NoSpace)
     }
 
     /// Why the store could not do without `machine` now.
@@ -28,6 +28,7 @@ impl Planner<'_> {
                 return Some(Wait::AgentOutOfStep { cause: self.trouble(name), machine: name.clone() });
             }
             match &self.seen.endpoint {
+                _ if !self.drains(task) => {}
                 Ok(endpoint) if endpoint.healthy.contains(name) => {}
                 Ok(_) => {
                     let cause = format!("it does not yet find {name} healthy");
@@ -98,7 +99,7 @@ impl Planner<'_> {
         } else if let Some(wait) = self.objection(name, work.task) {
             self.wait(wait);
         } else if voters.len() > 1
-            && self.drains(&work, view)
+            && self.drains(work.task)
             && self.seen.endpoint.iter().any(|e| e.registered.contains(name))
         {
             self.say(&work, "it is leaving the endpoint".into());

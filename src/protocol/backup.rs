@@ -20,12 +20,31 @@ pub struct Backups {
     pub schedule: Option<String>,
     pub keep: u32,
     pub max_age: Option<SignedDuration>,
-    /// The namespace and name of the EtcdCluster, for people.
+    /// Beyond `keep`, the last scheduled backup of this many days, and of this many weeks, stays.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub daily: u32,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub weekly: u32,
+    /// The [`Self::pin`] of each backup that an EtcdSnapshot still names.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pins: Vec<String>,
+    /// The namespace and name of the EtcdCluster.
     pub cluster: String,
     /// Only backups of this instance count as the store's own.
     pub instance: String,
     /// Backups to take now, each once.
     pub requests: Vec<BackupRequest>,
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
+}
+
+impl Backups {
+    /// Short, since there may be thousands.
+    pub fn pin(file: &str) -> String {
+        crate::domain::sha256_hex(file)[..12].into()
+    }
 }
 
 /// Settings and credentials of an object store, under the names of its usual variables.
@@ -69,6 +88,13 @@ pub struct Manifest {
     pub bytes: u64,
     pub snapshot_bytes: u64,
     pub encrypted: bool,
+}
+
+impl Manifest {
+    /// See [`super::Seed::owners`].
+    pub fn is_of(&self, owners: &[String]) -> bool {
+        owners.is_empty() || owners.contains(&self.cluster) || owners.contains(&self.instance)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

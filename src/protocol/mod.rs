@@ -29,7 +29,7 @@ pub use enrolment::{AgentConfig, prove, verify_proof};
 pub use frame::{Channel, FrameError, MAX_MESSAGE_BYTES};
 pub use report::{Alarm, AlarmKind, Data, EtcdStatus, Fsyncs, Member, Reach, Report, View};
 pub use roster::{ProxyConfig, ProxyReport, Roster};
-pub use seed::{LogEnd, Origin, Seed, SeedAccess, SeedReport, Seeded};
+pub use seed::{CHECKS_OWNERS, LogEnd, Origin, Seed, SeedAccess, SeedReport, Seeded, is_anothers};
 pub use shards::{Route, Shards, ShardsReport, Tenant};
 pub use update::{BuildReport, FailedBuild, MAX_BUILD_BYTES, Piece, PlaceInBuild, Update, UpdateStep};
 

@@ -23,6 +23,11 @@ pub struct Report {
     /// How often etcd has exited by itself since it was last ready or reconfigured.
     pub exits: u32,
     pub free_bytes: u64,
+    /// Rises with each order that an older agent would ignore to the store's harm.
+    pub protocol: u32,
+    /// Whether etcd lacks the room for another segment of its log.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub disk_full: bool,
     /// Absent while etcd does not answer.
     pub etcd: Option<EtcdStatus>,
     /// The last Raft index applied by a member that answers but has no view, such as a learner.

@@ -17,6 +17,16 @@ pub struct Seed {
     pub token: String,
     /// The new store starts at this revision or later, with all before it marked compacted.
     pub revision: i64,
+    /// A backup's manifest must give one of these as its cluster or instance. With none, any will do.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub owners: Vec<String>,
+}
+
+/// Ends a sentence about a backup.
+pub fn is_anothers(owner: &str) -> String {
+    format!(
+        "is of EtcdCluster {owner}; if you do want that data here, set spec.fromEtcdCluster to {owner} in a new EtcdRestore"
+    )
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -76,3 +86,6 @@ pub struct LogEnd {
     pub term: u64,
     pub index: u64,
 }
+
+/// The first [`super::Report::protocol`] that heeds [`Seed::owners`], and a backup's pin.
+pub const CHECKS_OWNERS: u32 = 1;

@@ -59,6 +59,24 @@ impl Store {
         })
     }
 
+    /// After a restore, each of these is kept or gone. Deletes them, and waits as [`Self::replaces`] does.
+    pub fn gives_up(self, old: &[String]) -> Result<()> {
+        for machine in old {
+            let is_kept = super::until(&format!("{machine} is kept or gone"), || {
+                let is_kept = self.status()?["keptMachines"].items().iter().any(|kept| kept == machine);
+                ensure!(
+                    is_kept || Kind::MACHINE.find(machine)?.is_none_or(|found| found.is_deleting()),
+                    "it is neither"
+                );
+                Ok(is_kept)
+            })?;
+            if is_kept {
+                Kind::MACHINE.delete(machine)?;
+            }
+        }
+        self.replaces(old)
+    }
+
     /// Asks etcd itself: every member is a voter with a Machine, and the other way round.
     pub fn members_match_machines(self) -> Result<()> {
         let machines = self.machines()?;

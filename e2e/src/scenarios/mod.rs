@@ -33,8 +33,17 @@ mod standalone;
 type Scenario = (&'static str, fn() -> anyhow::Result<()>);
 
 /// The ones that `make test` runs.
-pub const CORE: &[&str] =
-    &["create", "never-empty", "delete", "member-lost", "backup", "endpoint-service", "gateway-differential"];
+pub const CORE: &[&str] = &[
+    "create",
+    "never-empty",
+    "delete",
+    "member-lost",
+    "backup",
+    "restore-new-cluster",
+    "two-lost",
+    "endpoint-service",
+    "gateway-differential",
+];
 
 const MAIN_JOB: &[Scenario] = &[
     ("create", create::run),

@@ -1,20 +1,22 @@
 //! What a folder holds: the names of backups, which is the latest, and which have expired.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 use object_store::ObjectMeta;
 
-use super::folder::{CALL_TIMEOUT, Folder};
+use super::folder::Folder;
 use crate::{
     agent::Failure,
     domain::sha256_hex,
-    protocol::{BackupReason, BackupRequest, Backups, Manifest},
+    protocol::{BackupReason, BackupRequest, Backups, Manifest, is_anothers},
 };
 
 pub const FORMAT: u32 = 1;
 const MAX_MANIFEST_BYTES: u64 = 64 << 10;
+const MAX_LISTED: usize = 8;
+const DAY_SECONDS: i64 = 24 * 3600;
 const PARALLEL_READS: usize = 8;
 /// No upload is this long without its manifest.
 const ORPHAN_AGE: SignedDuration = SignedDuration::from_hours(24);
@@ -82,8 +84,7 @@ pub struct Catalog {
 impl Catalog {
     /// Lists the folder, and reads only the manifests that are new or have changed.
     pub async fn refresh(&mut self, folder: &Folder) -> Result<(), Failure> {
-        let list = folder.store.list_with_delimiter(Some(&folder.prefix));
-        let listed = folder.call("list", "", CALL_TIMEOUT, list).await?.objects;
+        let listed = folder.list().await?;
         let objects: BTreeMap<_, _> =
             (listed.into_iter()).filter_map(|object| Some((object.location.filename()?.to_owned(), object))).collect();
         let (mut manifests, mut reads) = (BTreeMap::new(), Vec::new());
@@ -103,12 +104,31 @@ impl Catalog {
         Ok(())
     }
 
-    /// What a restore takes. A damaged backup counts, so that nobody gets older data unawares.
-    pub fn latest_to_restore(&self, instance: Option<&str>) -> Option<&Manifest> {
+    /// What a restore takes. A damaged backup counts, so that nobody gets older data unawares. A store
+    /// that was made again backs up at once, so the newest of several stores may well be empty.
+    pub fn latest_to_restore(&self, instance: Option<&str>, owners: &[String]) -> Result<Option<&Manifest>, String> {
         let all = || self.manifests.values().flatten();
-        let newest = all().filter(|m| m.reason != BackupReason::BeforeRestore).max_by_key(|m| m.time);
-        let instance = instance.or(newest.map(|manifest| manifest.instance.as_str()))?;
-        latest(all().filter(|manifest| manifest.instance == instance))
+        let latest_of = |instance: &str| latest(all().filter(|manifest| manifest.instance == instance));
+        if let Some(instance) = instance {
+            return Ok(latest_of(instance));
+        }
+        let instances: BTreeSet<_> = all().map(|manifest| manifest.instance.as_str()).collect();
+        let (own, others): (Vec<_>, Vec<_>) =
+            instances.into_iter().filter_map(latest_of).partition(|m| m.is_of(owners));
+        match (&own[..], others.first()) {
+            ([], Some(other)) => Err(format!("the latest backup there {}", is_anothers(&other.cluster))),
+            ([] | [_], _) => Ok(own.first().copied()),
+            _ => {
+                let line =
+                    |m: &&Manifest| format!("{} ({}, revision {}, {} bytes)", m.file, m.cluster, m.revision, m.bytes);
+                let listed: Vec<_> = own.iter().take(MAX_LISTED).map(line).collect();
+                Err(format!(
+                    "the folder has backups of {} stores, so give the URL of the one you want. Their latest are {}",
+                    own.len(),
+                    listed.join(", ")
+                ))
+            }
+        }
     }
 
     /// Every backup, and whether its object is there in full.
@@ -147,14 +167,22 @@ impl Catalog {
         own.sort_by_key(|manifest| std::cmp::Reverse((manifest.epoch, manifest.time)));
         let latest = self.latest(&config.instance);
         let (mut scheduled, mut others, mut names) = (0, 0, Vec::new());
-        for manifest in own {
+        let (mut days, mut weeks) = (BTreeSet::new(), BTreeSet::new());
+        for manifest in own.into_iter().filter(|manifest| !config.pins.contains(&Backups::pin(&manifest.file))) {
             let is_scheduled = manifest.reason == BackupReason::Scheduled;
             let rank = if is_scheduled { &mut scheduled } else { &mut others };
             *rank += 1;
+            // The newest of each period comes first.
+            let stands_for = |periods: &mut BTreeSet<i64>, days: i64, most: u32| {
+                is_scheduled
+                    && periods.insert(manifest.time.as_second() / (days * DAY_SECONDS))
+                    && periods.len() <= most as usize
+            };
+            let is_sample = stands_for(&mut days, 1, config.daily) | stands_for(&mut weeks, 7, config.weekly);
             let too_old = config.max_age.is_some_and(|age| now.duration_since(manifest.time) > age);
             // The answer to an open request would only be taken again.
             let needed = Some(manifest) == latest || config.requests.iter().any(|request| answers(manifest, request));
-            if (*rank > config.keep || too_old) && !needed {
+            if ((*rank > config.keep && !is_sample) || too_old) && !needed {
                 names.extend([manifest_name(&manifest.file), manifest.file.clone()]);
             }
         }

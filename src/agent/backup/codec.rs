@@ -6,12 +6,17 @@ use std::io::{self, BufRead, BufReader, Cursor, Read, Write};
 
 use age::{DecryptError, x25519::Recipient};
 use aws_lc_rs::digest;
+use flate2::read::MultiGzDecoder;
 use tokio::sync::mpsc;
 
 use crate::{agent::Failure, domain::Redacted};
 
 const AGE_MAGIC: &[u8] = b"age-encryption.org/";
 const ZSTD_MAGIC: &[u8] = &[0x28, 0xb5, 0x2f, 0xfd];
+const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
+const BOLT_MAGIC: u32 = 0xed0c_daed;
+/// Enough for both of a database's first two pages, at the largest size that they have.
+const HEAD_BYTES: usize = 128 << 10;
 const ZSTD_LEVEL: i32 = 1;
 const BUFFER_BYTES: usize = 128 << 10;
 /// A snapshot is whole sectors of a database, and then their SHA-256.
@@ -63,7 +68,7 @@ pub fn pack(snapshot: impl Read, recipients: &[Recipient], output: &mut impl Wri
 fn compress(snapshot: impl Read, output: &mut impl Write) -> Result<u64, Failure> {
     let mut encoder = zstd::Encoder::new(output, ZSTD_LEVEL).map_err(unwritten)?;
     encoder.include_checksum(true).map_err(unwritten)?;
-    let size = copy_verified(snapshot, |bytes| encoder.write_all(bytes).map_err(unwritten))?;
+    let size = copy_verified(snapshot, false, |bytes| encoder.write_all(bytes).map_err(unwritten))?;
     encoder.finish().map_err(unwritten)?;
     Ok(size)
 }
@@ -103,8 +108,11 @@ fn decrypt<R: BufRead>(sealed: R, identities: Option<&Redacted>) -> Result<age::
 
 fn decompress(input: impl Read, output: impl FnMut(&[u8]) -> Result<(), Failure>) -> Result<u64, Failure> {
     match starts_with(input, ZSTD_MAGIC)? {
-        (true, packed) => copy_verified(zstd::Decoder::with_buffer(packed).map_err(damaged)?, output),
-        (false, plain) => copy_verified(plain, output),
+        (true, packed) => copy_verified(zstd::Decoder::with_buffer(packed).map_err(damaged)?, true, output),
+        (false, input) => match starts_with(input, GZIP_MAGIC)? {
+            (true, packed) => copy_verified(MultiGzDecoder::new(packed), true, output),
+            (false, plain) => copy_verified(plain, true, output),
+        },
     }
 }
 
@@ -115,14 +123,26 @@ fn starts_with<R: Read>(mut input: R, magic: &[u8]) -> Result<(bool, impl BufRea
     Ok((head == magic, BufReader::with_capacity(BUFFER_BYTES, Cursor::new(head).chain(input))))
 }
 
+/// Whether a file of `size` bytes is a bbolt database with all the pages that its head counts.
+fn is_whole_database(head: &[u8], size: u64) -> bool {
+    let number = |at: usize, bytes: usize| {
+        Some(head.get(at..at + bytes)?.iter().rev().fold(0, |sum, byte| sum << 8 | u64::from(*byte)))
+    };
+    let pages = |meta: usize| number(meta + 56, 8).filter(|_| number(meta + 16, 4) == Some(BOLT_MAGIC.into()));
+    let needed = number(24, 4).and_then(|page| pages(0)?.max(pages(page as usize)?).checked_mul(page));
+    size.is_multiple_of(SECTOR_BYTES) && needed.is_some_and(|needed| needed <= size)
+}
+
+/// With `or_bare`, a member's own `db` file will do, which has no checksum at its end.
 fn copy_verified(
     mut snapshot: impl Read,
+    or_bare: bool,
     mut output: impl FnMut(&[u8]) -> Result<(), Failure>,
 ) -> Result<u64, Failure> {
     let mut hash = digest::Context::new(&digest::SHA256);
     let mut buffer = vec![0; TRAILER_BYTES + BUFFER_BYTES];
     // The last bytes so far stay at the front, unhashed, since they may be the trailer.
-    let (mut held, mut size) = (0, 0);
+    let (mut held, mut size, mut head) = (0, 0, Vec::<u8>::new());
     loop {
         let count = match snapshot.read(&mut buffer[held..]) {
             Ok(0) => break,
@@ -132,10 +152,14 @@ fn copy_verified(
         };
         let end = held + count;
         output(&buffer[held..end])?;
+        head.extend(buffer[held..end].iter().take(HEAD_BYTES - head.len()));
         let body = end.saturating_sub(TRAILER_BYTES);
         hash.update(&buffer[..body]);
         buffer.copy_within(body..end, 0);
         (held, size) = (end - body, size + count as u64);
+    }
+    if or_bare && is_whole_database(&head, size) {
+        return Ok(size);
     }
     if size < SECTOR_BYTES || size % SECTOR_BYTES != TRAILER_BYTES as u64 {
         return Err(damaged("it does not end as an etcd snapshot does"));
@@ -198,6 +222,21 @@ pub mod tests {
                 assert!(failure.permanent && failure.cause.contains("checksum"), "{failure}");
             }
         }
+    }
+
+    #[test]
+    fn a_members_own_file_is_taken_if_it_is_whole_and_gzip_is_undone() {
+        let mut bare = vec![0; 5 * 4096];
+        for (meta, pages) in [(0, 3), (4096, 4)] {
+            bare[meta + 16..meta + 20].copy_from_slice(&BOLT_MAGIC.to_le_bytes());
+            bare[meta + 24..meta + 28].copy_from_slice(&4096u32.to_le_bytes());
+            bare[meta + 56] = pages;
+        }
+        assert!(unpacked(&bare, None).unwrap() == bare);
+        assert!(unpacked(&bare[..3 * 4096], None).is_err() && pack(&bare[..], &[], &mut Vec::new()).is_err());
+        let mut gzipped = Vec::new();
+        flate2::read::GzEncoder::new(&snapshot(2)[..], Default::default()).read_to_end(&mut gzipped).unwrap();
+        assert!(unpacked(&gzipped, None).unwrap() == snapshot(2));
     }
 
     #[test]

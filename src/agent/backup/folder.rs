@@ -3,14 +3,18 @@
 use std::{fs, sync::Arc, time::Duration};
 
 use object_store::{
-    BackoffConfig, Certificate, ClientOptions, ObjectStore, ObjectStoreExt, RetryConfig, aws::AmazonS3Builder,
-    azure::MicrosoftAzureBuilder, gcp::GoogleCloudStorageBuilder, path::Path,
+    BackoffConfig, Certificate, ClientOptions, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig,
+    aws::AmazonS3Builder,
+    azure::MicrosoftAzureBuilder,
+    gcp::GoogleCloudStorageBuilder,
+    list::{PaginatedListOptions, PaginatedListStore},
+    path::Path,
 };
 use tokio::time::timeout;
 
 use super::{
     s3,
-    settings::{self, Cloud, Settings, is_secret, is_url},
+    settings::{self, Cloud, Settings, has_any, is_secret, is_url},
 };
 use crate::{agent::Failure, domain::with_causes, protocol::StoreOptions};
 
@@ -18,6 +22,8 @@ use crate::{agent::Failure, domain::with_causes, protocol::StoreOptions};
 pub const CALL_TIMEOUT: Duration = Duration::from_secs(15);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 const RETRY_TIMEOUT: Duration = Duration::from_secs(6);
+/// Answers that no wait will change.
+const REFUSALS: [&str; 3] = ["401 Unauthorized", "403 Forbidden", "404 Not Found"];
 const MAX_RETRIES: usize = 3;
 const MAX_CAUSE_CHARS: usize = 500;
 
@@ -25,6 +31,7 @@ const MAX_CAUSE_CHARS: usize = 500;
 pub struct Folder {
     pub store: Arc<dyn ObjectStore>,
     pub prefix: Path,
+    by_prefix: Option<Arc<dyn PaginatedListStore>>,
     url: String,
     /// Stores quote parts of a refused request in their errors.
     secrets: Vec<String>,
@@ -36,7 +43,7 @@ impl Folder {
         let (scheme, rest) = url.split_once("://").ok_or_else(invalid)?;
         let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
         let (cloud, prefix) = Cloud::of(scheme).zip(Path::parse(prefix).ok()).ok_or_else(invalid)?;
-        let mut settings = settings::read(cloud, options).map_err(Failure::passing)?;
+        let mut settings = settings::read(cloud, options).map_err(Failure::permanent)?;
         let client = client(&mut settings).map_err(Failure::passing)?;
         if cloud == Cloud::Aws {
             s3::complete(&mut settings, bucket, &client).await;
@@ -53,7 +60,10 @@ impl Folder {
                 for (name, value) in &settings {
                     builder = builder.with_config(name.parse().map_err(|_| invalid())?, value);
                 }
-                builder.build().map(|store| Arc::new(store) as Arc<dyn ObjectStore>)
+                builder
+                    .build()
+                    .map(Arc::new)
+                    .map(|store| (store.clone() as Arc<dyn ObjectStore>, store as Arc<dyn PaginatedListStore>))
             }};
         }
         let store = match cloud {
@@ -62,10 +72,10 @@ impl Folder {
             Cloud::Azure => build!(MicrosoftAzureBuilder),
         };
         let secrets: Vec<_> = settings.into_iter().filter(|(name, _)| is_secret(name)).map(|(_, v)| v).collect();
-        let store = store.map_err(|error| {
+        let (store, by_prefix) = store.map_err(|error| {
             Failure::passing(format!("cannot use {url}: {}", scrub(&with_causes(&error), &secrets)))
         })?;
-        Ok(Self { store, prefix, url: url.trim_end_matches('/').to_owned(), secrets })
+        Ok(Self { store, by_prefix: Some(by_prefix), prefix, url: url.trim_end_matches('/').to_owned(), secrets })
     }
 
     /// The folder that an object is in, and its name there.
@@ -100,7 +110,34 @@ impl Folder {
             Ok(Err(error)) => scrub(&with_causes(&error), &self.secrets),
             Err(_) => format!("no answer in {} s", limit.as_secs()),
         };
-        Err(Failure::passing(format!("cannot {verb} {}: {cause}", self.url_of(name))))
+        let permanent = has_any(&cause, &REFUSALS);
+        Err(Failure { cause: format!("cannot {verb} {}: {cause}", self.url_of(name)), permanent })
+    }
+
+    /// One foreign name that the library cannot parse fails a whole listing. Ours all start with a digit.
+    pub async fn list(&self) -> Result<Vec<ObjectMeta>, Failure> {
+        let list = async {
+            let store = match (self.store.list_with_delimiter(Some(&self.prefix)).await, &self.by_prefix) {
+                (Err(object_store::Error::InvalidPath { .. }), Some(store)) => store,
+                (result, _) => return Ok(result?.objects),
+            };
+            let mut objects = Vec::new();
+            for digit in 0..=9 {
+                let (prefix, mut page_token) = (self.prefix.clone().join(digit.to_string()), None);
+                loop {
+                    let options =
+                        PaginatedListOptions { delimiter: Some("/".into()), page_token, ..Default::default() };
+                    let page = store.list_paginated(Some(prefix.as_ref()), options).await?;
+                    objects.extend(page.result.objects);
+                    page_token = page.page_token;
+                    if page_token.is_none() {
+                        break;
+                    }
+                }
+            }
+            Ok(objects)
+        };
+        self.call("list", "", CALL_TIMEOUT, list).await
     }
 
     /// A small object, which need not exist.
@@ -169,7 +206,7 @@ mod tests {
     impl Folder {
         pub fn in_memory() -> Self {
             let store = Arc::new(object_store::memory::InMemory::new());
-            Self { store, prefix: "etcd".into(), url: "s3://b/etcd".into(), secrets: vec![] }
+            Self { store, by_prefix: None, prefix: "etcd".into(), url: "s3://b/etcd".into(), secrets: vec![] }
         }
     }
 

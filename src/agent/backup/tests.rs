@@ -21,6 +21,9 @@ fn config(instance: &str) -> Backups {
         schedule: Some("0 * * * *".into()),
         keep: 1,
         max_age: None,
+        daily: 0,
+        weekly: 0,
+        pins: vec![],
         cluster: "default/prod".into(),
         instance: instance.into(),
         requests: vec![],
@@ -103,8 +106,8 @@ async fn the_latest_is_never_of_an_old_epoch_or_from_before_a_restore() {
     let other = add(&folder, draft("b", 9, 4, None)).await;
     let catalog = listed(&folder).await;
     assert_eq!(catalog.latest("a"), Some(&latest));
-    assert_eq!(catalog.latest_to_restore(None), Some(&latest));
-    assert_eq!(catalog.latest_to_restore(Some("b")), Some(&other));
+    assert_eq!(catalog.latest_to_restore(Some("a"), &[]), Ok(Some(&latest)));
+    assert_eq!(catalog.latest_to_restore(Some("b"), &[]), Ok(Some(&other)));
     assert_eq!(catalog.last_epoch("a"), Some(7));
     assert_eq!(catalog.answer("a", &before), Some(&answer));
     assert_eq!(catalog.answer("a", &request("s", BackupReason::BeforeRestore)), None);
@@ -134,7 +137,7 @@ async fn a_damaged_backup_displaces_no_good_one_and_is_not_passed_over_by_a_rest
     let catalog = listed(&folder).await;
     assert_eq!(catalog.latest("a"), Some(&good));
     assert!(catalog.expired(&config("a"), at(9)).is_empty());
-    assert_eq!(catalog.latest_to_restore(Some("a")), Some(&damaged));
+    assert_eq!(catalog.latest_to_restore(Some("a"), &[]), Ok(Some(&damaged)));
 }
 
 #[tokio::test]
@@ -157,4 +160,34 @@ fn a_backup_is_due_at_the_tick_after_the_latest_and_at_once_in_a_new_epoch() {
     assert_eq!(next_tick(&config("a"), 0, Some(&latest)).unwrap(), Some(at(2)));
     assert_eq!(next_tick(&config("a"), 1, Some(&latest)).unwrap(), Some(Timestamp::MIN));
     assert_eq!(next_tick(&Backups { schedule: None, ..config("a") }, 0, None).unwrap(), None);
+}
+
+#[tokio::test]
+async fn a_folder_stands_for_a_backup_only_if_one_store_can_be_meant() {
+    let (folder, prod) = (Folder::in_memory(), ["default/prod".to_owned()]);
+    add(&folder, Manifest { cluster: "default/staging".into(), ..draft("s", 0, 9, None) }).await;
+    assert!(
+        listed(&folder).await.latest_to_restore(None, &prod).unwrap_err().contains("is of EtcdCluster default/staging")
+    );
+    let full = add(&folder, draft("a", 0, 1, None)).await;
+    assert_eq!(listed(&folder).await.latest_to_restore(None, &prod), Ok(Some(&full)));
+    let empty = add(&folder, draft("b", 0, 2, None)).await;
+    let refusal = listed(&folder).await.latest_to_restore(None, &prod).unwrap_err();
+    assert!(refusal.contains("2 stores") && refusal.contains(&full.file) && refusal.contains(&empty.file), "{refusal}");
+}
+
+#[tokio::test]
+async fn older_backups_are_thinned_out_and_a_pinned_one_outlasts_any_limit() {
+    let (folder, mut all) = (Folder::in_memory(), Vec::new());
+    for hour in (0..21 * 24).step_by(12) {
+        all.push(add(&folder, draft("a", 0, hour, None)).await);
+    }
+    let catalog = listed(&folder).await;
+    let left = |config: Backups| {
+        let expired = catalog.expired(&config, at(21 * 24));
+        all.iter().filter(|m| !expired.contains(&m.file)).map(|m| m.time.as_second() / 3600 / 12).collect::<Vec<_>>()
+    };
+    assert_eq!(left(Backups { keep: 2, daily: 3, weekly: 3, ..config("a") }), [13, 27, 37, 39, 40, 41]);
+    let (pins, max_age) = (vec![Backups::pin(&all[0].file)], Some(SignedDuration::from_hours(1)));
+    assert_eq!(left(Backups { weekly: 3, pins, max_age, ..config("a") }), [0, 41]);
 }

@@ -89,9 +89,12 @@ pub async fn keep_converging(mut converger: Converger) {
 
 impl Converger {
     pub fn new(agent: Arc<Agent>) -> Result<Self, Error> {
+        // Only the progress tells whether an unspent permit has been used, and using it again sets the data aside.
+        let is_vital = agent.desired().is_some_and(|desired| desired.order.permit.as_ref().is_some_and(|p| !p.spent));
+        let progress = if is_vital { files::read_json(PROGRESS_FILE)? } else { files::read_sound_json(PROGRESS_FILE)? };
         Ok(Self {
             agent,
-            progress: files::read_json(PROGRESS_FILE)?.unwrap_or_default(),
+            progress: progress.unwrap_or_default(),
             host: Host::default(),
             permit_is_live: false,
             reloaded: false,
@@ -136,7 +139,7 @@ impl Converger {
     }
 
     fn remember(&mut self, change: impl FnOnce(&mut Progress)) -> Result<(), Error> {
-        let mut progress = files::read_json(PROGRESS_FILE)?.unwrap_or_default();
+        let mut progress = files::read_sound_json(PROGRESS_FILE)?.unwrap_or_default();
         change(&mut progress);
         files::write_json(PROGRESS_FILE, &progress)?;
         self.progress = progress;
@@ -173,6 +176,10 @@ impl Converger {
         let Some(permit) = &order.permit else {
             return check_ports(&etcd_ports(&order.process)).and(check_ports(&[ports::CLIENT, ports::HEALTH]));
         };
+        if permit.spent && self.progress.permit.is_none() {
+            // The progress was lost. Doing the last reboot again would be an unplanned one.
+            self.remember(|p| (p.permit, p.reboots, p.defrags) = (Some(permit.id), order.reboots, order.defrag.count))?;
+        }
         self.write_unit(&order.process).await?;
         if permit.restoring && !self.plant(permit, &order.process).await? {
             self.host.data = Data::Lost;

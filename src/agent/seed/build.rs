@@ -59,7 +59,7 @@ impl Build<'_> {
         let release = self.process.release.version;
         // Not in the background, where a cancelled attempt could empty the next one's folder.
         tokio::task::block_in_place(|| work.begin())?;
-        let fetch = Fetch { work, release, identities: self.identities };
+        let fetch = Fetch { work, release, identities: self.identities, owners: &self.seed.owners };
         match material {
             Material::Object(folder, name) => fetch.object(folder, name).await?,
             Material::File(path) => fetch.file(path).await?,
@@ -131,7 +131,7 @@ mod tests {
     #[test]
     fn the_revision_reaches_the_wanted_one_and_always_leaps() {
         let revision = 5_000_000_000;
-        let seed = Seed { id: 1, origin: Origin::Empty, members: vec![], token: "t".into(), revision };
+        let seed = Seed { id: 1, origin: Origin::Empty, members: vec![], token: "t".into(), revision, owners: vec![] };
         assert!(restore_flags("m", &seed, 1).contains(&"--bump-revision=4999999999".into()));
         assert!(restore_flags("m", &seed, revision + 1).contains(&"--bump-revision=1000000000".into()));
     }

@@ -19,7 +19,7 @@ use crate::{
         files,
     },
     domain::{EtcdVersion, Minor, Redacted},
-    protocol::Manifest,
+    protocol::{Manifest, is_anothers},
 };
 
 const STALL_TIMEOUT: Duration = Duration::from_secs(15);
@@ -29,10 +29,11 @@ const FILE_CHUNK_BYTES: usize = 256 << 10;
 const STRIDE_BYTES: u64 = 8 << 20;
 
 /// Returns the name of the latest backup.
-pub async fn latest(folder: &Folder, instance: Option<&str>) -> Result<String, Failure> {
+pub async fn latest(folder: &Folder, instance: Option<&str>, owners: &[String]) -> Result<String, Failure> {
     let mut catalog = Catalog::default();
     catalog.refresh(folder).await?;
-    let latest = catalog.latest_to_restore(instance).map(|manifest| manifest.file.clone());
+    let latest =
+        catalog.latest_to_restore(instance, owners).map_err(Failure::permanent)?.map(|manifest| manifest.file.clone());
     latest.ok_or_else(|| Failure::permanent(format!("a backup to restore does not exist in {}", folder.url_of(""))))
 }
 
@@ -50,6 +51,7 @@ pub struct Fetch<'a> {
     pub work: &'a Work,
     pub release: EtcdVersion,
     pub identities: Option<&'a Redacted>,
+    pub owners: &'a [String],
 }
 
 impl Fetch<'_> {
@@ -86,6 +88,9 @@ impl Fetch<'_> {
     fn check(&self, manifest: Option<Manifest>, size: u64) -> Result<(), Failure> {
         if let Some(manifest) = &manifest {
             refuse_newer(manifest.etcd_version.minor, self.release)?;
+            if !manifest.is_of(self.owners) {
+                return Err(Failure::permanent(format!("the backup {}", is_anothers(&manifest.cluster))));
+            }
         }
         let size = manifest.map_or(size, |manifest| manifest.snapshot_bytes);
         // etcdutl makes a copy.
@@ -146,10 +151,10 @@ mod tests {
     async fn a_missing_backup_and_a_lack_of_room_are_permanent() {
         let (folder, data) = (Folder::in_memory(), tempfile::tempdir().unwrap());
         let work = Work { folder: data.path().to_owned() };
-        let fetch = Fetch { work: &work, release: EtcdVersion::new(6, 17), identities: None };
+        let fetch = Fetch { work: &work, release: EtcdVersion::new(6, 17), identities: None, owners: &[] };
         for (failure, words) in [
             (fetch.object(&folder, "gone.db").await.unwrap_err(), "does not exist"),
-            (latest(&folder, None).await.unwrap_err(), "does not exist"),
+            (latest(&folder, None, &[]).await.unwrap_err(), "does not exist"),
             (fetch.check(None, u64::MAX).unwrap_err(), "disk"),
         ] {
             assert!(failure.permanent && failure.cause.contains(words), "{failure}");

@@ -12,7 +12,10 @@ pub use work::Work;
 
 use std::{sync::Arc, time::Duration};
 
-use tokio::{task::block_in_place, time::sleep};
+use tokio::{
+    task::block_in_place,
+    time::{sleep, timeout},
+};
 
 use super::{Agent, Error, Failure, backup::Folder, data_dir, releases};
 use crate::protocol::{Desired, Origin, Process, Seed, SeedAccess, SeedReport, Seeded};
@@ -20,6 +23,8 @@ use crate::protocol::{Desired, Origin, Process, Seed, SeedAccess, SeedReport, Se
 const WAIT_INTERVAL: Duration = Duration::from_millis(50);
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const SLOWEST_RETRY: Duration = Duration::from_secs(15);
+/// A try that lasts longer has got past whatever failed before, which must not count against it.
+const FAILS_WITHIN: Duration = Duration::from_secs(45);
 /// A disk that is mounted late may bring old seeds with it.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(30);
 
@@ -95,7 +100,15 @@ async fn pursue(agent: &Agent, wanted: Option<&Wanted>) {
 async fn finish(agent: &Agent, job: &Job) {
     let (id, mut pause) = (job.seed.id, FIRST_RETRY);
     loop {
-        match attempt(agent, job).await {
+        let mut this_try = std::pin::pin!(attempt(agent, job));
+        let result = match timeout(FAILS_WITHIN, &mut this_try).await {
+            Ok(result) => result,
+            Err(_) => {
+                show(agent, None);
+                this_try.await
+            }
+        };
+        match result {
             Ok(outcome) => {
                 tracing::info!(id, ?outcome, "a seed is done");
                 return show(agent, Some(SeedReport { id, outcome }));
@@ -119,7 +132,7 @@ async fn attempt(agent: &Agent, job: &Job) -> Result<Seeded, Failure> {
     let material = match &seed.origin {
         Origin::Latest { folder, instance } => {
             let folder = Folder::open(folder, &access.options).await?;
-            let name = latest(&folder, instance.as_deref()).await?;
+            let name = latest(&folder, instance.as_deref(), &seed.owners).await?;
             return Ok(Seeded::Found { url: folder.url_of(&name) });
         }
         Origin::Backup { url } => {

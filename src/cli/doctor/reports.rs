@@ -35,7 +35,9 @@ pub fn check(store: &Store, shards: Option<&[EtcdShard]>) -> Vec<Finding> {
         findings.extend(store.condition(kind).map(|found| match found.status.as_str() {
             "True" if found.message.is_empty() => Finding::Good(kind.into()),
             "True" => Finding::Note(format!("{kind}: {}", found.message)),
-            _ if found.reason == "Pending" => Finding::Note(format!("{kind}: {}", found.message)),
+            _ if ["Pending", "NotConfigured"].contains(&found.reason.as_str()) => {
+                Finding::Note(format!("{kind}: {}", found.message))
+            }
             status => bad(format!("{kind} is {status}: {}", describe(found)), fix),
         }));
     }

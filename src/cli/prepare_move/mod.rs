@@ -81,7 +81,8 @@ fn change(store: &Store, ledger: &Ledger, machines: &[DynamicObject]) -> Option<
         && !ledger.is_changing_members()
         && ledger.work.is_none()
         && ledger.machines.keys().all(|name| machines.iter().any(|machine| machine.name_any() == *name))
-        && i32::try_from(ledger.machines.len()) == Ok(store.spec.replicas);
+        && i32::try_from(ledger.machines.values().filter(|record| record.role.is_live()).count())
+            == Ok(store.spec.replicas);
     let is_due =
         [condition::ROLLING_OUT, condition::REMEDIATING, condition::DELETING].iter().any(|kind| store.is(kind));
     (!settled || is_due || !store.is_observed || store.is_deleting)

@@ -93,6 +93,9 @@ pub fn one(store: &Store, shards: Option<&[&EtcdShard]>, palette: Palette, now: 
     if let Some(last) = &status.last_recovery {
         field("Last recovery", None, format!("{} from {}", moment(last.time.0, now), last.source));
     }
+    if !status.kept_machines.is_empty() {
+        field("Kept", None, format!("{}: may hold writes from before that", status.kept_machines.join(", ")));
+    }
     match shards {
         None => field("Shards", None, "you may not list them".into()),
         Some([]) => field("Shards", None, "none".into()),

@@ -1,9 +1,11 @@
 //! EtcdSnapshots and EtcdRestores. They are handled in their EtcdCluster's reconcile, so that one
 //! planner decides everything about a store.
 
+mod admitted;
 mod report;
 mod self_hosted;
 
+pub use admitted::Admitted;
 pub use report::report_missing;
 
 use kube::{Api, Client, Resource, ResourceExt, api::ListParams};
@@ -18,13 +20,15 @@ use super::{
 };
 use crate::{
     api::{BackupStatus, EtcdRestore, EtcdSnapshot, OnQuorumLoss, Role, names::annotation},
-    plan::recovery::{Cause, Outcome, Policy, Restore, Wishes},
-    protocol::{BackupReason, BackupRequest, Origin, SeedAccess},
+    plan::recovery::{Cause, Outcome, Policy, Restore, Unusable, Wishes},
+    protocol::{BackupReason, BackupRequest, Backups, Origin, SeedAccess, is_anothers},
 };
 
 pub struct Requests {
     snapshots: Vec<EtcdSnapshot>,
     restores: Vec<EtcdRestore>,
+    /// Those that have the name of an earlier one.
+    namesakes: Vec<EtcdRestore>,
 }
 
 async fn list<K>(client: &Client, namespace: &str) -> Result<Vec<K>, Error>
@@ -60,17 +64,53 @@ fn own_latest(scope: &Scope<'_>, state: &State) -> Option<Origin> {
     Some(Origin::Latest { folder, instance: Some(state.ledger.instance.clone()) })
 }
 
+/// Whose backups a restore may take.
+fn owners(scope: &Scope<'_>, state: &State, restore: &EtcdRestore) -> Vec<String> {
+    match &restore.spec.from_etcd_cluster {
+        Some(other) if other.contains('/') => vec![other.clone()],
+        Some(other) => vec![format!("{}/{other}", scope.namespace)],
+        None => vec![format!("{}/{}", scope.namespace, scope.name), state.ledger.instance.clone()],
+    }
+}
+
 impl Requests {
     pub async fn list(client: &Client, namespace: &str, etcd_cluster: &str) -> Result<Self, Error> {
         let (mut snapshots, mut restores): (Vec<EtcdSnapshot>, Vec<EtcdRestore>) =
             futures::try_join!(list(client, namespace), list(client, namespace))?;
         snapshots.retain(|snapshot| snapshot.spec.etcd_cluster_name == etcd_cluster);
         restores.retain(|restore| restore.spec.etcd_cluster_name == etcd_cluster);
-        Ok(Self { snapshots, restores })
+        Ok(Self { snapshots, restores, namesakes: Vec::new() })
+    }
+
+    pub fn admit(&mut self, scope: &Scope<'_>, state: &mut State) {
+        for restore in std::mem::take(&mut self.restores) {
+            let (name, source) = (restore.name_any(), restore.spec.source.clone());
+            let this = Admitted {
+                source,
+                uid: restore.uid().unwrap_or_default(),
+                store_uid: scope.etcd.uid().unwrap_or_default(),
+            };
+            let is_running = state.ledger.recovery.as_ref().is_some_and(|r| r.cause == Cause::Restore(name.clone()));
+            let is_owned = restore.owner_references().iter().any(|owner| scope.is_owner(owner));
+            if (is_running || state.ledger.restores.contains_key(&name))
+                && !this.is_same_as(state.admitted.get(&name), is_owned)
+            {
+                self.namesakes.push(restore);
+            } else {
+                state.admitted.insert(name, this);
+                self.restores.push(restore);
+            }
+        }
     }
 
     pub fn backups(&self) -> impl Iterator<Item = BackupRequest> {
         self.snapshots.iter().filter(|snapshot| taken(snapshot).is_none()).map(request)
+    }
+
+    /// The backups that retention must spare.
+    pub fn pins(&self) -> Vec<String> {
+        let urls = self.snapshots.iter().filter_map(taken).map(|backup| backup.url);
+        urls.map(|url| Backups::pin(url.rsplit('/').next().unwrap_or_default())).collect()
     }
 
     /// Fails every restore that has not finished: it was not written with this store in mind.
@@ -82,31 +122,34 @@ impl Requests {
         }
     }
 
-    /// The source of a restore and the means to read it, or why it has to wait.
+    /// The source of a restore, once there are also the means to read it.
     async fn resolve(
         &self,
         scope: &Scope<'_>,
         secrets: &mut Secrets<'_>,
         state: &State,
         restore: &EtcdRestore,
-    ) -> Result<Result<(Origin, SeedAccess), String>, Error> {
+    ) -> Result<Result<Origin, Unusable>, Error> {
         let source = restore.spec.source.as_str();
         let origin = match (source, source.strip_prefix("snapshot/")) {
-            ("survivor", _) => return Ok(Ok((Origin::Survivor, SeedAccess::default()))),
-            ("latest", _) => {
-                own_latest(scope, state).ok_or("the EtcdCluster has no spec.backup, and so no latest backup".to_owned())
-            }
+            ("survivor", _) => return Ok(Ok(Origin::Survivor)),
+            ("latest", _) => own_latest(scope, state)
+                .ok_or(Unusable::Yet("the EtcdCluster has no spec.backup, and so no latest backup".into())),
             (_, Some(name)) => {
                 let snapshots = Api::<EtcdSnapshot>::namespaced(scope.context.client.clone(), &scope.namespace);
-                let backup = snapshots.get_opt(name).await?.as_ref().and_then(taken);
-                backup
-                    .map(|backup| origin_at(&backup.url))
-                    .ok_or(format!("EtcdSnapshot {name} does not exist or has not completed"))
+                let snapshot = snapshots.get_opt(name).await?;
+                let owner =
+                    snapshot.as_ref().map(|found| format!("{}/{}", scope.namespace, found.spec.etcd_cluster_name));
+                match owner.filter(|owner| !owners(scope, state, restore).contains(owner)) {
+                    Some(owner) => Err(Unusable::Ever(format!("EtcdSnapshot {name} {}", is_anothers(&owner)))),
+                    None => (snapshot.as_ref().and_then(taken).map(|backup| origin_at(&backup.url)))
+                        .ok_or(Unusable::Yet(format!("EtcdSnapshot {name} does not exist or has not completed"))),
+                }
             }
             (url, None) => Ok(origin_at(url)),
         };
         let access = contained(backups::access(scope, secrets, &restore.spec.access).await)?;
-        Ok(origin.and_then(|origin| Ok((origin, access.map_err(|(_, message)| message)?))))
+        Ok(origin.and_then(|origin| access.map(|_| origin).map_err(|(_, message)| Unusable::Yet(message))))
     }
 
     pub async fn wishes(&self, scope: &Scope<'_>, secrets: &mut Secrets<'_>, state: &State) -> Result<Wishes, Error> {
@@ -117,18 +160,25 @@ impl Requests {
             let name = restore.name_any();
             let begun = running.filter(|recovery| recovery.cause == Cause::Restore(name.clone()));
             let origin = match begun {
-                Some(recovery) => Some(recovery.asked.clone()),
-                None => self.resolve(scope, secrets, state, restore).await?.ok().map(|(origin, _)| origin),
+                Some(recovery) => Ok(recovery.asked.clone()),
+                None => self.resolve(scope, secrets, state, restore).await?,
             };
-            let (attested, skip_backup) = (restore.spec.confirm_unreachable_stopped, restore.spec.skip_backup);
-            restores.extend(origin.map(|origin| Restore { name, origin, attested, skip_backup }));
+            restores.push(Restore {
+                name,
+                made: restore.creation_timestamp().map_or(scope.now, |time| time.0),
+                source: restore.spec.source.clone(),
+                origin,
+                owners: owners(scope, state, restore),
+                attested: restore.spec.confirm_unreachable_stopped,
+                skip_backup: restore.spec.skip_backup,
+            });
         }
         Ok(Wishes {
             latest: own_latest(scope, state),
             policy: match spec.on_quorum_loss {
                 OnQuorumLoss::Halt => Policy::Halt,
                 OnQuorumLoss::Recover => Policy::Recover,
-                OnQuorumLoss::Rebuild if state.shards.has_precious_tenant() => Policy::Halt,
+                OnQuorumLoss::Rebuild if state.shards.has_precious_shard() => Policy::Halt,
                 OnQuorumLoss::Rebuild => Policy::Rebuild,
             },
             restore_from: spec.restore_from.as_ref().map(|from| origin_at(&from.url)),

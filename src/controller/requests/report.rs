@@ -23,7 +23,7 @@ use crate::{
     },
     plan::{
         Plan,
-        recovery::{Cause, Outcome},
+        recovery::{Cause, Outcome, Unusable},
     },
 };
 
@@ -81,6 +81,7 @@ impl Requests {
                 }
                 (None, None) => {
                     let cause = self.resolve(scope, secrets, state, restore).await?.err();
+                    let cause = cause.map(|(Unusable::Yet(cause) | Unusable::Ever(cause))| cause);
                     open = true;
                     (waiting("Pending", cause.as_deref().unwrap_or("waiting for its turn")), None, None)
                 }
@@ -88,6 +89,10 @@ impl Requests {
             adopt(scope, restore, None).await?;
             let fields = json!({"phase": verdict.reason, "resolvedSource": source, "keptRevision": kept});
             write(client, restore, verdict, fields).await?;
+        }
+        for restore in &self.namesakes {
+            let cause = "an earlier EtcdRestore had this name, so this one has done nothing; use another name";
+            write(client, restore, waiting("Failed", cause), json!({"phase": "Failed"})).await?;
         }
         Ok(open)
     }

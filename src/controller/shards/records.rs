@@ -73,9 +73,9 @@ impl Records {
         }
     }
 
-    /// The tenants have not chosen to lose that, whatever the store's owner has.
-    pub fn has_precious_tenant(&self) -> bool {
-        self.placements.values().any(|placement| placement.tenant.is_some() && placement.precious && !placement.leaving)
+    /// Whether an empty store would erase more than events.
+    pub fn has_precious_shard(&self) -> bool {
+        self.placements.values().any(|placement| placement.precious && !placement.leaving)
     }
 }
 

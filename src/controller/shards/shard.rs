@@ -136,17 +136,23 @@ impl<'a> Shard<'a> {
         let (spec, namespace) = (&store.spec, &self.id.namespace);
         let is_own =
             store.namespace().as_ref() == Some(namespace) && spec.cluster_name == self.object.spec.cluster_name;
+        let erased = self.precious().filter(|_| spec.on_quorum_loss == OnQuorumLoss::Rebuild);
+        let erased = erased
+            .map(|precious| format!("has onQuorumLoss Rebuild, which would erase {precious}; it takes only events"));
         let cause = match (spec.role, &spec.sharing) {
             _ if store.metadata.deletion_timestamp.is_some() => "is being deleted".into(),
             (Role::ControlPlane, _) => "is a main store; name one of role Shard, or a shared one".into(),
-            (Role::Shard, _) if is_own => return Ok(()),
+            // Once the store holds such a shard, it halts whatever it is set to.
+            (Role::Shard, _) if is_own => match erased.filter(|_| !is_claimed(&self.object)) {
+                Some(cause) => cause,
+                None => return Ok(()),
+            },
             (Role::Shard, _) => "is dedicated to another Cluster".into(),
             (Role::Standalone, Some(sharing)) if sharing.allowed_namespaces.contains(namespace) => {
                 if spec.endpoint.names().iter().any(|name| self.id.host(name).len() > MAX_DNS_NAME) {
                     "has too long a DNS name for this shard's name and namespace to go in front".into()
-                } else if let Some(precious) = self.precious().filter(|_| spec.on_quorum_loss == OnQuorumLoss::Rebuild)
-                {
-                    format!("has onQuorumLoss Rebuild, which would erase {precious}; it takes only events")
+                } else if let Some(cause) = erased {
+                    cause
                 } else {
                     return Ok(());
                 }

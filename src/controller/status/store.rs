@@ -7,7 +7,7 @@ use crate::{
     api::{MemberStatus, RecoveryStatus, names::condition},
     controller::scope::Scope,
     domain::whole_seconds,
-    plan::{Activity, Intent, Observation, Plan, Wait, recovery::Phase},
+    plan::{Activity, Intent, Observation, Plan, Role, Wait, recovery::Phase},
     protocol::AlarmKind,
 };
 
@@ -71,7 +71,9 @@ impl Summary {
             source: outcome.source.clone(),
             kept_revision: outcome.kept_revision.unwrap_or_default(),
         });
-        self.status.replicas = seen.machines.len().try_into().ok();
+        let kept = ledger.machines.iter().filter(|(_, record)| record.role == Role::Kept);
+        self.status.kept_machines = kept.map(|(name, _)| name.clone()).collect();
+        self.status.replicas = seen.machines.len().saturating_sub(self.status.kept_machines.len()).try_into().ok();
         self.status.ready_replicas = plan.healthy.len().try_into().ok();
     }
 

@@ -3,6 +3,7 @@
 //! The new data is built beside the old, so a bad backup stops nothing. The new store starts only
 //! once a majority of the old voters is proved stopped, so two stores never take writes.
 
+mod admission;
 mod fencing;
 mod phases;
 mod seeding;
@@ -11,6 +12,7 @@ mod state;
 mod tests;
 mod trigger;
 
+pub use admission::Unusable;
 pub use state::{Cause, Outcome, Phase, Policy, Recovery, Restore, Wishes, Witness};
 
 use super::{Planner, Turn, Wait};
@@ -20,6 +22,7 @@ impl Planner<'_> {
     /// Takes the turn for as long as a recovery runs: nothing else changes the store meanwhile.
     pub(super) fn recover(&mut self, view: Option<&View>) -> Turn {
         self.review_recovery();
+        self.refuse_restores();
         if self.plan.ledger.recovery.is_none() {
             self.plan.ledger.recovery = self.begin_recovery(view);
         }
@@ -68,6 +71,10 @@ impl Planner<'_> {
 
     fn restoring(&mut self, recovery: &Recovery, stage: String) {
         self.wait(Wait::Restoring { from: recovery.source(), stage });
+    }
+
+    pub(super) fn backup_fails(&self, id: &str) -> bool {
+        self.seen.agents.values().flatten().any(|report| matches!(report.backups.requests.get(id), Some(Err(_))))
     }
 
     /// Asks for a backup in each round until one exists. Returns what it is waiting for.

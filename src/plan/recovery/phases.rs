@@ -12,7 +12,7 @@ impl Planner<'_> {
             Phase::Resolving if recovery.origin == Origin::Survivor => Ok(Some(Phase::Stopping)),
             Phase::Resolving => self.resolve(recovery),
             Phase::Preparing => self.prepare(recovery).map(|ready| ready.then_some(Phase::BackingUp)),
-            Phase::BackingUp => Ok(self.save_old_data(recovery, view).then_some(Phase::Stopping)),
+            Phase::BackingUp => self.save_old_data(recovery, view).map(|saved| saved.then_some(Phase::Stopping)),
             Phase::Stopping => self.switch_over(recovery),
             Phase::Starting => Ok(self.await_new_store(recovery).then_some(Phase::Finishing)),
             Phase::Finishing => return self.finish(recovery).then(|| recovery.outcome(self.seen.now, None)),
@@ -29,17 +29,25 @@ impl Planner<'_> {
         None
     }
 
-    fn save_old_data(&mut self, recovery: &Recovery, view: Option<&View>) -> bool {
+    fn save_old_data(&mut self, recovery: &Recovery, view: Option<&View>) -> Result<bool, String> {
         let restore = self.restore_behind(recovery).filter(|_| self.intent.wishes.latest.is_some());
         if restore.is_none_or(|restore| restore.skip_backup) {
-            return true;
+            return Ok(true);
         }
         if view.is_none() && self.plan.view.is_none() {
+            // An election, or a link that has dropped, is no reason to go without.
+            if recovery.had_quorum() && !self.elapsed(recovery.since, self.intent.grace) {
+                self.restoring(recovery, "waiting for a member that can serve a backup first".into());
+                return Ok(false);
+            }
             self.warn("BackupSkipped", "no member can serve, so no backup is taken before the restore".into());
-            return true;
+            return Ok(true);
         }
-        let stage = self.back_up(format!("restore/{}", recovery.id), BackupReason::BeforeRestore);
-        stage.map(|stage| self.restoring(recovery, stage)).is_none()
+        let id = format!("restore/{}", recovery.id);
+        match self.back_up(id.clone(), BackupReason::BeforeRestore) {
+            Some(stage) if self.backup_fails(&id) && self.is_out_of_patience(recovery) => Err(stage),
+            stage => Ok(stage.map(|stage| self.restoring(recovery, stage)).is_none()),
+        }
     }
 
     fn switch_over(&mut self, recovery: &mut Recovery) -> Result<Option<Phase>, String> {
@@ -105,7 +113,7 @@ impl Planner<'_> {
         let newest = records.map(|record| &record.order.process).max_by_key(|process| process.release.version);
         let Some(newest) = newest.cloned() else { return };
         // The data was checked against the machines' own release, so another series may not open it.
-        let wanted = self.wanted_process(&newest);
+        let (wanted, quota) = (self.wanted_process(&newest), newest.quota_bytes);
         let process = if wanted.release.version.minor == newest.release.version.minor { wanted } else { newest };
 
         let ledger = &mut self.plan.ledger;
@@ -114,8 +122,10 @@ impl Planner<'_> {
         ledger.epoch = (ledger.epoch + 1).max(now.as_second().unsigned_abs());
         let peer_cn = format!("peer-{}-{}", ledger.instance, ledger.epoch);
         (ledger.peer_cn, ledger.seen_index) = (Some(peer_cn.clone()), 0);
-        (ledger.failures, ledger.reclaim) = (None, None);
+        (ledger.failures, ledger.reclaim, ledger.fenced) = (None, None, Vec::new());
         let process = Process { peer_cn, trust: self.intent.process.trust.clone(), ..process };
+        // Whether the data fits a lower quota shows only once it runs.
+        let process = Process { quota_bytes: process.quota_bytes.max(quota), ..process };
         let permit =
             Permit { id: recovery.id, members: recovery.members.clone(), restoring: true, ..Permit::default() };
         for (name, old) in self.records(Role::is_live) {
@@ -128,6 +138,14 @@ impl Planner<'_> {
                     (record.order.permit, record.order.process) = (Some(permit.clone()), process.clone());
                 }
             });
+            // At once, since this recovery may never finish.
+            if !old.role.is_spare()
+                && recovery.asked != Origin::Empty
+                && self.report(&name).is_none()
+                && !recovery.members.contains(&name)
+            {
+                self.keep_disk(&name);
+            }
         }
         self.restoring(recovery, "starting the new store".into());
     }
@@ -158,8 +176,10 @@ impl Planner<'_> {
         } else {
             for (name, _) in self.records(Role::is_spare) {
                 let is_old = recovery.old_voters.contains(&name) || recovery.old_learners.contains(&name);
-                if is_old && self.report(&name).is_none() {
-                    self.retire(&name);
+                match is_old && self.report(&name).is_none() {
+                    true if recovery.asked == Origin::Empty => self.retire(&name),
+                    true => self.keep_disk(&name),
+                    false => {}
                 }
             }
             return true;

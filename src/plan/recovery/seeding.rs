@@ -3,7 +3,7 @@
 use super::{Cause, Phase, Recovery};
 use crate::{
     plan::{Planner, Role, Wait},
-    protocol::{Data, Origin, Seed, Seeded},
+    protocol::{CHECKS_OWNERS, Data, Origin, Seed, Seeded},
 };
 
 /// Keeps the new revision above an old store's that runs ahead of our clock.
@@ -87,6 +87,7 @@ impl Planner<'_> {
             members: recovery.members.clone(),
             token: format!("{}-{}-{}", self.plan.ledger.instance, self.seen.now.as_second(), recovery.id),
             revision,
+            owners: self.restore_behind(recovery).map(|restore| restore.owners.clone()).unwrap_or_default(),
         });
         for (name, _) in self.records(|_| true) {
             self.update(&name, |record| record.order.seed = machines.contains(&name).then(|| seed.clone()));
@@ -96,7 +97,9 @@ impl Planner<'_> {
         for name in machines {
             let report = self.report(name).and_then(|r| r.seed.as_ref()).filter(|r| r.id == seed.id);
             match report.map(|report| &report.outcome) {
-                Some(Seeded::Failed { cause, permanent: true }) => return Err(format!("on machine {name}, {cause}")),
+                Some(Seeded::Failed { cause, permanent }) if *permanent || self.is_out_of_patience(recovery) => {
+                    return Err(format!("on machine {name}, {cause}"));
+                }
                 Some(Seeded::Failed { cause, .. }) => pending = Some(format!("on machine {name}, {cause}")),
                 Some(outcome) => outcomes.push(outcome.clone()),
                 None if self.report(name).is_none() => {
@@ -115,6 +118,12 @@ impl Planner<'_> {
         if matches!(recovery.origin, Origin::Latest { .. }) {
             if !self.gather(recovery) {
                 return Ok(None);
+            }
+            let is_of_any = matches!(recovery.origin, Origin::Latest { instance: None, .. });
+            if is_of_any && self.report(&recovery.members[0]).is_some_and(|report| report.protocol < CHECKS_OWNERS) {
+                return Err(
+                    "its agents are too old to tell whose backups a folder has; give the URL of a backup".into()
+                );
             }
             let outcomes = self.sow(recovery, &recovery.members[..1])?;
             let Some([Seeded::Found { url }]) = outcomes.as_deref() else { return Ok(None) };

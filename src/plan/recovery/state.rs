@@ -29,7 +29,12 @@ pub enum Policy {
 #[derive(Clone, Debug)]
 pub struct Restore {
     pub name: String,
-    pub origin: Origin,
+    pub made: Timestamp,
+    /// As the user wrote it.
+    pub source: String,
+    pub origin: Result<Origin, super::Unusable>,
+    /// See [`crate::protocol::Seed::owners`].
+    pub owners: Vec<String>,
     /// The user's word that members out of reach are stopped.
     pub attested: bool,
     pub skip_backup: bool,
@@ -66,6 +71,9 @@ pub struct Recovery {
     pub kept_revision: Option<i64>,
     /// Since when the survivor has been out of sight.
     pub missed_since: Option<Timestamp>,
+    /// If no member served when this began: the voters that were in sight with their data.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub survivors: Option<Vec<String>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -112,6 +120,10 @@ pub struct Outcome {
 }
 
 impl Recovery {
+    pub(super) fn had_quorum(&self) -> bool {
+        self.survivors.is_none()
+    }
+
     pub fn source(&self) -> String {
         match (&self.origin, self.members.first()) {
             (Origin::Latest { folder, .. }, _) => format!("the latest backup in {folder}"),

@@ -126,7 +126,15 @@ impl World {
     }
 
     fn ask(&mut self, name: &str, origin: Origin) {
-        let restore = Restore { name: name.into(), origin, attested: false, skip_backup: true };
+        let restore = Restore {
+            name: name.into(),
+            made: self.seen.now,
+            source: String::new(),
+            origin: Ok(origin),
+            owners: Vec::new(),
+            attested: false,
+            skip_backup: true,
+        };
         self.intent.wishes.restores.push(restore);
     }
 
@@ -180,6 +188,7 @@ impl World {
             etcd: self.etcd(name),
             peers: peers.map(|peer| (peer.clone(), serves(peer))).collect(),
             seed,
+            protocol: 1,
             log_end: order.stopped.then_some(log),
             ..Report::default()
         })
@@ -435,4 +444,110 @@ fn a_slow_balancer_keeps_the_members_that_a_restore_keeps_unless_they_start_empt
         let targets = (0..10).map(|_| world.round().ledger.serving().count()).min();
         assert_eq!((targets, world.ledger.restores["r"].failure.as_ref()), (Some(least), None));
     }
+}
+
+impl World {
+    fn failure(&self, name: &str) -> Option<&str> {
+        self.ledger.restores.get(name)?.failure.as_deref()
+    }
+}
+
+#[test]
+fn a_restore_that_cannot_run_now_never_runs_later() {
+    let unusable = || Err(super::Unusable::Yet("no Secret".into()));
+    let mut world = World::new(Policy::Halt);
+    world.ask("waits", backup());
+    world.intent.wishes.restores[0].origin = unusable();
+    world.run(599);
+    assert_eq!(world.failure("waits"), None);
+    world.run(1);
+    assert!(world.failure("waits").unwrap().starts_with("no Secret, and that has lasted 10 min"));
+
+    world.ask("forgotten", backup());
+    world.seen.now += SignedDuration::from_hours(1);
+    world.run(10);
+    assert!(world.failure("forgotten").unwrap().contains("within an hour"));
+    world.assert_untouched();
+
+    world.ask("overtaken", backup());
+    world.intent.wishes.restores[2].origin = unusable();
+    world.ask("later", backup());
+    world.run(10);
+    assert!(world.failure("overtaken").unwrap().contains("made anew since"));
+}
+
+#[test]
+fn a_member_that_comes_back_calls_a_restore_off_and_is_not_its_proof() {
+    for origin in [Origin::Survivor, backup()] {
+        let mut world = World::with_only_a(Policy::Halt);
+        world.ask("restore", origin);
+        world.run(10);
+        // They have yet to elect a leader.
+        (world.facts.silent, world.facts.broken) = (["c"].into(), world.ledger.cluster);
+        world.run(10);
+        assert!(world.failure("restore").unwrap().contains("back with its data"));
+        world.assert_untouched();
+    }
+}
+
+#[test]
+fn a_restore_that_keeps_failing_gives_way_to_repair() {
+    let mut world = World::new(Policy::Halt);
+    world.facts.built = Some(Seeded::Failed { cause: "no answer".into(), permanent: false });
+    world.ask("restore", backup());
+    world.run(3 * GRACE);
+    assert_eq!(world.failure("restore"), None);
+    world.facts.silent = ["c"].into();
+    let plan = world.run(GRACE + 3);
+    assert!(world.failure("restore").unwrap().ends_with("no answer"));
+    assert!(matches!(plan.steps[..], [Step::Etcd { operation: Operation::Remove { member: MemberId(12) }, .. }]));
+}
+
+#[test]
+fn machines_out_of_reach_outlast_a_restore_until_their_user_deletes_them() {
+    let mut world = World::with_only_a(Policy::Halt);
+    world.ask("restore", Origin::Survivor);
+    world.intent.wishes.restores[0].attested = true;
+    world.run(3 * GRACE);
+    assert_eq!(world.machines(|record| record.role == Role::Kept && record.order.permit.is_none()), ["b", "c"]);
+    assert_eq!((world.facts.deleted.len(), world.machines(|record| record.role.is_spare()).len()), (0, 2));
+    world.seen.machines.get_mut("b").unwrap().deleting = true;
+    world.round();
+    assert_eq!(world.facts.deleted, ["b".to_owned()].into());
+}
+
+#[test]
+fn a_member_that_was_deleted_as_proof_is_removed_if_the_restore_is_called_off() {
+    let mut world = World::with_only_a(Policy::Halt);
+    world.ask("restore", Origin::Survivor);
+    world.run(3);
+    world.seen.machines.get_mut("b").unwrap().deleting = true;
+    world.run(5);
+    world.intent.wishes.restores.clear();
+    world.facts.silent = ["b"].into();
+    let steps = world.run(5).steps;
+    assert!(
+        steps
+            .iter()
+            .any(|step| matches!(step, Step::Etcd { operation: Operation::Remove { member: MemberId(11) }, .. }))
+    );
+}
+
+#[test]
+fn a_restore_that_cannot_stop_a_serving_store_does_not_wait_for_ever() {
+    let mut world = World::new(Policy::Halt);
+    world.intent.join_timeout = SignedDuration::from_mins(2);
+    world.facts.built = None;
+    world.ask("restore", backup());
+    world.run(2);
+    // Only the manager has lost sight of the two.
+    let (mut ledger, mut seen) = (world.ledger.clone(), world.seen.clone());
+    ledger.recovery.as_mut().unwrap().phase = super::Phase::Stopping;
+    for name in ["b", "c"] {
+        seen.agents.insert(name.into(), Err("unreachable".into()));
+    }
+    assert!(matches!(plan(&world.intent, &ledger, &seen).wait, Some(Wait::WaitingForProof { .. })));
+    seen.now += SignedDuration::from_mins(2);
+    let ended = plan(&world.intent, &ledger, &seen).ledger;
+    assert!(ended.restores["restore"].failure.as_ref().unwrap().contains("gone on taking writes"));
 }

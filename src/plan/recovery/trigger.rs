@@ -14,7 +14,9 @@ impl<'a> Planner<'a> {
 
     fn next_restore(&self, but: Option<&Cause>) -> Option<&'a Restore> {
         self.intent.wishes.restores.iter().find(|restore| {
-            !self.plan.ledger.restores.contains_key(&restore.name) && but != Some(&Cause::Restore(restore.name.clone()))
+            restore.origin.is_ok()
+                && !self.plan.ledger.restores.contains_key(&restore.name)
+                && but != Some(&Cause::Restore(restore.name.clone()))
         })
     }
 
@@ -26,7 +28,7 @@ impl<'a> Planner<'a> {
             if view.is_some() && self.plan.ledger.work.as_ref().is_some_and(|w| w.started.is_some()) {
                 return None;
             }
-            (Cause::Restore(restore.name.clone()), restore.origin.clone())
+            (Cause::Restore(restore.name.clone()), restore.origin.clone().ok()?)
         } else {
             (Cause::LostQuorum, self.origin_by_policy()?)
         };
@@ -47,7 +49,10 @@ impl<'a> Planner<'a> {
             members: Vec::new(),
             kept_revision: None,
             missed_since: None,
+            survivors: None,
         };
+        let is_down = self.plan.view.is_none() && recovery.cause != Cause::Creation;
+        let recovery = Recovery { survivors: is_down.then(|| self.survivors(&recovery)), ..recovery };
         if recovery.origin == Origin::Survivor && view.is_some() {
             let failure = "the store has quorum, so there is nothing to recover from".to_owned();
             self.end_recovery(&recovery, recovery.outcome(self.seen.now, Some(failure)));
@@ -55,6 +60,19 @@ impl<'a> Planner<'a> {
         }
         self.warn("Restoring", format!("making the store anew from {}", recovery.source()));
         Some(recovery)
+    }
+
+    fn survivors(&self, recovery: &Recovery) -> Vec<String> {
+        let is_voter = |name: &String| self.plan.ledger.machines.get(name).is_some_and(|record| record.role.is_voter());
+        let has_data = |name: &&String| is_voter(name) && self.report(name).is_some_and(|r| r.data == Data::Present);
+        recovery.old_voters.iter().filter(has_data).cloned().collect()
+    }
+
+    /// A returning member would otherwise be the very proof that lets its store be replaced.
+    fn has_healed(&self, recovery: &Recovery) -> bool {
+        let Some(before) = &recovery.survivors else { return false };
+        let needed = majority(recovery.old_voters.len());
+        self.plan.view.is_some() || (before.len() < needed && self.survivors(recovery).len() >= needed)
     }
 
     fn origin_by_policy(&mut self) -> Option<Origin> {
@@ -103,6 +121,10 @@ impl<'a> Planner<'a> {
         let Some(recovery) = self.plan.ledger.recovery.clone() else { return };
         let wishes = &self.intent.wishes;
         let replaced = self.next_restore(Some(&recovery.cause)).is_some();
+        let is_stalled = (Phase::BackingUp..Phase::Starting).contains(&recovery.phase)
+            && self.plan.view.is_some()
+            && !self.seen.agents.values().flatten().any(|report| report.backups.running)
+            && self.elapsed(recovery.since, self.intent.join_timeout);
         let failure = match &recovery.cause {
             Cause::Creation
                 if wishes.restore_from.as_ref() != Some(&recovery.asked) && recovery.phase < Phase::Starting =>
@@ -126,7 +148,13 @@ impl<'a> Planner<'a> {
                 let refusal = self.plan.ledger.restores.get(name).and_then(|outcome| outcome.failure.as_deref());
                 refusal.unwrap_or("its EtcdRestore was deleted")
             }
+            Cause::Restore(_) if is_stalled => {
+                "the store has gone on taking writes for joinTimeout, while too few of its agents could be reached; mend that and make a new EtcdRestore"
+            }
             Cause::LostQuorum if self.shows_life() => "the old store serves again",
+            _ if self.has_healed(&recovery) => {
+                "a majority of the members is back with its data, so nothing is replaced; if the store still needs a restore, make a new one"
+            }
             Cause::LostQuorum if replaced => "an EtcdRestore takes its place",
             Cause::LostQuorum
                 if wishes.policy == Policy::Halt

@@ -46,14 +46,14 @@ fn disrupts(from: &Order, to: &Order) -> bool {
         || (from.reboots, from.defrag.count) != (to.reboots, to.defrag.count)
 }
 
-pub fn check(world: &World, slow_targets: bool, before: &Ledger, plan: &Plan) -> Result<(), Violation> {
+pub fn check(world: &World, before: &Ledger, plan: &Plan) -> Result<(), Violation> {
     let asked = plan.steps.iter().filter(|step| matches!(step, Step::Etcd { .. })).count();
     require(asked <= 1, Invariant::OneEtcdStep, || format!("{asked} etcd steps in one round"))?;
     let mut later = plan.steps.iter().skip_while(|step| !matches!(step, Step::CreateMachine(_)));
     let late = later.find(|step| matches!(step, Step::DeleteMachine(_)));
     require(late.is_none(), Invariant::DeletesFirst, || format!("{late:?} follows a new Machine"))?;
     let Some(index) = world.served else { return Ok(()) };
-    let judge = Judge { world, slow_targets, index, store: &world.stores[index], before, plan };
+    let judge = Judge { world, index, store: &world.stores[index], before, plan };
     judge.founding()?;
     judge.data()?;
     judge.quorum()?;
@@ -62,7 +62,6 @@ pub fn check(world: &World, slow_targets: bool, before: &Ledger, plan: &Plan) ->
 
 struct Judge<'a> {
     world: &'a World,
-    slow_targets: bool,
     index: usize,
     store: &'a Store,
     before: &'a Ledger,
@@ -160,13 +159,7 @@ impl Judge<'_> {
             let serves = member.is_some_and(|member| self.store.serves_through(member.id));
             // A full store has no writes to lose.
             let serves = serves
-                && !(self.slow_targets
-                    && self
-                        .plan
-                        .view
-                        .iter()
-                        .flat_map(|view| &view.alarms)
-                        .any(|alarm| alarm.kind == AlarmKind::NoSpace));
+                && !(self.plan.view.iter().flat_map(|view| &view.alarms).any(|alarm| alarm.kind == AlarmKind::NoSpace));
             require(!(stopped && serves && self.store.voters().count() > 1), Invariant::DrainsFirst, || {
                 format!("{name} is stopped while it is a target")
             })?;

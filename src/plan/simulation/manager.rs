@@ -106,7 +106,7 @@ impl Simulation {
         if plan.wait != self.wait {
             self.log(|| plan.wait.as_ref().map_or("converged".into(), |wait| format!("({wait})")));
         }
-        if let Err(violation) = check(&self.world, self.intent.slow_targets, &self.ledger, &plan) {
+        if let Err(violation) = check(&self.world, &self.ledger, &plan) {
             self.log(|| format!("refused by the checker: {:?} {:?}", plan.notes, plan.steps));
             return Err(violation);
         }

@@ -11,6 +11,7 @@ const NEW: &str = "v3.7.4";
 
 pub fn run() -> Result<()> {
     let store = Manifest::standalone("backup")?.etcd(json!({"version": OLD})).create()?;
+    store.says(condition::BACKUP_CURRENT, &["=False NotConfigured"])?;
     let backups = Backups::set_up(store, &format!("*/{TICK_SECONDS} * * * * *"))?;
     go_on_without_the_manager(&backups)?;
     are_pruned(store, &backups)?;
@@ -27,7 +28,11 @@ pub fn run() -> Result<()> {
     one_precedes_an_upgrade(store, &backups)?;
 
     until("the store takes a last write", || Etcd::of(store)?.put("witness", "last words"))?;
+    lab::fault("manager cut")?;
+    store.comes_to_say(condition::PROGRESSING, &["AgentsUnreachable"])?;
     Kind::CLUSTER.delete(store.name)?;
+    store.comes_to_say(condition::DELETING, &["last backup", "out of reach"])?;
+    lab::fault("manager mend")?;
     store.vanishes()?;
     backups.opens_and_holds(&backups.folder.last(BackupReason::BeforeDeletion)?, "last words")?;
     backups.folder.read(&snapshot.file).map(drop)
@@ -57,7 +62,7 @@ fn are_pruned(store: Store, backups: &Backups) -> Result<()> {
             Ok(())
         })
     };
-    leaves(2, json!({"count": 2}))?;
+    leaves(2, json!({"count": 2, "daily": 0, "weekly": 0}))?;
     leaves(1, json!({"maxAge": "1s"}))?;
     let retention = json!({"count": 48, "maxAge": null});
     store.change(json!({"backup": {"schedule": Backups::RARELY, "retention": retention}}))?;

@@ -59,7 +59,7 @@ fn halts_until_told(store: Store) -> Result<()> {
     destroy(store, &lost[0])?;
     restore.succeeds()?;
     kept_all(store, "halt/", &before.gives_way()?, before.revision)?;
-    store.replaces(&lost)
+    store.gives_up(&lost)
 }
 
 fn recovers_by_itself(store: Store) -> Result<()> {
@@ -74,7 +74,7 @@ fn recovers_by_itself(store: Store) -> Result<()> {
 
     store.change(grace("5m"))?;
     kept_all(store, "recover/", &before.gives_way()?, before.revision)?;
-    store.replaces(&lost)?;
+    store.gives_up(&lost)?;
     Kind::MACHINE.get(&survivor).map(drop)
 }
 

@@ -35,7 +35,7 @@ pub fn break_glass() -> Result<()> {
 
     store.change(grace("10s"))?;
     lab::fault("manager start")?;
-    store.replaces(&[first, lost[1].clone()])?;
+    store.gives_up(&[first, lost[1].clone()])?;
     ensure!(store.has_member(second)?, "the recovered member is gone");
     ensure!(store.revision()? > before.revision, "the revision has gone back");
     create_config_map(store, "managed")?;

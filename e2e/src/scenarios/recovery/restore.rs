@@ -95,7 +95,7 @@ fn does_not_run_again(store: Store, finished: &Restore, source: &str) -> Result<
     let before = store.baseline()?;
     Kind::ETCD_RESTORE.delete(&finished.name)?;
     until("it is gone", || Kind::ETCD_RESTORE.absent(&finished.name))?;
-    Restore::start(store, "second", source)?.succeeds()?;
+    Restore::start(store, "second", source)?.fails(&["had this name"])?;
     stays(2, "a finished restore does not run again", || before.is_undisturbed())
 }
 
@@ -118,11 +118,22 @@ pub fn new_cluster() -> Result<()> {
     ensure!(heir.status()?["clusterID"] != origin.status()?["clusterID"], "they share an ID");
 
     let before = heir.baseline()?;
+    Restore::start(heir, "foreign", "snapshot/origin-now")?.fails(&["is of EtcdCluster default/origin"])?;
+    let spec = json!({"source": from["url"], "credentialsSecretName": backups.credentials_secret()});
+    Restore::with(heir, "foreign-folder", spec)?.fails(&["is of EtcdCluster default/origin"])?;
+    let spec = json!({"source": "s3://no-such-bucket/prod/", "credentialsSecretName": backups.credentials_secret()});
+    Restore::with(heir, "mistyped", spec)?.fails(&["404"])?;
+    before.is_undisturbed()?;
     let spec = json!({"source": plain, "credentialsSecretName": backups.credentials_secret()});
     Restore::with(heir, "plain", spec)?.succeeds()?;
     before.gives_way()?;
     heir.holds("witness", Some("in the plain snapshot"))?;
-    Etcd::of(heir)?.put("witness", "no alarm is left")
+    Etcd::of(heir)?.put("witness", "no alarm is left")?;
+
+    let (credentials, identity) = (backups.credentials_secret(), backups.identity_secret());
+    let spec = json!({"source": "snapshot/origin-now", "fromEtcdCluster": "origin", "credentialsSecretName": credentials, "identitySecretName": identity});
+    Restore::with(heir, "asked", spec)?.succeeds()?;
+    until("the other store's data serves", || heir.holds("witness", Some("in the backup")))
 }
 
 /// Returns its URL. etcd keeps alarms in its snapshots.

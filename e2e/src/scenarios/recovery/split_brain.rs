@@ -42,7 +42,14 @@ pub fn old_members_return() -> Result<()> {
     old.iter().try_for_each(|machine| release_machine(machine))?;
     restore.succeeds()?;
     before.gives_way()?;
-    store.replaces(&old)?;
+    store.converges()?;
+    ensure!(store.status()?["keptMachines"] == json!(old), "the status is {}", store.status()?);
+    for machine in &old {
+        until("its etcd is stopped, and its data is there", || {
+            lab::on(machine, "if systemctl is-active etcd; then exit 1; fi; grep -rq 'old store' /var/lib/etcd/member")
+        })?;
+    }
+    store.gives_up(&old)?;
     store.holds("witness", Some("new store"))
 }
 

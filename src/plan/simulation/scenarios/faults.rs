@@ -117,3 +117,16 @@ fn a_member_that_crashes_on_new_settings_is_rolled_back_to_regain_quorum() {
     assert!(matches!(store.wait, Some(Wait::RolledBack { .. })));
     assert_eq!(store.world.endpoint.healthy.len(), 3);
 }
+
+#[test]
+fn a_quota_below_the_data_is_held_back_also_from_a_new_member() {
+    let mut store = Simulation::running(3);
+    store.intent.defrag.percent = 100;
+    store.after(&[Event::Bloat(50)]);
+    let quota = store.intent.process.quota_bytes;
+    store.intent.process.quota_bytes = quota / 2;
+    store.after(&[Event::Retry]);
+    assert_eq!(store.wait.as_ref().unwrap().reason(), "QuotaTooLow");
+    store.after(&[Event::One(0, Fault::Destroy)]);
+    assert!(store.ledger.machines.values().all(|record| record.order.process.quota_bytes == quota));
+}

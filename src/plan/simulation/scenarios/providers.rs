@@ -98,14 +98,18 @@ fn no_store_is_founded_outside_the_filter() {
 }
 
 #[test]
-fn a_slow_balancer_keeps_its_targets_through_a_blip_and_while_space_is_reclaimed() {
+fn a_slow_balancer_keeps_its_targets_through_a_blip_and_any_while_space_is_reclaimed() {
     for event in [Event::One(0, Fault::PowerOff(GRACE_SECONDS / 2)), Event::Bloat(100)] {
         for slow_targets in [false, true] {
             let mut store = Simulation::running(3);
             store.intent.slow_targets = slow_targets;
             store.apply(event);
             store.run_until(|store| store.ledger.serving().count() < 3).unwrap();
-            assert_eq!(store.ledger.serving().count() == 3, slow_targets, "{event:?}");
+            assert_eq!(
+                store.ledger.serving().count() == 3,
+                slow_targets || matches!(event, Event::Bloat(_)),
+                "{event:?}"
+            );
             store.after(&[]);
             store.assert_converged();
         }
