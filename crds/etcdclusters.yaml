@@ -113,7 +113,7 @@ spec:
                       identitySecretName:
                         description: >-
                           A Secret in this namespace with an age identity file under the key identity. It
-                          is read only for a restore, and need not exist until then.
+                          need not exist until a restore. If it does, it is checked against the recipients.
                         maxLength: 253
                         nullable: true
                         pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$

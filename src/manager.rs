@@ -79,6 +79,10 @@ pub struct Flags {
     #[arg(long, env = "CAPI_ETCD_AWS_IDENTITY_NAMESPACE", default_value = "capa-system")]
     aws_identity_namespace: String,
 
+    /// The namespaces, or *, that may use the manager's own AWS rights where there is no AWSClusterControllerIdentity
+    #[arg(long, env = "CAPI_ETCD_AWS_NAMESPACES", value_delimiter = ',')]
+    aws_namespaces: Vec<String>,
+
     /// This replica's name in the Lease and in Events
     #[arg(long, env = "POD_NAME")]
     pod_name: Option<String>,
@@ -165,6 +169,7 @@ impl Flags {
             endpoint_resync: self.endpoint_resync,
             instance: self.pod_name.clone(),
             aws_identity_namespace: self.aws_identity_namespace.clone(),
+            aws_namespaces: self.aws_namespaces.iter().map(|namespace| namespace.trim().into()).collect(),
             switchboard: self
                 .manager_address
                 .clone()

@@ -56,6 +56,14 @@ spec:
       messageExpression: >-
         'EtcdCluster ' + oldObject.metadata.name + ' has deletionPolicy Orphan, but deletion in the'
         + ' foreground would take its Machines and Secrets. Delete it with --cascade=background.'
+    # Its tenants may outlive its Cluster, and need its Machines and Secrets whole.
+    - expression: >-
+        !has(oldObject.spec.sharing) || !variables.foreground || variables.moving
+        || !('etcd.cluster.x-k8s.io/in-use' in variables.annotations)
+      reason: Forbidden
+      messageExpression: >-
+        'EtcdCluster ' + oldObject.metadata.name + ' is shared, and deletion in the foreground would take'
+        + ' its Machines and Secrets from its tenants. Delete it with --cascade=background.'
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -1,5 +1,5 @@
-# Deleting a namespace deletes its InfraMachines at once: past the hooks, the last backup, the tenants
-# of a shared store, and deletionPolicy Orphan.
+# A namespace that is being deleted loses its Secrets and takes no new Machine. A store in it cannot be
+# repaired for its tenants, be let go of, or be sure of its last backup.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -28,8 +28,8 @@ spec:
           && variables.annotations['etcd.cluster.x-k8s.io/force-delete'] == 'true')
       reason: Forbidden
       messageExpression: >-
-        'EtcdCluster ' + params.metadata.name + ' is in use, and deleting its namespace destroys its data'
-        + ' with no last backup. Delete Cluster ' + params.spec.clusterName + ' first.'
+        'EtcdCluster ' + params.metadata.name + ' is in use, and deleting its namespace destroys its data.'
+        + ' Delete Cluster ' + params.spec.clusterName + ' first.'
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -45,6 +45,8 @@ spec:
   clusterName: "${CLUSTER_NAME}"
   replicas: ${ETCD_MACHINE_COUNT:=3}
   version: "${ETCD_VERSION:=v3.6.17}"
+  # Such as {url: s3://backups/prod, credentialsSecretName: backups}. Without it, BackupCurrent is false.
+  backup: ${ETCD_BACKUP:=null}
   # The Docker provider only writes files and runs commands, so users and dataDisk do not work.
   # etcd's data is in the container's /var, a volume that is deleted with it.
   machineTemplate:

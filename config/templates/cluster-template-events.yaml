@@ -70,6 +70,8 @@ spec:
   role: ControlPlane
   replicas: ${ETCD_MACHINE_COUNT:=3}
   version: "${ETCD_VERSION:=v3.6.17}"
+  # Such as {url: s3://backups/prod, credentialsSecretName: backups}. Without it, BackupCurrent is false.
+  backup: ${ETCD_BACKUP:=null}
   machineTemplate:
     infrastructureRef:
       apiGroup: infrastructure.cluster.x-k8s.io

@@ -37,6 +37,8 @@ spec:
         value: ${ETCD_EVENTS:=false}
       - name: etcdReplicas
         value: ${ETCD_MACHINE_COUNT:=3}
+      - name: etcdBackup
+        value: ${ETCD_BACKUP:=""}
       - name: managementCIDR
         value: "${MANAGEMENT_CIDR}"
       - name: region

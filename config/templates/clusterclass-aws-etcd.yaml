@@ -65,6 +65,12 @@ spec:
         openAPIV3Schema:
           description: The etcd release of each store, in place of the template's.
           type: string
+    - name: etcdBackup
+      required: false
+      schema:
+        openAPIV3Schema:
+          description: The main store's spec.backup. The namespace and the Cluster's name are added to the url. Empty means none.
+          x-kubernetes-preserve-unknown-fields: true
     - name: etcdRestoreFrom
       required: false
       schema:

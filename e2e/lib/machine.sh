@@ -105,8 +105,12 @@ power_on() {
 }
 
 power_off() {
+  local init
   # First, so that peers hear nothing of the sockets that close.
   unplug "$(<"$MACHINE/port")"
+  if [[ -f $MACHINE/data-disk ]] && is_running "$GROUP" && init=$(init_pid); then
+    "$VENV/bin/python" "$REPO/e2e/standins/cut_disk.py" "/proc/$init/root/var/lib/etcd" "$MACHINE/data-disk"
+  fi
   stop_process "$GROUP"
 }
 

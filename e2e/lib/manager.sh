@@ -47,7 +47,7 @@ start_replica() {
   stop_process "$1"
   mapfile -t arguments <"$LAB_DIR/run/$SIDE$MANAGER.args"
   start_process "$1" KUBECONFIG="$LAB_DIR/run/$SIDE$MANAGER.kubeconfig" \
-    POD_NAMESPACE="$MANAGER_NAMESPACE" POD_NAME="$MANAGER-$2" \
+    POD_NAMESPACE="$MANAGER_NAMESPACE" POD_NAME="$MANAGER-$2" CAPI_ETCD_AWS_NAMESPACES='*' \
     "$LAB" internal exec_manager "${arguments[@]}" --health-addr="$health" \
     --mirror="$LAB_MIRROR_URL" --agent-checksums="$LAB_DIR/agent-checksums" "${@:3}"
   await_process "$1" answers "http://$health/healthz"

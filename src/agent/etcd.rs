@@ -5,7 +5,10 @@ use std::{
     time::Duration,
 };
 
-use etcd_client::{Certificate, Client, ConnectOptions, GetOptions, Identity, ResponseHeader, TlsOptions};
+use etcd_client::{
+    Certificate, Client, Compare, CompareOp, ConnectOptions, GetOptions, Identity, ResponseHeader, TlsOptions, Txn,
+    TxnOp,
+};
 use tokio::time::timeout;
 
 use super::{Error, files, identity::leaf_file};
@@ -16,6 +19,7 @@ use crate::{
 
 /// Longer than an election, so that one does not show as a failure.
 pub const READ_TIMEOUT: Duration = Duration::from_secs(3);
+const DATABASE_KEY: &str = "/capi-etcd/database";
 
 pub async fn within<T>(limit: Duration, call: impl Future<Output = Result<T, etcd_client::Error>>) -> Result<T, Error> {
     let result = timeout(limit, call).await;
@@ -36,17 +40,21 @@ fn key_pair(credentials: &Credentials, leaf: Leaf) -> Result<(String, String), E
 }
 
 pub async fn connect(url: &str, credentials: &Credentials) -> Result<Client, Error> {
+    connect_with(url, TlsOptions::new(), credentials).await
+}
+
+async fn connect_with(url: &str, tls: TlsOptions, credentials: &Credentials) -> Result<Client, Error> {
     let (certificate, key) = key_pair(credentials, Leaf::Admin)?;
-    let tls = TlsOptions::new()
-        .ca_certificate(Certificate::from_pem(&credentials.main_cas))
-        .identity(Identity::from_pem(certificate, key));
+    let tls =
+        tls.ca_certificate(Certificate::from_pem(&credentials.main_cas)).identity(Identity::from_pem(certificate, key));
     let options = ConnectOptions::new().with_tls(tls).with_connect_timeout(READ_TIMEOUT);
     within(READ_TIMEOUT, Client::connect([url], Some(options))).await
 }
 
+/// A shard's certificate has the name of loopback, but not its address.
 pub async fn connect_locally(credentials: &Credentials) -> Result<Client, Error> {
     let address = SocketAddr::from((Ipv4Addr::LOCALHOST, ports::CLIENT));
-    connect(&format!("https://{address}"), credentials).await
+    connect_with(&format!("https://{address}"), TlsOptions::new().domain_name("localhost"), credentials).await
 }
 
 /// A linearizable read, which only a voter in touch with a quorum can serve.
@@ -120,6 +128,21 @@ impl Local {
 
     pub async fn read(&mut self) -> Result<ResponseHeader, Error> {
         read(&mut self.client).await
+    }
+
+    /// The ID that tells kine's database from any other. The first to look makes it.
+    pub async fn database_id(&mut self) -> Result<String, Error> {
+        loop {
+            if let Some(found) = within(READ_TIMEOUT, self.client.get(DATABASE_KEY, None)).await?.kvs().first() {
+                return Ok(String::from_utf8_lossy(found.value()).chars().take(64).collect());
+            }
+            let mut id = [0; 8];
+            aws_lc_rs::rand::fill(&mut id).map_err(|_| Error::Etcd("the system gives no random numbers".into()))?;
+            let create = Txn::new()
+                .when([Compare::mod_revision(DATABASE_KEY, CompareOp::Equal, 0)])
+                .and_then([TxnOp::put(DATABASE_KEY, hex::encode(id), None)]);
+            within(READ_TIMEOUT, self.client.txn(create)).await?;
+        }
     }
 
     pub async fn status(&mut self) -> Result<EtcdStatus, Error> {

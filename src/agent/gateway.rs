@@ -54,8 +54,8 @@ pub fn write_files(orders: &Shards, group: u32) -> Result<(), Error> {
         main_cas: format!("{PKI_DIR}/main-cas.crt").into(),
         client_cas: format!("{PKI_DIR}/client-cas.crt").into(),
     };
-    for (path, content) in [(ORDERS_FILE, serde_json::json!(orders)), (SETTINGS_FILE, serde_json::json!(settings))] {
-        files::write(path, &content.to_string(), Access::Group(group))?;
+    for (path, content) in [(ORDERS_FILE, orders.text()), (SETTINGS_FILE, serde_json::json!(settings).to_string())] {
+        files::write(path, &content, Access::Group(group))?;
     }
     Ok(())
 }

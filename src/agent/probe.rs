@@ -41,9 +41,10 @@ pub async fn watch_member(agent: Arc<Agent>) {
 pub async fn refresh(agent: &Agent) {
     let mut local = agent.local.lock().await;
     let host = agent.host.borrow().clone();
-    let status = match agent.desired().filter(|desired| desired.order.permit.is_some()) {
-        Some(desired) => status(agent, &mut local, &desired).await.ok(),
-        None => None,
+    let desired = agent.desired().filter(|desired| desired.order.permit.is_some());
+    let (status, database) = match &desired {
+        Some(desired) => status(agent, &mut local, desired).await.ok().unzip(),
+        None => (None, None),
     };
     // Open connections outlive the certificates that they were made with.
     local.take_if(|_| status.is_none());
@@ -55,21 +56,27 @@ pub async fn refresh(agent: &Agent) {
         (report.staged, report.data, report.exits) = (host.staged, host.data, host.exits);
         (report.etcd, report.free_bytes) = (status, free_bytes.unwrap_or(0));
         report.disk_full = free_bytes.is_some_and(|free| free < data_dir::LOG_SEGMENT_BYTES);
+        (report.database, report.closed) = (database.flatten(), desired.is_some_and(|desired| desired.order.closed));
         report.log_end = host.log_end;
         report.behind_at = applied_index.filter(|_| report.view().is_none());
     });
 }
 
-async fn status(agent: &Agent, local: &mut Option<etcd::Local>, desired: &Desired) -> Result<EtcdStatus, Error> {
+/// With the ID of kine's database.
+async fn status(
+    agent: &Agent,
+    local: &mut Option<etcd::Local>,
+    desired: &Desired,
+) -> Result<(EtcdStatus, Option<String>), Error> {
     let connection = match local.take().filter(|local| local.credentials == desired.credentials) {
         Some(connection) => connection,
         None => etcd::Local::connect(&agent.identity.config.machine, &desired.credentials).await?,
     };
     let local = local.insert(connection);
     if desired.order.process.release.version.is_kine() {
-        kine::status(local, &desired.order).await
+        Ok((kine::status(local, &desired.order).await?, Some(local.database_id().await?)))
     } else {
-        local.status().await
+        Ok((local.status().await?, None))
     }
 }
 

@@ -84,6 +84,7 @@ pub async fn recover(recovery: Recovery) -> Result<(), Failure> {
         token: format!("recovered-{}", now.as_microsecond()),
         revision: now.as_microsecond(),
         owners: Vec::new(),
+        quota_bytes: None,
     };
     let interrupted = interruption()?;
     let result = tokio::select! {

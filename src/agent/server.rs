@@ -54,6 +54,7 @@ async fn converse(agent: &Arc<Agent>, mut channel: Stream) -> Result<Infallible,
     let mut sent = reports.borrow_and_update().clone();
     let desired = held();
     let hello = Hello {
+        boot_id: std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default(),
         agent_version: env!("CARGO_PKG_VERSION").into(),
         proof: desired.is_none().then(|| agent.identity.proof()),
         requests: agent.identity.requests.clone(),

@@ -194,6 +194,9 @@ pub fn write_commands(process: &Process) -> Result<(), Error> {
         certificate.display(),
         key.display()
     );
+    // A shard's certificate does not have etcdctl's default, 127.0.0.1.
+    let credentials = credentials
+        + "case \" $* \" in *' --endpoints'*) ;; *) export ETCDCTL_ENDPOINTS=\"${ETCDCTL_ENDPOINTS-localhost:2379}\" ;; esac\n";
     for (name, prelude) in [("etcdctl", credentials.as_str()), ("etcdutl", "")] {
         let real = folder.join(name);
         let script = format!("#!/bin/sh\n{WRAPPER_MARK}\n{prelude}exec {} \"$@\"\n", real.display());

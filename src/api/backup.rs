@@ -49,8 +49,8 @@ pub struct Encryption {
     #[schemars(length(min = 1, max = 16), inner(pattern("^age1[02-9ac-hj-np-z]{58}$")))]
     pub recipients: Vec<String>,
 
-    /// A Secret in this namespace with an age identity file under the key identity. It is read
-    /// only for a restore, and need not exist until then.
+    /// A Secret in this namespace with an age identity file under the key identity. It need not
+    /// exist until a restore. If it does, it is checked against the recipients.
     #[schemars(length(max = 253), pattern(OBJECT_NAME))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub identity_secret_name: Option<String>,

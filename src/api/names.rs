@@ -22,6 +22,8 @@ pub mod annotation {
     pub const ROTATE_CA: &str = "etcd.cluster.x-k8s.io/rotate-ca";
     /// Each new value restarts a replacement or an upgrade that has stopped.
     pub const RETRY: &str = "etcd.cluster.x-k8s.io/retry";
+    /// The ID of another database, with other data, that kine is to serve from now on.
+    pub const ACCEPT_DATABASE: &str = "etcd.cluster.x-k8s.io/accept-database";
     /// On a finished EtcdSnapshot: its outcome, which must outlive its status.
     pub const OUTCOME: &str = "etcd.cluster.x-k8s.io/outcome";
     /// On a KubeadmControlPlane, which does not watch Secrets and needs a change to wake it.
@@ -40,6 +42,7 @@ pub mod variable {
     pub const HOSTED_ZONE_ID: &str = "etcdHostedZoneID";
     pub const REPLICAS: &str = "etcdReplicas";
     pub const VERSION: &str = "etcdVersion";
+    pub const BACKUP: &str = "etcdBackup";
     pub const RESTORE_FROM: &str = "etcdRestoreFrom";
     pub const EVENTS: &str = "etcdEvents";
 }

@@ -5,6 +5,8 @@ use serde_json::{Value, json};
 use super::items;
 
 const API_SERVER: &str = "/spec/kubeadmConfigSpec/clusterConfiguration/apiServer";
+const PATCHES: &str = "/etc/kubernetes/patches";
+const PROBES: &str = include_str!("../../config/patches/kube-apiserver-shards+strategic.yaml");
 
 /// A KubeadmControlPlane.
 pub struct ControlPlane(pub DynamicObject);
@@ -101,10 +103,45 @@ impl ControlPlane {
         patch
     }
 
+    /// The JSON patch that keeps a shard's outage from failing the API servers' probes. It is empty
+    /// if kubeadm is given such a patch already.
+    pub fn probes_patch(&self) -> Vec<Value> {
+        let config = &self.0.data["spec"]["kubeadmConfigSpec"];
+        let mut copy = Self(self.0.clone());
+        let mut patch = Vec::new();
+        for (stage, other) in [("initConfiguration", "joinConfiguration"), ("joinConfiguration", "initConfiguration")] {
+            let named = |stage: &str| config[stage]["patches"]["directory"].as_str();
+            let folder = named(stage).or(named(other)).unwrap_or(PATCHES);
+            let mut operations = Vec::new();
+            if named(stage).is_none() {
+                operations.push(copy.add(&format!("/spec/kubeadmConfigSpec/{stage}/patches/directory"), folder.into()));
+            }
+            let prefix = format!("{}/kube-apiserver", folder.trim_end_matches('/'));
+            let is_such = |file: &Value| {
+                let is_plain = file["encoding"].is_null();
+                let content = file["content"].as_str().filter(|_| is_plain);
+                file["path"].as_str().is_some_and(|path| path.starts_with(&prefix))
+                    && content.is_none_or(|content| content.contains("exclude=etcd"))
+            };
+            if !items(&copy.0.data["spec"]["kubeadmConfigSpec"]["files"]).any(is_such) {
+                let file = json!({"path": format!("{prefix}-shards+strategic.yaml"), "content": PROBES});
+                operations.push(copy.append("/spec/kubeadmConfigSpec/files", file.clone()));
+                let files = &mut copy.0.data["spec"]["kubeadmConfigSpec"]["files"];
+                *files = items(files).cloned().chain([file]).collect();
+            }
+            patch.extend(operations);
+        }
+        patch
+    }
+
     /// An operation that adds to a list, and makes it and its parents if need be. Unlike a merge
     /// patch, it repeats nothing of the user's, which may be secret.
     fn append(&self, list: &str, item: Value) -> Value {
-        let (mut path, mut value) = (format!("{list}/-"), item);
+        self.add(&format!("{list}/-"), item)
+    }
+
+    fn add(&self, path: &str, mut value: Value) -> Value {
+        let mut path = path.to_owned();
         while let Some((parent, field)) =
             path.rsplit_once('/').filter(|(parent, _)| self.0.data.pointer(parent).is_none())
         {
@@ -163,6 +200,22 @@ mod tests {
             with(json!({"extraArgs": [ours]})).argument_patch("f", "")[1],
             json!({"op": "remove", "path": API_SERVER})
         );
+    }
+
+    #[test]
+    fn the_probes_are_patched_once_and_in_the_users_own_folder() {
+        let own =
+            json!({"initConfiguration": {"patches": {"directory": "/own/"}}, "joinConfiguration": {"skipPhases": []}});
+        for (config, folder) in [(json!({}), PATCHES), (own, "/own/")] {
+            let mut control_plane = with_config(config);
+            let patch: json_patch::Patch = serde_json::from_value(control_plane.probes_patch().into()).unwrap();
+            json_patch::patch(&mut control_plane.0.data, &patch).unwrap();
+            let config = &control_plane.0.data["spec"]["kubeadmConfigSpec"];
+            let path = format!("{}/kube-apiserver-shards+strategic.yaml", folder.trim_end_matches('/'));
+            assert_eq!(config["files"], json!([{"path": path, "content": PROBES}]));
+            assert_eq!(config["joinConfiguration"]["patches"]["directory"], folder);
+            assert_eq!(json!(control_plane.probes_patch()), json!([]));
+        }
     }
 
     #[test]

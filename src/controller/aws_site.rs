@@ -10,7 +10,7 @@ use super::{
     state::Claim,
 };
 use crate::{
-    api::{AwsBalancer, AwsIdentityRef, Endpoint, Route53},
+    api::{AwsBalancer, AwsIdentityKind, AwsIdentityRef, Endpoint, Route53},
     capi::{AwsChain, AwsCluster, AwsIdentityError, Cluster, aws_identity_ref, contract_resource},
     domain::Redacted,
     endpoint::aws::{BalancerSite, Credentials, Identity, Network, Vpc, ZoneSite},
@@ -160,7 +160,24 @@ impl<'a> Actor<'a> {
 
     async fn identity(self, scope: &Scope<'_>, secrets: &mut Secrets<'_>) -> Result<Identity, Error> {
         match self {
-            Self::Manager => Ok(Identity::default()),
+            // Naming nobody must not get past the limits of naming the controller.
+            Self::Manager => {
+                let controller = AwsIdentityRef { kind: AwsIdentityKind::Controller, name: "default".into() };
+                let allowed = &scope.context.settings.aws_namespaces;
+                match AwsChain::read(&scope.context.client, &scope.namespace, &controller).await {
+                    Err(AwsIdentityError::NotFound(_))
+                        if allowed.iter().any(|one| one == "*" || *one == scope.namespace) => {}
+                    Err(AwsIdentityError::NotFound(_)) => {
+                        let message = format!(
+                            "the endpoint names no AWS identity, and namespace {} may not use the manager's own; set identityRef or credentialsSecretName, or add it to the manager's --aws-namespaces",
+                            scope.namespace
+                        );
+                        return Err(halted("IdentityNotAllowed", message));
+                    }
+                    chain => drop(chain?),
+                }
+                Ok(Identity::default())
+            }
             Self::Secret(name) => {
                 let title = format!("Secret {name}, named in credentialsSecretName,");
                 Ok(Identity { source: Some(credentials(secrets.get(name).await?, &title)?), roles: Vec::new() })

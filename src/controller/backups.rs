@@ -12,7 +12,7 @@ use super::{
     status::Summary,
 };
 use crate::{
-    api::{Backup, BackupAccess, BackupStatus, OnQuorumLoss, names::condition::BACKUP_CURRENT},
+    api::{Backup, BackupAccess, BackupStatus, Encryption, OnQuorumLoss, names::condition::BACKUP_CURRENT},
     domain::{EtcdVersion, Redacted, Schedule, whole_seconds},
     protocol::{BackupReport, BackupRequest, Backups, Manifest, SeedAccess, StoreOptions},
 };
@@ -50,7 +50,7 @@ async fn options(secrets: &mut Secrets<'_>, name: Option<&String>) -> Result<Sto
     Ok(data.map(|(key, value)| (key.clone(), Redacted::new(String::from_utf8_lossy(&value.0)))).collect())
 }
 
-/// What it takes to read a backup. The identity is read only here, for a restore.
+/// What it takes to read a backup. Only a restore sends the identity anywhere.
 pub async fn access(scope: &Scope<'_>, secrets: &mut Secrets<'_>, own: &BackupAccess) -> Result<SeedAccess, Error> {
     let backup = scope.etcd.spec.backup.as_ref();
     let credentials = own.credentials_secret_name.as_ref().or(backup.and_then(|b| b.credentials_secret_name.as_ref()));
@@ -64,6 +64,34 @@ pub async fn access(scope: &Scope<'_>, secrets: &mut Secrets<'_>, own: &BackupAc
     Ok(SeedAccess { options: options(secrets, credentials).await?, identities })
 }
 
+/// Refuses plain backups that are written with a role which a workload's nodes have too.
+fn exposure(backup: &Backup, options: &StoreOptions, shared_role: Option<&str>) -> Option<Obstacle> {
+    let has_keys = options.keys().any(|key| key.to_ascii_lowercase().ends_with("access_key_id"));
+    let role = shared_role.filter(|_| backup.url.starts_with("s3://") && backup.encryption.is_none() && !has_keys)?;
+    let message = format!(
+        "the machines would write unencrypted backups as {role}, so any pod on a node with that role could read every \
+         Secret; give them an instance profile of their own, or set spec.backup.credentialsSecretName or encryption"
+    );
+    Some(("InvalidBackup", message))
+}
+
+/// Says so if the identity's Secret exists, and would not open the backups that are being written.
+pub async fn check_identity(scope: &Scope<'_>, secrets: &mut Secrets<'_>) -> Result<Option<Obstacle>, Error> {
+    let encryption = scope.etcd.spec.backup.as_ref().and_then(|backup| backup.encryption.as_ref());
+    let Some(Encryption { recipients, identity_secret_name: Some(name) }) = encryption else { return Ok(None) };
+    let Some(secret) = secrets.get(name).await? else { return Ok(None) };
+    let message = format!(
+        "the key identity of Secret {name} opens no backup for spec.backup.encryption.recipients; correct either"
+    );
+    Ok((!opens(secrets::text(secret, "identity").unwrap_or_default(), recipients))
+        .then_some(("InvalidBackup", message)))
+}
+
+fn opens(identities: &str, recipients: &[String]) -> bool {
+    let mut keys = identities.lines().filter_map(|line| line.trim().parse::<age::x25519::Identity>().ok());
+    keys.any(|key| recipients.contains(&key.to_public().to_string()))
+}
+
 /// What agents are to hold, and what is wrong with the spec. A mistake there leaves them with the
 /// settings that they have, so that backups go on.
 pub async fn settings(
@@ -71,8 +99,8 @@ pub async fn settings(
     secrets: &mut Secrets<'_>,
     state: &State,
     sessions: &Sessions,
-    requests: Vec<BackupRequest>,
-    pins: Vec<String>,
+    (requests, pins): (Vec<BackupRequest>, Vec<String>),
+    shared_role: Option<&str>,
 ) -> Result<(Option<Backups>, Option<Obstacle>), Error> {
     let Some(backup) = &scope.etcd.spec.backup else { return Ok((None, None)) };
     let schedule = backup
@@ -80,6 +108,7 @@ pub async fn settings(
         .parse::<Schedule>()
         .map_err(|error| ("InvalidBackup", format!("spec.backup.schedule: {error}")));
     let options = contained(options(secrets, backup.credentials_secret_name.as_ref()).await)?;
+    let options = options.and_then(|options| exposure(backup, &options, shared_role).map_or(Ok(options), Err));
     let (settings, obstacle) = match schedule.and(options) {
         Ok(options) => {
             let settings = Backups {
@@ -130,8 +159,8 @@ pub fn describe(
     let of_folder = reports(sessions).filter(|report| report.folder.as_ref().is_none_or(|url| *url == folder(backup)));
     let reported = of_folder.filter_map(|report| report.latest.as_ref()).max_by_key(|m| (m.epoch, m.time));
     let running = summary.status.version.as_ref().and_then(|version| version.parse::<EtcdVersion>().ok());
-    let is_too_new =
-        reported.zip(running).is_some_and(|(manifest, running)| manifest.etcd_version.minor > running.minor);
+    let recipients = backup.encryption.as_ref().map_or(&[][..], |encryption| &encryption.recipients);
+    let unfit = reported.zip(running).and_then(|(manifest, running)| manifest.unfit_for(running, recipients));
     let reported = reported.map(|manifest| status(backup, manifest));
     let earlier = summary.status.last_backup.take().filter(|last| last.url.starts_with(&(folder(backup) + "/")));
     summary.status.last_backup = earlier.into_iter().chain(reported).max_by_key(|last| last.time.0);
@@ -147,8 +176,7 @@ pub fn describe(
         }
         (_, Some(problem), _) => Some(("Failing", problem)),
         (_, _, None) => Some(("Pending", "no backup has been taken yet".into())),
-        _ if is_too_new => Some(("Pending", "the last backup is of a newer etcd, so another is being taken".into())),
-        _ => None,
+        _ => unfit.map(|why| ("Pending", format!("the last backup {why}, so another is being taken"))),
     };
     deadline.into_iter().for_each(|deadline| summary.wake_at(deadline, scope.now));
     match verdict {
@@ -168,6 +196,29 @@ fn deadline(schedule: &Schedule, last: Timestamp) -> Option<Timestamp> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn plain_backups_are_not_written_with_the_nodes_role() {
+        let is_refused = |backup: serde_json::Value, key: &str, role| {
+            let options = [(key.to_owned(), Redacted::new("x"))].into();
+            exposure(&serde_json::from_value(backup).unwrap(), &options, role).is_some()
+        };
+        let plain = || serde_json::json!({"url": "s3://b"});
+        assert!(is_refused(plain(), "AWS_REGION", Some("nodes")));
+        assert!(!is_refused(plain(), "AWS_REGION", None) && !is_refused(plain(), "AWS_ACCESS_KEY_ID", Some("nodes")));
+        let sealed = serde_json::json!({"url": "s3://b", "encryption": {"recipients": ["age1"]}});
+        assert!(!is_refused(sealed, "AWS_REGION", Some("nodes")));
+    }
+
+    #[test]
+    #[expect(deprecated, reason = "the API takes only X25519 recipients")]
+    fn an_identity_file_must_have_the_key_of_a_recipient() {
+        use age::{secrecy::ExposeSecret, x25519::Identity};
+        let (key, other) = (Identity::generate(), Identity::generate());
+        let file = format!("# created: today\r\n{}\r\n", key.to_string().expose_secret());
+        assert!(opens(&file, &[other.to_public().to_string(), key.to_public().to_string()]));
+        assert!(!opens(&file, &[other.to_public().to_string()]));
+    }
 
     #[test]
     fn a_backup_is_overdue_a_tick_late_or_a_quarter_of_an_hour_if_that_is_sooner() {

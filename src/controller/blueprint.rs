@@ -84,6 +84,13 @@ impl<'a> Blueprint<'a> {
         Ok(blueprint)
     }
 
+    /// The machines' role, if it is one that the AWS provider gives to every cluster's nodes.
+    pub fn shared_role(&self) -> Option<&str> {
+        let profile = self.template.data["spec"]["template"]["spec"]["iamInstanceProfile"].as_str()?;
+        let name = profile.strip_suffix(".cluster-api-provider-aws.sigs.k8s.io")?;
+        ["nodes", "control-plane"].contains(&name).then_some(profile)
+    }
+
     fn data(&self, machine: &str, token: crate::domain::Redacted) -> Result<String, Error> {
         let template = &self.scope.etcd.spec.machine_template;
         let (machine, control_cas, call_out) = (machine.to_owned(), self.control_cas.clone(), self.call_out.clone());

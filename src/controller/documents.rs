@@ -9,6 +9,7 @@ use super::{
     database, error::Error, keyring::Keyring, scope::Scope, shards::orders::Orders, state::State, status::Summary,
 };
 use crate::{
+    api::Role,
     domain::{canonical_name, peer_name},
     link::Session,
     pki::{self, Profile, Usage},
@@ -132,8 +133,11 @@ fn credentials(
         let (ca, profile) = match leaf {
             Leaf::Server => {
                 let mut names = [spec.endpoint.names(), vec![peer_name(machine), "localhost".into()]].concat();
-                let mut addresses = BTreeSet::from([Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]);
-                addresses.extend(&record.addresses);
+                let mut addresses = BTreeSet::from_iter(record.addresses.iter().copied());
+                // An API server takes whatever has its CA and the proxy's address for the main store.
+                if spec.role != Role::Shard || session.report.protocol < CHECKS_OWNERS {
+                    addresses.extend([IpAddr::from(Ipv4Addr::LOCALHOST), Ipv6Addr::LOCALHOST.into()]);
+                }
                 for extra in &spec.certificates.extra_sans {
                     match extra.0.parse::<IpAddr>() {
                         Ok(address) => drop(addresses.insert(address)),

@@ -50,7 +50,9 @@ pub fn intent(
             min_bytes: spec.defragmentation.min_waste.0,
         },
         reboot: scope.annotation(annotation::REBOOT),
-        retry: scope.annotation(annotation::RETRY),
+        // Accepting a database is also a reason to try the Secret that leads to it again.
+        retry: scope.annotation(annotation::RETRY) + &scope.annotation(annotation::ACCEPT_DATABASE),
+        accepted_database: scope.annotation(annotation::ACCEPT_DATABASE).trim().into(),
         wishes,
         no_database: database.obstacle(),
     })

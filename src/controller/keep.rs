@@ -85,12 +85,15 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
     let database = database::Wanted::read(scope, secrets, &state).await?;
     let intent = intent::intent(scope, cluster, &state, &database, requests.wishes(scope, secrets, &state).await?)?;
     let unwanted = handover.refusal.clone().filter(|_| is_new);
+    let shards = Orders::load(scope, &state).await;
+    let unserved_tenant = shards.unreadable(&state);
     let seen = Observation {
         now: scope.now,
         machines: facts,
         remains,
         agents: sessions.iter().map(|(name, session)| (name.clone(), session.clone().map(|s| s.report))).collect(),
-        endpoint: front.observe(&state),
+        endpoint: (front.observe(&state))
+            .map(|endpoint| plan::Endpoint { uninformed: endpoint.uninformed.or(unserved_tenant.clone()), ..endpoint }),
         cannot_provision: (unwanted.clone())
             .or(database.obstacle())
             .or(blueprint.as_ref().err().cloned())
@@ -104,17 +107,18 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
     super::moving::follow(scope, &plan).await?;
     state.ledger = plan.ledger.clone();
     let wanted_backups = requests.backups().chain(plan.backup.clone()).collect();
+    let shared_role = blueprint.as_ref().ok().and_then(Blueprint::shared_role);
     let (backups, backup_obstacle) =
-        backups::settings(scope, secrets, &state, &sessions, wanted_backups, requests.pins()).await?;
+        backups::settings(scope, secrets, &state, &sessions, (wanted_backups, requests.pins()), shared_role).await?;
+    let backup_obstacle = backup_obstacle.or(backups::check_identity(scope, secrets).await?);
     let seed_access = requests.seed_access(scope, secrets, &state).await?;
     let verifying = !state.ledger.published && front.can_be_verified(&state);
     let verify = if verifying { scope.etcd.spec.endpoint.urls() } else { Vec::new() };
     let databases = database.with_held(&sessions);
-    let shards = Orders::load(scope, &state).await;
     let downloads = contained(downloads::read(scope, secrets).await)?;
     let shared = Shared { verify, backups, shards, databases, seed_access, downloads: downloads.clone().ok() };
     // Until a takeover is through, the ledger is no guide to what agents or the endpoint should do.
-    let is_sure = state.ledger.takeover.sources.is_empty();
+    let is_sure = state.ledger.is_sure();
     let recipients = if is_sure { &sessions } else { &Sessions::new() };
     if is_sure {
         front.aim(&mut state, plan.view.is_some());
@@ -133,7 +137,9 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
             link.desire(desired);
         }
     }
-    if is_sure && unwanted.is_none() {
+    // Proxies refuse an old roster by themselves.
+    let may_drive = if scope.etcd.spec.endpoint.is_proxied() { is_sure } else { state.ledger.may_steer(&seen) };
+    if may_drive && unwanted.is_none() {
         front.drive(&state, summary);
     }
     let mut failure = None;
@@ -149,6 +155,7 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
     summary.measure(scope, &sessions, &plan, &keyring, &state.trust);
     spread::describe(scope, &state.ledger, &seen, summary);
     backups::describe(scope, &state, &sessions, backup_obstacle, summary);
+    handover.mark_in_use(&state).await?;
     if is_sure && unwanted.is_none() {
         front.publish(secrets, &state).await?;
     }
@@ -159,6 +166,9 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
     state.save(scope, secrets).await?;
     if let Some((reason, message)) = secrets.endangered().or(downloads.err()) {
         summary.blocked(reason, message);
+    }
+    if let Some(message) = unserved_tenant.filter(|_| orders::lacks_a_tenant(&state, &sessions)) {
+        summary.blocked("TenantCAUnreadable", message);
     }
     summary.converged_unless_said();
     if requests.report(scope, secrets, &state, &sessions, &plan).await? {

@@ -1,7 +1,5 @@
 //! The backup that is taken before a store is deleted.
 
-use jiff::SignedDuration;
-
 use super::{
     agents, backups,
     error::{Error, contained},
@@ -10,14 +8,17 @@ use super::{
     scope::Scope,
     secrets::Secrets,
     state::State,
+    witnesses,
 };
 use crate::{
-    plan::rotation::Ca,
-    protocol::{BackupReason, BackupRequest, Backups, Desired},
+    plan::{
+        Observation,
+        deletion::{self, LastBackup},
+        recovery::Witness,
+        rotation::Ca,
+    },
+    protocol::{Backups, Desired},
 };
-
-/// Outlasts an election, or a link that has dropped.
-const PATIENCE: SignedDuration = SignedDuration::from_secs(30);
 
 /// Returns what it waits for.
 pub async fn take(scope: &Scope<'_>, secrets: &mut Secrets<'_>, state: &mut State) -> Result<Option<String>, Error> {
@@ -31,34 +32,40 @@ pub async fn take(scope: &Scope<'_>, secrets: &mut Secrets<'_>, state: &mut Stat
         links = scope.context.agents.connect(scope, state, &Default::default(), control_ca).await;
     }
     let sessions = agents::sessions(&links);
-    // Silence is no evidence that the store is down.
-    let (voters, mut unseen) = (state.ledger.machines.iter().filter(|(_, record)| record.role.is_voter()), 0);
-    for (name, record) in voters.clone().filter(|(name, _)| sessions.get(*name).is_none_or(Result::is_err)) {
-        unseen += usize::from(!machines::is_terminated(scope, name, &record.template).await?);
-    }
-    let may_serve_unseen = unseen > voters.count() / 2;
-    let request = BackupRequest { id: "deletion".into(), reason: BackupReason::BeforeDeletion };
-    let is_unserved = sessions.values().flatten().all(|session| session.report.view().is_none());
-    let failure = match backups::outcome(&sessions, &request.id) {
-        Some(Ok(manifest)) => {
-            scope.note("BackedUp", format!("the last backup is {}", backups::status(backup, manifest).url));
+    let agents = sessions.iter().map(|(name, session)| (name.clone(), session.clone().map(|s| s.report))).collect();
+    let witness = Witness { terminated: witnesses::terminated(scope, state, &sessions).await?, ..Witness::default() };
+    let machines = machines::list(scope, Some(&state.ledger)).await?.into_keys().map(|name| (name, Default::default()));
+    let seen = Observation {
+        now: scope.now,
+        machines: machines.collect(),
+        remains: Default::default(),
+        agents,
+        endpoint: Ok(Default::default()),
+        cannot_provision: None,
+        cannot_found: None,
+        witness,
+    };
+    let grace = scope.etcd.spec.remediation.grace_period.0;
+    let (request, failure) = match deletion::last_backup(&state.ledger, &seen, state.unserved_since, grace) {
+        LastBackup::Wanted(request, failure) => (request, failure),
+        LastBackup::Taken(manifest) => {
+            scope.note("BackedUp", format!("the last backup is {}", backups::status(backup, &manifest).url));
             return settle(scope, secrets, state).await;
         }
-        _ if is_unserved && may_serve_unseen => Some("most members are out of reach, and may still serve".into()),
-        _ if is_unserved => {
-            let since = *state.unserved_since.get_or_insert(scope.now);
-            if scope.now.duration_since(since) < PATIENCE.min(scope.etcd.spec.remediation.grace_period.0) {
-                state.save(scope, secrets).await?;
-                return Ok(Some("waiting for a member that can serve a last backup".into()));
-            }
+        LastBackup::Unserved(since) => {
+            state.unserved_since = Some(since);
+            state.save(scope, secrets).await?;
+            return Ok(Some("waiting for a member that can serve a last backup".into()));
+        }
+        LastBackup::Impossible => {
             scope.warn("BackupSkipped", "no member can serve, so no last backup is taken".into());
             return settle(scope, secrets, state).await;
         }
-        outcome => outcome.and_then(|result| result.clone().err()),
     };
 
     state.unserved_since = None;
-    let (backups, obstacle) = backups::settings(scope, secrets, state, &sessions, vec![request], Vec::new()).await?;
+    let (backups, obstacle) =
+        backups::settings(scope, secrets, state, &sessions, (vec![request], Vec::new()), None).await?;
     // Nothing is pruned on the way out.
     let backups = backups.map(|backups| Backups { keep: u32::MAX, max_age: None, ..backups });
     let held = sessions

@@ -94,6 +94,8 @@ pub struct Settings {
     pub instance: Option<String>,
     /// Where the Secrets of the AWS provider's static identities are.
     pub aws_identity_namespace: String,
+    /// Those that may act as the manager in AWS, if no controller identity says so.
+    pub aws_namespaces: Vec<String>,
     /// Takes the calls of machines, if the manager has an address.
     pub switchboard: Option<Arc<Switchboard>>,
     pub metrics: Arc<Metrics>,

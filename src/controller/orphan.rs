@@ -40,7 +40,7 @@ use crate::{
 const NODE_PATIENCE: SignedDuration = SignedDuration::from_secs(30);
 
 /// A store that was never published has nothing to keep. Nor can one be kept whose namespace is
-/// being deleted, since that deletes the InfraMachines past any hook.
+/// being deleted, since its Machines go with that.
 pub async fn applies(scope: &Scope<'_>, state: &Result<Option<State>, Obstacle>) -> Result<bool, Error> {
     let may_be_published = match state {
         Ok(state) => state.as_ref().is_some_and(|state| state.ledger.published),

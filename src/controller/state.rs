@@ -65,6 +65,9 @@ pub struct State {
     /// Whether deletion has taken its last backup, or has found that it cannot.
     #[serde(default)]
     pub last_backup_settled: bool,
+    /// Whether deletion has begun on the machines.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub dismantling: bool,
     /// Since when deletion has found no member to take it from.
     pub unserved_since: Option<jiff::Timestamp>,
     /// The client certificates that control-plane machines may hold, oldest first.
@@ -155,6 +158,7 @@ impl State {
             pins: BTreeMap::new(),
             claim: None,
             last_backup_settled: false,
+            dismantling: false,
             unserved_since: None,
             held_credentials: None,
             held_dns_credentials: None,

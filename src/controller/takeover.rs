@@ -22,25 +22,18 @@ pub fn catch_up(
     template: &Template,
     sessions: &Sessions,
 ) -> Result<bool, Error> {
-    let mut holders: Vec<_> =
-        sessions.iter().filter_map(|(name, s)| Some((name, s.as_ref().ok()?.desired.as_deref()?))).collect();
-    holders.sort_by_key(|(_, held)| std::cmp::Reverse(held.epoch));
-    let known = state.generation;
-    let mut behind = false;
-    for (name, held) in holders {
-        if held.generation <= known && !state.ledger.is_behind(name, held) {
-            continue;
-        }
+    let held = sessions.iter().filter_map(|(name, s)| Some((name.as_str(), s.as_ref().ok()?.desired.as_deref()?)));
+    for (name, held) in held.clone().filter(|(_, held)| held.generation > state.generation) {
         let theirs = [&held.credentials.main_cas, &held.credentials.peer_cas, &held.credentials.control_cas];
-        if held.generation > known
-            && Ca::ALL.iter().zip(theirs).any(|(ca, bundle)| keyring.bundle(&state.trust, *ca) != *bundle)
-        {
+        if Ca::ALL.iter().zip(theirs).any(|(ca, bundle)| keyring.bundle(&state.trust, *ca) != *bundle) {
             let message = format!(
                 "machine {name} trusts other CAs than the state Secret knows of, so nothing is changed; restore the newest state and CA Secrets"
             );
             return Err(halted("StateStale", message));
         }
-        state.ledger.take_over(name, held, template, scope.now);
+    }
+    let ahead = state.ledger.catch_up(state.generation, held.collect(), template, scope.now);
+    for (_, held) in &ahead {
         if held.generation > state.generation {
             state.shards.catch_up(&held.shards);
         }
@@ -48,9 +41,8 @@ pub fn catch_up(
         for (machine, pin) in &held.pins {
             state.pins.entry(machine.clone()).or_insert(pin.clone());
         }
-        behind = true;
     }
-    Ok(behind)
+    Ok(!ahead.is_empty())
 }
 
 /// Halts on signs of a stale state that no agent in reach has put right.
@@ -60,23 +52,11 @@ pub async fn check_state(
     state: &State,
     machines: &Machines,
 ) -> Result<(), Error> {
-    let ledger = &state.ledger;
-    if ledger.cluster.is_none()
-        && ledger.takeover.sources.is_empty()
-        && !scope.annotation(annotation::IN_USE).is_empty()
-    {
-        let message =
-            "the state Secret is from before this store existed, so nothing is changed; restore its newest copy";
+    let staying = machines.iter().filter(|(_, machine)| !machine.is_deleting()).map(|(name, _)| name);
+    if let Some(message) = state.ledger.staleness(!scope.annotation(annotation::IN_USE).is_empty(), staying) {
         return Err(halted("StateStale", message));
     }
-    // A Machine that nobody knows may hold the only live data, so only its user may let it go.
-    for (name, machine) in machines.iter().filter(|(name, _)| !ledger.machines.contains_key(*name)) {
-        if !machine.is_deleting() {
-            let message = format!(
-                "neither the state Secret nor any agent in reach knows Machine {name}, so nothing is changed; restore the newest copy of the Secret, or delete that Machine if it is no member"
-            );
-            return Err(halted("StateStale", message));
-        }
+    for name in machines.keys().filter(|name| !state.ledger.machines.contains_key(*name)) {
         machines::delete(scope, secrets, machines, name, None).await?;
     }
     Ok(())

@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use jiff::SignedDuration;
 use kube::{ResourceExt, api::ListParams};
 use serde_json::json;
 
@@ -18,12 +19,18 @@ use super::{
     status::Summary,
 };
 use crate::{
-    api::names::{FINALIZER, NAME_LABEL, annotation, condition, secret},
-    capi::{CLUSTER_LABEL, CONTROL_PLANE_LABEL, Cluster, DELETE_FOR_MOVE, core_resource},
+    api::{
+        Role,
+        names::{FINALIZER, NAME_LABEL, annotation, condition, secret},
+    },
+    capi::{CLUSTER_LABEL, CONTROL_PLANE_LABEL, Cluster, ControlPlane, DELETE_FOR_MOVE, Machine, core_resource},
+    plan::deletion::{self, Circumstances, Fate},
 };
 
 /// Workers and InfraMachines that go cause no event that we watch.
 const POLL: Duration = Duration::from_secs(1);
+/// A control plane that is broken must go all the same.
+const CONTROL_PLANE_PATIENCE: SignedDuration = SignedDuration::from_mins(2);
 
 pub async fn teardown(scope: &Scope<'_>, cluster: Option<&Cluster>, summary: &mut Summary) -> Result<(), Error> {
     let deleting = scope.etcd.metadata.deletion_timestamp.is_some();
@@ -31,52 +38,46 @@ pub async fn teardown(scope: &Scope<'_>, cluster: Option<&Cluster>, summary: &mu
     if scope.etcd.annotations().contains_key(DELETE_FOR_MOVE) {
         return if deleting { release(scope, &mut secrets).await } else { Ok(()) };
     }
-    let cluster_lives = cluster.is_some_and(|cluster| !cluster.is_deleting());
-    let is_disowned = !cluster.is_some_and(Cluster::is_deleting) && is_orphaning(scope, &mut secrets).await?;
+    let going = cluster.filter(|cluster| cluster.is_deleting());
     let state = contained(State::load(scope, &mut secrets).await)?;
-    if orphan::applies(scope, &state).await? {
-        let state = state.ok().flatten();
-        if !is_disowned && !orphan::is_ready(scope, cluster, state.as_ref(), summary).await? {
-            return Ok(());
-        }
-        orphan::let_go(scope, state.as_ref()).await?;
-        return release(scope, &mut secrets).await;
-    }
-    if is_disowned {
-        return release(scope, &mut secrets).await;
-    }
-    if let Err((reason, message)) = &state
-        && scope.etcd.spec.sharing.is_some()
-        && !scope.is_forced()
-    {
-        return Err(halted(reason, format!("other Clusters may be using this store, so it keeps running. {message}")));
-    }
-    let state = state.ok().flatten();
-    if let Some(state) = &state
-        && let Some(message) = holds::on_deletion(scope, state).await?
-    {
-        return refuse(scope, cluster, message, summary).await;
-    }
-    if cluster_lives && !scope.annotation(annotation::IN_USE).is_empty() && !scope.is_forced() {
-        let (name, force) = (&scope.etcd.spec.cluster_name, annotation::FORCE_DELETE);
-        let message = format!(
-            "this EtcdCluster is in use, so its machines keep running; set deletionPolicy to Orphan and then apply it again to keep it, or delete Cluster {name}, or annotate the EtcdCluster with {force}=true to destroy its data"
-        );
-        return refuse(scope, cluster, message, summary).await;
-    }
-
-    let stage = match cluster.filter(|cluster| cluster.is_deleting()) {
-        Some(cluster) => waiting_for_workers(scope, cluster).await?,
-        None => None,
+    let is_in_use = !scope.annotation(annotation::IN_USE).is_empty();
+    let facts = Circumstances {
+        has_begun: state.iter().flatten().any(|state| state.dismantling),
+        is_orphaning: orphan::applies(scope, &state).await?,
+        is_disowned: going.is_none() && is_disowned(scope, &mut secrets).await?,
+        is_forced: scope.is_forced(),
+        user: cluster.filter(|_| going.is_none() && is_in_use).map(|cluster| cluster.0.name_any()),
+        tenant: match &state {
+            Ok(Some(state)) => holds::on_deletion(scope, state).await?,
+            Err((_, message)) if scope.etcd.spec.sharing.is_some() && !scope.is_forced() => {
+                Some(format!("other Clusters may be using this store, so it keeps running. {message}"))
+            }
+            _ => None,
+        },
+        last_use: match going {
+            Some(cluster) => last_use(scope, cluster).await?,
+            None => None,
+        },
     };
-    let stage = match stage {
-        Some(stage) => Some(stage),
-        None => {
+    let stage = match (deletion::fate(&facts), state) {
+        (Fate::Orphaned, state) => {
+            let state = state.ok().flatten();
+            if !facts.is_disowned && !orphan::is_ready(scope, cluster, state.as_ref(), summary).await? {
+                return Ok(());
+            }
+            orphan::let_go(scope, state.as_ref()).await?;
+            return release(scope, &mut secrets).await;
+        }
+        (Fate::Disowned, _) => return release(scope, &mut secrets).await,
+        (Fate::Refused(message), Err((reason, _))) => return Err(halted(reason, message)),
+        (Fate::Refused(message), Ok(_)) => return refuse(scope, cluster, message, summary).await,
+        (Fate::Serves(stage), _) => Some(stage),
+        (Fate::Dismantled, state) => {
             summary.set(condition::AVAILABLE, false, "Deleting", "the store is being deleted");
-            dismantle(scope, cluster, &mut secrets, state, summary).await?
+            dismantle(scope, cluster, &mut secrets, state.ok().flatten(), summary).await?
         }
     };
-    let message = stage.clone().unwrap_or("waiting for the Cluster to be gone".into());
+    let message = stage.clone().unwrap_or("deleting the Secrets".into());
     summary.set(condition::DELETING, true, "Deleting", message.clone());
     summary.working("Deleting", message);
     if stage.is_some() {
@@ -111,13 +112,13 @@ pub async fn refuse(
 }
 
 /// `kubectl delete --cascade=orphan` asks for everything to be left as it is.
-async fn is_orphaning(scope: &Scope<'_>, secrets: &mut Secrets<'_>) -> Result<bool, Error> {
+async fn is_disowned(scope: &Scope<'_>, secrets: &mut Secrets<'_>) -> Result<bool, Error> {
     let state = secrets.get(&secret::state(&scope.name)).await?;
     Ok(scope.etcd.finalizers().iter().any(|finalizer| finalizer == "orphan")
         || state.is_some_and(|state| state.owner_references().is_empty()))
 }
 
-async fn waiting_for_workers(scope: &Scope<'_>, cluster: &Cluster) -> Result<Option<String>, Error> {
+async fn last_use(scope: &Scope<'_>, cluster: &Cluster) -> Result<Option<String>, Error> {
     if cluster.has_topology() && !cluster.has_passed_delete_hook() {
         return Ok(Some("serving until the Cluster's BeforeClusterDelete hook has passed".into()));
     }
@@ -130,7 +131,36 @@ async fn waiting_for_workers(scope: &Scope<'_>, cluster: &Cluster) -> Result<Opt
             other => unless_gone(other)?,
         }
     }
-    Ok(None)
+    // KubeadmControlPlane asks each new API server for its certificate's expiry with no timeout, and
+    // deletes nothing while that hangs on a store that is gone.
+    let since = cluster.0.metadata.deletion_timestamp.as_ref().map_or(scope.now, |time| time.0);
+    if cluster.control_plane().is_none_or(|reference| reference.kind != ControlPlane::KIND)
+        || scope.now.duration_since(since) > CONTROL_PLANE_PATIENCE
+    {
+        return Ok(None);
+    }
+    let is_new = |machine: &Machine| {
+        let status = &machine.0.data["status"];
+        status["nodeRef"].is_object() && status["certificatesExpiryDate"].is_null() && !machine.is_deleting()
+    };
+    let new = scope.cluster_machines(CONTROL_PLANE_LABEL).await?.into_iter().find(is_new);
+    Ok(new.map(|machine| format!("serving until control-plane machine {} has been inspected", machine.0.name_any())))
+}
+
+/// Marks the point of no return. The EtcdCluster goes before its Cluster, which can then be made again at once.
+async fn commit(scope: &Scope<'_>, secrets: &mut Secrets<'_>, state: Option<&mut State>) -> Result<(), Error> {
+    if scope.etcd.metadata.deletion_timestamp.is_none() {
+        unless_gone(scope.etcd_api().delete(&scope.name, &Default::default()).await)?;
+    }
+    if let Some(state) = state {
+        state.dismantling = true;
+        state.save(scope, secrets).await?;
+    }
+    if !scope.annotation(annotation::IN_USE).is_empty() {
+        let patch = json!({"metadata": {"annotations": {annotation::IN_USE: null}}});
+        unless_gone(merge(&scope.etcd_api(), &scope.name, patch).await)?;
+    }
+    Ok(())
 }
 
 /// Returns what it waits for. The endpoint goes first, or it would race the network's teardown.
@@ -158,6 +188,7 @@ async fn dismantle(
     }
     front::release_secrets(scope, secrets, state.as_mut()).await?;
     summary.set(condition::ENDPOINT_READY, false, "Deleting", "");
+    commit(scope, secrets, state.as_mut()).await?;
 
     let ledger = state.as_ref().map(|state| &state.ledger);
     let machines = machines::list(scope, ledger).await?;
@@ -182,6 +213,11 @@ async fn dismantle(
     }
     if let Some(cluster) = cluster {
         machines::resume(scope, cluster, &machines).await?;
+    }
+    // A store of role Shard needs the main store's CA for its own last backup.
+    if remaining.is_none() && scope.etcd.spec.role == Role::ControlPlane && cluster.is_some_and(Cluster::is_deleting) {
+        let other = scope.cluster_machines(NAME_LABEL).await?.into_iter().next();
+        remaining = other.map(|machine| format!("waiting for machine {} of another store", machine.0.name_any()));
     }
     Ok(remaining)
 }

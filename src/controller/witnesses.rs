@@ -1,7 +1,11 @@
 //! Asking others than the agents whether a store without quorum is really down: its consumers, and
 //! the infrastructure provider.
 
-use std::{collections::HashMap, sync::Mutex, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Mutex,
+    time::Duration,
+};
 
 use kube::client::Body;
 use tokio::sync::watch;
@@ -44,11 +48,29 @@ struct Inquiry {
 
 /// Consumers are asked in the background, since one that does not answer takes seconds to say so.
 #[derive(Default)]
-pub struct Witnesses(Mutex<HashMap<Key, Inquiry>>);
+pub struct Witnesses {
+    inquiries: Mutex<HashMap<Key, Inquiry>>,
+    /// The state's generation when an agent last bore it out.
+    heard: Mutex<HashMap<Key, u64>>,
+}
+
+/// The machines out of reach that their provider says will never run again.
+pub async fn terminated(scope: &Scope<'_>, state: &State, sessions: &Sessions) -> Result<BTreeSet<String>, Error> {
+    let mut terminated = BTreeSet::new();
+    for (name, record) in state.ledger.machines.iter().filter(|(_, record)| record.created) {
+        if sessions.get(name).is_none_or(Result::is_err)
+            && machines::is_terminated(scope, name, &record.template).await?
+        {
+            terminated.insert(name.clone());
+        }
+    }
+    Ok(terminated)
+}
 
 impl Witnesses {
     pub fn forget(&self, key: &Key) {
-        lock(&self.0).remove(key);
+        lock(&self.inquiries).remove(key);
+        lock(&self.heard).remove(key);
     }
 
     pub async fn ask(
@@ -58,25 +80,23 @@ impl Witnesses {
         state: &State,
         sessions: &Sessions,
     ) -> Result<Witness, Error> {
+        if sessions.values().any(Result::is_ok) {
+            lock(&self.heard).insert(scope.key.clone(), state.generation);
+        }
         let serves = sessions.values().flatten().any(|session| session.report.view().is_some());
         let mut witness = Witness::default();
         if serves || state.ledger.cluster.is_none() {
-            self.forget(&scope.key);
+            lock(&self.inquiries).remove(&scope.key);
             return Ok(witness);
         }
-        for (name, record) in state.ledger.machines.iter().filter(|(_, record)| record.created) {
-            if sessions.get(name).is_none_or(Result::is_err)
-                && machines::is_terminated(scope, name, &record.template).await?
-            {
-                witness.terminated.insert(name.clone());
-            }
-        }
+        witness.terminated = terminated(scope, state, sessions).await?;
+        witness.state_in_doubt = lock(&self.heard).get(&scope.key).is_none_or(|heard| *heard > state.generation);
         if scope.etcd.spec.on_quorum_loss == OnQuorumLoss::Halt {
-            self.forget(&scope.key);
+            lock(&self.inquiries).remove(&scope.key);
             return Ok(witness);
         }
         let probes = probes(scope, secrets, state).await?;
-        let mut inquiries = lock(&self.0);
+        let mut inquiries = lock(&self.inquiries);
         if inquiries.get(&scope.key).is_none_or(|inquiry| inquiry.probes != probes) {
             inquiries.insert(scope.key.clone(), inquire(probes, scope.context.watches.trigger(&scope.key)));
         }

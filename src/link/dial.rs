@@ -129,5 +129,8 @@ async fn handshake(target: &Target, address: IpAddr, stream: TcpStream) -> Resul
     channel.limit_messages(MAX_MESSAGE_BYTES);
     let (requests, desired) = (Arc::new(hello.requests), hello.desired.map(Arc::new));
     let address = address.to_canonical();
-    Ok(Box::new((channel, Session { key, address, requests, desired, report: hello.report, refusal: None })))
+    Ok(Box::new((
+        channel,
+        Session { key, address, requests, desired, report: hello.report, boot_id: hello.boot_id, refusal: None },
+    )))
 }

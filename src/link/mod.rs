@@ -57,6 +57,7 @@ pub struct Session {
     /// The document that the agent holds, or the one on its way there.
     pub desired: Option<Arc<Desired>>,
     pub report: Report,
+    boot_id: String,
     /// Why the agent did not take the last document.
     refusal: Option<String>,
 }

@@ -91,7 +91,14 @@ impl Task {
         loop {
             let mut is_due = false;
             tokio::select! {
-                Some(greeted) = self.calls.recv() => return Ok(greeted),
+                Some(greeted) = self.calls.recv() => {
+                    if self.status.borrow().iter().flatten().all(|session| session.boot_id == greeted.1.boot_id) {
+                        return Ok(greeted);
+                    }
+                    // If the machine has only rebooted, this stream soon falls silent and it calls again.
+                    let from = greeted.1.address;
+                    tracing::warn!(%from, "refused a call with the key of a machine that is connected; it may be a clone");
+                }
                 () = &mut overdue => is_due = true,
                 Some(command) = self.inbox.recv() => match command {
                     Command::Desire(desired) => {

@@ -36,6 +36,8 @@ pub struct Intent {
     /// The values of the annotations that ask for something once.
     pub reboot: String,
     pub retry: String,
+    /// The ID of another database that kine may move to.
+    pub accepted_database: String,
     pub wishes: Wishes,
     /// Why the database that kine is to use is not known.
     pub no_database: Option<(&'static str, String)>,

@@ -52,6 +52,9 @@ pub struct Ledger {
     /// Voters whose machines a recovery has given up. If it is called off, etcd still lists them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub fenced: Vec<MemberId>,
+    /// The ID in kine's database.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub database: Option<String>,
     /// Where kine's database was before the last restart, if any instance could tell.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revision_before_restart: Option<i64>,

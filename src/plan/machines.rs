@@ -114,7 +114,7 @@ impl Planner<'_> {
     }
 
     /// Retires machines that are no members and will not become any.
-    pub(super) fn prune_spares(&mut self) {
+    pub(super) fn retire_failed_spares(&mut self) {
         for (name, record) in self.records(Role::is_spare) {
             if self.is_doomed(&name, &record) {
                 self.retire(&name);
@@ -131,6 +131,11 @@ impl Planner<'_> {
                 }
             }
         }
+    }
+
+    /// Those too that are more than the spec has room for.
+    pub(super) fn prune_spares(&mut self) {
+        self.retire_failed_spares();
         while self.count(Role::is_live) > self.machine_budget() {
             let spares = self.records(Role::is_spare);
             let least_useful = spares.iter().max_by_key(|(name, record)| {

@@ -61,7 +61,6 @@ impl Planner<'_> {
             return Turn::Taken;
         }
         self.roll_settings(view)
-            .or_else(|| self.reclaim_space(view))
             .or_else(|| self.move_into_filter())
             .or_else(|| match self.leader_last(view, |record| record.reboot_due) {
                 Some(name) => self.begin(&name, Task::Reboot),
@@ -81,7 +80,7 @@ impl Planner<'_> {
         let voters = self.count(Role::is_voter);
         match work.task {
             Task::Remove => self.must_shrink(),
-            _ if (voters == 2 && !self.is_kine()) || self.settled(&work.machine).is_none() => false,
+            _ if (voters == 2 && !self.is_kine() && !self.is_full()) || self.settled(&work.machine).is_none() => false,
             Task::Restart => self.can_restart(&work.machine, record, view),
             Task::Reboot | Task::Defragment => true,
         }

@@ -72,6 +72,13 @@ impl<'a> Planner<'a> {
         let now = self.seen.now;
         for (name, record) in self.records(Role::is_live) {
             let listed = view.members.iter().find(|member| member.peer_url == peer_url(&name));
+            // It has joined again since this ledger was written, as its agent will tell once it can.
+            if let Some(member) = listed.filter(|member| record.role.member().is_some_and(|id| id != member.id))
+                && self.report(&name).is_none()
+            {
+                self.take_role(&name, member);
+                continue;
+            }
             let listed = listed.filter(|member| record.role.member().is_none_or(|id| id == member.id));
             match (record.role, listed) {
                 (Role::Spare, Some(member)) if member.learner => self.admit(&name, member.id),

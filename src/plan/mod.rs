@@ -5,6 +5,7 @@
 //! their orders, and the endpoint its targets, from the stored ledger.
 
 mod addresses;
+pub mod deletion;
 mod founding;
 mod inputs;
 mod joining;
@@ -20,7 +21,7 @@ pub mod rotation;
 #[cfg(test)]
 mod simulation;
 mod space;
-mod takeover;
+pub mod takeover;
 mod versions;
 mod wait;
 mod work;
@@ -160,6 +161,7 @@ impl<'a> Planner<'a> {
         let _ = self
             .repair(view)
             .or_else(|| self.advance_work(view))
+            .or_else(|| self.give_room(view))
             .or_else(|| self.join(view))
             .or_else(|| self.doubt_spec())
             .or_else(|| self.shrink(view))

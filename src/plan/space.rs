@@ -6,7 +6,7 @@ use super::{
     Planner, Role, Turn, Wait,
     ledger::{Reclaim, Task},
 };
-use crate::protocol::{AlarmKind, EtcdStatus, Operation, View};
+use crate::protocol::{AlarmKind, EtcdStatus, Operation, Process, View};
 
 /// Keeps a defragmentation that fails, or frees nothing, from taking members out over and over.
 const DEFRAG_PAUSE: SignedDuration = SignedDuration::from_mins(10);
@@ -24,12 +24,35 @@ impl<'a> Planner<'a> {
         self.report(name)?.etcd.as_ref()
     }
 
-    pub(super) fn reclaim_space(&mut self, view: &View) -> Turn {
-        let alarms: Vec<_> = view.alarms.iter().filter(|a| a.kind == AlarmKind::NoSpace).copied().collect();
-        if alarms.is_empty() {
+    pub(super) fn is_full(&self) -> bool {
+        self.plan.view.iter().flat_map(|view| &view.alarms).any(|alarm| alarm.kind == AlarmKind::NoSpace)
+    }
+
+    /// Whether a member is to get the spec's quota, ahead of whatever else the spec asks for.
+    pub(super) fn needs_room(&self, current: &Process) -> bool {
+        let roomier = Process { quota_bytes: self.intent.process.quota_bytes, ..current.clone() };
+        let rejected = self.plan.ledger.rejected.as_ref().filter(|rejected| rejected.retry == self.intent.retry);
+        self.is_full() && roomier.quota_bytes > current.quota_bytes && rejected.is_none_or(|r| r.process != roomier)
+    }
+
+    /// A store that refuses writes waits for no download, backup or third voter.
+    pub(super) fn give_room(&mut self, view: &View) -> Turn {
+        let is_ready = |(name, _): (&String, _)| self.plan.healthy.contains(name) && self.settled(name).is_some();
+        if !self.is_full() {
             self.plan.ledger.reclaim = None;
             return Turn::Free;
         }
+        if self.count(Role::is_learner) > 0 || !self.each(Role::is_voter).all(is_ready) {
+            return Turn::Free;
+        }
+        match self.leader_last(view, |record| self.needs_room(&record.order.process)) {
+            Some(name) => self.begin(&name, Task::Restart),
+            None => self.reclaim_space(view),
+        }
+    }
+
+    fn reclaim_space(&mut self, view: &View) -> Turn {
+        let alarms: Vec<_> = view.alarms.iter().filter(|a| a.kind == AlarmKind::NoSpace).copied().collect();
         let all_have_room = self.each(Role::is_voter).all(|(name, record)| {
             self.status(name).is_some_and(|etcd| has_room(etcd.db_bytes, record.order.process.quota_bytes))
         });

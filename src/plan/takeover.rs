@@ -1,15 +1,15 @@
 //! Catching up with agents that know more than the ledger: after the management cluster was restored
 //! from a stale copy, or the store was recovered by hand.
 
-use std::collections::BTreeSet;
+use std::{cmp::Reverse, collections::BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Ledger, Planner, Record, Role, Template, Turn, Wait};
+use super::{Ledger, Observation, Planner, Record, Role, Template, Turn, Wait};
 use crate::{
     domain::{peer_url, sha256_hex},
-    protocol::{Desired, Order},
+    protocol::{Desired, Member, Order},
 };
 
 /// Skips the machine names and permit IDs that the lost part of the history has used.
@@ -24,7 +24,56 @@ pub struct Takeover {
     pub doubted_spec: Option<String>,
 }
 
+/// The documents that agents hold, by machine.
+pub type Held<'a> = Vec<(&'a str, &'a Desired)>;
+
 impl Ledger {
+    /// Takes over from every agent that is ahead of `generation` or of this ledger, and returns their documents.
+    pub fn catch_up<'a>(
+        &mut self,
+        generation: u64,
+        mut held: Held<'a>,
+        template: &Template,
+        now: Timestamp,
+    ) -> Held<'a> {
+        held.sort_by_key(|(_, document)| Reverse(document.epoch));
+        held.retain(|(machine, document)| {
+            let is_ahead = document.generation > generation || self.is_behind(machine, document);
+            if is_ahead {
+                self.take_over(machine, document, template, now);
+            }
+            is_ahead
+        });
+        held
+    }
+
+    /// A sign of a stale ledger that no agent in reach has put right. `staying` are the Machines
+    /// that are not being deleted.
+    pub fn staleness<'a>(&self, is_in_use: bool, mut staying: impl Iterator<Item = &'a String>) -> Option<String> {
+        if self.cluster.is_none() && self.takeover.sources.is_empty() && is_in_use {
+            return Some(
+                "the state Secret is from before this store existed, so nothing is changed; restore its newest copy"
+                    .into(),
+            );
+        }
+        // A Machine that nobody knows may hold the only live data, so only its user may let it go.
+        let name = staying.find(|name| !self.machines.contains_key(*name))?;
+        Some(format!(
+            "neither the state Secret nor any agent in reach knows Machine {name}, so nothing is changed; restore the newest copy of the Secret, or delete that Machine if it is no member"
+        ))
+    }
+
+    /// Whether agents and proxies may be told what this ledger says.
+    pub fn is_sure(&self) -> bool {
+        self.takeover.sources.is_empty()
+    }
+
+    /// Whether a published endpoint may be made to match this ledger. With no agent to bear it out,
+    /// it may be an old copy whose machines have all been replaced.
+    pub fn may_steer(&self, seen: &Observation) -> bool {
+        self.is_sure() && (!self.published || seen.agents.values().any(Result::is_ok))
+    }
+
     /// Whether `machine` has carried out decisions that this ledger does not know of.
     pub fn is_behind(&self, machine: &str, held: &Desired) -> bool {
         let revision = self.machines.get(machine).map_or(0, |record| record.order.revision);
@@ -88,9 +137,7 @@ impl Planner<'_> {
         let is_new_epoch = self.plan.ledger.cluster.is_some_and(|old| old != cluster);
         for (name, record) in self.records(|_| true) {
             if let Some(member) = view.members.iter().find(|member| member.peer_url == peer_url(&name)) {
-                let role = if member.learner { Role::Learner(member.id) } else { Role::Voter(member.id) };
-                let now = self.seen.now;
-                self.update(&name, |record| (record.role, record.since, record.failing_since) = (role, now, None));
+                self.take_role(&name, member);
             } else if is_new_epoch && record.role.is_voter() && self.report(&name).is_none() {
                 self.keep_disk(&name);
             }
@@ -107,6 +154,15 @@ impl Planner<'_> {
             format!("the state Secret was behind the agents; took over store {cluster} as they report it"),
         );
         Turn::Free
+    }
+
+    pub(super) fn take_role(&mut self, name: &str, member: &Member) {
+        let (role, now) =
+            (if member.learner { Role::Learner(member.id) } else { Role::Voter(member.id) }, self.seen.now);
+        self.update(name, |record| {
+            (record.role, record.since, record.failing_since) = (role, now, None);
+            record.serving &= !member.learner;
+        });
     }
 
     fn spec_digest(&self) -> String {

@@ -77,7 +77,9 @@ impl Planner<'_> {
 
     /// What a member that runs `current` should run. New trust rolls out even if the rest cannot.
     pub(super) fn wanted_process(&self, current: &Process) -> Process {
-        if self.refusal().is_some() || same_settings(current, &self.intent.process) {
+        if self.needs_room(current) {
+            Process { quota_bytes: self.intent.process.quota_bytes, ..current.clone() }
+        } else if self.refusal().is_some() || same_settings(current, &self.intent.process) {
             Process { trust: self.intent.process.trust.clone(), ..current.clone() }
         } else {
             self.intent.process.clone()

@@ -5,7 +5,7 @@ use super::{
     Endpoint, Planner, Role, Step, Turn, Wait,
     ledger::{Task, Work},
 };
-use crate::protocol::{AlarmKind, Operation, Process, View};
+use crate::protocol::{Operation, Process, View};
 
 impl Planner<'_> {
     pub(super) fn is_worked_on(&self, machine: &str) -> bool {
@@ -14,8 +14,7 @@ impl Planner<'_> {
 
     /// A full store takes no writes, so waiting for the endpoint would only prolong that.
     pub(super) fn drains(&self, task: Task) -> bool {
-        let mut alarms = self.plan.view.iter().flat_map(|view| &view.alarms);
-        task == Task::Remove || !alarms.any(|alarm| alarm.kind == AlarmKind::NoSpace)
+        task == Task::Remove || !self.is_full()
     }
 
     /// Why the store could not do without `machine` now.
@@ -134,6 +133,7 @@ impl Planner<'_> {
             Task::Restart => {
                 let old = Process { trust: wanted.trust.clone(), ..current };
                 record.fallback = (old != wanted).then_some(old);
+                record.order.closed |= wanted.database != record.order.process.database;
                 (record.order.process, record.order.staged) = (wanted, None);
             }
             Task::Reboot => (record.order.reboots, record.reboot_due) = (record.order.reboots + 1, false),

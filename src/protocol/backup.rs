@@ -88,9 +88,21 @@ pub struct Manifest {
     pub bytes: u64,
     pub snapshot_bytes: u64,
     pub encrypted: bool,
+    /// The age public keys. Older backups do not say.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub recipients: Vec<String>,
 }
 
 impl Manifest {
+    /// Why a store with this release and these keys could not restore it.
+    pub fn unfit_for(&self, running: EtcdVersion, recipients: &[String]) -> Option<&'static str> {
+        if self.etcd_version.minor > running.minor {
+            return Some("is of a newer etcd");
+        }
+        let has_key = self.recipients.is_empty() || self.recipients.iter().any(|key| recipients.contains(key));
+        (!has_key).then_some("is encrypted for other keys")
+    }
+
     /// See [`super::Seed::owners`].
     pub fn is_of(&self, owners: &[String]) -> bool {
         owners.is_empty() || owners.contains(&self.cluster) || owners.contains(&self.instance)

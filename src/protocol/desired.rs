@@ -91,13 +91,26 @@ pub struct Order {
     /// Built in the background. It does not hold up the revision.
     #[serde(default)]
     pub seed: Option<Seed>,
+    /// Keeps kine from clients, while its database is not known to be the store's.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub closed: bool,
 }
 
 impl Order {
     /// Has the machine get ready for `process`, and start nothing.
     pub fn first(process: Process) -> Self {
         let defrag = Defrag::default();
-        Self { revision: 1, process, permit: None, staged: None, reboots: 0, defrag, stopped: false, seed: None }
+        Self {
+            revision: 1,
+            process,
+            permit: None,
+            staged: None,
+            reboots: 0,
+            defrag,
+            stopped: false,
+            seed: None,
+            closed: false,
+        }
     }
 }
 

@@ -116,6 +116,9 @@ impl ToManager {
 #[serde(rename_all = "camelCase")]
 pub struct Hello {
     pub agent_version: String,
+    /// Tells a machine from its clone, which has the same key.
+    #[serde(default)]
+    pub boot_id: String,
     /// The enrolment token, proved over this stream's public key. Absent once it is spent.
     pub proof: Option<String>,
     /// A certificate signing request, in PEM, for each of the machine's keys.

@@ -30,6 +30,12 @@ pub struct Report {
     pub disk_full: bool,
     /// Absent while etcd does not answer.
     pub etcd: Option<EtcdStatus>,
+    /// The random ID that is kept in the database which kine has just read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub database: Option<String>,
+    /// Whether the order keeps kine from clients.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub closed: bool,
     /// The last Raft index applied by a member that answers but has no view, such as a learner.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub behind_at: Option<u64>,

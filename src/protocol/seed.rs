@@ -20,6 +20,9 @@ pub struct Seed {
     /// A backup's manifest must give one of these as its cluster or instance. With none, any will do.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub owners: Vec<String>,
+    /// The new store's quota, if data that does not fit is to be refused.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub quota_bytes: Option<u64>,
 }
 
 /// Ends a sentence about a backup.
@@ -87,5 +90,5 @@ pub struct LogEnd {
     pub index: u64,
 }
 
-/// The first [`super::Report::protocol`] that heeds [`Seed::owners`], and a backup's pin.
+/// The first [`super::Report::protocol`] that heeds [`Seed::owners`] and a backup's pin, and knows its member as `localhost`.
 pub const CHECKS_OWNERS: u32 = 1;

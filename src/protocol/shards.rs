@@ -54,9 +54,14 @@ pub struct Route {
 }
 
 impl Shards {
+    /// As the gateway's file has them.
+    pub fn text(&self) -> String {
+        serde_json::json!(self).to_string()
+    }
+
     /// Tells whether a report is about these orders.
     pub fn digest(&self) -> String {
-        sha256_hex(serde_json::json!(self).to_string())
+        sha256_hex(self.text())
     }
 }
 

@@ -7,7 +7,7 @@ use kube::{
     Client, Config,
     config::{KubeConfigOptions, Kubeconfig},
 };
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{
     Json, Kind, Store,
@@ -15,7 +15,7 @@ use super::{
     lab,
     objects::read_secret,
     store::{LONG_SECONDS, describe},
-    until, within,
+    within,
 };
 
 const API_SERVER_PORT: u16 = 6443;
@@ -24,25 +24,12 @@ fn selector(cluster: &str) -> String {
     format!("cluster.x-k8s.io/cluster-name={cluster},cluster.x-k8s.io/control-plane")
 }
 
-/// Begins to delete the Cluster, if it is there. It first waits for the expiry of each API server's certificate, or the
-/// deletion could hang in KubeadmControlPlane: see "Deletion" in docs/architecture.md.
+/// Begins to delete the Cluster, if it is there.
 pub fn start_deleting_cluster(name: &str) -> Result<()> {
-    if Kind::CLUSTER.find(name)?.is_none_or(|cluster| cluster.is_deleting()) {
-        return Ok(());
+    match Kind::CLUSTER.find(name)? {
+        Some(cluster) if !cluster.is_deleting() => Kind::CLUSTER.delete(name),
+        _ => Ok(()),
     }
-    let is_unknown = |machine: &&Value| {
-        let status = &machine["status"];
-        status["nodeRef"].is_object() && status["certificatesExpiryDate"].is_null() && !machine.is_deleting()
-    };
-    let all_known = || {
-        let machines = Kind::MACHINE.list(&selector(name))?;
-        let unknown: Vec<_> = machines.iter().filter(is_unknown).map(Json::name).collect();
-        ensure!(unknown.is_empty(), "not that of {unknown:?}");
-        Ok(())
-    };
-    let known = all_known().or_else(|_| until("the expiry of each API server's certificate is known", all_known));
-    // A control plane that is broken must go all the same.
-    known.and(Kind::CLUSTER.delete(name))
 }
 
 impl Store {

@@ -46,7 +46,7 @@ impl Restore {
     }
 
     /// Waits for its end, whichever it is, and returns its status and its condition in words.
-    fn ends(&self) -> Result<(Value, String)> {
+    pub fn ends(&self) -> Result<(Value, String)> {
         let what = format!("EtcdRestore {} has ended", self.name);
         let object = within(LONG_SECONDS, &what, || self.is_in(&["Succeeded", "Failed"]))?;
         Ok((object["status"].clone(), describe(object.condition(condition::COMPLETED))))

@@ -74,6 +74,7 @@ fn fit_to_the_lab() -> Result<()> {
     let mut settings = vec![
         format!("--from-literal=KUBERNETES_SERVICE_HOST={}", lab::setting("LAB_IPV4")?),
         "--from-literal=KUBERNETES_SERVICE_PORT=6443".to_owned(),
+        "--from-literal=CAPI_ETCD_AWS_NAMESPACES=default".to_owned(),
         format!("--from-literal=CAPI_ETCD_MIRROR={}", lab::setting("LAB_MIRROR_URL")?),
     ];
     for name in ["ENDPOINT_URL", "REGION", "ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "EC2_METADATA_DISABLED"] {

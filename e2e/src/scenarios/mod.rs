@@ -6,6 +6,7 @@ mod cli;
 mod clusterclass;
 mod create;
 mod delete;
+mod deletion_paths;
 mod downloads;
 pub mod endpoints;
 mod enrolment;
@@ -58,6 +59,7 @@ const MAIN_JOB: &[Scenario] = &[
     ("heal-derived", heal_derived::run),
     ("manager-crash", manager_crash::run),
     ("delete", delete::run),
+    ("deletion-paths", deletion_paths::run),
     ("bad-input", bad_input::run),
     ("enrolment", enrolment::run),
     ("clusterclass", clusterclass::run),

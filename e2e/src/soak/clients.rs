@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::{
-        Arc, Mutex,
+        Arc, Mutex, PoisonError, RwLock,
         atomic::{AtomicBool, Ordering},
     },
     thread::{self, JoinHandle, sleep},
@@ -61,6 +61,8 @@ struct Shared {
     store: Store,
     began: Instant,
     stop: AtomicBool,
+    /// Each request holds it for reading.
+    gate: RwLock<()>,
     drop_a_write: AtomicBool,
     keys: Mutex<[SharedKey; SHARED_KEYS]>,
     history: Mutex<Vec<Record>>,
@@ -80,6 +82,7 @@ impl Clients {
             store,
             began: Instant::now(),
             stop: false.into(),
+            gate: RwLock::default(),
             drop_a_write: drop_a_write.into(),
             keys: Mutex::default(),
             history: Mutex::default(),
@@ -102,6 +105,12 @@ impl Clients {
             ensure!(clients.len() == CLIENTS, "only {clients:?} do; errors: {:?}", locked(&self.shared.errors));
             Ok(())
         })
+    }
+
+    /// No request is under way, or is made, while `steps` run.
+    pub fn paused<T>(&self, steps: impl FnOnce() -> T) -> T {
+        let _shut = self.shared.gate.write().unwrap_or_else(PoisonError::into_inner);
+        steps()
     }
 
     pub fn stop(&mut self) -> Result<()> {
@@ -197,6 +206,7 @@ impl Shared {
     fn send(&self, etcd: &mut Etcd, record: &mut Record) -> Result<()> {
         let padded = |value: &str| format!("{value:VALUE_BYTES$}");
         let (key, value) = (&record.key, padded(&record.value));
+        let _open = self.gate.read().unwrap_or_else(PoisonError::into_inner);
         record.called = self.now();
         let outcome = match record.kind {
             Request::Read => {

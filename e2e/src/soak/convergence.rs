@@ -30,7 +30,7 @@ pub fn converges(store: Store, operator: &mut Operator) -> Result<()> {
 pub fn members_agree(store: Store, founded_as: u64) -> Result<()> {
     let reported = cluster_id(store)?;
     ensure!(reported == founded_as, "the cluster ID is {reported:x}, and was {founded_as:x}");
-    within(30, "the members have the first cluster ID, and equal hashes", || {
+    within(30, "the members have the cluster ID of the last restore, and equal hashes", || {
         let mut hashes = Vec::new();
         for machine in store.machines()? {
             let printed: Value = serde_json::from_str(&lab::on(&machine, "etcdctl endpoint hashkv -w json")?)?;

@@ -5,6 +5,7 @@ mod clients;
 mod convergence;
 mod faults;
 mod operations;
+mod restores;
 mod schedule;
 mod tally;
 
@@ -21,13 +22,14 @@ use self::{
     schedule::{GRACE, Schedule},
     tally::Tally,
 };
-use crate::harness::{self, prelude::*};
+use crate::harness::{self, Backups, prelude::*};
 
 pub const FLAG: &str = "--soak";
 
 const PASSED: &str = "passed: linearizable, and converged";
 /// The next burst comes even if the store is still not whole by then.
 const LONGEST_LULL: Duration = Duration::from_secs(22);
+const BURSTS_TO_A_RESTORE: usize = 4;
 const POLL: Duration = Duration::from_millis(500);
 
 struct Settings {
@@ -86,11 +88,11 @@ fn soak(seed: u64, settings: &Settings, tally: &mut Tally) -> Result<()> {
             "remediation": {"gracePeriod": format!("{}s", GRACE.as_secs()), "joinTimeout": "45s", "maxAttempts": 20},
         }))
         .create()?;
-    let founded_as = convergence::cluster_id(store)?;
+    let mut founded_as = convergence::cluster_id(store)?;
     let mut operator = Operator::new(store, &schedule);
     let mut clients = Clients::start(store, seed, settings.drop_a_write);
 
-    let stormed = storm(store, settings.span, &mut schedule, &mut operator, tally);
+    let stormed = storm(store, settings.span, &mut schedule, (&mut operator, &clients), &mut founded_as, tally);
     let converged =
         stormed.and_then(|()| convergence::converges(store, &mut operator)).and_then(|()| clients.get_through());
     (tally.operations, tally.retries) = (operator.finished, operator.retries);
@@ -114,14 +116,24 @@ fn storm(
     store: Store,
     span: Duration,
     schedule: &mut Schedule,
-    operator: &mut Operator,
+    (operator, clients): (&mut Operator, &Clients),
+    founded_as: &mut u64,
     tally: &mut Tally,
 ) -> Result<()> {
-    let began = Instant::now();
-    while began.elapsed() < span {
+    let (backups, began) = (Backups::restorable(store)?, Instant::now());
+    for number in (1..).take_while(|_| began.elapsed() < span) {
         let burst = schedule.next_burst();
         operator.ask_for_more()?;
-        let struck = faults::inflict(store, &burst)?;
+        let struck = if number % BURSTS_TO_A_RESTORE == 0 {
+            let (has_succeeded, struck) = clients.paused(|| restores::under(&burst, store, &backups, number))?;
+            if has_succeeded {
+                *founded_as = convergence::cluster_id(store)?;
+            }
+            tally.restores.push(has_succeeded);
+            struck
+        } else {
+            faults::inflict(store, &burst)?
+        };
         operator.note_faults(struck.len());
         tally.faults.extend(struck);
         tally.finished_before_last_fault = operator.finished.len();

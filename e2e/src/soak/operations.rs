@@ -114,6 +114,12 @@ impl Operator {
             }
         }
         let object = self.store.object()?;
+        // The backup had all that these hold.
+        for kept in object["status"]["keptMachines"].items() {
+            if Kind::MACHINE.find(kept.text())?.is_some_and(|machine| !machine.is_deleting()) {
+                Kind::MACHINE.delete(kept.text())?;
+            }
+        }
         let progress = object.condition(condition::PROGRESSING);
         if self.may_retry && progress["reason"] == "RolledBack" {
             say(format!("rolled back: {}", progress["message"].text()));

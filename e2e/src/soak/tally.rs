@@ -14,6 +14,8 @@ pub struct Tally {
     pub operations: Vec<Operation>,
     pub finished_before_last_fault: usize,
     pub retries: usize,
+    /// Whether each succeeded.
+    pub restores: Vec<bool>,
     requests: Vec<Request>,
     unknown: usize,
     longest_stall: Duration,
@@ -33,6 +35,7 @@ impl Tally {
         self.faults.extend(other.faults);
         self.operations.extend(other.operations);
         self.finished_before_last_fault += other.finished_before_last_fault;
+        self.restores.extend(other.restores);
         self.retries += other.retries;
         self.requests.extend(other.requests);
         self.unknown += other.unknown;
@@ -45,6 +48,8 @@ impl Tally {
         println!("  faults      {}", by_kind(&self.faults));
         println!("  operations  {}", by_kind(&self.operations));
         println!("              {early} of them finished before the last fault; {retries} retries after a rollback");
+        let succeeded = self.restores.iter().filter(|has_succeeded| **has_succeeded).count();
+        println!("  restores    {}, of which {succeeded} succeeded", self.restores.len());
         println!("  requests    {}", by_kind(&self.requests));
         println!("              {unknown} unknown outcomes; at most {longest_stall:.1?} with no answer to any client");
         println!("  verdict     {verdict}");

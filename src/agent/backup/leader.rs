@@ -84,11 +84,10 @@ impl Leader {
                 self.show_backups(agent);
             }
         }
-        // After a downgrade, this store could not restore it.
         let latest = self.catalog.latest(&self.config.instance).filter(|_| self.config.schedule.is_some());
-        let is_too_new =
-            latest.is_some_and(|latest| latest.etcd_version.minor > desired.order.process.release.version.minor);
-        if is_too_new || has_come(self.next_tick()?) {
+        let unfit =
+            latest.and_then(|latest| latest.unfit_for(desired.order.process.release.version, &self.config.recipients));
+        if unfit.is_some() || has_come(self.next_tick()?) {
             self.take(agent, desired, &folder, None).await?;
         }
         self.show_backups(agent);

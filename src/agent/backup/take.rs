@@ -45,6 +45,7 @@ pub async fn take(
         bytes: 0,
         snapshot_bytes: 0,
         encrypted: !config.recipients.is_empty(),
+        recipients: config.recipients.clone(),
     };
     let messages = within(STALL_TIMEOUT, client.snapshot()).await?;
     let snapshot = stream::try_unfold(messages, |mut messages| async move {

@@ -53,6 +53,7 @@ fn draft(instance: &str, epoch: u64, hour: i64, request: Option<&BackupRequest>)
         bytes: 0,
         snapshot_bytes: 0,
         encrypted: false,
+        recipients: Vec::new(),
     }
 }
 

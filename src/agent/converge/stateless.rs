@@ -124,12 +124,14 @@ impl Converger {
         self.require_release(order)?;
         let database = process.database.as_ref().and_then(|id| desired.databases.get(id)).ok_or(Error::NoDatabase)?;
         // Forgotten first, so that going back to the old settings restarts kine whatever happens here.
-        if self.progress.process.as_ref() != Some(process) {
+        let listens_right =
+            files::read(self.kine.file())?.is_some_and(|unit| unit.contains(&kine::listen_flag(order.closed)));
+        if self.progress.process.as_ref() != Some(process) || !listens_right {
             self.remember(|progress| progress.process = None)?;
             self.kine.stop().await?;
         }
         kine::write_files(database, self.agent.identity.account.group)?;
-        self.kine.install(&kine::unit_text(process.release.version, database)).await?;
+        self.kine.install(&kine::unit_text(process.release.version, database, order.closed)).await?;
         if self.progress.process.is_none() {
             self.remember(|progress| progress.process = Some(process.clone()))?;
         }

@@ -40,7 +40,8 @@ async fn accept(listener: TcpListener, reports: watch::Receiver<Report>) {
         };
         let reports = reports.clone();
         let service = service_fn(move |request: Request<_>| {
-            let serves = reports.borrow().view().is_some();
+            let report = reports.borrow();
+            let serves = report.view().is_some() && !report.closed;
             std::future::ready(Ok::<_, Infallible>(answer(request.uri().path(), serves)))
         });
         let mut http = http1::Builder::new();
@@ -93,5 +94,7 @@ mod tests {
         };
         reports.send_modify(|report| report.etcd = Some(status));
         assert_eq!([get("/readyz").await, get("/livez").await, get("/metrics").await], [200, 200, 404]);
+        reports.send_modify(|report| report.closed = true);
+        assert_eq!(get("/readyz").await, 503);
     }
 }

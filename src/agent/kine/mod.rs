@@ -54,9 +54,13 @@ fn environment(url: &Redacted) -> String {
     format!("KINE_ENDPOINT=\"{}\"\n", escaped.collect::<String>())
 }
 
-pub fn unit_text(version: EtcdVersion, database: &Database) -> String {
+pub fn listen_flag(is_closed: bool) -> String {
+    format!("--listen-address={}:{}", if is_closed { "127.0.0.1" } else { "0.0.0.0" }, ports::CLIENT)
+}
+
+pub fn unit_text(version: EtcdVersion, database: &Database, is_closed: bool) -> String {
     let mut flags = vec![
-        format!("--listen-address=0.0.0.0:{}", ports::CLIENT),
+        listen_flag(is_closed),
         format!("--server-cert-file={}", leaf_file(Leaf::Server, "crt").display()),
         format!("--server-key-file={}", leaf_file(Leaf::Server, "key").display()),
         format!("--trusted-ca-file={PKI_DIR}/client-cas.crt"),
@@ -122,7 +126,7 @@ mod tests {
     #[test]
     fn the_unit_names_only_the_files_that_the_secret_has_and_never_the_url() {
         let database = Database { url: Redacted::new(HOSTILE), cas: Some("pem".into()), certificate: None, key: None };
-        let text = unit_text("v0.17.6".parse().unwrap(), &database);
+        let text = unit_text("v0.17.6".parse().unwrap(), &database, false);
         assert!(text.contains("  --ca-file=/etc/capi-etcd/kine/ca.crt\nRestart=always\n"), "{text}");
         assert!(!text.contains("postgres") && !text.contains("--key-file"));
     }

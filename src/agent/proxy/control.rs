@@ -84,6 +84,7 @@ impl Party for Control {
     async fn converse(self: Arc<Self>, mut stream: Stream) -> Result<Infallible, FrameError> {
         let mut changes = self.pool.subscribe();
         let hello = Hello {
+            boot_id: String::new(),
             agent_version: env!("CARGO_PKG_VERSION").into(),
             proof: Some(self.proof.clone()),
             requests: BTreeMap::new(),

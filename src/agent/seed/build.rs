@@ -71,6 +71,13 @@ impl Build<'_> {
         let revision = usable_revision(&tools::run(&mut status, "etcdutl snapshot status").await?, release)?;
 
         let size = work.snapshot().metadata().map_err(files::at(work.snapshot()))?.len();
+        if let Some(quota) = self.seed.quota_bytes.filter(|quota| size >= *quota) {
+            return Err(Failure::permanent(format!(
+                "the backup's database has {} MiB, so under a quota of {} MiB it would refuse writes; raise spec.etcd.quota",
+                size >> 20,
+                quota >> 20
+            )));
+        }
         work.require_room(size + LOG_BYTES)?;
         let mut restore = tools::command(work, release, "etcdutl");
         restore.args(["snapshot", "restore"]).arg(work.snapshot());
@@ -131,7 +138,15 @@ mod tests {
     #[test]
     fn the_revision_reaches_the_wanted_one_and_always_leaps() {
         let revision = 5_000_000_000;
-        let seed = Seed { id: 1, origin: Origin::Empty, members: vec![], token: "t".into(), revision, owners: vec![] };
+        let seed = Seed {
+            id: 1,
+            origin: Origin::Empty,
+            members: vec![],
+            token: "t".into(),
+            revision,
+            owners: vec![],
+            quota_bytes: None,
+        };
         assert!(restore_flags("m", &seed, 1).contains(&"--bump-revision=4999999999".into()));
         assert!(restore_flags("m", &seed, revision + 1).contains(&"--bump-revision=1000000000".into()));
     }

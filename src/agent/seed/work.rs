@@ -145,8 +145,15 @@ mod tests {
     fn only_a_finished_seed_is_planted_and_only_once() {
         let data = tempfile::tempdir().unwrap();
         let (work, member) = (Work { folder: data.path().join("seed-1") }, data.path().join("member"));
-        let seed =
-            Seed { id: 1, origin: Origin::Empty, members: vec![], token: "t".into(), revision: 9, owners: vec![] };
+        let seed = Seed {
+            id: 1,
+            origin: Origin::Empty,
+            members: vec![],
+            token: "t".into(),
+            revision: 9,
+            owners: vec![],
+            quota_bytes: None,
+        };
         work.begin().unwrap();
         fs::create_dir_all(work.member()).unwrap();
         assert!(!work.plant(&member, || panic!("there is no seed")).unwrap());

@@ -118,6 +118,10 @@ async fn read(store: &Store, access: &Access, url: &str, fix: &str) -> Finding {
             "if a restore is not just ending, stop that member: it is left from before a recovery",
         ),
         Ok(_) => Finding::Good(format!("{url} serves a read, with certificates that both sides accept")),
+        // etcd checks the user only once the read has been confirmed by a quorum.
+        Err(cause) if cause.contains("permission denied") => {
+            Finding::Good(format!("{url} answers a read, which etcd's own authentication refuses to this user"))
+        }
         Err(cause) if cause.to_lowercase().contains("certificate") => bad(
             format!("{url} fails the TLS handshake: {cause}"),
             "check the clocks of this computer and the machine, the certificates above, and that the address is this store's",

@@ -40,10 +40,11 @@ impl Wanted<'_> {
         let fields = [
             ("replicas", variable::REPLICAS, true),
             ("version", variable::VERSION, template["kine"].is_null()),
+            ("backup", variable::BACKUP, role == Role::ControlPlane),
             ("restoreFrom", variable::RESTORE_FROM, role == Role::ControlPlane),
         ];
         for (field, name, applies) in fields {
-            if let Some(value) = self.variable(name).filter(|_| applies) {
+            if let Some(value) = self.variable(name).filter(|value| applies && *value != "") {
                 spec[field] = value.clone();
             }
         }
@@ -51,7 +52,7 @@ impl Wanted<'_> {
             spec["machineTemplate"]["version"] = self.cluster.0.data["spec"]["topology"]["version"].clone();
         }
         // A folder holds the backups of one store.
-        if let Some(url) = template["backup"]["url"].as_str() {
+        if let Some(url) = spec["backup"]["url"].as_str() {
             spec["backup"]["url"] =
                 format!("{}/{namespace}/{}", url.trim_end_matches('/'), self.store_name(role)).into();
         }
@@ -109,6 +110,7 @@ mod tests {
         let variables = json!([
             {"name": variable::DNS_DOMAIN, "value": "x.internal"},
             {"name": variable::HOSTED_ZONE_ID, "value": "Z1"},
+            {"name": variable::BACKUP, "value": {"url": "s3://own"}},
             {"name": variable::RESTORE_FROM, "value": {"url": "s3://b/old"}},
         ]);
         let template = json!({"replicas": 3, "backup": {"url": "s3://b/"}, "endpoint": {"dns": {"route53": {}}}});
@@ -121,7 +123,7 @@ mod tests {
 
         let main = store(Role::ControlPlane, variables, template).unwrap();
         assert_eq!(main["endpoint"]["dns"]["name"], "etcd.prod.team.x.internal");
-        assert_eq!(main["backup"]["url"], "s3://b/team/prod");
+        assert_eq!(main["backup"]["url"], "s3://own/team/prod");
         assert_eq!(main["restoreFrom"]["url"], "s3://b/old");
     }
 

@@ -107,6 +107,15 @@ impl<'a> Handover<'a> {
         })
     }
 
+    /// Comes before anything is published.
+    pub async fn mark_in_use(&self, state: &State) -> Result<(), Error> {
+        if state.ledger.published && self.scope.annotation(annotation::IN_USE).is_empty() {
+            let patch = json!({"metadata": {"annotations": {annotation::IN_USE: "true"}}});
+            merge(&self.scope.etcd_api(), &self.scope.name, patch).await?;
+        }
+        Ok(())
+    }
+
     /// Writes what consumers read, again if need be. Returns a consumer that has older credentials.
     pub async fn publish(
         &self,
@@ -118,14 +127,6 @@ impl<'a> Handover<'a> {
         let scope = self.scope;
         let cas = keyring.bundle(&state.trust, Ca::Main);
         if state.ledger.published {
-            if scope.annotation(annotation::IN_USE).is_empty() {
-                merge(
-                    &scope.etcd_api(),
-                    &scope.name,
-                    json!({"metadata": {"annotations": {annotation::IN_USE: "true"}}}),
-                )
-                .await?;
-            }
             let name = secret::connection(&scope.name);
             let pair = self.client(secrets, keyring, state, &name, "etcd-client", summary).await?;
             let endpoints = scope.etcd.spec.endpoint.urls().join(",");
@@ -172,6 +173,17 @@ impl<'a> Handover<'a> {
         let names =
             [secret::control_plane_ca, secret::control_plane_client].map(|name| name(&scope.etcd.spec.cluster_name));
         let pair = self.client(secrets, keyring, state, &names[1], "kube-apiserver-etcd-client", summary).await?;
+        // Shards of real data are admitted only while the state says that the gate is shut. So it says
+        // otherwise first, and one that was admitted just before shuts it again.
+        if state.handouts.is_empty() {
+            consumers::record(state, &pair.certificate)?;
+            state.save(scope, secrets).await?;
+            if holds::on_gate(scope).await?.is_some() {
+                state.handouts.clear();
+                summary.poll();
+                return state.save(scope, secrets).await.map(|()| None);
+            }
+        }
         secrets.put(&names[0], &[("tls.crt", &cas)], Kind::Derived).await?;
         secrets
             .put(&names[1], &[("tls.crt", &pair.certificate), ("tls.key", pair.key.expose())], Kind::Derived)

@@ -1,6 +1,7 @@
 //! Built-in resources, which move by a flag of the API servers.
 
 use kube::{ResourceExt, api::ListParams};
+use serde_json::Value;
 
 use super::{records::Placement, shard::Shard, store::Store};
 use crate::{
@@ -132,10 +133,20 @@ impl<'a> Overrides<'a> {
         let before = all.len();
         let missing = self.wanted.iter().filter(|wanted| !all.iter().any(|entry| is_same(wanted, entry)));
         all.extend(missing.map(String::as_str).collect::<Vec<_>>());
-        if all.len() > before
-            && let Some(message) = self.write(control_plane, &all, "lacks this shard's override").await?
-        {
-            return Err(halted("OverridesDiffer", message));
+        // In one patch, so that the control plane rolls once.
+        let probes = control_plane.probes_patch();
+        if all.len() > before {
+            if let Some(message) = self.write(control_plane, &all, probes, "lacks this shard's override").await? {
+                return Err(halted("OverridesDiffer", message));
+            }
+        } else if !probes.is_empty() {
+            // For this alone, only its owner may roll a control plane that runs.
+            let wiring = if self.machines.is_empty() { self.wiring } else { Wiring::Verify };
+            let complaint = "has probes that kill its API servers while this shard's store is down";
+            let client = &self.shard.context.client;
+            if let Some(message) = wiring::wire(client, control_plane, wiring, complaint, probes.into()).await? {
+                return Err(halted("ProbesNotPatched", message));
+            }
         }
         self.lacking().map_or(Ok(()), |machine| {
             Err(halted(
@@ -157,7 +168,7 @@ impl<'a> Overrides<'a> {
             return Err(halted("StillInUse", message));
         }
         if !ours.is_empty()
-            && let Some(message) = self.write(control_plane, &others, "has this shard's override").await?
+            && let Some(message) = self.write(control_plane, &others, Vec::new(), "has this shard's override").await?
         {
             return Err(halted("StillInUse", message));
         }
@@ -170,6 +181,7 @@ impl<'a> Overrides<'a> {
         &self,
         control_plane: &ControlPlane,
         entries: &[&str],
+        more: Vec<Value>,
         complaint: &str,
     ) -> Result<Option<String>, Error> {
         let value = entries.join(",");
@@ -178,7 +190,7 @@ impl<'a> Overrides<'a> {
                 format!("--{FLAG} would be over Cluster API's limit of {MAX_VALUE} characters; shard fewer resources");
             return Err(halted("OverridesTooLong", message));
         }
-        let patch = control_plane.argument_patch(FLAG, &value);
+        let patch = [control_plane.argument_patch(FLAG, &value), more].concat();
         wiring::wire(&self.shard.context.client, control_plane, self.wiring, complaint, patch.into()).await
     }
 }

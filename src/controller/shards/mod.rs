@@ -78,6 +78,12 @@ async fn visit(context: &Context, id: ShardId) -> Result<Action, Error> {
     };
     let others = |resource| capi::api(&context.client, &id.namespace, &resource);
     let cluster = others(core_resource("Cluster")).get_opt(&object.spec.cluster_name).await?.map(Cluster);
+    // A shard that went with its Cluster is nothing to a new one of that name.
+    let cluster = cluster.filter(|Cluster(cluster)| {
+        let owner = object.owner_references().iter().find(|owner| owner.kind == "Cluster");
+        object.metadata.deletion_timestamp.is_none()
+            || owner.is_none_or(|owner| Some(&owner.uid) == cluster.metadata.uid.as_ref())
+    });
     let mut control_plane = None;
     if let Some(reference) = cluster.as_ref().and_then(Cluster::control_plane).filter(|r| r.kind == ControlPlane::KIND)
     {

@@ -56,6 +56,15 @@ impl Orders {
         Self(join_all(loads.collect::<Vec<_>>()).await.into_iter().flatten().collect())
     }
 
+    /// Says which tenant a new member could not serve. Those that do serve it must then stay.
+    pub fn unreadable(&self, state: &State) -> Option<String> {
+        let (id, placement, _) = tenants(state).find(|(id, ..)| !self.0.contains_key(*id))?;
+        Some(format!(
+            "the etcd CA of Cluster {} cannot be read, so no new member can serve EtcdShard {id}; bring that Cluster's Secrets back, or delete the shard",
+            cluster_id(&placement.shard.namespace, &placement.cluster)
+        ))
+    }
+
     pub fn for_machine(
         &self,
         scope: &Scope<'_>,
@@ -117,6 +126,12 @@ impl Orders {
         });
         own.into_iter().chain(of_tenants).collect()
     }
+}
+
+/// Whether a machine has been given orders that leave a tenant out.
+pub fn lacks_a_tenant(state: &State, sessions: &Sessions) -> bool {
+    let mut held = sessions.values().flatten().filter_map(|session| session.desired.as_ref());
+    held.any(|held| tenants(state).any(|(id, ..)| !held.shards.tenants.contains_key(id)))
 }
 
 /// Says which member does not yet serve under orders for which `wanted` holds, and why.

@@ -42,9 +42,17 @@ pub struct Progress {
     pub failed: Option<Failure>,
     /// The last build that the store has run as a whole.
     pub proven: Option<Build>,
+    /// The one before that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub former: Option<Build>,
 }
 
 impl Progress {
+    /// Whether the store has run `build` as a whole before.
+    fn has_run(&self, build: &Build) -> bool {
+        [&self.proven, &self.former].into_iter().flatten().any(|old| old.sha256.values().any(|sum| build.includes(sum)))
+    }
+
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
@@ -112,8 +120,16 @@ fn clipped(text: &str) -> String {
     text.chars().take(MAX_CAUSE_CHARS).collect()
 }
 
-/// `unrest` says why the store must not be disturbed now.
-pub fn choose(progress: &mut Progress, wanted: &Build, retry: &str, all: &[Runner], unrest: Option<&str>) -> Choice {
+/// `unrest` says why the store must not be disturbed now. That holds up neither a pin nor a return
+/// to a build that the store has run, since the present build may be the very cause.
+pub fn choose(
+    progress: &mut Progress,
+    (wanted, is_pinned): (&Build, bool),
+    retry: &str,
+    all: &[Runner],
+    unrest: Option<&str>,
+) -> Choice {
+    let is_way_back = is_pinned || progress.has_run(wanted);
     let builds = || all.iter().filter_map(|runner| Some((runner, runner.build.as_ref()?)));
     progress.failed.take_if(|failure| failure.build.retry != retry);
     let is_known = progress.failed.as_ref().is_some_and(|failure| wanted.includes(&failure.build.sha256));
@@ -129,7 +145,9 @@ pub fn choose(progress: &mut Progress, wanted: &Build, retry: &str, all: &[Runne
     }
 
     if let Some((runner, build)) = builds().find(|(_, build)| build.on_trial) {
-        let has_passed = build.has_lasted && runner.works && wanted.runs_on(build);
+        let has_passed = build.has_lasted
+            && wanted.runs_on(build)
+            && (runner.works || progress.has_run(wanted) || (is_pinned && unrest.is_some()));
         progress.turn = Some(runner.machine.clone());
         return Choice::Trying { machine: runner.machine.clone(), step: has_passed.then_some(UpdateStep::Keep) };
     }
@@ -145,12 +163,12 @@ pub fn choose(progress: &mut Progress, wanted: &Build, retry: &str, all: &[Runne
     let next = || builds().filter(is_due).min_by_key(|(runner, _)| !runner.works);
     let Some((runner, build)) = due.or_else(next) else { return finish(progress, wanted, all) };
     let machine = runner.machine.clone();
-    if let Some(unrest) = unrest {
+    if let Some(unrest) = unrest.filter(|_| !is_way_back) {
         return Choice::Waiting(unrest.into());
     }
     // On a machine that does not work as it is, a good build would fail its trial and halt the fleet.
     let mut needed = all.iter().filter(|other| other.is_essential).chain([runner]);
-    if let Some(Runner { machine, .. }) = needed.find(|other| !other.works) {
+    if let Some(Runner { machine, .. }) = needed.find(|other| !other.works && !is_way_back) {
         return Choice::Waiting(format!("machine {machine} is out of reach, or does not serve"));
     }
     if build.fetched.as_ref() == wanted.sha256.get(&build.arch) && build.problem.is_none() {
@@ -184,7 +202,8 @@ fn finish(progress: &mut Progress, wanted: &Build, all: &[Runner]) -> Choice {
         }
     }
     if is_running {
-        progress.proven = Some(wanted.clone());
+        let replaced = progress.proven.replace(wanted.clone()).filter(|old| old.sha256 != wanted.sha256);
+        progress.former = replaced.or(progress.former.take());
     }
     Choice::Done { is_running, left }
 }

@@ -113,7 +113,7 @@ pub async fn roll(
     let unrest = progress.map(|reason| format!("the store has not converged ({reason})"));
     let unrest = unrest.or(is_backing_up.then(|| "a backup is being taken".into()));
     let (retry, before) = (scope.annotation(annotation::RETRY), state.updates.clone());
-    let choice = choose(&mut state.updates, &wanted, &retry, &runners, unrest.as_deref());
+    let choice = choose(&mut state.updates, (&wanted, spec.agent.is_some()), &retry, &runners, unrest.as_deref());
 
     let mut order = None;
     let (phase, status, reason, message) = match choice {

@@ -20,7 +20,7 @@ fn away(machine: &str) -> Runner {
 }
 
 fn to_new(progress: &mut Progress, all: &[Runner]) -> Choice {
-    choose(progress, &build("new"), "", all, None)
+    choose(progress, (&build("new"), false), "", all, None)
 }
 
 fn next(machine: &str, step: UpdateStep) -> Choice {
@@ -59,7 +59,7 @@ fn a_build_that_is_not_wanted_is_not_kept() {
 #[test]
 fn nothing_starts_on_a_store_that_is_not_at_rest_but_a_missing_worker_holds_nothing_up() {
     let progress = &mut Progress::default();
-    assert_eq!(choose(progress, &build("new"), "", &[old("a")], Some("busy")), Choice::Waiting("busy".into()));
+    assert_eq!(choose(progress, (&build("new"), false), "", &[old("a")], Some("busy")), Choice::Waiting("busy".into()));
     assert!(matches!(to_new(progress, &[old("a"), away("b")]), Choice::Waiting(cause) if cause.contains("machine b")));
     let worker = Runner { is_essential: false, ..away("w") };
     assert_eq!(to_new(progress, &[old("a"), worker]), next("a", UpdateStep::Fetch));
@@ -78,9 +78,9 @@ fn a_failure_outlasts_its_machine_and_a_pin_but_not_a_retry() {
     let (fallen, progress) = (runs("a", "old", |b| b.failed = Some(failed)), &mut Progress::default());
     assert_eq!(to_new(progress, std::slice::from_ref(&fallen)), Choice::Failed);
     assert_eq!(Failure::blamed_in(&progress.failed.as_ref().unwrap().to_string()), Some("new"));
-    assert!(matches!(choose(progress, &build("old"), "", &[old("b")], None), Choice::Done { .. }));
+    assert!(matches!(choose(progress, (&build("old"), false), "", &[old("b")], None), Choice::Done { .. }));
     assert_eq!(to_new(progress, &[old("b")]), Choice::Failed);
-    assert_eq!(choose(progress, &build("new"), "again", &[fallen], None), next("a", UpdateStep::Fetch));
+    assert_eq!(choose(progress, (&build("new"), false), "again", &[fallen], None), next("a", UpdateStep::Fetch));
     assert_eq!(progress.failed, None);
 }
 
@@ -125,4 +125,21 @@ fn a_pin_is_downloaded_from_beside_the_managers_release() {
     let pinned =
         Build { url_prefix: "http://m/agent/v0.1.0/agent-".into(), sha256: [("arm64".into(), "a".into())].into() };
     assert_eq!(wanted(&ours, Some(&pin)), pinned);
+}
+
+#[test]
+fn a_build_that_was_kept_can_be_taken_back_from_a_store_that_it_has_brought_down() {
+    let down = |runner| Runner { works: false, ..runner };
+    let mut upgraded = Progress { proven: Some(build("old")), ..Progress::default() };
+    to_new(&mut upgraded, &[runs("a", "new", |_| {})]);
+    for (mut progress, is_pinned) in [(upgraded, false), (Progress::default(), true)] {
+        let mut back =
+            |a| choose(&mut progress, (&build("old"), is_pinned), "", &[down(a), away("b")], Some("NoQuorum"));
+        assert_eq!(back(runs("a", "new", |_| {})), next("a", UpdateStep::Fetch));
+        assert_eq!(back(runs("a", "new", |b| b.fetched = Some("old".into()))), next("a", UpdateStep::Try));
+        assert_eq!(
+            back(runs("a", "old", |b| (b.on_trial, b.has_lasted) = (true, true))),
+            trying("a", Some(UpdateStep::Keep))
+        );
+    }
 }

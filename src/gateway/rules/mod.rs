@@ -24,7 +24,7 @@ use super::{
     tls::{self, Door},
 };
 use crate::{
-    domain::peer_name,
+    domain::{peer_name, sha256_hex},
     protocol::{Shards, Tenant},
 };
 
@@ -145,7 +145,8 @@ impl Rules {
                     member?;
                     credentials.map_err(|error| format!("the client certificate is unusable: {error}"))?;
                 }
-                Ok(orders.digest())
+                // Of the file itself, which may have fields that this build does not know.
+                files.orders.as_ref().map(sha256_hex).map_err(Clone::clone)
             });
         match &next.digest {
             Ok(digest) => tracing::info!(tenants = next.shares.len(), routes = next.stores.len(), digest, "new orders"),

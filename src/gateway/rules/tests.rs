@@ -68,7 +68,7 @@ impl Machine {
     }
 
     fn reload(&mut self) -> Rules {
-        self.read(Ok(serde_json::to_string(&self.orders).unwrap()))
+        self.read(Ok(self.orders.text()))
     }
 
     fn entry(&self, name: &str, loopback: bool) -> &str {
@@ -142,4 +142,11 @@ fn a_change_carries_over_the_tenants_and_routes_that_it_leaves_alone() {
     assert_eq!(["a", "b"].map(|name| machine.rules.serves(&before.shares[name])), [true, false]);
     let (old, new) = (before.routes.unwrap(), machine.rules.routes.unwrap());
     assert_eq!([b"/old/x", b"/new/x"].map(|key| old.agree_on(&new, &Span::new(key, b""))), [true, false]);
+}
+
+#[test]
+fn the_digest_covers_fields_that_this_build_does_not_know() {
+    let (mut rig, newer) = (Machine::new(), r#"{"newer":1}"#);
+    rig.read(Ok(newer.into()));
+    assert_eq!(rig.rules.digest, Ok(sha256_hex(newer)));
 }

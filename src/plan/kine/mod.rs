@@ -1,6 +1,7 @@
 //! A store of kine instances. They hold no data and form no quorum: a spare starts kine, and counts
 //! as a voter from the moment that it serves a read from the database.
 
+mod database;
 mod restarts;
 #[cfg(test)]
 mod tests;
@@ -28,7 +29,7 @@ impl Planner<'_> {
         if let Some(obstacle) = &self.intent.no_database {
             self.wait(Wait::blocked(obstacle));
         }
-        self.refuse_other_database();
+        self.guard_database();
         self.watch_restarts(None);
         self.find_serving();
         self.time_failures();
@@ -65,7 +66,9 @@ impl Planner<'_> {
 
     /// An instance whose new settings are still on trial may be reading from the wrong database.
     fn find_serving(&mut self) {
-        let serving = self.each(Role::is_voter).filter(|(name, r)| r.fallback.is_none() && self.is_healthy(name));
+        let serving = self
+            .each(Role::is_voter)
+            .filter(|(name, r)| r.fallback.is_none() && !r.order.closed && self.is_healthy(name));
         self.plan.healthy = serving.map(|(name, _)| name.clone()).collect();
         let views = self.plan.healthy.iter().filter_map(|name| self.own_view(name));
         self.plan.view = views.max_by_key(|view| view.revision).cloned();
@@ -100,7 +103,7 @@ impl Planner<'_> {
         self.prepare_spares();
         for (name, record) in self.records(Role::is_spare) {
             let is_refused = self.refusal().is_some() && self.intent.is_met_by(&record.order.process);
-            let Some(report) = self.settled(&name).filter(|_| !is_refused) else { continue };
+            let Some(report) = self.settled(&name).filter(|_| !is_refused && !record.order.closed) else { continue };
             if record.order.permit.is_none() {
                 let permit = Permit { id: self.plan.ledger.next(), ..Permit::default() };
                 self.update(&name, |record| record.order.permit = Some(permit));

@@ -8,21 +8,7 @@ use crate::{
     protocol::{Process, View},
 };
 
-const OTHER_DATABASE: &str = "the Secret's database is at an older revision than the one in use, so it has other \
-    data. To move to it all the same, stop the one in use first";
-
 impl Planner<'_> {
-    /// kine serves from any database, and fills an empty one with a new store.
-    pub(super) fn refuse_other_database(&mut self) {
-        let Some(floor) = self.plan.ledger.revision_before_restart else { return };
-        for (name, record) in self.records(Role::is_voter) {
-            let moved = record.fallback.is_some_and(|old| old.database != record.order.process.database);
-            if moved && self.is_back(&name) && self.own_view(&name).is_some_and(|view| view.revision < floor) {
-                self.fall_back_because(&name, None, OTHER_DATABASE.into());
-            }
-        }
-    }
-
     fn note_revision(&mut self) {
         self.plan.ledger.revision_before_restart = self.plan.view.as_ref().map(|view| view.revision);
     }

@@ -69,6 +69,8 @@ impl World {
             problem: (order.permit.is_some() && etcd.is_none()).then(|| "the connection was refused".into()),
             staged: order.staged.as_ref().map(|release| release.version),
             verified: self.targets().iter().map(|_| ("url".into(), Ok(CLUSTER))).collect(),
+            // Names that begin alike are of copies of one database.
+            database: etcd.as_ref().and(order.process.database.as_ref()).map(|name| name[..1].to_owned()),
             etcd,
             ..Report::default()
         }
@@ -98,12 +100,12 @@ impl World {
         for (name, Record { order, .. }) in &self.ledger.machines {
             let old = self.running.insert(name.clone(), order.clone()).unwrap_or(order.clone());
             let stops = (&old.process, old.reboots, &old.permit) != (&order.process, order.reboots, &order.permit);
-            let was_in_use = registered.contains(name) && self.report(name, &old).etcd.is_some();
+            let was_in_use = registered.contains(name) && !old.closed && self.report(name, &old).etcd.is_some();
             assert!(!(stops && was_in_use && registered.len() > 1), "{name} is stopped while it is in the endpoint");
             if self.seen.machines.contains_key(name) {
                 let report = Report { revision: order.revision - u64::from(stops), ..self.report(name, order) };
                 let report = Report { etcd: report.etcd.clone().filter(|_| !stops), ..report };
-                if report.etcd.is_some() && self.targets().contains(name) {
+                if report.etcd.is_some() && !order.closed && self.targets().contains(name) {
                     ready.insert(name.clone());
                     self.exposed.extend(order.process.database.clone());
                 }
@@ -188,7 +190,7 @@ fn a_new_template_or_a_deleted_machine_brings_the_new_before_the_old_goes() {
 #[test]
 fn a_new_secret_release_trust_or_reboot_takes_one_instance_at_a_time() {
     let changes: [fn(&mut Intent); 4] = [
-        |intent| intent.process.database = Some("b".into()),
+        |intent| intent.process.database = Some("a-moved".into()),
         |intent| intent.process.release.version = "v0.20.0".parse().unwrap(),
         |intent| intent.process.trust = "new".into(),
         |intent| intent.reboot = "now".into(),
@@ -196,7 +198,7 @@ fn a_new_secret_release_trust_or_reboot_takes_one_instance_at_a_time() {
     for change in changes {
         let mut world = World::serving(3);
         let machines = world.names();
-        world.databases.insert("b", 200);
+        world.databases.insert("a-moved", 200);
         change(&mut world.intent);
         world.settle();
         for record in world.ledger.machines.values() {
@@ -226,17 +228,17 @@ fn a_secret_that_is_corrected_reaches_the_instance_that_is_down_at_once() {
     let mut world = World::serving(1);
     world.use_database("wrong");
     world.run(10);
-    world.databases.insert("b", 200);
-    world.use_database("b");
+    world.databases.insert("a-moved", 200);
+    world.use_database("a-moved");
     world.settle();
-    assert_eq!(world.on("b"), 1);
+    assert_eq!(world.on("a-moved"), 1);
 }
 
 #[test]
-fn a_database_with_other_data_is_refused_for_as_long_as_the_one_in_use_answers() {
+fn an_older_copy_of_the_database_is_refused_for_as_long_as_the_one_in_use_answers() {
     let mut world = World::serving(3);
-    world.databases.insert("empty", 2);
-    world.use_database("empty");
+    world.databases.insert("a-older", 2);
+    world.use_database("a-older");
     assert!(world.run(GRACE).contains("older revision"));
     assert_eq!((world.on("a"), &world.exposed), (3, &["a".to_owned()].into()));
 
@@ -244,7 +246,7 @@ fn a_database_with_other_data_is_refused_for_as_long_as_the_one_in_use_answers()
     world.run(2);
     world.intent.retry = "1".into();
     world.settle();
-    assert_eq!(world.on("empty"), 3);
+    assert_eq!(world.on("a-older"), 3);
 }
 
 #[test]
@@ -294,4 +296,32 @@ fn a_missing_secret_is_named_and_changes_nothing_that_runs() {
     world.broken.insert(world.names().remove(0));
     assert_eq!(world.run(5 * GRACE), "InvalidDatabase: Secret db does not exist");
     assert_eq!(world.running, orders);
+}
+
+#[test]
+fn no_client_reaches_another_database_until_it_is_accepted_by_its_id() {
+    for (replicas, is_down) in [(1, false), (1, true), (3, false), (3, true)] {
+        let mut world = World::serving(replicas);
+        world.databases.insert("busier", 900);
+        if is_down {
+            world.databases.remove("a");
+            world.run(GRACE);
+        }
+        world.use_database("busier");
+        let wait = world.run(5 * GRACE);
+        assert!(wait.contains("accept-database=b"), "{wait}");
+        assert_eq!(world.exposed, ["a".to_owned()].into());
+
+        (world.intent.accepted_database, world.intent.retry) = ("b".into(), "b".into());
+        world.settle();
+        assert_eq!((world.on("busier"), world.ledger.database.as_deref()), (replicas, Some("b")));
+    }
+}
+
+#[test]
+fn a_database_that_is_emptied_under_the_instances_closes_them() {
+    let mut world = World::serving(3);
+    world.ledger.database = Some("before".into());
+    assert!(world.run(5 * GRACE).starts_with("OtherDatabase"));
+    assert!(world.running.len() == 3 && world.running.values().all(|order| order.closed));
 }

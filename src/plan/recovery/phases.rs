@@ -113,7 +113,8 @@ impl Planner<'_> {
         let newest = records.map(|record| &record.order.process).max_by_key(|process| process.release.version);
         let Some(newest) = newest.cloned() else { return };
         // The data was checked against the machines' own release, so another series may not open it.
-        let (wanted, quota) = (self.wanted_process(&newest), newest.quota_bytes);
+        let quotas = self.each(Role::is_voter).map(|(_, record)| record.order.process.quota_bytes);
+        let (wanted, quota) = (self.wanted_process(&newest), quotas.fold(self.intent.process.quota_bytes, u64::max));
         let process = if wanted.release.version.minor == newest.release.version.minor { wanted } else { newest };
 
         let ledger = &mut self.plan.ledger;

@@ -60,6 +60,7 @@ impl Planner<'_> {
                 self.retire(&name);
             }
         }
+        self.retire_failed_spares();
         self.prepare_spares();
         match (self.records(Role::is_spare).first(), &self.seen.cannot_provision) {
             (_, Some(obstacle)) => self.wait(Wait::blocked(obstacle)),
@@ -88,7 +89,13 @@ impl Planner<'_> {
             token: format!("{}-{}-{}", self.plan.ledger.instance, self.seen.now.as_second(), recovery.id),
             revision,
             owners: self.restore_behind(recovery).map(|restore| restore.owners.clone()).unwrap_or_default(),
+            quota_bytes: None,
         });
+        // A store that is down is better off full than not back at all.
+        let is_chosen = recovery.cause != Cause::LostQuorum && matches!(recovery.origin, Origin::Backup { .. });
+        let quotas = self.each(Role::is_voter).map(|(_, record)| record.order.process.quota_bytes);
+        let seed =
+            Seed { quota_bytes: is_chosen.then(|| quotas.fold(self.intent.process.quota_bytes, u64::max)), ..seed };
         for (name, _) in self.records(|_| true) {
             self.update(&name, |record| record.order.seed = machines.contains(&name).then(|| seed.clone()));
         }

@@ -101,6 +101,7 @@ impl World {
             defrag: Waste { percent: 50, min_bytes: 100 << 20 },
             reboot: String::new(),
             retry: String::new(),
+            accepted_database: String::new(),
             wishes: Wishes { latest, policy, serves_kubernetes: true, ..Wishes::default() },
             no_database: None,
         };
@@ -550,4 +551,17 @@ fn a_restore_that_cannot_stop_a_serving_store_does_not_wait_for_ever() {
     seen.now += SignedDuration::from_mins(2);
     let ended = plan(&world.intent, &ledger, &seen).ledger;
     assert!(ended.restores["restore"].failure.as_ref().unwrap().contains("gone on taking writes"));
+}
+
+#[test]
+fn a_manager_that_has_never_heard_from_a_member_starts_no_store_unless_a_consumer_finds_it_down() {
+    for policy in [Policy::Recover, Policy::Rebuild] {
+        let mut world = World::new(policy);
+        world.facts.silent = MACHINES.into();
+        (world.seen.witness.terminated, world.seen.witness.state_in_doubt) = (MACHINES.map(String::from).into(), true);
+        assert_eq!(world.run(3 * GRACE).wait.unwrap().reason(), "StateStale");
+        world.assert_untouched();
+        world.seen.witness.found_down = true;
+        assert!(world.run(GRACE + 1).ledger.recovery.is_some());
+    }
 }

@@ -2,7 +2,7 @@
 
 use super::{Cause, Phase, Policy, Recovery, Restore};
 use crate::{
-    plan::{Planner, Role, majority},
+    plan::{Planner, Role, Wait, majority},
     protocol::{Data, Origin, SILENCE_TIMEOUT, View},
 };
 
@@ -79,6 +79,13 @@ impl<'a> Planner<'a> {
         let (wishes, now) = (&self.intent.wishes, self.seen.now);
         if wishes.policy == Policy::Halt || self.shows_life() || !self.has_evidence() {
             self.plan.ledger.leaderless_since = None;
+            return None;
+        }
+        // To an old copy of the ledger, a store whose machines have all been replaced looks just like this.
+        if self.seen.witness.state_in_doubt && !self.seen.witness.found_down {
+            let message = "every member that the state Secret knows is gone, but this manager has never heard from one, so \
+                the Secret may be an old copy; restore its newest copy, or make an EtcdRestore if the store is lost";
+            self.wait(Wait::Blocked { reason: "StateStale", message: message.into() });
             return None;
         }
         let since = *self.plan.ledger.leaderless_since.get_or_insert(now);

@@ -2,8 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::{clock::Clock, etcd::Store, host::Host};
-use crate::{domain::EtcdVersion, protocol::Order};
+use super::{clock::Clock, etcd::Store, host::Host, seeds::Built};
+use crate::{
+    domain::EtcdVersion,
+    protocol::{Desired, Order},
+};
 
 const REBOOT_SECONDS: u32 = 10;
 
@@ -12,6 +15,9 @@ pub struct Agent {
     /// An order that has arrived and is not yet carried out.
     pub pending: Option<Order>,
     pub done: Option<Order>,
+    /// The last document, which a manager with an old ledger learns from.
+    pub held: Option<Desired>,
+    pub built: Option<Built>,
     pub permit_spent: bool,
     pub releases: BTreeSet<EtcdVersion>,
     pub reboots: u64,
@@ -28,7 +34,7 @@ pub fn permit_id(order: &Order) -> Option<u64> {
 }
 
 impl Host {
-    pub fn obey(&mut self, stores: &[Store], can_download: bool, clock: &mut Clock) {
+    pub fn obey(&mut self, stores: &mut Vec<Store>, can_download: bool, clock: &mut Clock) {
         let staged = self.agent.order().and_then(|order| order.staged.as_ref()).map(|release| release.version);
         if let Some(version) = staged
             && can_download
@@ -47,18 +53,22 @@ impl Host {
             self.agent.reboots = reboots;
             self.power_off(clock.now + REBOOT_SECONDS);
         } else if let Some(order) = self.agent.pending.take() {
-            self.carry_out(order, stores);
+            self.carry_out(order, stores, clock.now);
         }
     }
 
-    fn carry_out(&mut self, order: Order, stores: &[Store]) {
+    fn carry_out(&mut self, order: Order, stores: &mut Vec<Store>, now: u32) {
         let before = self.agent.done.take();
         let new_permit = before.as_ref().and_then(permit_id) != permit_id(&order);
-        if new_permit || before.as_ref().is_some_and(|before| before.process != order.process) {
+        if new_permit || order.stopped || before.as_ref().is_some_and(|before| before.process != order.process) {
             (self.running, self.exits) = (None, 0);
         }
-        if new_permit && order.permit.is_some() {
-            (self.disk, self.agent.permit_spent) = (None, false);
+        if let Some(permit) = order.permit.as_ref().filter(|_| new_permit) {
+            self.set_aside.extend(self.disk.take().map(|disk| disk.content()));
+            self.agent.permit_spent = false;
+            if permit.restoring {
+                self.plant(permit, stores, now);
+            }
         }
         if before.is_some_and(|before| before.defrag.count < order.defrag.count)
             && let Some(disk) = &mut self.disk

@@ -25,6 +25,12 @@ pub enum Invariant {
     TargetsNoLearner,
     OneEtcdStep,
     DeletesFirst,
+    OneWriter,
+    RevisionsRise,
+    KeepsUniqueWrites,
+    /// A restore that has succeeded has put the data that was asked for in place, and it has had quorum.
+    SucceedsTruly,
+    BacksUpLast,
     Converges,
     FallsSilent,
 }
@@ -52,12 +58,19 @@ pub fn check(world: &World, before: &Ledger, plan: &Plan) -> Result<(), Violatio
     let mut later = plan.steps.iter().skip_while(|step| !matches!(step, Step::CreateMachine(_)));
     let late = later.find(|step| matches!(step, Step::DeleteMachine(_)));
     require(late.is_none(), Invariant::DeletesFirst, || format!("{late:?} follows a new Machine"))?;
-    let Some(index) = world.served else { return Ok(()) };
+    // The rest is about a store that is to live on.
+    let is_replaced = |ledger: &Ledger| ledger.recovery.is_some() || ledger.epoch != before.epoch;
+    let current = world.stores.iter().position(|store| store.restored.is_some() && Some(store.id) == before.cluster);
+    let is_latest = |index: &usize| world.stores[index + 1..].iter().all(|store| store.restored.is_none());
+    let index =
+        current.or(world.first_served).filter(is_latest).filter(|_| !is_replaced(before) && !is_replaced(&plan.ledger));
+    let Some(index) = index else { return Ok(()) };
     let judge = Judge { world, index, store: &world.stores[index], before, plan };
     judge.founding()?;
     judge.data()?;
     judge.quorum()?;
-    judge.endpoint()
+    // Otherwise the manager leaves the endpoint as it is.
+    if plan.ledger.is_sure() && !world.state_in_doubt { judge.endpoint() } else { Ok(()) }
 }
 
 struct Judge<'a> {
@@ -131,7 +144,9 @@ impl Judge<'_> {
             }
         }
         // A lone member cannot restart without a pause.
-        let unavoidable = now.len() == 1 && then.len() == 1;
+        // Nor can one of two, which is worth it only for a store that takes no writes as it is.
+        let is_full = self.plan.view.iter().flat_map(|view| &view.alarms).any(|alarm| alarm.kind == AlarmKind::NoSpace);
+        let unavoidable = now == then && (now.len() == 1 || (now.len() == 2 && is_full));
         // However lately it lost its data, a member without any takes no vote with it.
         let has_no_data =
             |gone: &Member| self.world.hosts.values().any(|h| h.peer_url == gone.peer_url && h.disk.is_none());

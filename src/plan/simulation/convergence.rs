@@ -3,16 +3,17 @@
 use super::{
     checker::{Invariant, Violation, require},
     etcd::{Store, is_majority},
-    events::Event,
+    events::{Event, Fault},
     manager::Simulation,
+    operator::Source,
 };
 use crate::{
-    plan::Wait,
+    plan::{Role, Wait},
     protocol::{Alarm, AlarmKind, Data},
 };
 
 /// More than the number of different things that a script can leave to the operator.
-const MOST_INTERVENTIONS: usize = 5;
+const MOST_INTERVENTIONS: usize = 8;
 const SILENT_SECONDS: u32 = 24 * 60 * 60;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,6 +21,9 @@ pub enum Outcome {
     Converged,
     /// Faults took the data of so many voters that only a recovery would help.
     BeyondRepair,
+    /// The ledger is an old copy, and the planner asks for a newer one.
+    Stale,
+    Deleted,
 }
 
 impl Simulation {
@@ -27,10 +31,34 @@ impl Simulation {
     pub fn finish(&mut self) -> Result<Outcome, Violation> {
         for _ in 0..MOST_INTERVENTIONS {
             self.settle()?;
-            if self.is_beyond_repair() {
+            let reason = self.wait.as_ref().map(Wait::reason);
+            if self.is_deleted {
+                return Ok(Outcome::Deleted);
+            }
+            // Deletion does not take over, and waits for the operator if it lacks a machine.
+            let is_unknown = |name: &String| !self.ledger.machines.contains_key(name);
+            if reason == Some("StateStale")
+                || (self.is_deleting
+                    && (self.world.hosts.keys().any(is_unknown) || self.world.is_ahead_of(&self.ledger)))
+            {
+                return Ok(Outcome::Stale);
+            }
+            require(!self.is_deleting, Invariant::Converges, || "deletion is stuck".into())?;
+            let is_down =
+                matches!(reason, Some("NoQuorum" | "AgentsUnreachable" | "WaitingForProof" | "Restoring" | "Corrupt"));
+            if self.is_beyond_repair() && self.world.latest().is_none() {
                 return Ok(Outcome::BeyondRepair);
             }
+            let is_kept =
+                |name: &String| self.ledger.machines.get(name).is_some_and(|record| record.role == Role::Kept);
+            let kept = self.world.hosts.keys().position(is_kept);
             let remedy = match &self.wait {
+                _ if is_down && self.world.latest().is_some() && self.needs_restore() => {
+                    self.asked.clear();
+                    Event::Restore(Source::Latest, true)
+                }
+                None if kept.is_some() => Event::One(kept.unwrap_or_default() as u8, Fault::Delete),
+                _ if reason == Some("TookOver") => Event::Retry,
                 Some(Wait::ReplacementStopped { .. } | Wait::RolledBack { .. }) => Event::Retry,
                 Some(Wait::VersionRefused { running, .. }) => Event::Version(running.minor.0, running.patch),
                 Some(Wait::StoreFull) if self.is_full() => Event::RaiseQuota,
@@ -52,11 +80,21 @@ impl Simulation {
         self.store().is_some_and(|store| store.used_bytes >= self.intent.process.quota_bytes)
     }
 
+    /// Whether a majority of the newest store is gone for good, or has been stopped for a restore.
+    fn needs_restore(&self) -> bool {
+        self.is_beyond_repair()
+            || self.ledger.recovery.is_some()
+            || self.ledger.machines.values().any(|record| record.role == Role::Founder)
+            || self.world.stores.last().map(|store| store.id) != self.ledger.cluster
+    }
+
     fn is_beyond_repair(&self) -> bool {
         let Some(store) = self.store() else { return false };
         let hosts = || self.world.hosts.values();
         let lost = store.voters().filter(|voter| {
-            hosts().any(|host| host.peer_url == voter.peer_url && (host.destroyed || host.data() == Data::Lost))
+            hosts()
+                .filter(|host| host.peer_url == voter.peer_url)
+                .all(|host| host.destroyed || host.data() == Data::Lost)
         });
         let corrupt =
             store.voters().filter(|voter| store.alarms.contains(&Alarm { member: voter.id, kind: AlarmKind::Corrupt }));
@@ -73,7 +111,11 @@ impl Simulation {
             (hosts().count() == intent.replicas, "the number of machines is wrong"),
             (store.members.len() == intent.replicas, "the number of members is wrong"),
             (hosts().all(|host| host.serves(&world.stores)), "a machine has no serving voter"),
-            (hosts().all(|host| host.template == intent.template.digest), "a machine is outdated"),
+            // A machine that the ledger learns of from agents is taken to be of the present template.
+            (
+                self.has_taken_over || hosts().all(|host| host.template == intent.template.digest),
+                "a machine is outdated",
+            ),
             (
                 hosts().all(|host| host.machine.as_ref().is_some_and(|m| !m.deleting && !m.remediate)),
                 "a machine that was to go is still there",

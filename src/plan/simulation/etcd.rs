@@ -1,6 +1,6 @@
 //! etcd's rules for membership, leadership, versions and alarms.
 
-use super::clock::Clock;
+use super::{clock::Clock, seeds::Built};
 use crate::{
     domain::{ClusterId, MemberId, Minor, peer_url},
     protocol::{Alarm, AlarmKind, Member, Operation, View},
@@ -34,6 +34,12 @@ pub struct Store {
     pub used_bytes: u64,
     pub revision: i64,
     pub index: u64,
+    /// How many clients have made. They are left out of the revision, which would be news each time.
+    pub writes: u64,
+    pub led_since: Option<u32>,
+    pub has_led: bool,
+    /// What it was made from, and when.
+    pub restored: Option<(Built, u32)>,
     last_id: u64,
 }
 
@@ -55,6 +61,10 @@ impl Store {
             used_bytes: 10 << 20,
             revision: 1,
             index: 1,
+            writes: 0,
+            led_since: None,
+            has_led: false,
+            restored: None,
             last_id: id.0 << 8,
         };
         for machine in machines {
@@ -122,6 +132,8 @@ impl Store {
             self.leader = Some(self.quorum[clock.rng.usize(..self.quorum.len())]);
             self.index += 1;
         }
+        self.has_led |= self.leader.is_some();
+        self.led_since = self.leader.and(self.led_since.or(Some(clock.now)));
         if self.leader.is_some() {
             self.settle_version(&nodes, clock);
             for node in nodes.iter().filter(|node| node.at_quota) {

@@ -2,12 +2,13 @@
 
 use super::{
     host::{BROKEN_FLAG, BROKEN_PATCH, BROKEN_TEMPLATE},
+    operator::Source,
     world::{World, new_address},
 };
 use crate::{
     domain::EtcdVersion,
     plan::{Intent, Template},
-    protocol::{AlarmKind, Setting},
+    protocol::{AlarmKind, BackupReason, BackupRequest, Setting},
 };
 
 /// What can befall one machine. Spans are in seconds.
@@ -55,6 +56,15 @@ pub enum Event {
     Gateway,
     Reboot,
     Retry,
+    BackUp,
+    /// With whether the operator says that the members out of reach are stopped.
+    Restore(Source, bool),
+    /// The operator deletes every EtcdRestore.
+    Abandon,
+    /// The management cluster is backed up, and is restored from that.
+    CopyState,
+    RollBackState,
+    DeleteCluster,
     /// The operator takes back whatever in the spec cannot work.
     Mend,
 }
@@ -87,6 +97,9 @@ impl World {
             Event::NewTrust => process.trust = now.to_string(),
             Event::Reboot => intent.reboot = now.to_string(),
             Event::Retry => intent.retry = now.to_string(),
+            Event::BackUp => self.back_up(BackupRequest { id: String::new(), reason: BackupReason::Scheduled }),
+            // These befall the management cluster.
+            Event::Restore(..) | Event::Abandon | Event::CopyState | Event::RollBackState | Event::DeleteCluster => {}
             Event::Mend => {
                 process.extra_args.clear();
                 if process.release.version.patch == BROKEN_PATCH {
@@ -112,7 +125,7 @@ impl World {
             Fault::Destroy => host.destroy(),
             Fault::Isolate(span) => host.isolated_until = now + span,
             Fault::Hide(span) => host.hidden_until = now + span,
-            Fault::Wipe => (host.disk, host.running) = (None, None),
+            Fault::Wipe => (host.disk, host.running, host.set_aside) = (None, None, Vec::new()),
             Fault::Readdress => (machine.addresses, host.moved) = (new_address(&mut self.clock), true),
             Fault::Delete => machine.deleting = true,
             Fault::Remediate => machine.remediate = true,
@@ -135,7 +148,9 @@ impl World {
     }
 
     fn grow(&mut self, bytes: u64, live: bool) {
-        let Some(index) = self.served else { return };
+        let Some(index) = self.stores.iter().rposition(|store| store.restored.is_some()).or(self.first_served) else {
+            return;
+        };
         let store = &mut self.stores[index];
         store.revision += 1;
         if live {

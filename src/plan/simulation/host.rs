@@ -2,6 +2,7 @@
 
 use super::{
     agent::Agent,
+    backups::Content,
     clock::Clock,
     etcd::{Node, Store},
 };
@@ -34,6 +35,9 @@ pub struct Host {
     pub terminates_at: Option<u32>,
     pub struck_at: Option<u32>,
     pub disk: Option<Disk>,
+    pub set_aside: Vec<Content>,
+    /// The store whose member its operator has stopped here.
+    pub disabled: Option<usize>,
     pub running: Option<Running>,
     pub exits: u32,
     pub agent: Agent,
@@ -50,6 +54,17 @@ pub struct Disk {
     pub format: Option<Minor>,
     pub bytes: u64,
     pub caught_up: bool,
+    pub writes: u64,
+}
+
+impl Disk {
+    pub fn new(index: usize, store: &Store, member: MemberId) -> Self {
+        Self { store: index, member, format: None, bytes: store.used_bytes, caught_up: false, writes: 0 }
+    }
+
+    pub fn content(self) -> Content {
+        Content { store: self.store, writes: self.writes }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -94,6 +109,7 @@ impl Host {
 
     pub fn destroy(&mut self) {
         (self.destroyed, self.running, self.disk) = (true, None, None);
+        self.set_aside.clear();
     }
 
     pub fn node(&self, store: usize, now: u32) -> Option<Node> {
@@ -109,8 +125,8 @@ impl Host {
 
     /// What systemd does: keeps starting etcd for as long as there is a permit.
     pub fn supervise(&mut self, stores: &mut Vec<Store>, clock: &mut Clock) {
-        let Some(Order { process, permit: Some(permit), .. }) = &self.agent.done else { return };
-        if self.data() == Data::Lost {
+        let Some(Order { process, permit: Some(permit), stopped: false, .. }) = &self.agent.done else { return };
+        if self.data() == Data::Lost || self.disk.is_some_and(|disk| Some(disk.store) == self.disabled) {
             return;
         }
         let disk = self.disk.or_else(|| self.first_disk(permit, stores, clock.now));
@@ -135,6 +151,7 @@ impl Host {
                 stores.push(Store::found(ClusterId(stores.len() as u64 + 1), token, &permit.members));
                 stores.len() - 1
             }),
+            None if permit.restoring => return None,
             None => stores.iter().rposition(|store| {
                 let is_listed = |name: &String| store.members.iter().any(|m| m.peer_url == peer_url(name));
                 self.is_connected(now)
@@ -146,7 +163,7 @@ impl Host {
         };
         let store = &stores[index];
         let member = store.members.iter().find(|member| member.peer_url == self.peer_url)?.id;
-        Some(Disk { store: index, member, format: None, bytes: store.used_bytes, caught_up: false })
+        Some(Disk::new(index, store, member))
     }
 
     /// Takes in what the leader sends.
@@ -155,7 +172,7 @@ impl Host {
         let (Some(running), Some(disk)) = (&mut self.running, &mut self.disk) else { return };
         let store = &stores[disk.store];
         if store.serves_through(disk.member) || (connected && store.leader.is_some()) {
-            (running.answers, self.exits) = (true, 0);
+            (running.answers, self.exits, disk.writes) = (true, 0, store.writes);
             if (!disk.caught_up || disk.format != store.version) && clock.soon() {
                 (disk.caught_up, disk.format) = (true, store.version);
             }

@@ -2,15 +2,23 @@
 
 use std::collections::VecDeque;
 
+use jiff::{SignedDuration, Timestamp};
+
 use super::{
     checker::{Invariant, Violation, check},
     events::Event,
+    operator::Asked,
     script,
     world::World,
 };
-use crate::plan::{Intent, Ledger, Observation, Plan, Step, Wait};
+use crate::plan::{
+    Intent, Ledger, Observation, Plan, Step, Wait,
+    deletion::{self, LastBackup},
+    recovery::Outcome,
+};
 
 pub type Planner = fn(&Intent, &Ledger, &Observation) -> Plan;
+pub type Undertaker = fn(&Ledger, &Observation, Option<Timestamp>, SignedDuration) -> LastBackup;
 
 /// A run that takes more stops of the clock than this goes in circles.
 const MOST_TICKS: u32 = 3000;
@@ -23,6 +31,14 @@ pub struct Simulation {
     /// As stored.
     pub ledger: Ledger,
     pub planner: Planner,
+    pub undertaker: Undertaker,
+    pub asked: Vec<Asked>,
+    /// The ledger, its generation and the EtcdRestores, as a backup of the management cluster has them.
+    copy: Option<(Ledger, u64, Vec<Asked>)>,
+    pub has_taken_over: bool,
+    pub is_deleting: bool,
+    pub is_deleted: bool,
+    unserved_since: Option<Timestamp>,
     pub wait: Option<Wait>,
     /// What has happened, if anyone wants to know. Writing it down costs more than simulating.
     pub trace: Option<Vec<String>>,
@@ -39,6 +55,13 @@ impl Simulation {
             intent,
             ledger: Ledger::new("i".into()),
             planner,
+            undertaker: deletion::last_backup,
+            asked: Vec::new(),
+            copy: None,
+            has_taken_over: false,
+            is_deleting: false,
+            is_deleted: false,
+            unserved_since: None,
             wait: None,
             trace: None,
             script: VecDeque::new(),
@@ -49,7 +72,8 @@ impl Simulation {
 
     pub fn scripted(seed: u64, planner: Planner) -> Self {
         let mut rng = fastrand::Rng::with_seed(seed);
-        let (intent, events) = script::draw(&mut rng);
+        let (intent, events) =
+            if seed < script::FIRST_DISASTER { script::draw(&mut rng) } else { script::draw_disaster(&mut rng) };
         Self { script: events.into(), ..Self::new(rng.u64(..), intent, planner) }
     }
 
@@ -65,6 +89,23 @@ impl Simulation {
             _ => None,
         };
         self.log(|| format!("* {event:?} {}", hit.unwrap_or_default()));
+        match event {
+            Event::Restore(source, attested) => self.ask_for_restore(source, attested),
+            Event::Abandon => self.asked.clear(),
+            Event::CopyState if self.ledger.published => {
+                // The operator's word was for that moment.
+                let asked = self.asked.iter().filter(|asked| !asked.restore.attested).cloned().collect();
+                self.copy = Some((self.ledger.clone(), self.world.generation, asked));
+            }
+            Event::RollBackState => {
+                if let Some(copy) = self.copy.take() {
+                    ((self.ledger, self.world.generation, self.asked), self.world.state_in_doubt) = (copy, true);
+                    self.world.hosts.values_mut().for_each(|host| host.heard = None);
+                }
+            }
+            Event::DeleteCluster => self.is_deleting = self.ledger.published,
+            _ => {}
+        }
         self.world.apply(event, &mut self.intent);
     }
 
@@ -82,8 +123,10 @@ impl Simulation {
                 self.script.pop_front();
                 self.apply(event);
             }
+            self.keep_word();
             self.world.tick(&self.ledger);
-            if reached(self) {
+            self.check_stores()?;
+            if reached(self) || self.is_deleted {
                 return Ok(());
             }
             let clock = &mut self.world.clock;
@@ -101,26 +144,85 @@ impl Simulation {
         Err(Violation { invariant: Invariant::Converges, detail: "it never comes to rest".into() })
     }
 
+    /// Returns whether that, or a stale ledger that cannot be put right, is all for this round.
+    fn catch_up(&mut self) -> bool {
+        let (world, now) = (&self.world, self.world.clock.timestamp());
+        let heard = world.hosts.iter().filter(|(_, host)| host.heard.is_some());
+        let held: Vec<_> = heard.filter_map(|(name, host)| Some((name.as_str(), host.agent.held.as_ref()?))).collect();
+        let has_heard = !held.is_empty();
+        let ahead = self.ledger.catch_up(world.generation, held, &self.intent.template, now);
+        if let Some(newest) = ahead.iter().map(|(_, held)| held.generation).max() {
+            self.world.generation = self.world.generation.max(newest);
+            for Asked { restore, .. } in &self.asked {
+                let outcome =
+                    Outcome { time: now, source: String::new(), kept_revision: None, failure: Some("stale".into()) };
+                self.ledger.restores.entry(restore.name.clone()).or_insert(outcome);
+            }
+            self.has_taken_over = true;
+            self.log(|| "the ledger catches up".into());
+            self.world.news = true;
+            self.world.clock.stir();
+            return true;
+        }
+        if has_heard && std::mem::take(&mut self.world.state_in_doubt) {
+            self.world.clock.stir();
+        }
+        let staying = self.world.hosts.iter().filter(|(_, host)| host.machine.as_ref().is_some_and(|m| !m.deleting));
+        let Some(message) = self.ledger.staleness(false, staying.map(|(name, _)| name)) else {
+            let strangers = self.world.hosts.keys().filter(|name| !self.ledger.machines.contains_key(*name));
+            for name in strangers.cloned().collect::<Vec<_>>() {
+                self.perform(&Step::DeleteMachine(name));
+            }
+            return false;
+        };
+        (self.wait, self.wake_at, self.retrying) = (Some(Wait::Blocked { reason: "StateStale", message }), None, false);
+        self.world.news = false;
+        true
+    }
+
+    fn delete(&mut self) -> Result<(), Violation> {
+        let verdict =
+            (self.undertaker)(&self.ledger, &self.world.observe(&self.ledger), self.unserved_since, self.intent.grace);
+        self.check_last_backup(&verdict)?;
+        (self.unserved_since, self.wake_at, self.retrying, self.world.news) = (None, None, false, false);
+        match verdict {
+            LastBackup::Wanted(request, _) if self.world.request.as_ref() == Some(&request) => return Ok(()),
+            LastBackup::Wanted(request, _) => self.world.request = Some(request),
+            LastBackup::Unserved(since) => (self.unserved_since, self.retrying) = (Some(since), true),
+            LastBackup::Taken(_) | LastBackup::Impossible => self.is_deleted = true,
+        }
+        self.world.clock.stir();
+        Ok(())
+    }
+
     fn round(&mut self) -> Result<(), Violation> {
+        if self.is_deleting {
+            return self.delete();
+        }
+        if self.catch_up() {
+            return Ok(());
+        }
+        self.intent.wishes.restores = self.unfinished().map(|asked| asked.restore.clone()).collect();
+        self.intent.process.peer_cn = self.ledger.peer_cn.clone().unwrap_or_default();
         let plan = (self.planner)(&self.intent, &self.ledger, &self.world.observe(&self.ledger));
         if plan.wait != self.wait {
             self.log(|| plan.wait.as_ref().map_or("converged".into(), |wait| format!("({wait})")));
         }
-        if let Err(violation) = check(&self.world, &self.ledger, &plan) {
+        if let Err(violation) = check(&self.world, &self.ledger, &plan).and_then(|()| self.check_promises(&plan)) {
             self.log(|| format!("refused by the checker: {:?} {:?}", plan.notes, plan.steps));
             return Err(violation);
         }
-        let Plan { ledger, steps, wait, notes, wake_at, .. } = plan;
+        let Plan { ledger, steps, wait, notes, wake_at, backup, .. } = plan;
         self.wait = wait;
         self.wake_at = wake_at.and_then(|at| at.as_second().try_into().ok());
         self.retrying = !steps.is_empty();
 
-        let mut changed = ledger != self.ledger;
+        let mut changed = ledger != self.ledger || backup != self.world.request;
         let rng = &mut self.world.clock.rng;
         let crashes = (changed || self.retrying) && rng.u8(..CRASH_ODDS) == 0;
         let writes = if crashes { rng.usize(..=steps.len() + 1) } else { steps.len() + 1 };
         if let Some(performed) = writes.checked_sub(1) {
-            self.ledger = ledger;
+            (self.ledger, self.world.request) = (ledger, backup);
             for note in notes {
                 self.log(|| note.message);
             }

@@ -2,9 +2,11 @@
 //!
 //! A seed decides a script of faults and spec changes, every delay, and each crash of the manager.
 //! The checker judges the planner's decisions by the model's truth, which the planner never sees.
-//! `SEED=n cargo test seeded` reruns one seed and prints its trace.
+//! `SEED=n cargo test seeded` reruns one seed and prints its trace. Seeds from 1,000,000 on add restores,
+//! lost quorums, old copies of the ledger, deletion and operators' mistakes.
 
 mod agent;
+mod backups;
 mod checker;
 mod clock;
 mod convergence;
@@ -12,9 +14,12 @@ mod etcd;
 mod events;
 mod host;
 mod manager;
+mod operator;
+mod promises;
 mod reports;
 mod scenarios;
 mod script;
+mod seeds;
 mod tests;
 mod world;
 

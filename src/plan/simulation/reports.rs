@@ -1,13 +1,15 @@
 //! What the manager gets to see of the world, and how late.
 
+use std::collections::BTreeMap;
+
 use super::{
     host::Host,
     world::{World, is_decoy},
 };
 use crate::{
     domain::Minor,
-    plan::{Ledger, Observation},
-    protocol::{EtcdStatus, Reach, Report},
+    plan::{Ledger, Observation, recovery::Witness},
+    protocol::{BackupReport, CHECKS_OWNERS, EtcdStatus, LogEnd, Reach, Report, SeedReport},
 };
 
 pub const LAG_SECONDS: u32 = 2;
@@ -18,13 +20,14 @@ impl World {
     pub fn observe(&self, ledger: &Ledger) -> Observation {
         let dialled = ledger.machines.iter().filter(|(name, r)| {
             let machine = self.hosts.get(*name).and_then(|host| host.machine.as_ref());
-            r.role.is_live()
+            r.role.takes_orders()
                 && (!r.addresses.is_empty() || machine.is_some_and(|machine| !machine.addresses.is_empty()))
         });
         let agents = dialled.map(|(name, _)| {
             let report = self.hosts.get(name).and_then(|host| host.heard.clone());
             (name.clone(), report.ok_or_else(|| "its agent is unreachable".to_owned()))
         });
+        let agents: BTreeMap<_, _> = agents.collect();
         let machines = self.hosts.iter().filter_map(|(name, host)| Some((name.clone(), host.machine.clone()?)));
         let remains = self.hosts.iter().filter(|(_, host)| host.machine.is_none());
         let applied = targets(ledger).eq(&self.endpoint.registered);
@@ -32,12 +35,31 @@ impl World {
             now: self.clock.timestamp(),
             machines: machines.collect(),
             remains: remains.map(|(name, _)| name.clone()).collect(),
-            agents: agents.collect(),
+            witness: self.witness(ledger, &agents),
+            agents,
             endpoint: if applied { Ok(self.endpoint.clone()) } else { Err("its targets are changing".into()) },
             cannot_provision: (self.clock.now < self.template_missing_until)
                 .then(|| ("TemplateMissing", "the template is missing".into())),
             cannot_found: None,
-            witness: Default::default(),
+        }
+    }
+
+    fn witness(&self, ledger: &Ledger, agents: &BTreeMap<String, Result<Report, String>>) -> Witness {
+        if ledger.cluster.is_none() || agents.values().flatten().any(|report| report.view().is_some()) {
+            return Witness::default();
+        }
+        let silent = ledger
+            .machines
+            .iter()
+            .filter(|(name, record)| record.created && agents.get(*name).is_none_or(Result::is_err));
+        let terminated =
+            silent.map(|(name, _)| name).filter(|name| self.hosts.get(*name).is_none_or(|host| host.destroyed));
+        // The manager may have no route to any consumer.
+        Witness {
+            asked: true,
+            state_in_doubt: self.state_in_doubt,
+            terminated: terminated.cloned().collect(),
+            ..Witness::default()
         }
     }
 
@@ -70,7 +92,9 @@ impl World {
         let staged = agent.order().and_then(|order| order.staged.as_ref()).map(|release| release.version);
         let others = self.hosts.iter().filter(|(_, other)| other.peer_url != host.peer_url);
         let peers = others.map(|(name, other)| {
-            (name.clone(), host.is_connected(now) && other.is_connected(now) && other.serves(&self.stores))
+            let own = host.disk.filter(|_| host.running.is_some_and(|running| running.answers));
+            let serves = other.serves(&self.stores) && own.is_none_or(|disk| other.holds(disk.store));
+            (name.clone(), host.is_connected(now) && other.is_connected(now) && serves)
         });
         let in_doubt = ledger.machines.iter().filter(|(_, record)| !record.candidates.is_empty());
         let reach = in_doubt.map(|(name, record)| {
@@ -93,6 +117,11 @@ impl World {
             etcd: self.status(host),
             peers: peers.collect(),
             reach: reach.collect(),
+            protocol: CHECKS_OWNERS,
+            seed: agent.built.as_ref().map(|built| SeedReport { id: built.seed.id, outcome: built.outcome.clone() }),
+            log_end: (host.disk.filter(|_| agent.done.as_ref().is_some_and(|order| order.stopped)))
+                .map(|disk| LogEnd { term: 0, index: disk.writes }),
+            backups: BackupReport { requests: self.answer().into_iter().collect(), ..BackupReport::default() },
             shards: Some(Default::default()),
             verified: reached.map(|disk| ("endpoint".to_owned(), Ok(self.stores[disk.store].id))).into_iter().collect(),
             ..Report::default()

@@ -6,19 +6,22 @@ use jiff::SignedDuration;
 use super::{
     events::{Event, Fault},
     host::BROKEN_PATCH,
+    operator::Source,
 };
 use crate::{
     domain::EtcdVersion,
-    plan::{Intent, Template, Waste},
-    protocol::{Process, Release, Source},
+    plan::{Intent, Template, Waste, recovery::Policy},
+    protocol::{self, Origin, Process, Release},
 };
 
 pub const GRACE_SECONDS: u32 = 60;
+/// Seeds from this one on are drawn by [`draw_disaster`].
+pub const FIRST_DISASTER: u64 = 1_000_000;
 /// The first is too old to upgrade from.
 const VERSIONS: [(u32, u32); 5] = [(5, 30), (5, 33), (6, 14), (6, 17), (7, 4)];
 
 pub fn intent(replicas: usize) -> Intent {
-    let source = Source::Preinstalled { directory: String::new() };
+    let source = protocol::Source::Preinstalled { directory: String::new() };
     Intent {
         machine_prefix: "m".into(),
         replicas,
@@ -44,6 +47,7 @@ pub fn intent(replicas: usize) -> Intent {
         defrag: Waste { percent: 50, min_bytes: 100 << 20 },
         reboot: String::new(),
         retry: String::new(),
+        accepted_database: String::new(),
         wishes: Default::default(),
         no_database: None,
     }
@@ -68,6 +72,45 @@ pub fn draw(rng: &mut Rng) -> (Intent, Vec<(u32, Event)>) {
         events.push((at, if rng.bool() { draw_fault(rng) } else { draw_change(rng) }));
     }
     events.push((at + pick(rng, &[5, 100, 1000]), Event::Mend));
+    (intent, events)
+}
+
+/// As [`draw`], for a store with backups whose operator restores it, or loses more than its machines.
+pub fn draw_disaster(rng: &mut Rng) -> (Intent, Vec<(u32, Event)>) {
+    use Source::*;
+    let mut intent = intent(pick(rng, &[1, 3, 3, 3, 3, 5]));
+    intent.slow_targets = rng.bool();
+    intent.wishes.latest = Some(Origin::Latest { folder: String::new(), instance: None });
+    intent.wishes.policy = pick(rng, &[Policy::Halt, Policy::Halt, Policy::Halt, Policy::Recover, Policy::Rebuild]);
+    let mut at = 30;
+    let mut events = vec![(at, Event::BackUp), (at, Event::CopyState)];
+    for _ in 0..rng.u8(2..=7) {
+        let longest = pick(rng, &[3, 6, 12, 30, 150]);
+        at += rng.u32(..longest);
+        let event = match rng.u8(..20) {
+            0..=5 => {
+                let source =
+                    pick(rng, &[Latest, Latest, First, First, Survivor, Survivor, Mistyped, Unreachable, Locked]);
+                Event::Restore(source, rng.u8(..3) == 0)
+            }
+            6..=9 => {
+                let (first, span) = (rng.u8(..100), rng.u32(1..10 * GRACE_SECONDS));
+                let faults = [Fault::PowerOff(span), Fault::Isolate(span), Fault::Hide(span), Fault::Destroy];
+                events.push((at, Event::One(first, pick(rng, &faults))));
+                Event::One(first + 1, pick(rng, &faults))
+            }
+            10..=13 => draw_fault(rng),
+            14 => pick(
+                rng,
+                &[Event::NewTemplate, Event::Replicas(1), Event::Replicas(3), Event::Replicas(5), Event::Reboot],
+            ),
+            15 => Event::Abandon,
+            16 => pick(rng, &[Event::BackUp, Event::CopyState]),
+            17..=18 => Event::RollBackState,
+            _ => pick(rng, &[Event::DeleteCluster, Event::BackUp]),
+        };
+        events.push((at, event));
+    }
     (intent, events)
 }
 

@@ -6,10 +6,11 @@ use super::{
     checker::{Invariant, Violation},
     convergence::Outcome,
     manager::{Planner, Simulation},
+    script::FIRST_DISASTER,
 };
 use crate::{
-    plan::{Note, Plan, Record, Step, Wait, plan},
-    protocol::{Data, Operation, Permit},
+    plan::{Note, Plan, Record, Role, Step, Wait, deletion::LastBackup, plan},
+    protocol::{Data, Operation, Origin, Permit},
 };
 
 const RUNS: u64 = 10_000;
@@ -35,10 +36,19 @@ fn seeded_runs_keep_every_invariant() {
         run(seed, plan).unwrap();
         return;
     }
+    keep_every_invariant(0);
+}
+
+#[test]
+fn disasters_keep_every_invariant() {
+    keep_every_invariant(FIRST_DISASTER);
+}
+
+fn keep_every_invariant(base: u64) {
     let started = Instant::now();
     let threads = thread::available_parallelism().map_or(1, NonZero::get);
     let results: Vec<_> = thread::scope(|scope| {
-        let share = move |first: u64| (first..RUNS).step_by(threads).map(|seed| (seed, run(seed, plan)));
+        let share = move |first: u64| (base + first..base + RUNS).step_by(threads).map(|seed| (seed, run(seed, plan)));
         let workers: Vec<_> =
             (0..threads as u64).map(|first| scope.spawn(move || share(first).collect::<Vec<_>>())).collect();
         workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
@@ -65,6 +75,14 @@ fn seeded_runs_keep_every_invariant() {
 fn assert_caught(invariant: Invariant, saboteur: Planner) {
     let caught = (0..SABOTAGED_RUNS).any(|seed| run(seed, saboteur).is_err_and(|v| v.invariant == invariant));
     assert!(caught, "no run broke {invariant:?}");
+}
+
+fn assert_caught_in_disaster(invariant: Invariant, saboteur: Planner) {
+    let mut seeds = FIRST_DISASTER..FIRST_DISASTER + SABOTAGED_RUNS;
+    assert!(
+        seeds.any(|seed| run(seed, saboteur).is_err_and(|v| v.invariant == invariant)),
+        "no run broke {invariant:?}"
+    );
 }
 
 fn with_records(mut plan: Plan, mut change: impl FnMut(&str, &mut Record)) -> Plan {
@@ -178,4 +196,61 @@ fn an_event_in_every_round_is_caught() {
         plan.notes.push(Note { warning: false, reason: "Reconciled", message: String::new() });
         plan
     });
+}
+
+#[test]
+fn restoring_without_proof_that_the_old_store_has_stopped_is_caught() {
+    assert_caught_in_disaster(Invariant::OneWriter, |intent, ledger, seen| {
+        let mut intent = intent.clone();
+        intent.wishes.restores.iter_mut().for_each(|restore| restore.attested = true);
+        plan(&intent, ledger, seen)
+    });
+}
+
+#[test]
+fn restoring_at_a_revision_that_was_served_before_is_caught() {
+    assert_caught_in_disaster(Invariant::RevisionsRise, |intent, ledger, seen| {
+        with_records(plan(intent, ledger, seen), |_, record| {
+            record.order.seed.iter_mut().for_each(|seed| seed.revision = 1000)
+        })
+    });
+}
+
+#[test]
+fn deleting_the_machines_that_a_restore_could_not_reach_is_caught() {
+    assert_caught_in_disaster(Invariant::KeepsUniqueWrites, |intent, ledger, seen| {
+        with_records(plan(intent, ledger, seen), |_, record| {
+            if record.role == Role::Kept {
+                record.role = Role::Retired;
+            }
+        })
+    });
+}
+
+#[test]
+fn a_restore_that_succeeds_with_other_data_or_none_is_caught() {
+    assert_caught_in_disaster(Invariant::SucceedsTruly, |intent, ledger, seen| {
+        let mut intent = intent.clone();
+        intent.wishes.restores.iter_mut().for_each(|restore| restore.origin = Ok(Origin::Empty));
+        plan(&intent, ledger, seen)
+    });
+    assert_caught_in_disaster(Invariant::SucceedsTruly, |intent, ledger, seen| {
+        let mut plan = plan(intent, ledger, seen);
+        plan.ledger.restores.values_mut().for_each(|outcome| outcome.failure = None);
+        plan
+    });
+}
+
+#[test]
+fn deleting_a_store_that_serves_unseen_is_caught() {
+    let caught = (FIRST_DISASTER..FIRST_DISASTER + RUNS).any(|seed| {
+        let mut simulation = Simulation::scripted(seed, plan);
+        simulation.undertaker =
+            |ledger, seen, since, grace| match crate::plan::deletion::last_backup(ledger, seen, since, grace) {
+                LastBackup::Wanted(_, Some(_)) => LastBackup::Impossible,
+                other => other,
+            };
+        simulation.finish().is_err_and(|violation| violation.invariant == Invariant::BacksUpLast)
+    });
+    assert!(caught);
 }

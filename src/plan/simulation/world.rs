@@ -6,6 +6,7 @@ use std::{
 };
 
 use super::{
+    backups::Backup,
     clock::Clock,
     etcd::{Node, Store},
     host::Host,
@@ -14,7 +15,7 @@ use super::{
 use crate::{
     domain::peer_url,
     plan::{Endpoint, Ledger, Machine, Step},
-    protocol::{Member, Operation},
+    protocol::{BackupRequest, Desired, Member, Operation},
 };
 
 pub struct World {
@@ -23,7 +24,14 @@ pub struct World {
     /// One for each founding token that a machine has started with.
     pub stores: Vec<Store>,
     /// The first store that a client could have reached.
-    pub served: Option<usize>,
+    pub first_served: Option<usize>,
+    pub backups: Vec<Backup>,
+    /// The backup that the manager asks for.
+    pub request: Option<BackupRequest>,
+    /// The newest that any agent has been sent. It is stored with the ledger.
+    pub generation: u64,
+    /// Whether the ledger is an old copy, and no agent has been heard since it was put back.
+    pub state_in_doubt: bool,
     pub endpoint: Endpoint,
     pub manager_down_until: u32,
     pub downloads_down_until: u32,
@@ -49,7 +57,11 @@ impl World {
             clock: Clock::new(seed),
             hosts: BTreeMap::new(),
             stores: Vec::new(),
-            served: None,
+            first_served: None,
+            backups: Vec::new(),
+            request: None,
+            generation: 0,
+            state_in_doubt: false,
             endpoint: Endpoint::default(),
             manager_down_until: 0,
             downloads_down_until: 0,
@@ -63,14 +75,15 @@ impl World {
     pub fn tick(&mut self, ledger: &Ledger) {
         self.run_machines();
         let manager_runs = self.clock.due(self.manager_down_until);
-        if manager_runs {
+        let may_tell = manager_runs && ledger.is_sure() && !self.is_ahead_of(ledger);
+        if may_tell {
             self.send_orders(ledger);
         }
         let can_download = self.clock.due(self.downloads_down_until);
         let now = self.clock.now;
         for host in self.hosts.values_mut() {
             if host.is_up(now) {
-                host.obey(&self.stores, can_download, &mut self.clock);
+                host.obey(&mut self.stores, can_download, &mut self.clock);
             }
             // The order may have been to reboot.
             if host.is_up(now) {
@@ -81,10 +94,13 @@ impl World {
             let nodes = self.nodes(index);
             self.stores[index].tick(&nodes, &mut self.clock);
         }
+        self.take_writes();
         for host in self.hosts.values_mut() {
             host.replicate(&self.stores, &mut self.clock);
         }
-        if manager_runs {
+        self.build_seeds();
+        self.answer_request();
+        if may_tell && !self.state_in_doubt {
             self.balance(ledger);
         }
         self.send_reports(ledger);
@@ -123,17 +139,49 @@ impl World {
         };
         host.is_up(now)
             && host.hidden_until <= now
-            && record.role.is_live()
+            && record.role.takes_orders()
             && host.machine.as_ref().is_some_and(|machine| !machine.addresses.is_empty())
     }
 
+    pub fn is_ahead_of(&self, ledger: &Ledger) -> bool {
+        self.hosts.iter().any(|(name, host)| {
+            let held = host.agent.held.as_ref();
+            held.is_some_and(|held| held.generation > self.generation || ledger.is_behind(name, held))
+                && self.can_reach(name, ledger)
+        })
+    }
+
     fn send_orders(&mut self, ledger: &Ledger) {
+        let generation = self.generation + 1;
+        let live = ledger.machines.iter().filter(|(_, record)| record.role.is_live());
+        let peers: BTreeMap<_, _> = live.filter_map(|(name, r)| Some((name.clone(), *r.addresses.first()?))).collect();
         for (name, record) in &ledger.machines {
             let reachable = self.can_reach(name, ledger);
             let Some(host) = self.hosts.get_mut(name).filter(|_| reachable) else { continue };
-            let behind = host.agent.order().is_none_or(|order| order.revision < record.order.revision);
-            if behind && self.clock.soon() {
-                host.agent.pending = Some(record.order.clone());
+            let behind = host.agent.order() != Some(&record.order);
+            let is_news = host.agent.held.as_ref().is_none_or(|held| held.epoch != ledger.epoch || held.peers != peers);
+            let arrives = if behind { self.clock.soon() } else { is_news };
+            if arrives {
+                if behind {
+                    host.agent.pending = Some(record.order.clone());
+                }
+                host.agent.held = Some(Desired {
+                    generation,
+                    peers: peers.clone(),
+                    candidates: BTreeMap::new(),
+                    credentials: Default::default(),
+                    order: record.order.clone(),
+                    verify: Vec::new(),
+                    epoch: ledger.epoch,
+                    pins: BTreeMap::new(),
+                    backups: None,
+                    shards: Default::default(),
+                    databases: Default::default(),
+                    seed_access: Default::default(),
+                    call_out: None,
+                    downloads: Default::default(),
+                });
+                self.generation = generation;
             }
             let held = host.machine.iter().flat_map(|machine| &machine.addresses);
             let is_told = held.filter(|at| !is_decoy(at)).any(|at| record.addresses.first() == Some(at));
@@ -156,7 +204,7 @@ impl World {
             return;
         }
         let behind = targets(ledger).find_map(|name| self.hosts.get(name)?.disk);
-        self.served = self.served.or(behind.map(|disk| disk.store));
+        self.first_served = self.first_served.or(behind.map(|disk| disk.store));
         self.endpoint.registered = targets(ledger).cloned().collect();
         self.endpoint.healthy = healthy.into_iter().cloned().collect();
         self.news = true;

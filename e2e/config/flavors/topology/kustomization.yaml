@@ -13,6 +13,7 @@ patches:
           - {name: etcdHostedZoneID, value: "${LAB_HOSTED_ZONE_ID}"}
           - {name: etcdEvents, value: true}
           - {name: etcdReplicas, value: "${ETCD_MACHINE_COUNT:=3}"}
+          - {name: etcdBackup, value: ""}
           - {name: managementCIDR, value: 10.77.0.0/24}
           - {name: region, value: "${AWS_REGION}"}
   - target: {kind: ClusterClass}

@@ -85,6 +85,7 @@ impl Agent {
         let mut stream = Channel::new(timeout(HANDSHAKE_TIMEOUT, acceptor.accept(socket)).await??);
         let report = self.report();
         let hello = Hello {
+            boot_id: String::new(),
             agent_version: "simulated".into(),
             proof: desired
                 .is_none()

@@ -12,6 +12,7 @@ const BALANCING: &str = "elasticloadbalancing";
 const EXTERNAL_ID: &str = "agreed-on";
 
 pub fn run() -> Result<()> {
+    with_no_identity()?;
     lab::install("capa")?;
     lab::fault("manager start --endpoint-resync=2s")?;
     let controller = capa::identity("Controller", "default", json!({"allowedNamespaces": {}}))?;
@@ -52,6 +53,18 @@ fn acted_as(calls: &Calls, expected: &[(&str, &str)]) -> Result<()> {
 
 fn own_key() -> Result<String> {
     lab::setting("AWS_ACCESS_KEY_ID")
+}
+
+fn with_no_identity() -> Result<()> {
+    lab::fault("manager start --aws-namespaces=platform")?;
+    let calls = Calls::from_now()?;
+    let store = Manifest::standalone("nameless")?.etcd(json!({"replicas": 1})).apply()?;
+    store.comes_to_say(condition::ENDPOINT_READY, &["=False IdentityNotAllowed", "--aws-namespaces"])?;
+    acted_as(&calls, &[])?;
+    lab::fault("manager start --aws-namespaces=platform,default")?;
+    store.converges()?;
+    Kind::CLUSTER.delete(store.name)?;
+    store.vanishes()
 }
 
 fn as_the_controller() -> Result<()> {

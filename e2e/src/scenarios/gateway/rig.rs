@@ -225,7 +225,7 @@ impl Gateway {
     /// Returns once the gateway reports the orders.
     pub async fn order(&self) -> Result<()> {
         let draft = self.settings.orders.with_extension("new");
-        fs::write(&draft, serde_json::to_vec(&self.orders)?)?;
+        fs::write(&draft, self.orders.text())?;
         fs::rename(draft, &self.settings.orders)?;
         soon("the orders are in force", async || {
             ensure!(self.health(ORDERS_PATH).await? == self.orders.digest(), "it reports other orders");

@@ -30,14 +30,20 @@ pub fn reboot() -> Result<()> {
 }
 
 pub fn power_cut() -> Result<()> {
-    let store = Manifest::standalone("power-cut")?.create()?;
+    let store = Manifest::standalone("power-cut")?
+        .machines(json!({"dataDisk": {"sizeMiB": 512}}))
+        .etcd(json!({"machineTemplate": {"dataDisk": {"device": "/dev/labdata"}}}))
+        .create()?;
     let (load, ids, machines) = (Load::tolerant(store)?, store.member_ids()?, store.machines()?);
     lab::fault("manager stop")?;
     lab::fault("service stop dns")?;
     lab::fault("service stop mirror")?;
+    lab::on(&machines[0], "cd /var/lib/etcd; echo kept >synced; sync synced; echo lost >unsynced")?;
     each(&machines, "power off")?;
     each(&machines, "power on")?;
     until("etcd is back by itself", || store.every_member_serves())?;
+    let left = lab::on(&machines[0], "cat /var/lib/etcd/*synced")?;
+    ensure!(left == "kept", "the cut must lose just what was not synced, and has left {left:?}");
 
     let (machine, peer) = (&machines[0], peer_name(&machines[1]));
     lab::on(machine, &format!("grep -qF {peer} /etc/hosts; sed -i /{peer}/d /etc/hosts"))?;

@@ -48,7 +48,7 @@ pub fn run() -> Result<()> {
 
     let ahead = Backups::restorable(newer)?;
     let source = ahead.folder.url_of(&ahead.snapshot("ahead-now")?.file);
-    let spec = json!({"source": source, "identitySecretName": ahead.identity_secret()});
+    let spec = json!({"source": source, "identitySecretName": ahead.identity_secret(), "fromEtcdCluster": newer.name});
     is_refused(spec, &["newer"])?;
 
     fill_with_noise(store, NOISE_MIB, MIB)?;
@@ -59,6 +59,23 @@ pub fn run() -> Result<()> {
     lab::on(&full, &format!("fallocate -l $(({free} - {})) {FILLER}", NOISE_MIB / 2 * MIB))?;
     is_refused(json!({"source": "snapshot/bad-backup-large"}), &["disk"])?;
     lab::on(&full, &format!("rm {FILLER}"))?;
+
+    newer.change(json!({"etcd": {"quota": "16Mi"}}))?;
+    newer.converges()?;
+    let spec = json!({
+        "source": "snapshot/bad-backup-large", "fromEtcdCluster": store.name, "identitySecretName": backups.identity_secret(),
+    });
+    Restore::with(newer, "too-large", spec)?.fails(&["raise spec.etcd.quota"])?;
+    newer.takes_a_write()?;
+
+    say("the keys are changed, and the identity's Secret after them");
+    let key = objects::read_secret("stranger", "identity")?;
+    let recipients = [lab::host_with_input(&["age-keygen", "-y"], &key)?];
+    newer.change(json!({"backup": {"encryption": {"recipients": recipients}}}))?;
+    newer.comes_to_say(condition::BACKUP_CURRENT, &["=False InvalidBackup", &ahead.identity_secret()])?;
+    newer.change(json!({"backup": {"encryption": {"identitySecretName": "stranger"}}}))?;
+    newer.comes_to_say(condition::BACKUP_CURRENT, &["=True"])?;
+    Restore::with(newer, "new-keys", json!({"source": "latest"}))?.succeeds()?;
 
     store.announces("RestoreFailed")?;
     backups.opens_and_holds(&good, "in the backup")?;

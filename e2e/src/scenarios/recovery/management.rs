@@ -1,5 +1,7 @@
 //! The management cluster is what was lost.
 
+use capi_etcd::api::names::NAME_LABEL;
+
 use super::{comes_to_list, create_config_map, each, grace, others};
 use crate::harness::{Backups, prelude::*, runbook};
 
@@ -46,14 +48,24 @@ pub fn stale() -> Result<()> {
     let store = Manifest::standalone("stale")?.create()?;
     let (load, state) = (Load::tolerant(store)?, secret::state(store.name));
     let copy = Kind::SECRET.get(&state)?["data"].clone();
+    let old = store.machines()?;
     replace(store, store.follower()?)?;
     let (before, ids) = (store.baseline()?, store.member_ids()?);
 
     lab::fault("manager stop")?;
     Kind::SECRET.patch(&state, json!({"data": copy}))?;
+    // A copy of the whole management cluster would lack the new Machine too.
+    let new = before.machines.iter().find(|machine| !old.contains(machine)).context("no machine is new")?;
+    Kind::MACHINE.patch(new, json!({"metadata": {"labels": {NAME_LABEL: null}}}))?;
     // A new generation tells the new manager's report from the one that the old one left.
     store.change(grace("6m"))?;
+    lab::fault("manager cut")?;
     lab::fault("manager start")?;
+    store.comes_to_say(condition::PROGRESSING, &["AgentsUnreachable"])?;
+    stays(10, "a manager that hears no agent leaves the endpoint alone", || {
+        aws::Site::of(store)?.leads_to(&before.machines)
+    })?;
+    lab::fault("manager mend")?;
     store.announces("TookOver")?;
     let events = runbook::run(store, "events", &[])?;
     ensure!(events.contains("TookOver"), "the runbook's command shows: {events}");

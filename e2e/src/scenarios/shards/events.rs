@@ -1,6 +1,6 @@
 //! Shards that are declared with a cluster cost no rollout, and events can move out and in later.
 
-use super::{events_cluster, holds_none, lives_in, runs_gateway};
+use super::{events_cluster, holds_none, lives_in, only_machine, runs_gateway};
 use crate::harness::{Shard, Workload, prelude::*};
 
 const MAIN: Store = Store { name: "split" };
@@ -57,6 +57,8 @@ pub fn run() -> Result<()> {
     say("leases do not move out");
     LEASES.delete()?;
     until("the shard says why it stays", || LEASES.says("StillInUse", &[]).or_else(|_| LEASES.says("HoldsData", &[])))?;
+    let without = json!({"spec": {"kubeadmConfigSpec": {"clusterConfiguration": {"apiServer": null}}}});
+    refused(Kind::CONTROL_PLANE.patch(&MAIN.control_plane(), without), &["would vanish", &leases])?;
     MAIN.control_plane_stays(&third)?;
     is_wired_to(&[&events, &leases, &users_own])?;
     workload.all("coordination.k8s.io", "Lease").get("witness").map(drop)
@@ -79,6 +81,11 @@ fn keys_are_only_in_their_shards(workload: &Workload) -> Result<()> {
     for store in [MAIN, EVENTS.store] {
         ensure!(!runs_gateway(store)?, "{} routes nothing, but runs a gateway", store.name);
     }
+    // To an API server behind a proxy that has been given a shard's address, this would be the main store.
+    let as_main = "timeout 20 etcdctl --endpoints 127.0.0.1:2379 get any";
+    lab::on(&only_machine(MAIN)?, as_main)?;
+    refused(lab::on(&only_machine(EVENTS.store)?, as_main), &["not 127.0.0.1"])?;
+    lab::on(&only_machine(EVENTS.store)?, "etcdctl get any")?;
     say("each resource is in its own store and in no other, with no gateway");
     Ok(())
 }

@@ -32,6 +32,7 @@ pub fn run() -> Result<()> {
     a_watch_outlives_the_gateway(&reports)?;
     only_reports_need_the_database(&workload, &reports)?;
     rows_are_in_the_database_only()?;
+    another_database_is_never_served(url.trim(), &reports)?;
     MAIN.has_overrides(&[])?;
     MAIN.control_plane_stays(&control_plane)?;
 
@@ -102,6 +103,23 @@ fn only_reports_need_the_database(workload: &Workload, reports: &Collection) -> 
     until("kine is ready again", || answers("200"))?;
     until("reports are written again", || reports.ensure("database-back", json!({})))?;
     reports.get("report-1").map(drop)
+}
+
+fn another_database_is_never_served(url: &str, reports: &Collection) -> Result<()> {
+    lab::host(&["psql", "--command", "create database other"])?;
+    let (server, rest) = url.rsplit_once('/').context("the URL names no database")?;
+    let options = rest.find('?').map_or("", |at| &rest[at..]);
+    objects::write_secret(DATABASE_SECRET, json!({"url": format!("{server}/other{options}")}))?;
+    until("the Secret is rolled back, and no client has seen the empty database", || {
+        let answer = reports.get("report-1").map_err(|error| format!("{error:#}"));
+        if answer.is_err_and(|error| error.contains("not found")) {
+            return Ok(Err(anyhow::anyhow!("a report has vanished")));
+        }
+        REPORTS.store.says(condition::PROGRESSING, &["RolledBack", annotation::ACCEPT_DATABASE]).map(Ok)
+    })??;
+    objects::write_secret(DATABASE_SECRET, json!({"url": url}))?;
+    REPORTS.store.converges()?;
+    until("the reports are served", || reports.get("report-1")).map(drop)
 }
 
 fn rows_are_in_the_database_only() -> Result<()> {

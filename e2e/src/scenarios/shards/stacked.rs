@@ -24,6 +24,8 @@ pub fn run() -> Result<()> {
     CLUSTER.has_overrides(&[&format!("/events#{}", aws::Site::of(EVENTS.store)?.url())])?;
     let second = CLUSTER.control_plane_replaces(&first)?;
     EVENTS.becomes_ready()?;
+    let probes = lab::on(&second, "grep -c exclude=etcd-override-0 /etc/kubernetes/manifests/kube-apiserver.yaml")?;
+    ensure!(probes == "3", "{probes} of the API server's probes leave the shard out");
     let key = workload.comes_to_record("witness")?;
     ensure!(Etcd::of(EVENTS.store)?.get(&key)?.is_some(), "{key} is not in the shard");
     ensure!(stacked_etcd_holds(&second, "/registry/namespaces/default")?, "the search finds nothing at all");

@@ -130,3 +130,19 @@ fn a_quota_below_the_data_is_held_back_also_from_a_new_member() {
     store.after(&[Event::One(0, Fault::Destroy)]);
     assert!(store.ledger.machines.values().all(|record| record.order.process.quota_bytes == quota));
 }
+
+#[test]
+fn a_full_store_gets_room_with_two_voters_and_a_version_that_cannot_be_had() {
+    let mut store = Simulation::running(3);
+    store.planner = |intent, ledger, seen| {
+        let mut seen = seen.clone();
+        seen.cannot_provision = Some(("TemplateMissing", String::new()));
+        seen.agents.values_mut().flatten().for_each(|report| report.staged = None);
+        crate::plan::plan(intent, ledger, &seen)
+    };
+    store.after(&[Event::One(0, Fault::Destroy), Event::Version(6, 17)]);
+    store.after(&[Event::Fill]);
+    assert_eq!((store.wait.clone(), store.store().unwrap().voters().count()), (Some(Wait::StoreFull), 2));
+    store.after(&[Event::RaiseQuota]);
+    assert_eq!(store.store().unwrap().alarms, []);
+}
