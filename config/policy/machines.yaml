@@ -25,9 +25,10 @@ spec:
           'system:serviceaccount:kube-system:generic-garbage-collector',
           'system:serviceaccount:kube-system:namespace-controller']
   validations:
+    # In a cascade, the collector first takes the EtcdCluster off its owners.
     - expression: >-
         has(oldObject.metadata.deletionTimestamp) || !has(oldObject.metadata.ownerReferences)
-        || !oldObject.metadata.ownerReferences.exists(owner, owner.kind == 'EtcdCluster')
+        || !oldObject.metadata.ownerReferences.exists(owner, owner.kind in ['EtcdCluster', 'Machine'])
       reason: Forbidden
       messageExpression: >-
         oldObject.metadata.name + ' holds the data of an etcd member, so only its Machine or you may delete it.'

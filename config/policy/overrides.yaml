@@ -30,6 +30,7 @@ spec:
     - expression: >-
         oldObject.metadata.?labels[?'cluster.x-k8s.io/cluster-name'].orValue('') != params.spec.clusterName
         || !('etcd.cluster.x-k8s.io/protect' in params.metadata.?finalizers.orValue([]))
+        || (has(params.metadata.deletionTimestamp) && oldObject.?status.?replicas.orValue(0) == 0)
         || variables.needed.all(needed, needed in variables.entries[1]
           || variables.entries[0].all(old, !old.startsWith(needed.split('#')[0] + '#') || old in variables.entries[1]))
       reason: Forbidden

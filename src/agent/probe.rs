@@ -56,7 +56,8 @@ pub async fn refresh(agent: &Agent) {
         (report.staged, report.data, report.exits) = (host.staged, host.data, host.exits);
         (report.etcd, report.free_bytes) = (status, free_bytes.unwrap_or(0));
         report.disk_full = free_bytes.is_some_and(|free| free < data_dir::LOG_SEGMENT_BYTES);
-        (report.database, report.closed) = (database.flatten(), desired.is_some_and(|desired| desired.order.closed));
+        report.database = database.flatten();
+        report.closed = desired.is_some_and(|desired| desired.order.shuts_out(report.database.as_ref()));
         report.log_end = host.log_end;
         report.behind_at = applied_index.filter(|_| report.view().is_none());
     });

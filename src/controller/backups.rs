@@ -99,8 +99,8 @@ pub async fn settings(
     secrets: &mut Secrets<'_>,
     state: &State,
     sessions: &Sessions,
-    (requests, pins): (Vec<BackupRequest>, Vec<String>),
-    shared_role: Option<&str>,
+    requests: Vec<BackupRequest>,
+    pins: Vec<String>,
 ) -> Result<(Option<Backups>, Option<Obstacle>), Error> {
     let Some(backup) = &scope.etcd.spec.backup else { return Ok((None, None)) };
     let schedule = backup
@@ -108,7 +108,8 @@ pub async fn settings(
         .parse::<Schedule>()
         .map_err(|error| ("InvalidBackup", format!("spec.backup.schedule: {error}")));
     let options = contained(options(secrets, backup.credentials_secret_name.as_ref()).await)?;
-    let options = options.and_then(|options| exposure(backup, &options, shared_role).map_or(Ok(options), Err));
+    let options =
+        options.and_then(|options| exposure(backup, &options, state.shared_role.as_deref()).map_or(Ok(options), Err));
     let (settings, obstacle) = match schedule.and(options) {
         Ok(options) => {
             let settings = Backups {

@@ -87,6 +87,8 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
     let unwanted = handover.refusal.clone().filter(|_| is_new);
     let shards = Orders::load(scope, &state).await;
     let unserved_tenant = shards.unreadable(&state);
+    // A member that replaces one that has failed is worth more than one that serves every tenant.
+    let is_whole = state.ledger.machines.values().filter(|record| record.role.is_voter()).count() >= intent.replicas;
     let seen = Observation {
         now: scope.now,
         machines: facts,
@@ -96,6 +98,7 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
             .map(|endpoint| plan::Endpoint { uninformed: endpoint.uninformed.or(unserved_tenant.clone()), ..endpoint }),
         cannot_provision: (unwanted.clone())
             .or(database.obstacle())
+            .or(unserved_tenant.clone().filter(|_| is_whole).map(|message| ("TenantCAUnreadable", message)))
             .or(blueprint.as_ref().err().cloned())
             .or(front.cannot_provision(&state).filter(|_| is_new)),
         cannot_found: unwanted.clone().or(front.cannot_found(&state)),
@@ -107,9 +110,11 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
     super::moving::follow(scope, &plan).await?;
     state.ledger = plan.ledger.clone();
     let wanted_backups = requests.backups().chain(plan.backup.clone()).collect();
-    let shared_role = blueprint.as_ref().ok().and_then(Blueprint::shared_role);
+    if let Ok(blueprint) = &blueprint {
+        state.shared_role = blueprint.shared_role().map(str::to_owned);
+    }
     let (backups, backup_obstacle) =
-        backups::settings(scope, secrets, &state, &sessions, (wanted_backups, requests.pins()), shared_role).await?;
+        backups::settings(scope, secrets, &state, &sessions, wanted_backups, requests.pins()).await?;
     let backup_obstacle = backup_obstacle.or(backups::check_identity(scope, secrets).await?);
     let seed_access = requests.seed_access(scope, secrets, &state).await?;
     let verifying = !state.ledger.published && front.can_be_verified(&state);

@@ -59,6 +59,18 @@ impl Keyring {
         Ok(keyring)
     }
 
+    /// Only the CA that agents obey, which needs nothing of the Cluster.
+    pub async fn control(scope: &Scope<'_>, secrets: &mut Secrets<'_>) -> Result<Self, Error> {
+        let secret = secrets.get(&secret::authority(&scope.name, Ca::Control.name())).await?;
+        Ok(Self(
+            secret
+                .into_iter()
+                .flat_map(authorities)
+                .map(|found| (found.fingerprint.clone(), Arc::new(found)))
+                .collect(),
+        ))
+    }
+
     pub fn add(&mut self, authority: Authority) -> String {
         let fingerprint = authority.fingerprint.clone();
         self.0.insert(fingerprint.clone(), Arc::new(authority));

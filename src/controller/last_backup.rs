@@ -1,14 +1,7 @@
 //! The backup that is taken before a store is deleted.
 
 use super::{
-    agents, backups,
-    error::{Error, contained},
-    keyring::Keyring,
-    machines,
-    scope::Scope,
-    secrets::Secrets,
-    state::State,
-    witnesses,
+    agents, backups, error::Error, keyring::Keyring, machines, scope::Scope, secrets::Secrets, state::State, witnesses,
 };
 use crate::{
     plan::{
@@ -27,8 +20,7 @@ pub async fn take(scope: &Scope<'_>, secrets: &mut Secrets<'_>, state: &mut Stat
         return Ok(None);
     };
     let mut links = agents::Links::new();
-    if let Ok(keyring) = contained(Keyring::load(scope, secrets, &mut state.trust).await)? {
-        let control_ca = keyring.signer(&state.trust, Ca::Control)?;
+    if let Ok(control_ca) = Keyring::control(scope, secrets).await?.signer(&state.trust, Ca::Control) {
         links = scope.context.agents.connect(scope, state, &Default::default(), control_ca).await;
     }
     let sessions = agents::sessions(&links);
@@ -64,8 +56,7 @@ pub async fn take(scope: &Scope<'_>, secrets: &mut Secrets<'_>, state: &mut Stat
     };
 
     state.unserved_since = None;
-    let (backups, obstacle) =
-        backups::settings(scope, secrets, state, &sessions, (vec![request], Vec::new()), None).await?;
+    let (backups, obstacle) = backups::settings(scope, secrets, state, &sessions, vec![request], Vec::new()).await?;
     // Nothing is pruned on the way out.
     let backups = backups.map(|backups| Backups { keep: u32::MAX, max_age: None, ..backups });
     let held = sessions

@@ -62,6 +62,9 @@ pub struct State {
     /// Which EtcdRestore each name in the ledger means.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub admitted: BTreeMap<String, super::requests::Admitted>,
+    /// The machines' cloud role as last read, if a workload's nodes have it too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shared_role: Option<String>,
     /// Whether deletion has taken its last backup, or has found that it cannot.
     #[serde(default)]
     pub last_backup_settled: bool,
@@ -159,6 +162,7 @@ impl State {
             claim: None,
             last_backup_settled: false,
             dismantling: false,
+            shared_role: None,
             unserved_since: None,
             held_credentials: None,
             held_dns_credentials: None,

@@ -148,13 +148,21 @@ async fn last_use(scope: &Scope<'_>, cluster: &Cluster) -> Result<Option<String>
 }
 
 /// Marks the point of no return. The EtcdCluster goes before its Cluster, which can then be made again at once.
-async fn commit(scope: &Scope<'_>, secrets: &mut Secrets<'_>, state: Option<&mut State>) -> Result<(), Error> {
+async fn commit(
+    scope: &Scope<'_>,
+    secrets: &mut Secrets<'_>,
+    state: Option<&mut State>,
+    is_with_cluster: bool,
+) -> Result<(), Error> {
     if scope.etcd.metadata.deletion_timestamp.is_none() {
         unless_gone(scope.etcd_api().delete(&scope.name, &Default::default()).await)?;
     }
     if let Some(state) = state {
         state.dismantling = true;
         state.save(scope, secrets).await?;
+    }
+    if scope.etcd.spec.role == Role::ControlPlane && is_with_cluster {
+        holds::end_with_cluster(scope).await?;
     }
     if !scope.annotation(annotation::IN_USE).is_empty() {
         let patch = json!({"metadata": {"annotations": {annotation::IN_USE: null}}});
@@ -188,7 +196,7 @@ async fn dismantle(
     }
     front::release_secrets(scope, secrets, state.as_mut()).await?;
     summary.set(condition::ENDPOINT_READY, false, "Deleting", "");
-    commit(scope, secrets, state.as_mut()).await?;
+    commit(scope, secrets, state.as_mut(), cluster.is_some_and(Cluster::is_deleting)).await?;
 
     let ledger = state.as_ref().map(|state| &state.ledger);
     let machines = machines::list(scope, ledger).await?;
@@ -213,11 +221,6 @@ async fn dismantle(
     }
     if let Some(cluster) = cluster {
         machines::resume(scope, cluster, &machines).await?;
-    }
-    // A store of role Shard needs the main store's CA for its own last backup.
-    if remaining.is_none() && scope.etcd.spec.role == Role::ControlPlane && cluster.is_some_and(Cluster::is_deleting) {
-        let other = scope.cluster_machines(NAME_LABEL).await?.into_iter().next();
-        remaining = other.map(|machine| format!("waiting for machine {} of another store", machine.0.name_any()));
     }
     Ok(remaining)
 }

@@ -50,7 +50,7 @@ struct Inquiry {
 #[derive(Default)]
 pub struct Witnesses {
     inquiries: Mutex<HashMap<Key, Inquiry>>,
-    /// The state's generation when an agent last bore it out.
+    /// The state's generation when the store was last seen to serve.
     heard: Mutex<HashMap<Key, u64>>,
 }
 
@@ -80,10 +80,10 @@ impl Witnesses {
         state: &State,
         sessions: &Sessions,
     ) -> Result<Witness, Error> {
-        if sessions.values().any(Result::is_ok) {
+        let serves = sessions.values().flatten().any(|session| session.report.view().is_some());
+        if serves {
             lock(&self.heard).insert(scope.key.clone(), state.generation);
         }
-        let serves = sessions.values().flatten().any(|session| session.report.view().is_some());
         let mut witness = Witness::default();
         if serves || state.ledger.cluster.is_none() {
             lock(&self.inquiries).remove(&scope.key);

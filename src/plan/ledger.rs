@@ -143,6 +143,11 @@ impl Record {
         self.role.is_spare() && self.provisioned.is_none()
     }
 
+    /// Whether it is a spare that has been a member, and may still have that data.
+    pub(super) fn has_stood_down(&self) -> bool {
+        self.role.is_spare() && self.since != self.born
+    }
+
     pub(super) fn lacks_address(&self) -> bool {
         self.role.is_spare() && self.addresses.is_empty()
     }

@@ -79,7 +79,10 @@ impl Planner<'_> {
         let Some(record) = self.plan.ledger.machines.get(&work.machine) else { return false };
         let voters = self.count(Role::is_voter);
         match work.task {
-            Task::Remove => self.must_shrink(),
+            // One that is held up would keep a full store from getting room.
+            Task::Remove => {
+                self.must_shrink() && !(self.is_full() && self.objection(&work.machine, work.task).is_some())
+            }
             _ if (voters == 2 && !self.is_kine() && !self.is_full()) || self.settled(&work.machine).is_none() => false,
             Task::Restart => self.can_restart(&work.machine, record, view),
             Task::Reboot | Task::Defragment => true,

@@ -22,6 +22,9 @@ pub struct Takeover {
     pub sources: BTreeSet<String>,
     /// A digest of a spec that may be as stale as the ledger was, and disagrees with what runs.
     pub doubted_spec: Option<String>,
+    /// The value of `retry` when the ledger itself came into doubt. Another is the operator's word for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub doubted_at_retry: Option<String>,
 }
 
 /// The documents that agents hold, by machine.
@@ -68,10 +71,11 @@ impl Ledger {
         self.takeover.sources.is_empty()
     }
 
-    /// Whether a published endpoint may be made to match this ledger. With no agent to bear it out,
-    /// it may be an old copy whose machines have all been replaced.
+    /// Whether a published endpoint may be made to match this ledger. Until the store has been seen to
+    /// serve, it may be an old copy whose machines have been replaced.
     pub fn may_steer(&self, seen: &Observation) -> bool {
-        self.is_sure() && (!self.published || seen.agents.values().any(Result::is_ok))
+        let is_recovering = self.recovery.is_some() && seen.agents.values().any(Result::is_ok);
+        self.is_sure() && (!self.published || is_recovering || !seen.witness.state_in_doubt)
     }
 
     /// Whether `machine` has carried out decisions that this ledger does not know of.
@@ -148,7 +152,7 @@ impl Planner<'_> {
             || running.any(|record| record.role.is_voter() && !self.intent.is_met_by(&record.order.process));
         self.plan.ledger.cluster = Some(cluster);
         self.plan.ledger.takeover =
-            Takeover { sources: BTreeSet::new(), doubted_spec: disagrees.then(|| self.spec_digest()) };
+            Takeover { doubted_spec: disagrees.then(|| self.spec_digest()), ..Takeover::default() };
         self.warn(
             "TookOver",
             format!("the state Secret was behind the agents; took over store {cluster} as they report it"),

@@ -99,8 +99,8 @@ impl Manifest {
         if self.etcd_version.minor > running.minor {
             return Some("is of a newer etcd");
         }
-        let has_key = self.recipients.is_empty() || self.recipients.iter().any(|key| recipients.contains(key));
-        (!has_key).then_some("is encrypted for other keys")
+        let has_all = !recipients.is_empty() && recipients.iter().all(|key| self.recipients.contains(key));
+        (!has_all && !self.recipients.is_empty()).then_some("is encrypted for other keys")
     }
 
     /// See [`super::Seed::owners`].

@@ -94,9 +94,16 @@ pub struct Order {
     /// Keeps kine from clients, while its database is not known to be the store's.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub closed: bool,
+    /// The ID that kine's database must have. On finding another, the agent closes it unasked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub database_id: Option<String>,
 }
 
 impl Order {
+    pub fn shuts_out(&self, database_id: Option<&String>) -> bool {
+        self.closed || self.database_id.as_ref().zip(database_id).is_some_and(|(wanted, found)| wanted != found)
+    }
+
     /// Has the machine get ready for `process`, and start nothing.
     pub fn first(process: Process) -> Self {
         let defrag = Defrag::default();
@@ -110,6 +117,7 @@ impl Order {
             stopped: false,
             seed: None,
             closed: false,
+            database_id: None,
         }
     }
 }

@@ -77,16 +77,18 @@ impl Store {
         self.replaces(old)
     }
 
-    /// Asks etcd itself: every member is a voter with a Machine, and the other way round.
+    /// Asks etcd itself: every member is a voter with a Machine, and the other way round, but for those that are kept.
     pub fn members_match_machines(self) -> Result<()> {
-        let machines = self.machines()?;
+        let (all, status) = (self.machines()?, self.status()?);
+        let machines: Vec<_> =
+            all.iter().filter(|name| !status["keptMachines"].items().iter().any(|kept| kept == *name)).collect();
         let wanted: Vec<_> = machines.iter().map(|name| (peer_url(name), false)).collect();
         let members = Etcd::of(self)?.members()?;
         ensure!(members == wanted, "members and whether they learn: {members:?}, on {machines:?}");
         ensure!(self.object()?["spec"]["replicas"] == machines.len(), "Machines: {machines:?}");
         let mut infrastructure = Kind::LAB_MACHINE.names(&self.selector())?;
         infrastructure.extend(Kind::LEGACY_LAB_MACHINE.names(&self.selector())?);
-        ensure!(infrastructure == machines, "InfraMachines {infrastructure:?} for {machines:?}");
+        ensure!(infrastructure == all, "InfraMachines {infrastructure:?} for {all:?}");
         Ok(())
     }
 }

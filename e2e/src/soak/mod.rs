@@ -108,6 +108,10 @@ fn soak(seed: u64, settings: &Settings, tally: &mut Tally) -> Result<()> {
     let failures: Vec<_> = failures.iter().map(|error| format!("{error:#}")).collect();
     ensure!(failures.is_empty(), "{}", failures.join("\nAlso: "));
 
+    ensure!(
+        tally.restores.is_empty() || tally.restores.contains(&true),
+        "the restores prove little: none has succeeded"
+    );
     convergence::members_agree(store, founded_as)?;
     checker::sees_a_dropped_write(&history)
 }

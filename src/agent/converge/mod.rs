@@ -68,6 +68,8 @@ pub struct Converger {
     gateway: Unit,
     kine: Unit,
     answers_for_kine: bool,
+    /// The last that was found in kine's database.
+    database_id: Option<String>,
 }
 
 pub async fn keep_converging(mut converger: Converger) {
@@ -105,6 +107,7 @@ impl Converger {
             gateway: Unit::new(gateway::UNIT),
             kine: Unit::new(kine::UNIT),
             answers_for_kine: false,
+            database_id: None,
         })
     }
 

@@ -124,14 +124,17 @@ impl Converger {
         self.require_release(order)?;
         let database = process.database.as_ref().and_then(|id| desired.databases.get(id)).ok_or(Error::NoDatabase)?;
         // Forgotten first, so that going back to the old settings restarts kine whatever happens here.
+        // Remembered, since no ID is reported while kine restarts.
+        self.database_id = self.agent.report.borrow().database.clone().or(self.database_id.take());
+        let is_closed = order.shuts_out(self.database_id.as_ref());
         let listens_right =
-            files::read(self.kine.file())?.is_some_and(|unit| unit.contains(&kine::listen_flag(order.closed)));
+            files::read(self.kine.file())?.is_some_and(|unit| unit.contains(&kine::listen_flag(is_closed)));
         if self.progress.process.as_ref() != Some(process) || !listens_right {
             self.remember(|progress| progress.process = None)?;
             self.kine.stop().await?;
         }
         kine::write_files(database, self.agent.identity.account.group)?;
-        self.kine.install(&kine::unit_text(process.release.version, database, order.closed)).await?;
+        self.kine.install(&kine::unit_text(process.release.version, database, is_closed)).await?;
         if self.progress.process.is_none() {
             self.remember(|progress| progress.process = Some(process.clone()))?;
         }

@@ -5,13 +5,13 @@ use kube::{Api, ResourceExt, api::ListParams};
 use super::{records::cluster_id, shard};
 use crate::{
     api::{
-        EtcdCluster, Role, find_condition,
+        EtcdCluster, EtcdShard, Role, find_condition,
         names::{annotation::FORCE_DELETE, condition},
     },
     capi::{self, Cluster, core_resource},
     controller::{
         Key,
-        error::{Error, Obstacle, contained},
+        error::{Error, Obstacle, contained, unless_gone},
         scope::Scope,
         state::State,
     },
@@ -44,6 +44,17 @@ pub async fn on_deletion(scope: &Scope<'_>, state: &State) -> Result<Option<Stri
         return Ok(Some(format!("this store holds EtcdShard {shard}, so it keeps running; {advice}")));
     }
     Ok(None)
+}
+
+/// Without its main store, a Cluster that is being deleted has no use for its shards.
+pub async fn end_with_cluster(scope: &Scope<'_>) -> Result<(), Error> {
+    let api = Api::<EtcdShard>::namespaced(scope.context.client.clone(), &scope.namespace);
+    for shard in shard::of_cluster(scope.context, &scope.namespace, &scope.etcd.spec.cluster_name).await? {
+        if shard.metadata.deletion_timestamp.is_none() {
+            unless_gone(api.delete(&shard.name_any(), &Default::default()).await)?;
+        }
+    }
+    Ok(())
 }
 
 /// A store that serves this Cluster, and has not caught up with a rotation of its main CA.

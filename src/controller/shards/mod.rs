@@ -209,15 +209,16 @@ async fn release(shard: &Shard<'_>) -> Result<(), Error> {
     if shard.object.annotations().contains_key(DELETE_FOR_MOVE) {
         return Ok(());
     }
-    if shard.cluster.as_ref().is_some_and(Cluster::is_deleting) {
-        return Err(halted("StillInUse", "it serves until its Cluster is gone"));
+    let is_going = shard.cluster.as_ref().is_some_and(Cluster::is_deleting);
+    if is_going && !shard.open_main().await?.is_some_and(|main| main.state.dismantling) {
+        return Err(halted("StillInUse", "it serves until its Cluster or the main store is gone"));
     }
     let store = match shard.find_store().await? {
         Some(etcd) => Store::open(shard.context, etcd).await?,
         None => None,
     };
     let mut store = store.filter(|store| shard.placement(store).is_some());
-    if shard.cluster.is_some() {
+    if shard.cluster.is_some() && !is_going {
         let mut main = shard.open_main().await?;
         if let Some(store) = store.as_mut().filter(|store| !shard.is_leaving(store)) {
             if !shard.is_custom() {

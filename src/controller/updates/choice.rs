@@ -38,6 +38,9 @@ pub fn short(checksum: &str) -> &str {
 pub struct Progress {
     /// The one machine that may have been told to try a build.
     pub turn: Option<String>,
+    /// Whether that machine did not work even before, so that its trial can ask only that the build lasts.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub began_down: bool,
     /// It outlasts its machine, and a pin.
     pub failed: Option<Failure>,
     /// The last build that the store has run as a whole.
@@ -145,9 +148,7 @@ pub fn choose(
     }
 
     if let Some((runner, build)) = builds().find(|(_, build)| build.on_trial) {
-        let has_passed = build.has_lasted
-            && wanted.runs_on(build)
-            && (runner.works || progress.has_run(wanted) || (is_pinned && unrest.is_some()));
+        let has_passed = build.has_lasted && wanted.runs_on(build) && (runner.works || progress.began_down);
         progress.turn = Some(runner.machine.clone());
         return Choice::Trying { machine: runner.machine.clone(), step: has_passed.then_some(UpdateStep::Keep) };
     }
@@ -172,6 +173,10 @@ pub fn choose(
         return Choice::Waiting(format!("machine {machine} is out of reach, or does not serve"));
     }
     if build.fetched.as_ref() == wanted.sha256.get(&build.arch) && build.problem.is_none() {
+        // Later reports may be of the restart that this step brings about.
+        if due.is_none() {
+            progress.began_down = !runner.works;
+        }
         return Choice::Next { machine, step: UpdateStep::Try };
     }
     match &build.problem {
@@ -203,7 +208,10 @@ fn finish(progress: &mut Progress, wanted: &Build, all: &[Runner]) -> Choice {
     }
     if is_running {
         let replaced = progress.proven.replace(wanted.clone()).filter(|old| old.sha256 != wanted.sha256);
-        progress.former = replaced.or(progress.former.take());
+        // A build that has been taken back is no way back.
+        let has_gone_back = progress.former.take_if(|former| former.sha256 == wanted.sha256).is_some();
+        progress.former = replaced.filter(|_| !has_gone_back).or(progress.former.take());
+        progress.began_down = false;
     }
     Choice::Done { is_running, left }
 }

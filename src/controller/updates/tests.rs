@@ -143,3 +143,12 @@ fn a_build_that_was_kept_can_be_taken_back_from_a_store_that_it_has_brought_down
         );
     }
 }
+
+#[test]
+fn a_pinned_build_that_brings_its_member_down_is_not_kept() {
+    let progress = &mut Progress::default();
+    let mut pinned = |a, unrest| choose(progress, (&build("new"), true), "", &[a, old("b")], unrest);
+    assert_eq!(pinned(runs("a", "old", |b| b.fetched = Some("new".into())), None), next("a", UpdateStep::Try));
+    let harmed = Runner { works: false, ..runs("a", "new", |b| (b.on_trial, b.has_lasted) = (true, true)) };
+    assert_eq!(pinned(harmed, Some("MemberUnhealthy")), trying("a", None));
+}

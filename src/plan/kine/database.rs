@@ -37,5 +37,9 @@ impl Planner<'_> {
                 None => {}
             }
         }
+        let id = self.plan.ledger.database.clone();
+        for (name, _) in self.records(Role::is_live) {
+            self.update(&name, |record| record.order.database_id.clone_from(&id));
+        }
     }
 }

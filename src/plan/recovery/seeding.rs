@@ -54,10 +54,10 @@ impl Planner<'_> {
     /// New machines come beside the old ones, which may yet turn up with their data.
     fn make_room(&mut self, recovery: &Recovery) {
         for (name, record) in self.records(Role::is_live) {
-            if self.seen.witness.terminated.contains(&name)
-                || (record.role.is_spare() && self.is_doomed(&name, &record))
-            {
+            if self.seen.witness.terminated.contains(&name) {
                 self.retire(&name);
+            } else if record.has_stood_down() && self.report(&name).is_none() && recovery.asked != Origin::Empty {
+                self.keep_disk(&name);
             }
         }
         self.retire_failed_spares();

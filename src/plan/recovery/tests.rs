@@ -554,14 +554,29 @@ fn a_restore_that_cannot_stop_a_serving_store_does_not_wait_for_ever() {
 }
 
 #[test]
-fn a_manager_that_has_never_heard_from_a_member_starts_no_store_unless_a_consumer_finds_it_down() {
-    for policy in [Policy::Recover, Policy::Rebuild] {
+fn a_manager_that_has_never_heard_from_a_member_starts_no_store_without_a_consumers_word_or_the_operators() {
+    for (policy, by_consumer) in [(Policy::Recover, true), (Policy::Rebuild, false)] {
         let mut world = World::new(policy);
         world.facts.silent = MACHINES.into();
         (world.seen.witness.terminated, world.seen.witness.state_in_doubt) = (MACHINES.map(String::from).into(), true);
         assert_eq!(world.run(3 * GRACE).wait.unwrap().reason(), "StateStale");
         world.assert_untouched();
-        world.seen.witness.found_down = true;
+        assert!(!world.ledger.may_steer(&world.seen));
+        (world.seen.witness.found_down, world.intent.retry) =
+            (by_consumer, if by_consumer { "" } else { "lost" }.into());
         assert!(world.run(GRACE + 1).ledger.recovery.is_some());
     }
+}
+
+#[test]
+fn members_that_have_stood_down_for_a_survivor_keep_their_disks_if_that_is_lost() {
+    let mut world = World::new(Policy::Halt);
+    world.facts.broken = world.ledger.cluster;
+    world.ask("first", Origin::Survivor);
+    world.run(10);
+    assert_eq!(world.restored(), ["c"]);
+    (world.facts.silent, world.seen.witness.terminated) = (MACHINES.into(), ["c".into()].into());
+    world.ask("second", backup());
+    world.run(10);
+    assert_eq!(world.machines(|record| record.role == Role::Kept), ["a", "b"]);
 }

@@ -78,14 +78,10 @@ impl<'a> Planner<'a> {
     fn origin_by_policy(&mut self) -> Option<Origin> {
         let (wishes, now) = (&self.intent.wishes, self.seen.now);
         if wishes.policy == Policy::Halt || self.shows_life() || !self.has_evidence() {
-            self.plan.ledger.leaderless_since = None;
+            (self.plan.ledger.leaderless_since, self.plan.ledger.takeover.doubted_at_retry) = (None, None);
             return None;
         }
-        // To an old copy of the ledger, a store whose machines have all been replaced looks just like this.
-        if self.seen.witness.state_in_doubt && !self.seen.witness.found_down {
-            let message = "every member that the state Secret knows is gone, but this manager has never heard from one, so \
-                the Secret may be an old copy; restore its newest copy, or make an EtcdRestore if the store is lost";
-            self.wait(Wait::Blocked { reason: "StateStale", message: message.into() });
+        if self.doubts_ledger() {
             return None;
         }
         let since = *self.plan.ledger.leaderless_since.get_or_insert(now);
@@ -100,6 +96,23 @@ impl<'a> Planner<'a> {
         let voters = self.records(Role::is_voter);
         let survives = voters.iter().any(|(name, _)| self.report(name).is_some_and(|r| r.data == Data::Present));
         if survives { Some(Origin::Survivor) } else { wishes.latest.clone() }
+    }
+
+    /// To an old copy of the ledger, a store whose machines have all been replaced looks like one that is lost.
+    fn doubts_ledger(&mut self) -> bool {
+        let (witness, ledger) = (&self.seen.witness, &mut self.plan.ledger);
+        let is_doubted = witness.state_in_doubt
+            && !witness.found_down
+            && self.seen.agents.values().all(Result::is_err)
+            && ledger.leaderless_since.is_none()
+            && *ledger.takeover.doubted_at_retry.get_or_insert(self.intent.retry.clone()) == self.intent.retry;
+        if is_doubted {
+            let message = "every member that the state Secret knows is gone, but this manager has never seen one serve, so \
+                the Secret may be an old copy; restore its newest copy or, if the store is lost, give the annotation \
+                etcd.cluster.x-k8s.io/retry a new value";
+            self.wait(Wait::Blocked { reason: "StateStale", message: message.into() });
+        }
+        is_doubted
     }
 
     /// Whether anyone at all has seen the store serve.

@@ -8,7 +8,7 @@ use super::{
     world::World,
 };
 use crate::{
-    plan::{Ledger, Plan, Step},
+    plan::{Ledger, Observation, Plan, Step},
     protocol::{AlarmKind, Member, Operation, Order},
 };
 
@@ -52,7 +52,7 @@ fn disrupts(from: &Order, to: &Order) -> bool {
         || (from.reboots, from.defrag.count) != (to.reboots, to.defrag.count)
 }
 
-pub fn check(world: &World, before: &Ledger, plan: &Plan) -> Result<(), Violation> {
+pub fn check(world: &World, before: &Ledger, seen: &Observation, plan: &Plan) -> Result<(), Violation> {
     let asked = plan.steps.iter().filter(|step| matches!(step, Step::Etcd { .. })).count();
     require(asked <= 1, Invariant::OneEtcdStep, || format!("{asked} etcd steps in one round"))?;
     let mut later = plan.steps.iter().skip_while(|step| !matches!(step, Step::CreateMachine(_)));
@@ -70,7 +70,7 @@ pub fn check(world: &World, before: &Ledger, plan: &Plan) -> Result<(), Violatio
     judge.data()?;
     judge.quorum()?;
     // Otherwise the manager leaves the endpoint as it is.
-    if plan.ledger.is_sure() && !world.state_in_doubt { judge.endpoint() } else { Ok(()) }
+    if plan.ledger.may_steer(seen) { judge.endpoint() } else { Ok(()) }
 }
 
 struct Judge<'a> {

@@ -100,6 +100,7 @@ impl Simulation {
             Event::RollBackState => {
                 if let Some(copy) = self.copy.take() {
                     ((self.ledger, self.world.generation, self.asked), self.world.state_in_doubt) = (copy, true);
+                    self.world.may_steer = false;
                     self.world.hosts.values_mut().for_each(|host| host.heard = None);
                 }
             }
@@ -149,7 +150,7 @@ impl Simulation {
         let (world, now) = (&self.world, self.world.clock.timestamp());
         let heard = world.hosts.iter().filter(|(_, host)| host.heard.is_some());
         let held: Vec<_> = heard.filter_map(|(name, host)| Some((name.as_str(), host.agent.held.as_ref()?))).collect();
-        let has_heard = !held.is_empty();
+        let serves = world.hosts.values().any(|host| host.heard.as_ref().is_some_and(|report| report.view().is_some()));
         let ahead = self.ledger.catch_up(world.generation, held, &self.intent.template, now);
         if let Some(newest) = ahead.iter().map(|(_, held)| held.generation).max() {
             self.world.generation = self.world.generation.max(newest);
@@ -164,7 +165,7 @@ impl Simulation {
             self.world.clock.stir();
             return true;
         }
-        if has_heard && std::mem::take(&mut self.world.state_in_doubt) {
+        if serves && std::mem::take(&mut self.world.state_in_doubt) {
             self.world.clock.stir();
         }
         let staying = self.world.hosts.iter().filter(|(_, host)| host.machine.as_ref().is_some_and(|m| !m.deleting));
@@ -204,11 +205,13 @@ impl Simulation {
         }
         self.intent.wishes.restores = self.unfinished().map(|asked| asked.restore.clone()).collect();
         self.intent.process.peer_cn = self.ledger.peer_cn.clone().unwrap_or_default();
-        let plan = (self.planner)(&self.intent, &self.ledger, &self.world.observe(&self.ledger));
+        let seen = self.world.observe(&self.ledger);
+        let plan = (self.planner)(&self.intent, &self.ledger, &seen);
         if plan.wait != self.wait {
             self.log(|| plan.wait.as_ref().map_or("converged".into(), |wait| format!("({wait})")));
         }
-        if let Err(violation) = check(&self.world, &self.ledger, &plan).and_then(|()| self.check_promises(&plan)) {
+        if let Err(violation) = check(&self.world, &self.ledger, &seen, &plan).and_then(|()| self.check_promises(&plan))
+        {
             self.log(|| format!("refused by the checker: {:?} {:?}", plan.notes, plan.steps));
             return Err(violation);
         }
@@ -223,6 +226,8 @@ impl Simulation {
         let writes = if crashes { rng.usize(..=steps.len() + 1) } else { steps.len() + 1 };
         if let Some(performed) = writes.checked_sub(1) {
             (self.ledger, self.world.request) = (ledger, backup);
+            let may_steer = self.ledger.may_steer(&seen);
+            changed |= std::mem::replace(&mut self.world.may_steer, may_steer) != may_steer;
             for note in notes {
                 self.log(|| note.message);
             }

@@ -30,8 +30,10 @@ pub struct World {
     pub request: Option<BackupRequest>,
     /// The newest that any agent has been sent. It is stored with the ledger.
     pub generation: u64,
-    /// Whether the ledger is an old copy, and no agent has been heard since it was put back.
+    /// Whether the ledger is an old copy, and no member has been seen to serve since it was put back.
     pub state_in_doubt: bool,
+    /// As the manager's last round has found.
+    pub may_steer: bool,
     pub endpoint: Endpoint,
     pub manager_down_until: u32,
     pub downloads_down_until: u32,
@@ -62,6 +64,7 @@ impl World {
             request: None,
             generation: 0,
             state_in_doubt: false,
+            may_steer: false,
             endpoint: Endpoint::default(),
             manager_down_until: 0,
             downloads_down_until: 0,
@@ -100,7 +103,7 @@ impl World {
         }
         self.build_seeds();
         self.answer_request();
-        if may_tell && !self.state_in_doubt {
+        if may_tell && self.may_steer {
             self.balance(ledger);
         }
         self.send_reports(ledger);

@@ -119,6 +119,25 @@ fn another_database_is_never_served(url: &str, reports: &Collection) -> Result<(
     })??;
     objects::write_secret(DATABASE_SECRET, json!({"url": url}))?;
     REPORTS.store.converges()?;
+    until("the reports are served", || reports.get("report-1"))?;
+
+    lab::fault("manager stop")?;
+    let set_id = |value: &str| {
+        lab::host(&[
+            "psql",
+            "--command",
+            &format!("update kine set value = {value} where name = '/capi-etcd/database'"),
+        ])
+    };
+    let machine = only_machine(REPORTS.store)?;
+    set_id("value || 'x'::bytea")?;
+    until("with no manager, an instance that finds another ID closes", || {
+        lab::on(&machine, "ss -Hltn | grep 127.0.0.1:2379")
+    })?;
+    lab::fault("manager start")?;
+    REPORTS.store.comes_to_say(condition::PROGRESSING, &["OtherDatabase"])?;
+    set_id("substring(value for 16)")?;
+    REPORTS.store.converges()?;
     until("the reports are served", || reports.get("report-1")).map(drop)
 }
 
