@@ -127,6 +127,8 @@ pub enum Error {
     Checksums { path: PathBuf, source: io::Error },
     #[error("cannot deliver the agent {}: {source}", path.display())]
     Agent { path: PathBuf, source: io::Error },
+    #[error("--mirror must not hold a password, since the bootstrap data of every namespace would show it")]
+    MirrorPassword,
     #[error("cannot serve --health-addr: {0}")]
     Health(io::Error),
     #[error("cannot serve --metrics-addr: {0}")]
@@ -145,6 +147,9 @@ pub enum Error {
 
 impl Flags {
     fn settings(&self) -> Result<Settings, Error> {
+        if self.mirror.as_ref().and_then(|url| url.split('/').nth(2)).is_some_and(|host| host.contains('@')) {
+            return Err(Error::MirrorPassword);
+        }
         let unreadable = |source| Error::Checksums { path: self.agent_checksums.clone(), source };
         let sums = std::fs::read_to_string(&self.agent_checksums).map_err(unreadable)?;
         let listed = |arch| Some((arch, listed_checksum(&sums, &format!("{AGENT_FILE}{arch}"))?));
@@ -273,4 +278,20 @@ pub async fn run(flags: Flags) -> Result<(), Error> {
     // With its channel closed, the elector gives the lease up.
     let _ = tokio::time::timeout(RELEASE_TIMEOUT, elector).await;
     result
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Command, FromArgMatches};
+
+    use super::*;
+
+    #[test]
+    fn a_password_in_the_mirror_is_refused_and_not_repeated() {
+        let words = ["manager", "--mirror=https://user:hush@mirror.example/etcd"];
+        let flags =
+            Flags::from_arg_matches(&Flags::augment_args(Command::new("manager")).get_matches_from(words)).unwrap();
+        let error = flags.settings().err().unwrap().to_string();
+        assert!(error.contains("must not hold a password") && !error.contains("hush"), "{error}");
+    }
 }

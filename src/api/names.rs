@@ -28,6 +28,8 @@ pub mod annotation {
     pub const OUTCOME: &str = "etcd.cluster.x-k8s.io/outcome";
     /// On a KubeadmControlPlane, which does not watch Secrets and needs a change to wake it.
     pub const PUBLISHED: &str = "etcd.cluster.x-k8s.io/published";
+    /// On a Cluster: the instance ID of the last main store that had a `restoreFrom`, and that URL.
+    pub const RESTORED_FROM: &str = "etcd.cluster.x-k8s.io/restored-from";
     /// On a ClusterClass: the EtcdClusterTemplate of its Clusters' main stores.
     pub const TEMPLATE: &str = "etcd.cluster.x-k8s.io/template";
     /// On a ClusterClass: the same for their events stores.

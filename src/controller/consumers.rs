@@ -26,6 +26,7 @@ use crate::{
 
 /// Covers creation times being rounded down, and Cluster API's cache of the Secrets.
 const SETTLING: SignedDuration = SignedDuration::from_secs(2);
+const ROLLOUT_MARGIN: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -66,6 +67,11 @@ fn born(known: &BTreeMap<String, Timestamp>, machine: &Machine) -> Timestamp {
 /// KCP replaces the Machines created before this, and one that has moved is younger than its copy.
 fn rollout_time(latest: &Handout, newest_due: &Machine) -> Timestamp {
     latest.since.max(newest_due.created() + SignedDuration::from_secs(1))
+}
+
+/// Whether a rollout that the user has planned leaves enough time to finish before a copy expires.
+fn is_in_time(planned: Timestamp, expiry: Timestamp, now: Timestamp) -> bool {
+    now < planned && expiry.duration_since(planned) >= ROLLOUT_MARGIN
 }
 
 pub async fn machines(scope: &Scope<'_>) -> Result<Vec<Machine>, Error> {
@@ -116,6 +122,13 @@ pub async fn follow(
     };
     let message = format!("{cause}, so the control plane is rolled");
 
+    let expiry = summary.status.client_certificate_expiry.as_ref().map_or(until, |time| time.0);
+    if let Some(planned) =
+        control_plane.rollout_after().filter(|at| behind.is_none() && is_in_time(*at, expiry, scope.now))
+    {
+        summary.wake_at(planned, scope.now);
+        return Ok(None);
+    }
     // KCP replaces machines made before `rollout.after`. Moving it again would restart a rollout.
     let under_way =
         control_plane.rollout_after().is_some_and(|after| newest_due.created() < after && after <= scope.now);
@@ -157,6 +170,12 @@ mod tests {
         let before = births(&BTreeMap::new(), &[machine("moved", 10), machine("gone", 20)]);
         let after = births(&before, &[machine("moved", 500), machine("new", 600)]);
         assert_eq!(after, [("moved".into(), at(10)), ("new".into(), at(600))].into());
+    }
+
+    #[test]
+    fn a_planned_rollout_is_kept_only_if_it_comes_a_week_before_expiry() {
+        let day = |number: i64| at(number * 86_400);
+        assert_eq!([5, 93, 94].map(|planned| is_in_time(day(planned), day(100), day(10))), [false, true, false]);
     }
 
     #[test]

@@ -22,7 +22,7 @@ use crate::{
         Role,
         names::{annotation, condition, secret},
     },
-    capi::{Cluster, ControlPlane, Reference},
+    capi::{Cluster, ControlPlane, Reference, core_resource},
     domain::Redacted,
     pki::{self, KeyedCertificate, Profile},
     plan::rotation::Ca,
@@ -87,7 +87,20 @@ impl<'a> Handover<'a> {
                 ),
             ));
         }
-        let is_restored = self.scope.etcd.spec.restore_from.is_some();
+        let restored_from = self.scope.etcd.spec.restore_from.as_ref().map(|from| &from.url);
+        let earlier = self.cluster.0.annotations().get(annotation::RESTORED_FROM).and_then(|mark| mark.split_once(' '));
+        if self.cluster.is_initialized()
+            && earlier.is_some_and(|(instance, url)| {
+                instance != state.ledger.instance && restored_from.is_some_and(|ours| ours == url)
+            })
+        {
+            let message = format!(
+                "an earlier store of Cluster {cluster} was made from this spec.restoreFrom, so it may lack all that was written since; name the backup that you want now, or remove the Cluster's annotation {}",
+                annotation::RESTORED_FROM
+            );
+            return Some(("ControlPlaneInitialized", message));
+        }
+        let is_restored = restored_from.is_some();
         if self.rke2.is_some() && state.ledger.published && self.cluster.is_initialized() && !is_restored {
             let connection = secret::connection(&self.scope.name);
             let message = format!(
@@ -112,6 +125,15 @@ impl<'a> Handover<'a> {
         if state.ledger.published && self.scope.annotation(annotation::IN_USE).is_empty() {
             let patch = json!({"metadata": {"annotations": {annotation::IN_USE: "true"}}});
             merge(&self.scope.etcd_api(), &self.scope.name, patch).await?;
+        }
+        // It outlasts the store, whose manifest may be applied again long after.
+        let spec = &self.scope.etcd.spec;
+        let from = spec.restore_from.as_ref().filter(|_| state.ledger.published && spec.role == Role::ControlPlane);
+        if let Some(mark) = from.map(|from| format!("{} {}", state.ledger.instance, from.url))
+            && self.cluster.0.annotations().get(annotation::RESTORED_FROM) != Some(&mark)
+        {
+            let patch = json!({"metadata": {"annotations": {annotation::RESTORED_FROM: mark}}});
+            merge(&self.scope.api(&core_resource("Cluster")), &spec.cluster_name, patch).await?;
         }
         Ok(())
     }

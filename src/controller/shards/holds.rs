@@ -68,14 +68,19 @@ pub async fn on_rotation(scope: &Scope<'_>, state: &State) -> Result<Option<Stri
         beside.iter().filter(|other| other.spec.role == Role::Shard && other.spec.cluster_name == spec.cluster_name);
     let mut stores: Vec<_> = dedicated.map(|other| (scope.namespace.clone(), other.name_any())).collect();
     let dedicated_count = stores.len();
-    stores.extend(
-        shard::of_cluster(scope.context, &scope.namespace, &spec.cluster_name).await?.iter().map(shard::store_of),
-    );
+    let shards = shard::of_cluster(scope.context, &scope.namespace, &spec.cluster_name).await?;
+    stores.extend(shards.iter().map(shard::store_of));
 
     let (id, wanted) = (cluster_id(&scope.namespace, &spec.cluster_name), state.trust.lent());
     let mut laggard = None;
     for (index, (namespace, name)) in stores.iter().enumerate() {
-        let Ok(Some(theirs)) = contained(State::read(client, namespace, name).await)? else { continue };
+        let Ok(Some(theirs)) = contained(State::read(client, namespace, name).await)? else {
+            // It may be in another management cluster, and serve on under the old CA.
+            if shards.iter().any(|shard| shard::is_claimed(shard) && shard::store_of(shard) == stores[index]) {
+                laggard = Some(format!("EtcdCluster {namespace}/{name}, whose state cannot be read"));
+            }
+            continue;
+        };
         let mut placements = theirs.shards.placements.values();
         let serves = index < dedicated_count
             || placements.any(|p| !p.leaving && cluster_id(&p.shard.namespace, &p.cluster) == id);

@@ -37,7 +37,7 @@ pub struct Shard<'a> {
     pub control_plane: Option<ControlPlane>,
 }
 
-fn is_claimed(shard: &EtcdShard) -> bool {
+pub fn is_claimed(shard: &EtcdShard) -> bool {
     shard.finalizers().iter().any(|finalizer| finalizer == FINALIZER)
 }
 

@@ -21,6 +21,7 @@ pub const ALL: &[Scenario] = &[
     ("backup", backup::run),
     ("restore", restore::under_an_api_server),
     ("restore-new-cluster", restore::new_cluster),
+    ("restore-from-once", restore::from_once),
     ("no-member-starts", restore::no_member_starts),
     ("two-lost", lost_quorum::two_lost),
     ("all-lost", lost_quorum::all_lost),

@@ -99,6 +99,29 @@ fn does_not_run_again(store: Store, finished: &Restore, source: &str) -> Result<
     stays(2, "a finished restore does not run again", || before.is_undisturbed())
 }
 
+/// A manifest that is applied again long after must not take its Cluster back to where it began.
+pub fn from_once() -> Result<()> {
+    let ancestor = Manifest::standalone("ancestor")?.etcd(json!({"replicas": 1})).create()?;
+    let backups = Backups::restorable(ancestor)?;
+    let from = json!({
+        "url": format!("{}/", backups.folder.url),
+        "credentialsSecretName": backups.credentials_secret(),
+        "identitySecretName": backups.identity_secret(),
+    });
+    let manifest = Manifest::control_plane("reborn")?.etcd(json!({"replicas": 1, "restoreFrom": from}));
+    let store = manifest.apply()?;
+    store.control_plane_comes_up()?;
+    store.annotate(annotation::FORCE_DELETE, "true")?;
+    Kind::ETCD_CLUSTER.delete(store.name)?;
+    store.vanishes()?;
+
+    manifest.only(&["EtcdCluster"]).apply()?;
+    store.comes_to_say(condition::PROGRESSING, &["ControlPlaneInitialized", annotation::RESTORED_FROM])?;
+    stays(3, "no machine is made", || store.keeps(&[]))?;
+    Kind::CLUSTER.annotate(store.name, annotation::RESTORED_FROM, None)?;
+    store.comes_to_take_writes()
+}
+
 pub fn new_cluster() -> Result<()> {
     let origin = Manifest::standalone("origin")?.etcd(json!({"replicas": 1, "etcd": {"quota": "16Mi"}})).create()?;
     let backups = Backups::restorable(origin)?;
