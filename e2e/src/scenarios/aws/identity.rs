@@ -173,7 +173,8 @@ fn with_a_private_zone_in_another_account(controller: &Value) -> Result<()> {
     let route53 = |settings: Value| json!({"endpoint": {"dns": {"route53": settings}}});
 
     let calls = Calls::from_now()?;
-    let cluster = cluster("apart", &zone, &workloads)?.merge("EtcdCluster", route53(json!({"identityRef": dns})));
+    let cluster = cluster("apart", &zone, &workloads)?
+        .merge("EtcdCluster", route53(json!({"identityRef": dns, "associateVPC": false})));
     cluster.apply()?;
     let vpc = cluster.infrastructure()?["spec"]["network"]["vpc"]["id"].text().to_owned();
     cluster.store.comes_to_say(condition::ENDPOINT_READY, &["=False", &zone.id, "associate"])?;

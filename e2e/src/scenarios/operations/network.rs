@@ -40,12 +40,13 @@ pub fn partition() -> Result<()> {
     let site = aws::Site::of(store)?;
     for (fault, cure) in [("freeze", "thaw"), ("isolate", "rejoin")] {
         let victim = store.leader()?;
-        let others: Vec<_> = machines.iter().filter(|name| **name != victim).cloned().collect();
         lab::fault(format!("{fault} {victim}"))?;
-        until("it has left the endpoint", || site.leads_to(&others))?;
+        store.comes_to_say(condition::PROGRESSING, &["MemberUnhealthy", &victim])?;
         load.gets_through()?;
+        // Registering it again would take an NLB minutes, and its health check keeps clients away.
+        stays(8, "it stays a target", || site.leads_to(&machines))?;
         lab::fault(format!("{cure} {victim}"))?;
-        store.converges_with("it is back in the endpoint", || site.leads_to(&machines))?;
+        store.converges_with("it serves again", || store.every_member_serves())?;
     }
 
     lab::fault("manager cut")?;
