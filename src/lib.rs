@@ -35,4 +35,7 @@ mod metrics;
 mod pki;
 #[cfg(feature = "manager")]
 mod plan;
+#[cfg(test)]
+#[cfg(all(feature = "manager", feature = "agent"))]
+mod stored_formats;
 mod sync;

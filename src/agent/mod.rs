@@ -32,6 +32,9 @@ mod unit;
 mod update;
 mod wal;
 
+#[cfg(test)]
+pub(crate) use converge::Progress;
+
 #[cfg(any(test, fuzzing))]
 pub(crate) use backup::parse_manifest;
 #[cfg(feature = "manager")]

@@ -37,8 +37,6 @@ mod shards;
 mod spread;
 mod state;
 mod status;
-#[cfg(test)]
-mod stored_formats;
 mod takeover;
 mod teardown;
 mod turns;

@@ -116,7 +116,7 @@ mod tests {
     };
 
     fn settled() -> Plan {
-        let stored: State = serde_json::from_str(include_str!("stored_formats/state.json")).unwrap();
+        let stored: State = serde_json::from_str(include_str!("../stored_formats/state.json")).unwrap();
         let (name, mut record) = stored.ledger.machines.into_iter().next().unwrap();
         record.role = Role::Voter(MemberId(1));
         let ledger = Ledger { machines: [(name, record)].into(), ..Ledger::default() };

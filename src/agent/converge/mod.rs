@@ -41,7 +41,7 @@ pub struct Host {
 /// What has been done once and must not be done again. A new field needs a default.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-struct Progress {
+pub struct Progress {
     permit: Option<u64>,
     /// What etcd was last started with.
     process: Option<Process>,
