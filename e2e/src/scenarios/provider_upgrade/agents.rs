@@ -3,28 +3,17 @@
 //! The second build is the first with bytes appended, which the loader ignores. Both releases have
 //! the same manager, so they differ only in the agent that they carry. Only a pinned one is on the mirror.
 
-use std::{
-    collections::BTreeMap,
-    fs,
-    path::{Path, PathBuf},
-};
-
 use capi_etcd::domain::sha256_hex;
 use jiff::Timestamp;
 
+use super::{AGENT_UNIT, ARCH, Release, Runner, UP_TO_DATE, all_run, etcd_processes, process};
 use crate::harness::{Proxy, prelude::*};
 
-const AGENT_UNIT: &str = "capi-etcd-agent.service";
-const UP_TO_DATE: &str = condition::AGENTS_UP_TO_DATE;
-const ARCH: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
 const NEXT_VERSION: &str = "v0.1.999";
 const PINNED_VERSION: &str = "v0.0.1";
 /// Both get past the check before the trial.
 const CRASHES: &[u8] = b"#!/bin/sh\n[ \"$1\" = --version ] || exit 3\n";
 const HANGS: &[u8] = b"#!/bin/sh\n[ \"$1\" = --version ] || exec sleep 3600\n";
-
-/// A machine, and the unit on it that runs the agent's program.
-type Runner = (String, &'static str);
 
 pub fn run() -> Result<()> {
     let release = Release::installed()?;
@@ -47,7 +36,7 @@ pub fn run() -> Result<()> {
     let (etcds, proxy_process) = (etcd_processes(&members)?, process(&proxy.0, proxy.1)?);
     let (history, loads) = (store.history()?, [Load::planned(store)?, Load::tolerant(pinned)?]);
 
-    release.upgrade()?;
+    release.switch_to(NEXT_VERSION, &release.repository(&release.version))?;
     release.start_manager_with(&second)?;
     store.comes_to_say(UP_TO_DATE, &["=False Updating", "is trying"])?;
     say("the manager dies in the middle of a trial");
@@ -93,91 +82,6 @@ pub fn run() -> Result<()> {
         ensure!(health["status"] == "True", "a member was taken for unhealthy: {health}");
     }
     loads.into_iter().try_for_each(Load::finish)
-}
-
-/// The provider as the lab has installed it, and as it is again afterwards.
-#[derive(Clone)]
-struct Release {
-    lab: PathBuf,
-    version: String,
-    agent: Vec<u8>,
-}
-
-impl Release {
-    fn installed() -> Result<Self> {
-        let lab = lab::folder()?;
-        let release = Self { agent: fs::read(lab.join("bin/capi-etcd-agent"))?, version: installed_version()?, lab };
-        let original = release.clone();
-        at_exit(move || Ok(fs::remove_dir_all(original.lab.join("mirror/agent"))?));
-        Ok(release)
-    }
-
-    fn put_on_mirror(&self, version: &str, agent: &[u8]) -> Result<()> {
-        write_agent(&self.lab.join("mirror/agent").join(version), agent).map(drop)
-    }
-
-    fn upgrade(&self) -> Result<()> {
-        let repository = self.lab.join("repository/addon-etcd");
-        let (version, next) = (self.version.clone(), repository.join(NEXT_VERSION));
-        copy_folder(&repository.join(&version), &next)?;
-        at_exit(move || {
-            clusterctl_upgrade(&version)?;
-            Ok(fs::remove_dir_all(next)?)
-        });
-        clusterctl_upgrade(NEXT_VERSION)
-    }
-
-    /// As a Pod of an image with this agent would start.
-    fn start_manager_with(&self, agent: &[u8]) -> Result<()> {
-        let checksums = write_agent(&self.lab.join("run/next-image"), agent)?;
-        lab::fault(format!("manager start --agent-checksums={}", checksums.display()))
-    }
-}
-
-/// Returns the path of its checksum.
-fn write_agent(folder: &Path, agent: &[u8]) -> Result<PathBuf> {
-    let (name, checksums) = (format!("capi-etcd-agent-linux-{ARCH}"), folder.join("SHA256SUMS"));
-    fs::create_dir_all(folder)?;
-    fs::write(folder.join(&name), agent)?;
-    fs::write(&checksums, format!("{}  {name}\n", sha256_hex(agent)))?;
-    Ok(checksums)
-}
-
-fn copy_folder(from: &Path, to: &Path) -> Result<()> {
-    lab::host(&["cp", "-rT", &from.to_string_lossy(), &to.to_string_lossy()]).map(drop)
-}
-
-fn installed_version() -> Result<String> {
-    let provider = ["kubectl", "--namespace=capi-etcd-system", "get", "providers.clusterctl.cluster.x-k8s.io"];
-    lab::host(&[&provider[..], &["addon-etcd", "--output=jsonpath={.version}"]].concat())
-}
-
-/// clusterctl scales the Deployment to zero, and then makes it and its ServiceAccount anew.
-fn clusterctl_upgrade(version: &str) -> Result<()> {
-    lab::fault("manager stop")?;
-    lab::host(&["clusterctl", "upgrade", "apply", "--addon", &format!("etcd:{version}")])?;
-    let installed = installed_version()?;
-    ensure!(installed == version, "clusterctl has left the provider at {installed}");
-    say(format!("clusterctl has installed {version}"));
-    lab::fault("manager adopt")
-}
-
-fn process(machine: &str, unit: &str) -> Result<String> {
-    lab::on(machine, &format!("systemctl show -p MainPID -p ExecMainStartTimestampMonotonic {unit}"))
-}
-
-fn etcd_processes(machines: &[String]) -> Result<BTreeMap<String, String>> {
-    machines.iter().map(|machine| Ok((machine.clone(), process(machine, "etcd")?))).collect()
-}
-
-fn all_run(runners: &[Runner], build: &[u8]) -> Result<()> {
-    let wanted = sha256_hex(build);
-    for (machine, unit) in runners {
-        let found = lab::on(machine, &format!("sha256sum </proc/$(systemctl show -P MainPID {unit})/exe"))?;
-        ensure!(found.starts_with(&wanted), "{unit} on {machine} runs {found}, not {wanted}");
-    }
-    say(format!("{} of them run {wanted:.12}", runners.len()));
-    Ok(())
 }
 
 /// Goes by the machines' own logs, in which every line must say whose it is.
