@@ -1,5 +1,7 @@
 //! DNS alone: three names that follow the members, on each back end.
 
+use jiff::Timestamp;
+
 use super::{deletion_leaves, journey, keyed_domain, no_balancer, object_name, replaces_its_leader};
 use crate::harness::{
     dns::{self, Domain, Record},
@@ -58,7 +60,15 @@ pub fn external_dns() -> Result<()> {
     let settings = json!({"labels": {"example.com/zone": "inner"}, "annotations": {"example.com/note": "kept"}});
     let store =
         Manifest::standalone("external-dns")?.etcd(no_balancer()).etcd(super::external_dns(settings)).apply()?;
-    store.comes_to_say(condition::AVAILABLE, &["=True"])?;
+    store.comes_to_say(condition::ENDPOINT_READY, &["=False", "two minutes"])?;
+    let made: Timestamp =
+        Kind::DNS_ENDPOINT.get(&object_name(store))?["metadata"]["creationTimestamp"].text().parse()?;
+    within(180, "the store is available", || store.says(condition::AVAILABLE, &["=True"]))?;
+    let waited = Timestamp::now().duration_since(made);
+    ensure!(
+        waited.as_secs() >= 120,
+        "its names were looked up after {waited:#}, when resolvers may cache their absence"
+    );
     domain.every_name_serves().context("the store was published before external-dns had made its names")?;
     follow_the_members(store, &domain)?;
     have_the_default_ttl(&domain)?;
