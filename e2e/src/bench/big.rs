@@ -16,7 +16,6 @@ use crate::{
 const BYTES: i64 = 1_000_000_000;
 const MEMBERS: f64 = 3.0;
 const LIMIT_SECONDS: u64 = 300;
-const AGENT: &str = "capi-etcd-agent.service";
 
 /// What an operator would type. `$0` is a folder that holds the identity, and `$1` the backup's URL.
 const BY_HAND: &str = r#"cd "$0"
@@ -158,7 +157,8 @@ impl Big {
         let mut agents = Vec::new();
         for machine in self.store.machines()? {
             // This resets the peak. An agent that restarts has another ID, and fails the reading below.
-            let reset = format!("id=$(systemctl show -P MainPID {AGENT}); echo 5 >/proc/$id/clear_refs; echo $id");
+            let reset =
+                format!("id=$(systemctl show -P MainPID {}); echo 5 >/proc/$id/clear_refs; echo $id", lab::AGENT_UNIT);
             agents.push((lab::on(&machine, &reset)?, machine));
         }
         let took = work(sheet)?;

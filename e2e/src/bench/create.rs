@@ -7,7 +7,6 @@ use jiff::Timestamp;
 use super::{Sheet, Side, Target, floor, seconds, sides};
 use crate::harness::{closely, namespace, prelude::*};
 
-const AGENT: &str = "capi-etcd-agent.service";
 const IDLE: Duration = Duration::from_secs(3);
 
 pub fn run(sheet: &mut Sheet) -> Result<()> {
@@ -46,7 +45,7 @@ fn ours(sheet: &mut Sheet, name: &'static str, count: usize) -> Result<f64> {
 
     store.converges()?;
     let names = store.machines()?;
-    let mut starts = names.iter().map(|machine| lab::started(machine, AGENT)).collect::<Result<Vec<_>>>()?;
+    let mut starts = names.iter().map(|machine| lab::started(machine, lab::AGENT_UNIT)).collect::<Result<Vec<_>>>()?;
     starts.sort_unstable();
     let (first, last) = starts.first().zip(starts.last()).context("there are no Machines")?;
     if count == 3 {
@@ -67,7 +66,7 @@ fn idle_memory(sheet: &mut Sheet, machines: &[String]) -> Result<()> {
     sleep(IDLE);
     let mut largest = 0.0_f64;
     for machine in machines {
-        largest = largest.max(lab::unit_resident_mib(machine, AGENT)?);
+        largest = largest.max(lab::unit_resident_mib(machine, lab::AGENT_UNIT)?);
     }
     sheet.figure("Largest idle agent, resident", "MiB").aim(Target::AtMost(15.0)).sample(largest);
     let manager = fs::read_to_string(lab::folder()?.join("run/capi-etcd-manager.pid"))?;

@@ -13,6 +13,7 @@ use tempfile::TempDir;
 
 use super::{after_deletion, say};
 
+pub const AGENT_UNIT: &str = "capi-etcd-agent.service";
 const COMMAND_TIMEOUT: &str = "180s";
 
 static DISTURBED: AtomicBool = AtomicBool::new(false);

@@ -40,8 +40,12 @@ impl Shard {
 
     /// The manifest of a dedicated store of one member.
     pub fn store_manifest(self) -> Result<Manifest> {
+        self.store_manifest_from("standalone")
+    }
+
+    pub fn store_manifest_from(self, flavor: &str) -> Result<Manifest> {
         let spec = json!({"clusterName": self.cluster, "role": "Shard", "replicas": 1});
-        Ok(Manifest::standalone(self.store.name)?.etcd(spec).only(&["EtcdCluster", "LabMachineTemplate"]))
+        Ok(Manifest::flavor(self.store.name, flavor)?.etcd(spec).only(&["EtcdCluster", "LabMachineTemplate"]))
     }
 
     pub fn apply(self) -> Result<()> {

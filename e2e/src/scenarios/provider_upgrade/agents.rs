@@ -6,7 +6,7 @@
 use capi_etcd::domain::sha256_hex;
 use jiff::Timestamp;
 
-use super::{AGENT_UNIT, ARCH, Release, Runner, UP_TO_DATE, all_run, etcd_processes, process};
+use super::{ARCH, Release, Runner, UP_TO_DATE, all_run, etcd_processes, process};
 use crate::harness::{Proxy, prelude::*};
 
 const NEXT_VERSION: &str = "v0.1.999";
@@ -29,7 +29,7 @@ pub fn run() -> Result<()> {
     pinned.comes_to_say(UP_TO_DATE, &["=True Pinned"])?;
 
     let (machines, pinned_machines) = (store.machines()?, pinned.machines()?);
-    let agents = |machines: &[String]| machines.iter().map(|name| (name.clone(), AGENT_UNIT)).collect::<Vec<_>>();
+    let agents = |machines: &[String]| machines.iter().map(|name| (name.clone(), lab::AGENT_UNIT)).collect::<Vec<_>>();
     let proxy = (store.control_plane_machines()?.pop().context("there is no control-plane Machine")?, Proxy::UNIT);
     let (runners, pinned_runners) = ([agents(&machines), vec![proxy.clone()]].concat(), agents(&pinned_machines));
     let members = [&machines[..], &pinned_machines].concat();
@@ -54,13 +54,13 @@ pub fn run() -> Result<()> {
     store.comes_to_say(UP_TO_DATE, &["=False UpdateFailed", &machines[0], "ended on trial (exited, 3)"])?;
     pinned.change(json!({"agent": null}))?;
     pinned.comes_to_say(UP_TO_DATE, &["=False RolloutHalted", "default/upgraded"])?;
-    let fallen = process(&machines[0], AGENT_UNIT)?;
+    let fallen = process(&machines[0], lab::AGENT_UNIT)?;
     release.start_manager_with(CRASHES)?;
     stays(8, "a new manager tries that build nowhere", || {
         store.says(UP_TO_DATE, &["=False UpdateFailed"])?;
         pinned.says(UP_TO_DATE, &["=False RolloutHalted"]).map(drop)
     })?;
-    ensure!(process(&machines[0], AGENT_UNIT)? == fallen, "the agent on {} was restarted again", machines[0]);
+    ensure!(process(&machines[0], lab::AGENT_UNIT)? == fallen, "the agent on {} was restarted again", machines[0]);
     all_run(&pinned_runners, &first)?;
 
     // A pin goes on working while the fleet is halted, and is applied in place.
@@ -98,7 +98,7 @@ fn took_turns(runners: &[Runner], build: &[u8]) -> Result<()> {
                 ensure!(entry["_COMM"] != "capi-etcd-agent", "{unit} on {machine} logs {}", entry["MESSAGE"]);
                 continue;
             };
-            let has_member = *unit != AGENT_UNIT || line["member"] == **machine;
+            let has_member = *unit != lab::AGENT_UNIT || line["member"] == **machine;
             ensure!(line["cluster"] == "upgraded" && has_member, "this line on {machine} has no owner: {line}");
             lines.push((Timestamp::from_microsecond(entry["__REALTIME_TIMESTAMP"].text().parse()?)?, line));
         }

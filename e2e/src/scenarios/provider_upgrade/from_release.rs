@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{AGENT_UNIT, Release, Runner, UP_TO_DATE, all_run, clusterctl_upgrade, etcd_processes};
+use super::{Release, Runner, UP_TO_DATE, all_run, clusterctl_upgrade, etcd_processes};
 use crate::harness::{Backups, Proxy, Restore, Shard, Workload, prelude::*};
 
 /// Both builds call themselves by the same version, which clusterctl would take for no change.
@@ -31,7 +31,7 @@ pub fn run() -> Result<()> {
     config_maps.delete("backed-up")?;
 
     let (machines, control_plane) = (all_machines()?, MAIN.first_control_plane_machine()?);
-    let mut runners: Vec<Runner> = machines.iter().map(|name| (name.clone(), AGENT_UNIT)).collect();
+    let mut runners: Vec<Runner> = machines.iter().map(|name| (name.clone(), lab::AGENT_UNIT)).collect();
     runners.push((control_plane.clone(), Proxy::UNIT));
     all_run(&runners, &released_agent)?;
     let (etcds, control_plane_spec) = (etcd_processes(&machines)?, spec_of_control_plane()?);
@@ -96,9 +96,7 @@ fn put_aside(manager: &Path) -> PathBuf {
 fn make_the_stores() -> Result<Workload> {
     for shard in [EVENTS, REPORTS] {
         shard.apply()?;
-        let spec = json!({"clusterName": MAIN.name, "role": "Shard", "replicas": 1});
-        let store = Manifest::flavor(shard.store.name, "released/standalone")?.etcd(spec);
-        store.only(&["EtcdCluster", "LabMachineTemplate"]).apply()?;
+        shard.store_manifest_from("released/standalone")?.apply()?;
     }
     Manifest::flavor(MAIN.name, "released/proxy")?.etcd(json!({"controlPlaneWiring": "Apply"})).create()?;
     let workload = Workload::of(MAIN)?;

@@ -13,7 +13,6 @@ use capi_etcd::domain::sha256_hex;
 
 use crate::harness::prelude::*;
 
-const AGENT_UNIT: &str = "capi-etcd-agent.service";
 const UP_TO_DATE: &str = condition::AGENTS_UP_TO_DATE;
 const ARCH: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
 
@@ -21,7 +20,6 @@ const ARCH: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" }
 type Runner = (String, &'static str);
 
 /// The provider as the lab has installed it, and as it is again afterwards.
-#[derive(Clone)]
 struct Release {
     lab: PathBuf,
     version: String,
@@ -32,8 +30,8 @@ impl Release {
     fn installed() -> Result<Self> {
         let lab = lab::folder()?;
         let release = Self { agent: fs::read(lab.join("bin/capi-etcd-agent"))?, version: installed_version()?, lab };
-        let original = release.clone();
-        at_exit(move || Ok(fs::remove_dir_all(original.lab.join("mirror/agent"))?));
+        let agents = release.lab.join("mirror/agent");
+        at_exit(move || Ok(fs::remove_dir_all(agents)?));
         Ok(release)
     }
 

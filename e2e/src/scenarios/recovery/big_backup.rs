@@ -4,7 +4,6 @@ use super::{MIB, fill_with_noise};
 use crate::harness::{Backups, Restore, prelude::*};
 
 const KEYS: usize = 1024;
-const AGENT: &str = "capi-etcd-agent.service";
 
 pub fn run() -> Result<()> {
     let store = Manifest::standalone("big-backup")?.etcd(json!({"replicas": 1})).create()?;
@@ -15,14 +14,14 @@ pub fn run() -> Result<()> {
     fill_with_noise(store, KEYS, MIB / 8)?;
     say("the store holds 1 GiB");
 
-    let started = lab::started(&machine, AGENT)?;
+    let started = lab::started(&machine, lab::AGENT_UNIT)?;
     backups.snapshot("big-backup-now")?;
 
     Etcd::of(store)?.delete("noise/")?;
     let before = store.baseline()?;
     let spec = json!({"source": "latest", "skipBackup": true});
     Restore::with(store, "latest", spec)?.succeeds()?;
-    ensure!(lab::started(&machine, AGENT)? == started, "the agent restarted");
+    ensure!(lab::started(&machine, lab::AGENT_UNIT)? == started, "the agent restarted");
     before.gives_way()?;
     let keys = Etcd::of(store)?.keys("noise/")?.len();
     ensure!(keys == KEYS, "the restored store holds {keys} of {KEYS} keys");
