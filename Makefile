@@ -16,7 +16,7 @@ soak: ## Seeded faults under a linearizability check, for MINUTES with each SEED
 	@e2e/soak
 bench: ## Every benchmark, or those named in B, RUNS times each
 	@LAB_PROFILE=release e2e/test --bench $(B)
-generate: ## Rewrite crds/ and docs/api.md from src/api
+generate: ## Rewrite crds/ and docs/reference/api.md from src/api
 	@hack/setup-build && CAPI_ETCD_GENERATE=1 hack/cargo test --locked --workspace --lib generated_files
 release: ## Write the release files to DIST, from the programs in the folders BINARIES if given
 	@hack/release "$(DIST)" $(BINARIES)

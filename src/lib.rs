@@ -1,7 +1,7 @@
 //! A Cluster API provider that gives workload clusters dedicated etcd machines.
 //!
 //! The manager observes (`capi`, `link`), plans (`plan`) and acts (`controller`). The agent shares
-//! only `domain` and `protocol` with it. `docs/architecture.md` tells the whole story.
+//! only `domain` and `protocol` with it. `docs/design/architecture.md` tells the whole story.
 
 pub mod domain;
 pub mod protocol;

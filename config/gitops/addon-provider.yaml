@@ -1,4 +1,4 @@
-# Installs the provider through the Cluster API Operator. See docs/gitops.md.
+# Installs the provider through the Cluster API Operator. See docs/guides/gitops.md.
 apiVersion: v1
 kind: Namespace
 metadata:

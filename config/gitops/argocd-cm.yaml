@@ -1,4 +1,4 @@
-# A patch for Argo CD's ConfigMap. See docs/gitops.md.
+# A patch for Argo CD's ConfigMap. See docs/guides/gitops.md.
 apiVersion: v1
 kind: ConfigMap
 metadata:

@@ -1,4 +1,4 @@
-# A patch for the Flux Kustomization that applies your clusters. See docs/gitops.md.
+# A patch for the Flux Kustomization that applies your clusters. See docs/guides/gitops.md.
 # Flux tries inProgress, failed and current in that order, and waits if none is true.
 apiVersion: kustomize.toolkit.fluxcd.io/v1
 kind: Kustomization

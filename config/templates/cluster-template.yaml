@@ -6,7 +6,7 @@
 #   MANAGEMENT_CIDR      where the management cluster's connections to the etcd machines come from
 #
 # The manager must reach the machines: name a VPC that it has a route to, with AWS_VPC_ID and
-# AWS_SUBNETS, or give it --manager-address. docs/aws.md has these and the other variables.
+# AWS_SUBNETS, or give it --manager-address. docs/guides/aws.md has these and the other variables.
 #
 # Install a CNI and the AWS cloud controller manager in the new cluster yourself.
 apiVersion: cluster.x-k8s.io/v1beta2

@@ -5,7 +5,7 @@
 STATIC_MANAGER=$TOOLS/static/$MANAGER
 INSTALLED_CLI=$TOOLS/installed
 
-# docs/install.md exports it, but the lab's Deployment must name the image that `image` makes.
+# docs/guides/install.md exports it, but the lab's Deployment must name the image that `image` makes.
 unset IMAGE
 
 ensure_static_manager() {
@@ -34,7 +34,7 @@ commit_checkout() (
   echo "$commit"
 )
 
-# The command of docs/cli.md. With --debug and the feature that the scenarios add, it shares the
+# The command of docs/reference/cli.md. With --debug and the feature that the scenarios add, it shares the
 # lab's build of the dependencies.
 install_cli() {
   rm -rf "$INSTALLED_CLI"

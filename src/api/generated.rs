@@ -1,4 +1,4 @@
-//! Checks `crds/` and `docs/api.md` against the API types. `make generate` rewrites them.
+//! Checks `crds/` and `docs/reference/api.md` against the API types. `make generate` rewrites them.
 
 use kube::CustomResourceExt;
 use serde_json::Value;
@@ -82,7 +82,9 @@ fn add_rows(page: &mut String, prefix: &str, object: &Value) {
 
 #[test]
 fn generated_files_are_current() {
-    for (path, content) in crds().map(crd_file).into_iter().chain([("docs/api.md".into(), reference_markdown())]) {
+    for (path, content) in
+        crds().map(crd_file).into_iter().chain([("docs/reference/api.md".into(), reference_markdown())])
+    {
         if std::env::var_os("CAPI_ETCD_GENERATE").is_some() {
             std::fs::write(&path, &content).unwrap();
         }

@@ -62,7 +62,7 @@ fn nothing_is_signed_for_a_request_whose_signature_is_wrong() {
     assert_eq!(ca.keep_or_sign(Some(&held), &damaged, &client(), now).unwrap(), held);
 }
 
-/// The choice is rcgen's, and docs/security.md names it.
+/// The choice is rcgen's, and docs/design/security.md names it.
 #[test]
 fn generated_keys_are_p384() {
     let issued = authority().issue(&client(), Timestamp::now()).unwrap();

@@ -6,8 +6,10 @@ use anyhow::{Context, Result};
 
 use super::{Store, at_exit, lab, say};
 
-const PAGES: &str =
-    concat!(include_str!("../../../docs/disaster-recovery.md"), include_str!("../../../docs/leaving.md"));
+const PAGES: &str = concat!(
+    include_str!("../../../docs/operations/disaster-recovery.md"),
+    include_str!("../../../docs/operations/leaving.md")
+);
 const SHELL: [&str; 4] = ["bash", "-euo", "pipefail", "-c"];
 
 fn block(name: &str) -> Result<&'static str> {

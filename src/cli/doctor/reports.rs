@@ -8,7 +8,7 @@ use crate::{
     cli::store::{Store, describe},
 };
 
-const REASONS: &str = "do what the message says; docs/operations.md explains each reason";
+const REASONS: &str = "do what the message says; docs/operations/day-2.md explains each reason";
 
 /// Each condition that should be true, and what to do if it is not.
 const CONDITIONS: [(&str, &str); 6] = [
@@ -47,7 +47,7 @@ pub fn check(store: &Store, shards: Option<&[EtcdShard]>) -> Vec<Finding> {
             match shard.status.as_ref().and_then(|status| find_condition(&status.conditions, condition::READY)) {
                 Some(ready) if ready.status == "True" => Finding::Good(name),
                 Some(ready) => {
-                    bad(format!("{name}: {}", describe(ready)), "do what the message says; see docs/shards.md")
+                    bad(format!("{name}: {}", describe(ready)), "do what the message says; see docs/guides/shards.md")
                 }
                 None => Finding::Note(format!("{name} has no status yet")),
             },

@@ -48,7 +48,9 @@ fn expiry(what: &str, until: Timestamp, fix: &str) -> Finding {
 
 pub async fn certificates(session: &Session, store: &Store, access: Result<&Access, &Error>) -> Vec<Finding> {
     let mut findings = vec![match access {
-        Ok(access) => expiry("the main CA", access.signer.lifetime.until, "see Certificates in docs/operations.md"),
+        Ok(access) => {
+            expiry("the main CA", access.signer.lifetime.until, "see Certificates in docs/operations/day-2.md")
+        }
         Err(error) => untried("the main CA", error, "if the store has existed, restore that Secret from a backup"),
     }];
     for member in &store.status.members {

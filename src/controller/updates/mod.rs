@@ -230,7 +230,7 @@ fn by_hand(left: &BTreeMap<String, Vec<String>>) -> String {
     });
     format!(
         "the agent or proxy works on as it is on {}. Replace etcd machines with spec.rollout.after and others with \
-         their own rollout, or update them by hand as docs/upgrade.md says",
+         their own rollout, or update them by hand as docs/operations/upgrade.md says",
         groups.collect::<Vec<_>>().join("; ")
     )
 }
