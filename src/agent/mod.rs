@@ -50,7 +50,7 @@ use tokio::sync::{Mutex, watch};
 
 use crate::{
     domain::Redacted,
-    protocol::{Desired, Report, ShardsReport},
+    protocol::{Desired, Report},
 };
 
 const DESIRED_FILE: &str = "/var/lib/capi-etcd/desired.json";
@@ -143,9 +143,7 @@ pub async fn run() -> Result<(), Error> {
         host: watch::Sender::default(),
         downloads: watch::Sender::default(),
         report: watch::Sender::new(Report {
-            shards: Some(ShardsReport::default()),
-            takes_downloads: true,
-            protocol: crate::protocol::CHECKS_OWNERS,
+            protocol: crate::protocol::PROTOCOL,
             addresses: addresses::own(),
             build: Some(updater.report.clone()),
             ..Report::default()

@@ -18,6 +18,7 @@ mod machine_template;
 pub mod names;
 mod network;
 mod policies;
+mod reason;
 mod status;
 mod units;
 
@@ -41,5 +42,6 @@ pub use machine_template::{
 };
 pub use network::{Cidr, Network};
 pub use policies::{Certificates, Defragmentation, DeletionPolicy, NodeRegistration, Remediation, Rollout};
+pub use reason::{Obstacle, Reason};
 pub use status::{EtcdClusterStatus, MemberStatus, find_condition};
 pub use units::{Size, Span};

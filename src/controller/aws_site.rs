@@ -10,7 +10,7 @@ use super::{
     state::Claim,
 };
 use crate::{
-    api::{AwsBalancer, AwsIdentityKind, AwsIdentityRef, Endpoint, Route53},
+    api::{AwsBalancer, AwsIdentityKind, AwsIdentityRef, Endpoint, Reason, Route53},
     capi::{AwsChain, AwsCluster, AwsIdentityError, Cluster, aws_identity_ref, contract_resource},
     domain::Redacted,
     endpoint::aws::{BalancerSite, Credentials, Identity, Network, Vpc, ZoneSite},
@@ -46,7 +46,10 @@ pub async fn locate(
             }
         } else if held.is_none() && aws.and_then(Actor::of_balancer).is_none() {
             // Going on would be acting as the manager, in what may be the wrong account.
-            return Err(halted("WaitingForNetwork", format!("{title}, which says whom to act as, does not exist")));
+            return Err(halted(
+                Reason::WaitingForNetwork,
+                format!("{title}, which says whom to act as, does not exist"),
+            ));
         }
     }
     let place = aws.map(|aws| place(aws, &defaults)).transpose()?;
@@ -110,7 +113,7 @@ fn parts(endpoint: &Endpoint) -> (Option<&AwsBalancer>, Option<&Route53>) {
 fn place(aws: &AwsBalancer, defaults: &AwsCluster) -> Result<(String, Network), Error> {
     let missing = |field: &str| {
         halted(
-            "WaitingForNetwork",
+            Reason::WaitingForNetwork,
             format!(
                 "spec.endpoint.loadBalancer.aws.{field} is not set, and the Cluster has no ready AWSCluster that gives it"
             ),
@@ -172,7 +175,7 @@ impl<'a> Actor<'a> {
                             "the endpoint names no AWS identity, and namespace {} may not use the manager's own; set identityRef or credentialsSecretName, or add it to the manager's --aws-namespaces",
                             scope.namespace
                         );
-                        return Err(halted("IdentityNotAllowed", message));
+                        return Err(halted(Reason::IdentityNotAllowed, message));
                     }
                     chain => drop(chain?),
                 }
@@ -196,7 +199,7 @@ impl<'a> Actor<'a> {
 }
 
 fn credentials(secret: Option<&Secret>, title: &str) -> Result<Credentials, Error> {
-    let unusable = |cause: &str| halted("CredentialsNotFound", format!("{title} {cause}"));
+    let unusable = |cause: &str| halted(Reason::CredentialsNotFound, format!("{title} {cause}"));
     let secret = secret.ok_or_else(|| unusable("does not exist"))?;
     // A file made with `echo` ends in a newline.
     let value = |key| secrets::text(secret, key).map(str::trim).filter(|value| !value.is_empty());
@@ -211,12 +214,12 @@ fn credentials(secret: Option<&Secret>, title: &str) -> Result<Credentials, Erro
 impl From<AwsIdentityError> for Error {
     fn from(error: AwsIdentityError) -> Self {
         match error {
-            AwsIdentityError::NotFound(_) => halted("IdentityNotFound", error.to_string()),
-            AwsIdentityError::NotAllowed { .. } => halted("IdentityNotAllowed", error.to_string()),
-            AwsIdentityError::Invalid(message) => halted("InvalidIdentity", message),
+            AwsIdentityError::NotFound(_) => halted(Reason::IdentityNotFound, error.to_string()),
+            AwsIdentityError::NotAllowed { .. } => halted(Reason::IdentityNotAllowed, error.to_string()),
+            AwsIdentityError::Invalid(message) => halted(Reason::InvalidIdentity, message),
             // This lasts, and as a halt it stops only the endpoint's work.
             AwsIdentityError::Kube(kube::Error::Api(status)) if status.code == 403 => halted(
-                "IdentityNotAllowed",
+                Reason::IdentityNotAllowed,
                 format!("cannot read the AWS identity: {}; grant that to the manager", status.message),
             ),
             AwsIdentityError::Kube(error) => error.into(),

@@ -5,14 +5,17 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::{
     documents::Sessions,
-    error::{Error, Obstacle, contained, halted},
+    error::{Error, contained, halted},
     scope::Scope,
     secrets::{self, Secrets},
     state::State,
     status::Summary,
 };
 use crate::{
-    api::{Backup, BackupAccess, BackupStatus, Encryption, OnQuorumLoss, names::condition::BACKUP_CURRENT},
+    api::{
+        Backup, BackupAccess, BackupStatus, Encryption, Obstacle, OnQuorumLoss, Reason,
+        names::condition::BACKUP_CURRENT,
+    },
     domain::{EtcdVersion, Redacted, Schedule, whole_seconds},
     protocol::{BackupReport, BackupRequest, Backups, Manifest, SeedAccess, StoreOptions},
 };
@@ -45,7 +48,7 @@ pub fn outcome<'a>(sessions: &'a Sessions, id: &str) -> Option<&'a Result<Manife
 async fn options(secrets: &mut Secrets<'_>, name: Option<&String>) -> Result<StoreOptions, Error> {
     let Some(name) = name else { return Ok(StoreOptions::new()) };
     let missing =
-        || halted("InvalidBackup", format!("Secret {name}, with the object store's credentials, does not exist"));
+        || halted(Reason::InvalidBackup, format!("Secret {name}, with the object store's credentials, does not exist"));
     let data = secrets.get(name).await?.ok_or_else(missing)?.data.iter().flatten();
     Ok(data.map(|(key, value)| (key.clone(), Redacted::new(String::from_utf8_lossy(&value.0)))).collect())
 }
@@ -57,7 +60,7 @@ pub async fn access(scope: &Scope<'_>, secrets: &mut Secrets<'_>, own: &BackupAc
     let default_identity = backup.and_then(|backup| backup.encryption.as_ref()?.identity_secret_name.as_ref());
     let mut identities = None;
     if let Some(name) = own.identity_secret_name.as_ref().or(default_identity) {
-        let missing = || halted("InvalidBackup", format!("Secret {name} does not exist or has no key identity"));
+        let missing = || halted(Reason::InvalidBackup, format!("Secret {name} does not exist or has no key identity"));
         let identity = secrets.get(name).await?.and_then(|secret| secrets::text(secret, "identity"));
         identities = Some(Redacted::new(identity.ok_or_else(missing)?));
     }
@@ -72,7 +75,7 @@ fn exposure(backup: &Backup, options: &StoreOptions, shared_role: Option<&str>) 
         "the machines would write unencrypted backups as {role}, so any pod on a node with that role could read every \
          Secret; give them an instance profile of their own, or set spec.backup.credentialsSecretName or encryption"
     );
-    Some(("InvalidBackup", message))
+    Some((Reason::InvalidBackup, message))
 }
 
 /// Says so if the identity's Secret exists, and would not open the backups that are being written.
@@ -84,7 +87,7 @@ pub async fn check_identity(scope: &Scope<'_>, secrets: &mut Secrets<'_>) -> Res
         "the key identity of Secret {name} opens no backup for spec.backup.encryption.recipients; correct either"
     );
     Ok((!opens(secrets::text(secret, "identity").unwrap_or_default(), recipients))
-        .then_some(("InvalidBackup", message)))
+        .then_some((Reason::InvalidBackup, message)))
 }
 
 fn opens(identities: &str, recipients: &[String]) -> bool {
@@ -106,7 +109,7 @@ pub async fn settings(
     let schedule = backup
         .schedule
         .parse::<Schedule>()
-        .map_err(|error| ("InvalidBackup", format!("spec.backup.schedule: {error}")));
+        .map_err(|error| (Reason::InvalidBackup, format!("spec.backup.schedule: {error}")));
     let options = contained(options(secrets, backup.credentials_secret_name.as_ref()).await)?;
     let options =
         options.and_then(|options| exposure(backup, &options, state.shared_role.as_deref()).map_or(Ok(options), Err));
@@ -155,7 +158,7 @@ pub fn describe(
         }
         let message =
             "nothing can bring this store's data back; set spec.backup, or spec.withoutBackups if it needs none";
-        return summary.set(BACKUP_CURRENT, false, "NotConfigured", message);
+        return summary.set(BACKUP_CURRENT, false, Reason::NotConfigured, message);
     };
     let of_folder = reports(sessions).filter(|report| report.folder.as_ref().is_none_or(|url| *url == folder(backup)));
     let reported = of_folder.filter_map(|report| report.latest.as_ref()).max_by_key(|m| (m.epoch, m.time));
@@ -173,15 +176,15 @@ pub fn describe(
         (Some(obstacle), _, _) => Some(obstacle),
         (_, problem, Some((last, deadline))) if deadline <= scope.now => {
             let cause = problem.unwrap_or("no member that leads has reported one".into());
-            Some(("Overdue", format!("the last backup is from {last}: {cause}")))
+            Some((Reason::Overdue, format!("the last backup is from {last}: {cause}")))
         }
-        (_, Some(problem), _) => Some(("Failing", problem)),
-        (_, _, None) => Some(("Pending", "no backup has been taken yet".into())),
-        _ => unfit.map(|why| ("Pending", format!("the last backup {why}, so another is being taken"))),
+        (_, Some(problem), _) => Some((Reason::Failing, problem)),
+        (_, _, None) => Some((Reason::Pending, "no backup has been taken yet".into())),
+        _ => unfit.map(|why| (Reason::Pending, format!("the last backup {why}, so another is being taken"))),
     };
     deadline.into_iter().for_each(|deadline| summary.wake_at(deadline, scope.now));
     match verdict {
-        None => summary.set(BACKUP_CURRENT, true, "Current", ""),
+        None => summary.set(BACKUP_CURRENT, true, Reason::Current, ""),
         Some((reason, message)) => {
             summary.set(BACKUP_CURRENT, false, reason, message);
             summary.poll();

@@ -15,6 +15,7 @@ use super::{
     state::State,
 };
 use crate::{
+    api::Reason,
     bootstrap,
     capi::{Cluster, clone_template, contract_resource},
     plan::Template,
@@ -47,7 +48,7 @@ impl<'a> Blueprint<'a> {
         let reference = &spec.machine_template.infrastructure_ref;
         let (group, kind, name) = (&reference.api_group, &reference.kind, &reference.name);
         let missing = |cause: String| {
-            halted("TemplateNotFound", format!("spec.machineTemplate.infrastructureRef cannot be used: {cause}"))
+            halted(Reason::TemplateNotFound, format!("spec.machineTemplate.infrastructureRef cannot be used: {cause}"))
         };
         let resource = async |kind: &str| {
             let found = contract_resource(&scope.context.client, group, kind).await?;
@@ -77,7 +78,7 @@ impl<'a> Blueprint<'a> {
         blueprint.data(&"m".repeat(63), crate::domain::Redacted::new("t".repeat(64)))?;
         if !cluster.is_provisioned() {
             return Err(halted(
-                "WaitingForInfrastructure",
+                Reason::WaitingForInfrastructure,
                 format!("the infrastructure of Cluster {} is not provisioned yet", spec.cluster_name),
             ));
         }
@@ -98,7 +99,7 @@ impl<'a> Blueprint<'a> {
             (template.data_disk.is_some(), format!("{}/{}", self.scope.namespace, self.scope.name));
         let agent = AgentConfig { machine, control_cas, token, data_disk, call_out, cluster };
         bootstrap::data(template, &self.contents, &agent, &self.agent, &self.downloads)
-            .map_err(|error| halted("BootstrapDataInvalid", error.to_string()))
+            .map_err(|error| halted(Reason::BootstrapDataInvalid, error.to_string()))
     }
 
     pub async fn create(&self, secrets: &mut Secrets<'_>, state: &State, name: &str) -> Result<(), Error> {
@@ -147,7 +148,7 @@ async fn contents(scope: &Scope<'_>, secrets: &mut Secrets<'_>) -> Result<Vec<Ve
                 let content = secrets.get(name).await?.and_then(|secret| secrets::bytes(secret, key));
                 let missing = || {
                     halted(
-                        "BootstrapDataInvalid",
+                        Reason::BootstrapDataInvalid,
                         format!("file {:?} needs key {key:?} of Secret {name}, which does not exist", file.path),
                     )
                 };

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     api::{
-        EtcdCluster,
+        EtcdCluster, Reason,
         names::{NAME_LABEL, secret},
     },
     pki::Authority,
@@ -42,8 +42,9 @@ impl ClusterCa {
     }
 
     pub async fn load(client: &Client, namespace: &str, cluster: &str) -> Result<Self, Error> {
-        let waiting =
-            |cause: String| halted("WaitingForCA", format!("Cluster {cluster} has no etcd CA to sign with: {cause}"));
+        let waiting = |cause: String| {
+            halted(Reason::WaitingForCA, format!("Cluster {cluster} has no etcd CA to sign with: {cause}"))
+        };
         let Some(main) = Self::main_store(client, namespace, cluster).await? else {
             let name = secret::control_plane_ca(cluster);
             let stacked = get(client, namespace, &name).await?;

@@ -18,6 +18,7 @@ use super::{
     status::Summary,
 };
 use crate::{
+    api::Reason,
     capi::{CONTROL_PLANE_LABEL, Cluster, ControlPlane, Machine, core_resource},
     domain::{sha256_hex, whole_seconds},
     pki::{self, Lifetime},
@@ -117,7 +118,7 @@ pub async fn follow(
     let behind = machines.iter().find(|machine| copy(machine).trust != latest.trust);
     let behind = behind.map(|machine| format!("control-plane machine {}", machine.0.name_any()));
     let Some(control_plane) = control_plane else {
-        summary.blocked("ControlPlaneNeedsRollout", format!("{cause}; replace it"));
+        summary.blocked(Reason::ControlPlaneNeedsRollout, format!("{cause}; replace it"));
         return Ok(behind);
     };
     let message = format!("{cause}, so the control plane is rolled");
@@ -141,11 +142,11 @@ pub async fn follow(
         } else {
             merge(&scope.api(&ControlPlane::resource()), &control_plane.0.name_any(), json!({"spec": after})).await?;
         }
-        scope.warn("RollingControlPlane", message.clone());
+        scope.warn(Reason::RollingControlPlane, message.clone());
     }
     summary.wake_at(start, scope.now);
     summary.poll();
-    summary.working("RollingControlPlane", message);
+    summary.working(Reason::RollingControlPlane, message);
     Ok(behind)
 }
 

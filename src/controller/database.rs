@@ -4,12 +4,13 @@ use k8s_openapi::api::core::v1::Secret;
 
 use super::{
     documents::Sessions,
-    error::{Error, Obstacle},
+    error::Error,
     scope::Scope,
     secrets::{self, Secrets},
     state::State,
 };
 use crate::{
+    api::{Obstacle, Reason},
     domain::Redacted,
     plan::Record,
     protocol::{Database, Databases},
@@ -30,7 +31,7 @@ impl Wanted {
             // Keyed, so that the ID is no way to try passwords. No machine's name has a slash.
             Ok(database) => Ok((state.token(&format!("/{}", serde_json::json!(database))).expose().into(), database)),
             Err(cause) => {
-                Err(("InvalidDatabase", format!("Secret {name}, named in spec.kine.databaseSecretName, {cause}")))
+                Err((Reason::InvalidDatabase, format!("Secret {name}, named in spec.kine.databaseSecretName, {cause}")))
             }
         })))
     }

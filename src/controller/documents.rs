@@ -9,12 +9,12 @@ use super::{
     database, error::Error, keyring::Keyring, scope::Scope, shards::orders::Orders, state::State, status::Summary,
 };
 use crate::{
-    api::Role,
+    api::{Reason, Role},
     domain::{canonical_name, peer_name},
     link::Session,
     pki::{self, Profile, Usage},
     plan::{Record, rotation::Ca},
-    protocol::{Backups, CHECKS_OWNERS, Credentials, Databases, Desired, Downloads, Leaf, SeedAccess},
+    protocol::{Backups, Credentials, Databases, Desired, Downloads, Leaf, SeedAccess},
 };
 
 pub type Sessions = BTreeMap<String, Result<Session, String>>;
@@ -38,7 +38,7 @@ pub fn enrol(scope: &Scope<'_>, state: &mut State, sessions: &mut Sessions) {
     for (name, result) in sessions {
         let Ok(session) = result else { continue };
         let pin = state.pins.entry(name.clone()).or_insert_with(|| {
-            scope.note("Enrolled", format!("machine {name} has enrolled"));
+            scope.note(Reason::Enrolled, format!("machine {name} has enrolled"));
             session.key.clone()
         });
         if *pin != session.key {
@@ -85,7 +85,7 @@ pub fn changed(
             generation: held.map_or(0, |held| held.generation),
             peers: peers.clone(),
             // An agent that would drop them could never be in step.
-            candidates: if session.report.addresses.is_empty() { BTreeMap::new() } else { candidates.clone() },
+            candidates: if session.report.protocol == 0 { BTreeMap::new() } else { candidates.clone() },
             credentials,
             order: record.order.clone(),
             verify: shared.verify.clone(),
@@ -94,10 +94,10 @@ pub fn changed(
             call_out: scope.call_out(state),
             backups: shared.backups.clone().map(|backups| match session.report.protocol {
                 // It would prune what is pinned, so it prunes nothing.
-                ..CHECKS_OWNERS if !backups.pins.is_empty() => Backups { keep: u32::MAX, max_age: None, ..backups },
+                0 if !backups.pins.is_empty() => Backups { keep: u32::MAX, max_age: None, ..backups },
                 _ => backups,
             }),
-            downloads: downloads.filter(|_| session.report.takes_downloads).cloned().unwrap_or_default(),
+            downloads: downloads.cloned().unwrap_or_default(),
             shards,
             databases: database::needed_by(record, &shared.databases),
             seed_access: record.order.seed.as_ref().map(|_| shared.seed_access.clone()).unwrap_or_default(),
@@ -135,7 +135,7 @@ fn credentials(
                 let mut names = [spec.endpoint.names(), vec![peer_name(machine), "localhost".into()]].concat();
                 let mut addresses = BTreeSet::from_iter(record.addresses.iter().copied());
                 // An API server takes whatever has its CA and the proxy's address for the main store.
-                if spec.role != Role::Shard || session.report.protocol < CHECKS_OWNERS {
+                if spec.role != Role::Shard || session.report.protocol == 0 {
                     addresses.extend([IpAddr::from(Ipv4Addr::LOCALHOST), Ipv6Addr::LOCALHOST.into()]);
                 }
                 for extra in &spec.certificates.extra_sans {

@@ -7,7 +7,11 @@ use super::{
     scope::Scope,
     secrets::{self, Secrets},
 };
-use crate::{api, domain::Redacted, protocol::Downloads};
+use crate::{
+    api::{self, Reason},
+    domain::Redacted,
+    protocol::Downloads,
+};
 
 pub async fn read(scope: &Scope<'_>, secrets: &mut Secrets<'_>) -> Result<Downloads, Error> {
     let Some(spec) = &scope.etcd.spec.downloads else { return Ok(Downloads::default()) };
@@ -15,7 +19,7 @@ pub async fn read(scope: &Scope<'_>, secrets: &mut Secrets<'_>) -> Result<Downlo
         Some(name) => secrets.get(name).await?,
         None => None,
     };
-    settings(spec, secret).map_err(|message| halted("InvalidDownloads", message))
+    settings(spec, secret).map_err(|message| halted(Reason::InvalidDownloads, message))
 }
 
 fn settings(spec: &api::Downloads, secret: Option<&Secret>) -> Result<Downloads, String> {

@@ -1,16 +1,16 @@
 use std::time::Duration;
 
 use super::{RETRY_AFTER_ERROR, pace::Pace};
-use crate::pki;
-
-/// A condition's reason and message.
-pub type Obstacle = (&'static str, String);
+use crate::{
+    api::{Obstacle, Reason},
+    pki,
+};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// Nothing may be done until someone mends the cause.
     #[error("{message}")]
-    Halted { reason: &'static str, message: String },
+    Halted { reason: Reason, message: String },
     #[error("{}", explain(.0))]
     Kube(#[from] kube::Error),
     #[error(transparent)]
@@ -26,7 +26,7 @@ fn explain(error: &kube::Error) -> String {
     }
 }
 
-pub fn halted(reason: &'static str, message: impl Into<String>) -> Error {
+pub fn halted(reason: Reason, message: impl Into<String>) -> Error {
     Error::Halted { reason, message: message.into() }
 }
 
@@ -46,8 +46,8 @@ impl Error {
 
     pub fn obstacle(&self) -> Obstacle {
         match self {
-            Self::Halted { reason, message } => (reason, message.clone()),
-            other => ("InternalError", other.to_string()),
+            Self::Halted { reason, message } => (*reason, message.clone()),
+            other => (Reason::InternalError, other.to_string()),
         }
     }
 }

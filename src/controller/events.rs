@@ -8,7 +8,7 @@ use kube::{
     runtime::events::{Event, EventType, Recorder, Reporter},
 };
 
-use crate::{domain::sha256_hex, plan::Note, sync::lock};
+use crate::{api::Reason, domain::sha256_hex, plan::Note, sync::lock};
 
 /// The API server's limit on an Event's note.
 const MAX_NOTE_BYTES: usize = 1024;
@@ -31,12 +31,12 @@ impl Events {
 
     /// Logs a note and records it as an Event. A lost Event must not hold anything up.
     pub fn tell(&self, regarding: ObjectReference, Note { warning, reason, mut message }: Note) {
-        tracing::info!(reason, "{message}");
+        tracing::info!(reason = reason.as_str(), "{message}");
         message.truncate(message.floor_char_boundary(MAX_NOTE_BYTES));
         // The recorder folds Events with the same action into one, whatever their notes say.
         let action = format!("{reason}-{}", &sha256_hex(&message)[..8]);
         let type_ = if warning { EventType::Warning } else { EventType::Normal };
-        let event = Event { type_, reason: reason.into(), note: Some(message), action, secondary: None };
+        let event = Event { type_, reason: reason.to_string(), note: Some(message), action, secondary: None };
         let (recorder, span) = (self.recorder(), tracing::Span::current());
         tokio::spawn(async move {
             if let Err(error) = recorder.publish(&event, &regarding).await {
@@ -70,7 +70,7 @@ mod tests {
         let events = Events::new(Client::new(echo, "default"), "test".into());
         let mut tell = async |message: &str| {
             let store = ObjectReference { name: Some("store".into()), ..ObjectReference::default() };
-            events.tell(store, Note { warning: false, reason: "Said", message: message.into() });
+            events.tell(store, Note { warning: false, reason: Reason::Joining, message: message.into() });
             let method = requests.recv().await.unwrap();
             tokio::task::yield_now().await;
             method

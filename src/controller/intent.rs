@@ -8,7 +8,7 @@ use super::{
     state::State,
 };
 use crate::{
-    api::{EtcdClusterSpec, MachineTemplate, Network, Role, names::annotation},
+    api::{EtcdClusterSpec, MachineTemplate, Network, Reason, Role, names::annotation},
     capi::Cluster,
     domain::{EtcdVersion, sha256_hex},
     plan::{Intent, Ledger, Template, Waste, recovery::Wishes, rotation::Ca},
@@ -66,7 +66,8 @@ fn release(scope: &Scope<'_>) -> Result<Release, Error> {
     };
     let fits = |version: &EtcdVersion| if spec.kine.is_some() { version.is_kine() } else { version.is_supported() };
     let version = text.parse().ok().filter(fits);
-    let version = version.ok_or_else(|| halted("InvalidSpec", format!("spec.{field} {text:?} is not supported")))?;
+    let version =
+        version.ok_or_else(|| halted(Reason::InvalidSpec, format!("spec.{field} {text:?} is not supported")))?;
     let binaries = binaries.clone().unwrap_or_default();
     let source = match binaries.directory {
         Some(directory) => Source::Preinstalled { directory },

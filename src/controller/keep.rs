@@ -10,7 +10,7 @@ use super::{
     database,
     documents::{self, Sessions, Shared},
     downloads,
-    error::{Error, Obstacle, contained},
+    error::{Error, contained},
     front::Front,
     handover::Handover,
     intent,
@@ -31,6 +31,7 @@ use super::{
     takeover, updates,
 };
 use crate::{
+    api::{Obstacle, Reason},
     capi::Cluster,
     plan::{self, Observation, Step, rotation::Ca},
 };
@@ -98,7 +99,7 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
             .map(|endpoint| plan::Endpoint { uninformed: endpoint.uninformed.or(unserved_tenant.clone()), ..endpoint }),
         cannot_provision: (unwanted.clone())
             .or(database.obstacle())
-            .or(unserved_tenant.clone().filter(|_| is_whole).map(|message| ("TenantCAUnreadable", message)))
+            .or(unserved_tenant.clone().filter(|_| is_whole).map(|message| (Reason::TenantCAUnreadable, message)))
             .or(blueprint.as_ref().err().cloned())
             .or(front.cannot_provision(&state).filter(|_| is_new)),
         cannot_found: unwanted.clone().or(front.cannot_found(&state)),
@@ -173,7 +174,7 @@ pub async fn keep(scope: &Scope<'_>, cluster: &Cluster, summary: &mut Summary) -
         summary.blocked(reason, message);
     }
     if let Some(message) = unserved_tenant.filter(|_| orders::lacks_a_tenant(&state, &sessions)) {
-        summary.blocked("TenantCAUnreadable", message);
+        summary.blocked(Reason::TenantCAUnreadable, message);
     }
     summary.converged_unless_said();
     if requests.report(scope, secrets, &state, &sessions, &plan).await? {

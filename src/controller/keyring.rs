@@ -14,7 +14,7 @@ use super::{
     secrets::{self, Kind, Secrets},
 };
 use crate::{
-    api::{Role, names::secret},
+    api::{Reason, Role, names::secret},
     pki::{self, Authority},
     plan::rotation::{Ca, Trust},
 };
@@ -88,7 +88,7 @@ impl Keyring {
         let name = secret::authority(&scope.name, ca.name());
         let lost = || {
             halted(
-                "CALost",
+                Reason::CALost,
                 format!(
                     "Secret {name} is missing or holds another CA, and is never replaced by itself; restore it from a backup"
                 ),
@@ -114,7 +114,7 @@ impl Keyring {
 
     pub fn signer(&self, trust: &Trust, ca: Ca) -> Result<&Arc<Authority>, Error> {
         let signer = trust.signer(ca).and_then(|fingerprint| self.0.get(fingerprint));
-        signer.ok_or_else(|| halted("CALost", format!("the {} CA is missing", ca.name())))
+        signer.ok_or_else(|| halted(Reason::CALost, format!("the {} CA is missing", ca.name())))
     }
 
     pub fn bundle(&self, trust: &Trust, ca: Ca) -> String {
@@ -136,7 +136,10 @@ pub async fn new_authority(scope: &Scope<'_>, secrets: &mut Secrets<'_>, ca: Ca)
 pub async fn users_authority(scope: &Scope<'_>, secrets: &mut Secrets<'_>) -> Result<Option<Authority>, Error> {
     let Some(name) = &scope.etcd.spec.certificates.ca_secret_name else { return Ok(None) };
     let unusable = |cause: String| {
-        halted("InvalidCA", format!("Secret {name}, named in spec.certificates.caSecretName, cannot be used: {cause}"))
+        halted(
+            Reason::InvalidCA,
+            format!("Secret {name}, named in spec.certificates.caSecretName, cannot be used: {cause}"),
+        )
     };
     let secret = secrets.get(name).await?.ok_or_else(|| unusable("it does not exist".into()))?;
     let authority = read(secret, "tls").map_err(|error| unusable(format!("in tls.crt and tls.key, {error}")))?;

@@ -4,6 +4,7 @@ use super::{
     agents, backups, error::Error, keyring::Keyring, machines, scope::Scope, secrets::Secrets, state::State, witnesses,
 };
 use crate::{
+    api::Reason,
     plan::{
         Observation,
         deletion::{self, LastBackup},
@@ -41,7 +42,7 @@ pub async fn take(scope: &Scope<'_>, secrets: &mut Secrets<'_>, state: &mut Stat
     let (request, failure) = match deletion::last_backup(&state.ledger, &seen, state.unserved_since, grace) {
         LastBackup::Wanted(request, failure) => (request, failure),
         LastBackup::Taken(manifest) => {
-            scope.note("BackedUp", format!("the last backup is {}", backups::status(backup, &manifest).url));
+            scope.note(Reason::BackedUp, format!("the last backup is {}", backups::status(backup, &manifest).url));
             return settle(scope, secrets, state).await;
         }
         LastBackup::Unserved(since) => {
@@ -50,7 +51,7 @@ pub async fn take(scope: &Scope<'_>, secrets: &mut Secrets<'_>, state: &mut Stat
             return Ok(Some("waiting for a member that can serve a last backup".into()));
         }
         LastBackup::Impossible => {
-            scope.warn("BackupSkipped", "no member can serve, so no last backup is taken".into());
+            scope.warn(Reason::BackupSkipped, "no member can serve, so no last backup is taken".into());
             return settle(scope, secrets, state).await;
         }
     };

@@ -20,7 +20,7 @@ use super::{
     watches::Link,
 };
 use crate::{
-    api::names::PRE_TERMINATE_HOOK,
+    api::{Reason, names::PRE_TERMINATE_HOOK},
     capi::{
         self, CONTROL_PLANE_LABEL, Cluster, Machine, Reference, SKIP_REMEDIATION, contract_resource, core_resource,
     },
@@ -229,26 +229,26 @@ pub async fn update(
             Verdict::new(
                 "UpToDate",
                 false,
-                "NotUpToDate",
+                Reason::NotUpToDate,
                 "the machine template has changed, or a rollout was asked for",
             )
         } else if !intent.is_met_by(&record.order.process) {
             Verdict::new(
                 "UpToDate",
                 false,
-                "NotUpToDate",
+                Reason::NotUpToDate,
                 "etcd's version, settings or CAs are yet to be changed in place",
             )
         } else {
-            Verdict::new("UpToDate", true, "UpToDate", "")
+            Verdict::new("UpToDate", true, Reason::UpToDate, "")
         };
         let healthy = match (plan.healthy.contains(name), &plan.view) {
-            (true, _) => Verdict::new("EtcdMemberHealthy", true, "Healthy", ""),
+            (true, _) => Verdict::new("EtcdMemberHealthy", true, Reason::Healthy, ""),
             (false, Some(_)) => {
-                Verdict::new("EtcdMemberHealthy", false, "NotHealthy", "it is not a voter that serves reads")
+                Verdict::new("EtcdMemberHealthy", false, Reason::NotHealthy, "it is not a voter that serves reads")
             }
             (false, None) => {
-                Verdict::new("EtcdMemberHealthy", None, "InspectionFailed", "no member with quorum can be seen")
+                Verdict::new("EtcdMemberHealthy", None, Reason::InspectionFailed, "no member with quorum can be seen")
             }
         };
         status::write_conditions(scope, &core_resource("Machine"), machine, &[up_to_date, healthy]).await?;

@@ -16,7 +16,7 @@ use kube::{
 use serde_json::{Value, json};
 
 use super::{
-    error::{Error, Obstacle, unless_gone},
+    error::{Error, unless_gone},
     keep::keep,
     machines, nodes,
     scope::{Scope, merge},
@@ -26,7 +26,7 @@ use super::{
 };
 use crate::{
     api::{
-        DeletionPolicy,
+        DeletionPolicy, Obstacle, Reason,
         names::{
             FINALIZER, PLACEHOLDER, PRE_TERMINATE_HOOK,
             annotation::{FORCE_DELETE, IN_USE},
@@ -91,11 +91,16 @@ pub async fn is_ready(
     }
 
     // Half a change would stay half done: a member stopped, a learner, two CAs, or an agent on trial.
-    summary.set(condition::DELETING, true, "Orphaning", format!("waiting for the store to converge; or {escape}"));
+    summary.set(
+        condition::DELETING,
+        true,
+        Reason::Orphaning,
+        format!("waiting for the store to converge; or {escape}"),
+    );
     keep(scope, cluster, summary).await?;
     summary.poll();
     let says = |kind, reason| summary.verdict(kind).is_some_and(|verdict| verdict.reason == reason);
-    if !says(condition::PROGRESSING, "Converged") || says(condition::AGENTS_UP_TO_DATE, "Updating") {
+    if !says(condition::PROGRESSING, Reason::Converged) || says(condition::AGENTS_UP_TO_DATE, Reason::Updating) {
         return Ok(false);
     }
     if nodes::may_exist(summary) {
@@ -103,7 +108,7 @@ pub async fn is_ready(
         if scope.now.duration_since(since) < NODE_PATIENCE {
             return Ok(false);
         }
-        scope.warn("NodesLeftBehind", format!("delete the Nodes with the label {PLACEHOLDER}={}", scope.name));
+        scope.warn(Reason::NodesLeftBehind, format!("delete the Nodes with the label {PLACEHOLDER}={}", scope.name));
     }
     Ok(true)
 }
@@ -125,7 +130,7 @@ pub async fn let_go(scope: &Scope<'_>, state: Option<&State>) -> Result<(), Erro
             unless_gone(merge(&api, &name, patch).await)?;
         }
     }
-    scope.note("Orphaned", "the store runs on without a manager; nothing renews its certificates".into());
+    scope.note(Reason::Orphaned, "the store runs on without a manager; nothing renews its certificates".into());
     Ok(())
 }
 

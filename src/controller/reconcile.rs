@@ -18,7 +18,7 @@ use super::{
     teardown::teardown,
 };
 use crate::{
-    api::{EtcdCluster, names::condition},
+    api::{EtcdCluster, Reason, names::condition},
     capi::Cluster,
 };
 
@@ -88,17 +88,17 @@ async fn dispatch(scope: &Scope<'_>, summary: &mut Summary) -> Result<(), Error>
         scope.context.proxies.forget(&scope.key);
         scope.context.passes.forget(&scope.key);
         scope.context.nodes.forget(&scope.key);
-        summary.set(condition::PAUSED, true, "Paused", super::moving::why_paused(scope));
+        summary.set(condition::PAUSED, true, Reason::Paused, super::moving::why_paused(scope));
         return super::moving::let_go(scope).await;
     }
-    summary.set(condition::PAUSED, false, "NotPaused", "");
+    summary.set(condition::PAUSED, false, Reason::NotPaused, "");
     if scope.etcd.metadata.deletion_timestamp.is_some() || cluster.as_ref().is_some_and(Cluster::is_deleting) {
         return teardown(scope, cluster.as_ref(), summary).await;
     }
-    summary.set(condition::DELETING, false, "NotDeleting", "");
+    summary.set(condition::DELETING, false, Reason::NotDeleting, "");
     let missing = || {
         halted(
-            "ClusterNotFound",
+            Reason::ClusterNotFound,
             format!("Cluster {name}, named in spec.clusterName, does not exist in namespace {}", scope.namespace),
         )
     };

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     api::{
-        Role,
+        Reason, Role,
         names::{annotation, condition::CERTIFICATES_AVAILABLE},
     },
     plan::rotation::{Ca, Progress},
@@ -47,16 +47,16 @@ pub async fn rotate(
             format!("phase {phase} lasts until {until:.0}, for consumers to reload the connection Secret")
         }
         Progress::Entered(phase) => {
-            scope.note("RotatingCA", format!("the rotation has entered phase {phase:?}"));
+            scope.note(Reason::RotatingCA, format!("the rotation has entered phase {phase:?}"));
             format!("phase {phase:?} begins")
         }
         Progress::Finished => {
-            scope.note("RotatedCA", "the old CAs are no longer trusted".into());
+            scope.note(Reason::RotatedCA, "the old CAs are no longer trusted".into());
             "it is finishing".into()
         }
     };
-    summary.set(CERTIFICATES_AVAILABLE, true, "RotatingCA", stage.clone());
-    summary.working("RotatingCA", format!("rotating CAs: {stage}"));
+    summary.set(CERTIFICATES_AVAILABLE, true, Reason::RotatingCA, stage.clone());
+    summary.working(Reason::RotatingCA, format!("rotating CAs: {stage}"));
     Ok(())
 }
 
@@ -70,7 +70,7 @@ async fn start_if_due(
     let certificates = &scope.etcd.spec.certificates;
     let request = scope.annotation(annotation::ROTATE_CA);
     let requested = !request.is_empty() && request != state.trust.request;
-    summary.set(CERTIFICATES_AVAILABLE, true, "Available", "");
+    summary.set(CERTIFICATES_AVAILABLE, true, Reason::Available, "");
     let mut next = BTreeMap::new();
     for ca in state.trust.own() {
         let current = keyring.signer(&state.trust, ca)?.clone();
@@ -85,7 +85,7 @@ async fn start_if_due(
                 Ok(_) if current.lifetime.renew_at(SignedDuration::MAX) <= scope.now => {
                     let until = current.lifetime.until;
                     let message = format!("your CA expires at {until}; put a new one in Secret {name}");
-                    summary.set(CERTIFICATES_AVAILABLE, false, "CAExpiring", message);
+                    summary.set(CERTIFICATES_AVAILABLE, false, Reason::CAExpiring, message);
                     false
                 }
                 Ok(_) => false,
@@ -106,8 +106,8 @@ async fn start_if_due(
         for ca in state.trust.own() {
             keyring.store(scope, secrets, &state.trust, ca).await?;
         }
-        scope.note("RotatingCA", format!("rotating these CAs: {names}"));
-        summary.working("RotatingCA", "rotating CAs: phase TrustBoth begins".into());
+        scope.note(Reason::RotatingCA, format!("rotating these CAs: {names}"));
+        summary.working(Reason::RotatingCA, "rotating CAs: phase TrustBoth begins".into());
     }
     Ok(())
 }

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::{Context, Key, MANAGER, error::Error, pace::Pace, state::State};
 use crate::{
-    api::{EtcdCluster, names},
+    api::{EtcdCluster, Reason, names},
     capi::{self, CLUSTER_LABEL, Cluster, Machine, WATCH_LABEL},
     link::Calls,
     plan::Note,
@@ -129,11 +129,11 @@ impl Scope<'_> {
         self.context.events.tell(self.etcd.object_ref(&()), note);
     }
 
-    pub fn note(&self, reason: &'static str, message: String) {
+    pub fn note(&self, reason: Reason, message: String) {
         self.tell(Note { warning: false, reason, message });
     }
 
-    pub fn warn(&self, reason: &'static str, message: String) {
+    pub fn warn(&self, reason: Reason, message: String) {
         self.tell(Note { warning: true, reason, message });
     }
 }

@@ -10,10 +10,13 @@ use kube::{
 use serde_json::json;
 
 use super::{
-    error::{Error, Obstacle, unless_gone},
+    error::{Error, unless_gone},
     scope::{Scope, merge},
 };
-use crate::{api::names::FINALIZER, domain::sha256_hex};
+use crate::{
+    api::{Obstacle, Reason, names::FINALIZER},
+    domain::sha256_hex,
+};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -74,7 +77,7 @@ impl<'a> Secrets<'a> {
         let message = format!(
             "Secret {name} was deleted and cannot be made again; save it, pause the EtcdCluster, remove the finalizer and create it again"
         );
-        Some(("SecretTerminating", message))
+        Some((Reason::SecretTerminating, message))
     }
 
     /// Keeps a user's Secret for as long as deleting the EtcdCluster needs it, or lets it go. A
@@ -99,7 +102,7 @@ impl<'a> Secrets<'a> {
         let foreign = self.get(name).await?.is_some_and(|secret| !scope.is_ours(secret));
         Ok(foreign.then(|| {
             (
-                "SecretConflict",
+                Reason::SecretConflict,
                 format!(
                     "Secret {name} exists and is not this EtcdCluster's, so it is left alone; delete it if it is stale"
                 ),

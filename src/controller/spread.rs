@@ -2,7 +2,7 @@
 
 use super::{scope::Scope, status::Summary};
 use crate::{
-    api::names::condition::FAILURE_DOMAINS_SPREAD,
+    api::{Reason, names::condition::FAILURE_DOMAINS_SPREAD},
     plan::{Ledger, Observation},
 };
 
@@ -16,16 +16,16 @@ pub fn describe(scope: &Scope<'_>, ledger: &Ledger, seen: &Observation, summary:
     let Some(domains) = domains.into_iter().collect::<Option<Vec<_>>>() else {
         let message = "not every member has a failure domain, so members may share a host; give the Cluster three \
             failure domains for control planes, or keep the machines apart by the provider's own means";
-        return summary.set(FAILURE_DOMAINS_SPREAD, None, "NoFailureDomains", message);
+        return summary.set(FAILURE_DOMAINS_SPREAD, None, Reason::NoFailureDomains, message);
     };
     match holder_of_quorum(&domains) {
-        None => summary.set(FAILURE_DOMAINS_SPREAD, true, "Spread", ""),
+        None => summary.set(FAILURE_DOMAINS_SPREAD, true, Reason::Spread, ""),
         Some((domain, count)) => {
             let message = format!(
                 "failure domain {domain} holds {count} of {} voters, so the store stops if it fails; give the Cluster three failure domains, then delete one of the Machines there",
                 domains.len()
             );
-            summary.set(FAILURE_DOMAINS_SPREAD, false, "QuorumInOneDomain", message);
+            summary.set(FAILURE_DOMAINS_SPREAD, false, Reason::QuorumInOneDomain, message);
         }
     }
 }

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     api::{
-        AwsIdentityRef,
+        AwsIdentityRef, Reason,
         names::{annotation, secret},
     },
     domain::Redacted,
@@ -117,7 +117,10 @@ impl State {
 
     fn open(secret: &Secret) -> Result<Self, Error> {
         Self::parse(secrets::text(secret, KEY).unwrap_or_default()).map_err(|cause| {
-            halted("StateLost", format!("Secret {} cannot be used, so nothing is changed: {cause}", secret.name_any()))
+            halted(
+                Reason::StateLost,
+                format!("Secret {} cannot be used, so nothing is changed: {cause}", secret.name_any()),
+            )
         })
     }
 
@@ -146,7 +149,7 @@ impl State {
         if has_lived {
             let name = secret::state(&scope.name);
             return Err(halted(
-                "StateLost",
+                Reason::StateLost,
                 format!(
                     "Secret {name} is missing although this store has existed, so nothing is changed or created; restore the Secret from a backup"
                 ),
@@ -185,8 +188,7 @@ impl State {
         let keeps_machines = self.ledger.machines.values().any(|record| record.role == Role::Kept);
         let format = match (keeps_machines, has_shards) {
             (true, _) => FORMAT,
-            (false, true) => FORMAT_WITH_SHARDS,
-            (false, false) => self.format.min(FORMAT_WITH_SHARDS),
+            (false, _) => FORMAT_WITH_SHARDS,
         };
         let text = serde_json::json!(Self { format, ..self.clone() }).to_string();
         secrets.put(&secret::state(&scope.name), &[(KEY, &text)], Kind::Irreplaceable).await

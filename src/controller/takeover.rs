@@ -10,7 +10,7 @@ use super::{
     state::State,
 };
 use crate::{
-    api::names::annotation,
+    api::{Reason, names::annotation},
     plan::{Template, rotation::Ca},
 };
 
@@ -29,7 +29,7 @@ pub fn catch_up(
             let message = format!(
                 "machine {name} trusts other CAs than the state Secret knows of, so nothing is changed; restore the newest state and CA Secrets"
             );
-            return Err(halted("StateStale", message));
+            return Err(halted(Reason::StateStale, message));
         }
     }
     let ahead = state.ledger.catch_up(state.generation, held.collect(), template, scope.now);
@@ -54,7 +54,7 @@ pub async fn check_state(
 ) -> Result<(), Error> {
     let staying = machines.iter().filter(|(_, machine)| !machine.is_deleting()).map(|(name, _)| name);
     if let Some(message) = state.ledger.staleness(!scope.annotation(annotation::IN_USE).is_empty(), staying) {
-        return Err(halted("StateStale", message));
+        return Err(halted(Reason::StateStale, message));
     }
     for name in machines.keys().filter(|name| !state.ledger.machines.contains_key(*name)) {
         machines::delete(scope, secrets, machines, name, None).await?;

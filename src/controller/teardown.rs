@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     api::{
-        Role,
+        Reason, Role,
         names::{FINALIZER, NAME_LABEL, annotation, condition, secret},
     },
     capi::{CLUSTER_LABEL, CONTROL_PLANE_LABEL, Cluster, ControlPlane, DELETE_FOR_MOVE, Machine, core_resource},
@@ -73,13 +73,13 @@ pub async fn teardown(scope: &Scope<'_>, cluster: Option<&Cluster>, summary: &mu
         (Fate::Refused(message), Ok(_)) => return refuse(scope, cluster, message, summary).await,
         (Fate::Serves(stage), _) => Some(stage),
         (Fate::Dismantled, state) => {
-            summary.set(condition::AVAILABLE, false, "Deleting", "the store is being deleted");
+            summary.set(condition::AVAILABLE, false, Reason::Deleting, "the store is being deleted");
             dismantle(scope, cluster, &mut secrets, state.ok().flatten(), summary).await?
         }
     };
     let message = stage.clone().unwrap_or("deleting the Secrets".into());
-    summary.set(condition::DELETING, true, "Deleting", message.clone());
-    summary.working("Deleting", message);
+    summary.set(condition::DELETING, true, Reason::Deleting, message.clone());
+    summary.working(Reason::Deleting, message);
     if stage.is_some() {
         summary.wake_in(POLL);
     } else if deleting {
@@ -106,8 +106,10 @@ pub async fn refuse(
     message: String,
     summary: &mut Summary,
 ) -> Result<(), Error> {
-    let Some(cluster) = cluster.filter(|_| !cascades(scope)) else { return Err(halted("DeletionRefused", message)) };
-    summary.blocked("DeletionRefused", message);
+    let Some(cluster) = cluster.filter(|_| !cascades(scope)) else {
+        return Err(halted(Reason::DeletionRefused, message));
+    };
+    summary.blocked(Reason::DeletionRefused, message);
     keep(scope, cluster, summary).await
 }
 
@@ -195,7 +197,7 @@ async fn dismantle(
         return Ok(Some(stage));
     }
     front::release_secrets(scope, secrets, state.as_mut()).await?;
-    summary.set(condition::ENDPOINT_READY, false, "Deleting", "");
+    summary.set(condition::ENDPOINT_READY, false, Reason::Deleting, "");
     commit(scope, secrets, state.as_mut(), cluster.is_some_and(Cluster::is_deleting)).await?;
 
     let ledger = state.as_ref().map(|state| &state.ledger);
@@ -205,7 +207,7 @@ async fn dismantle(
         && machines.values().any(|machine| !machine.is_deleting())
     {
         scope.warn(
-            "EndpointLeftBehind",
+            Reason::EndpointLeftBehind,
             "without the state Secret the balancer and DNS name cannot be proved ours, and are left".into(),
         );
     }

@@ -24,6 +24,8 @@ use std::{
 
 use async_trait::async_trait;
 
+use crate::api::Reason;
+
 /// Who a resource belongs to. `instance` is a random hex ID; the rest is for people.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Owner {
@@ -124,13 +126,13 @@ pub enum Error {
 }
 
 impl Error {
-    pub fn reason(&self) -> &'static str {
+    pub fn reason(&self) -> Reason {
         match self {
-            Self::Foreign(_) => "EndpointOwnedByAnother",
-            Self::Denied(_) => "AccessDenied",
-            Self::Invalid(_) => "InvalidEndpoint",
-            Self::Throttled(_) => "Throttled",
-            Self::Unavailable(_) => "CloudUnavailable",
+            Self::Foreign(_) => Reason::EndpointOwnedByAnother,
+            Self::Denied(_) => Reason::AccessDenied,
+            Self::Invalid(_) => Reason::InvalidEndpoint,
+            Self::Throttled(_) => Reason::Throttled,
+            Self::Unavailable(_) => Reason::CloudUnavailable,
         }
     }
 }

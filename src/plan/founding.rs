@@ -4,7 +4,10 @@
 //! a store that fails to form holds nothing and can be started again.
 
 use super::{Planner, Role, Wait};
-use crate::protocol::{Data, Permit};
+use crate::{
+    api::Reason,
+    protocol::{Data, Permit},
+};
 
 impl Planner<'_> {
     pub(super) fn found(&mut self) {
@@ -51,7 +54,7 @@ impl Planner<'_> {
                 record.order.permit = Some(permit.clone());
             });
         }
-        self.note("Founding", format!("starting a new store on {}", spares.join(", ")));
+        self.note(Reason::Founding, format!("starting a new store on {}", spares.join(", ")));
         self.wait(Wait::Founding { detail: String::new() });
     }
 
@@ -63,7 +66,7 @@ impl Planner<'_> {
         if let Some(etcd) = formed.filter(|_| !restoring) {
             self.plan.ledger.cluster = Some(etcd.cluster);
             self.plan.ledger.failures = None;
-            return self.note("Founded", format!("the store has formed, with ID {}", etcd.cluster));
+            return self.note(Reason::Founded, format!("the store has formed, with ID {}", etcd.cluster));
         }
         let hopeless = restoring
             || founders.iter().any(|(name, record)| {
@@ -81,7 +84,7 @@ impl Planner<'_> {
             for (name, _) in founders {
                 self.update(&name, |record| record.stand_down(Role::Spare, now));
             }
-            self.warn("FoundingRestarted", "the new store did not form; starting again".into());
+            self.warn(Reason::FoundingRestarted, "the new store did not form; starting again".into());
         }
     }
 }

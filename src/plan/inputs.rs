@@ -10,7 +10,10 @@ use super::{
     Template,
     recovery::{Wishes, Witness},
 };
-use crate::protocol::{Process, Report};
+use crate::{
+    api::Obstacle,
+    protocol::{Process, Report},
+};
 
 /// What the user wants.
 #[derive(Clone, Debug)]
@@ -40,7 +43,7 @@ pub struct Intent {
     pub accepted_database: String,
     pub wishes: Wishes,
     /// Why the database that kine is to use is not known.
-    pub no_database: Option<(&'static str, String)>,
+    pub no_database: Option<Obstacle>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -61,9 +64,9 @@ pub struct Observation {
     /// The endpoint with the ledger's targets applied, or why that is not known to be so.
     pub endpoint: Result<Endpoint, String>,
     /// Why no machine can be made now, such as a missing template.
-    pub cannot_provision: Option<(&'static str, String)>,
+    pub cannot_provision: Option<Obstacle>,
     /// Why no new store may be started, such as a name that another store holds.
-    pub cannot_found: Option<(&'static str, String)>,
+    pub cannot_found: Option<Obstacle>,
     pub witness: Witness,
 }
 

@@ -2,6 +2,7 @@
 
 use super::{Planner, Record, Role, Turn, Wait, majority};
 use crate::{
+    api::Reason,
     domain::{MemberId, peer_url},
     protocol::{Operation, Permit, View},
 };
@@ -49,7 +50,7 @@ impl Planner<'_> {
             record.order.permit = Some(permit);
         });
         self.list_members(name);
-        self.note("LearnerAdded", format!("machine {name} joins as learner {member}"));
+        self.note(Reason::LearnerAdded, format!("machine {name} joins as learner {member}"));
     }
 
     /// etcd refuses a joiner whose list of members is not the store's.

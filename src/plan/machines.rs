@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 
 use super::{Intent, Planner, Record, Role, Step, Wait, ledger::Failures};
-use crate::{domain::sha256_hex, protocol::Order};
+use crate::{api::Reason, domain::sha256_hex, protocol::Order};
 
 /// The pause after the first machine that fails to join. It doubles with each further one.
 const FIRST_BACKOFF: SignedDuration = SignedDuration::from_secs(10);
@@ -93,7 +93,7 @@ impl Planner<'_> {
             let message = format!(
                 "machine {machine} is no member now, but may hold writes that the store lacks; delete its Machine once you do not need them"
             );
-            self.warn("MachineKept", message);
+            self.warn(Reason::MachineKept, message);
         }
     }
 
@@ -183,7 +183,7 @@ impl Planner<'_> {
     }
 
     pub(super) fn count_failure(&mut self, record: &Record, cause: String) {
-        self.warn("JoinFailed", format!("a machine failed to join in time: {cause}"));
+        self.warn(Reason::JoinFailed, format!("a machine failed to join in time: {cause}"));
         let (last, under) = (self.seen.now, self.attempt_digest());
         let (count, counted) = match &self.plan.ledger.failures {
             Some(earlier) if earlier.counted >= Some(record.born) => (earlier.count, earlier.counted),
@@ -215,7 +215,7 @@ impl Planner<'_> {
         let record = Record::new(self.intent.template.clone(), order, self.seen.now);
         let record = Record { failure_domain: failure_domain.cloned(), ..record };
         self.plan.ledger.machines.insert(name.clone(), record);
-        self.note("CreatingMachine", format!("creating machine {name}"));
+        self.note(Reason::CreatingMachine, format!("creating machine {name}"));
         name
     }
 

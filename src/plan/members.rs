@@ -4,6 +4,7 @@ use jiff::SignedDuration;
 
 use super::{Planner, Record, Role, Wait, ledger::Task, majority};
 use crate::{
+    api::Reason,
     domain::{DATA_DIR, peer_url},
     protocol::{Alarm, AlarmKind, Data, View},
 };
@@ -86,7 +87,7 @@ impl<'a> Planner<'a> {
                     self.update(&name, |r| (r.role, r.since) = (Role::Voter(member.id), now));
                     if record.role.is_learner() {
                         self.plan.ledger.failures = None;
-                        self.note("MemberPromoted", format!("member {name} is a voter"));
+                        self.note(Reason::MemberPromoted, format!("member {name} is a voter"));
                     }
                 }
                 (Role::Founder | Role::Learner(_) | Role::Voter(_), None) => self.dismiss(&name, &record),
@@ -117,7 +118,7 @@ impl<'a> Planner<'a> {
         };
         let now = self.seen.now;
         self.update(name, |record| record.stand_down(role, now));
-        self.note("MemberRemoved", format!("member {name} has left the store; {fate}"));
+        self.note(Reason::MemberRemoved, format!("member {name} has left the store; {fate}"));
     }
 
     /// Why a member's data cannot be used.
@@ -153,7 +154,7 @@ impl<'a> Planner<'a> {
         let reports = || self.seen.agents.values().flatten().filter(|r| !r.verified.is_empty());
         if reports().any(|r| r.verified.values().all(|result| result.as_ref().ok() == cluster.as_ref())) {
             self.plan.ledger.published = true;
-            return self.note("Published", "a read has gone through the endpoint".into());
+            return self.note(Reason::Published, "a read has gone through the endpoint".into());
         }
         let failure = reports().flat_map(|report| &report.verified).next();
         let cause = match (&self.seen.endpoint, failure) {

@@ -34,7 +34,10 @@ use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::protocol::{BackupRequest, Member, Operation, Report, View};
+use crate::{
+    api::Reason,
+    protocol::{BackupRequest, Member, Operation, Report, View},
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
@@ -68,7 +71,7 @@ pub enum Step {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Note {
     pub warning: bool,
-    pub reason: &'static str,
+    pub reason: Reason,
     pub message: String,
 }
 
@@ -176,11 +179,11 @@ impl<'a> Planner<'a> {
         self.plan.wait.get_or_insert(wait);
     }
 
-    fn note(&mut self, reason: &'static str, message: String) {
+    fn note(&mut self, reason: Reason, message: String) {
         self.plan.notes.push(Note { warning: false, reason, message });
     }
 
-    fn warn(&mut self, reason: &'static str, message: String) {
+    fn warn(&mut self, reason: Reason, message: String) {
         self.plan.notes.push(Note { warning: true, reason, message });
     }
 

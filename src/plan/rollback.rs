@@ -1,7 +1,10 @@
 //! Members that do not come back on new settings.
 
 use super::{Planner, Role, ledger::Rejected};
-use crate::protocol::{Process, View};
+use crate::{
+    api::Reason,
+    protocol::{Process, View},
+};
 
 /// etcd that has exited this often after a restart is not merely slow.
 const HOPELESS_EXITS: u32 = 3;
@@ -41,7 +44,7 @@ impl Planner<'_> {
         let Some(fallback) = record.fallback.clone().filter(can_start) else { return false };
         let process = record.order.process.clone();
         let version = fallback.release.version;
-        self.warn("RollingBack", format!("member {name} goes back to {version} as it was set: {cause}"));
+        self.warn(Reason::RollingBack, format!("member {name} goes back to {version} as it was set: {cause}"));
         let retry = self.intent.retry.clone();
         self.plan.ledger.rejected = Some(Rejected { process, machine: name.into(), cause, retry });
         self.update(name, |record| (record.order.process, record.fallback) = (fallback, None));
@@ -61,7 +64,7 @@ impl Planner<'_> {
             let in_reach =
                 to.minor == from.minor || (to.minor.0 == from.minor.0 + 1 && from.needed_before_upgrade().is_none());
             if in_reach && current != wanted && self.is_crashing(&name) {
-                self.warn("Reviving", format!("member {name} keeps exiting, and gets the spec's settings"));
+                self.warn(Reason::Reviving, format!("member {name} keeps exiting, and gets the spec's settings"));
                 self.plan.ledger.rejected.take_if(|rejected| rejected.machine == name);
                 self.update(&name, |record| record.order.process = wanted.clone());
             }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Ledger, Observation, Planner, Record, Role, Template, Turn, Wait};
 use crate::{
+    api::Reason,
     domain::{peer_url, sha256_hex},
     protocol::{Desired, Member, Order},
 };
@@ -128,14 +129,14 @@ impl Planner<'_> {
         let Some((cluster, view)) = sources.iter().filter_map(serving).max_by_key(|(_, view)| view.index) else {
             let message = "the agents know more than the state Secret, and none of them has quorum, so nothing is changed; \
                 bring the store back by hand";
-            self.wait(Wait::Blocked { reason: "StateStale", message: message.into() });
+            self.wait(Wait::Blocked { reason: Reason::StateStale, message: message.into() });
             return Turn::Taken;
         };
         if let Some(rival) = self.seen.agents.keys().find(|name| serving(name).is_some_and(|(id, _)| id != cluster)) {
             let message = format!(
                 "machine {rival} still serves an older epoch of the store, so nothing is changed; stop etcd and the agent there"
             );
-            self.wait(Wait::Blocked { reason: "TwoStores", message });
+            self.wait(Wait::Blocked { reason: Reason::TwoStores, message });
             return Turn::Taken;
         }
         let is_new_epoch = self.plan.ledger.cluster.is_some_and(|old| old != cluster);
@@ -154,7 +155,7 @@ impl Planner<'_> {
         self.plan.ledger.takeover =
             Takeover { doubted_spec: disagrees.then(|| self.spec_digest()), ..Takeover::default() };
         self.warn(
-            "TookOver",
+            Reason::TookOver,
             format!("the state Secret was behind the agents; took over store {cluster} as they report it"),
         );
         Turn::Free
@@ -182,7 +183,7 @@ impl Planner<'_> {
         }
         let message = "the spec's replicas, version or settings differ from what runs, and may be as stale as the state Secret was; \
             correct the spec, or give the annotation etcd.cluster.x-k8s.io/retry a new value to apply it";
-        self.wait(Wait::Blocked { reason: "TookOver", message: message.into() });
+        self.wait(Wait::Blocked { reason: Reason::TookOver, message: message.into() });
         Turn::Taken
     }
 }

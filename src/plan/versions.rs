@@ -2,6 +2,7 @@
 
 use super::{Intent, Planner, Record, Role, Turn, Wait, ledger::Task, space::has_room};
 use crate::{
+    api::Reason,
     domain::{EtcdVersion, Minor},
     protocol::{BackupReason, Operation, Process, View},
 };
@@ -27,9 +28,7 @@ impl Planner<'_> {
     /// Why members must not move to the spec's settings.
     pub(super) fn refusal(&self) -> Option<Wait> {
         let intent = self.intent;
-        if let Some(wait) =
-            intent.no_database.as_ref().map(Wait::blocked).or_else(|| self.old_agent()).or_else(|| self.quota_too_low())
-        {
+        if let Some(wait) = intent.no_database.as_ref().map(Wait::blocked).or_else(|| self.quota_too_low()) {
             return Some(wait);
         }
         let wanted = intent.process.release.version;
@@ -62,17 +61,7 @@ impl Planner<'_> {
         let message = format!(
             "spec.etcd.quota leaves no room for the database of member {name}, so the members keep their settings; raise it"
         );
-        Some(Wait::Blocked { reason: "QuotaTooLow", message })
-    }
-
-    /// An agent that knows of no gateway would report the order as carried out, and start none.
-    fn old_agent(&self) -> Option<Wait> {
-        let mut voters = self.each(Role::is_voter).filter(|_| self.intent.process.gateway);
-        let (name, _) = voters.find(|(name, _)| self.report(name).is_some_and(|report| report.shards.is_none()))?;
-        let message = format!(
-            "the agent on machine {name} is too old to run the gateway; set spec.rollout.after to replace the machines"
-        );
-        Some(Wait::Blocked { reason: "AgentTooOld", message })
+        Some(Wait::Blocked { reason: Reason::QuotaTooLow, message })
     }
 
     /// What a member that runs `current` should run. New trust rolls out even if the rest cannot.

@@ -2,12 +2,15 @@
 
 use jiff::Timestamp;
 
-use crate::domain::{EtcdVersion, MemberId, Minor};
+use crate::{
+    api::{Obstacle, Reason},
+    domain::{EtcdVersion, MemberId, Minor},
+};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Wait {
     #[error("{message}")]
-    Blocked { reason: &'static str, message: String },
+    Blocked { reason: Reason, message: String },
     #[error("machine {machine} is not ready: {cause}")]
     MachineNotReady { machine: String, cause: String },
     #[error("waiting for machine {machine} to be deleted")]
@@ -55,7 +58,7 @@ pub enum Wait {
     #[error("member {machine} keeps an address outside spec.network.cidrs: {cause}. Change the list or the network")]
     OutsideFilter { machine: String, cause: String },
     #[error("{doing} member {machine}: {stage}")]
-    Working { reason: &'static str, doing: &'static str, machine: String, stage: String },
+    Working { reason: Reason, doing: &'static str, machine: String, stage: String },
     #[error("waiting for {version} to be on machine {machine}{detail}")]
     Staging { machine: String, version: EtcdVersion, detail: String },
     #[error("changing to {version}: {stage}")]
@@ -97,44 +100,45 @@ pub enum Activity {
 }
 
 impl Wait {
-    pub fn reason(&self) -> &'static str {
+    pub fn reason(&self) -> Reason {
         match self {
-            Self::Blocked { reason, .. } | Self::Working { reason, .. } => reason,
-            Self::MachineNotReady { .. } => "WaitingForMachine",
-            Self::MachineDeleting { .. } => "DeletingMachine",
-            Self::Founding { .. } => "Founding",
-            Self::EndpointNotReady { .. } => "WaitingForEndpoint",
-            Self::Unconfirmed => "WaitingForReports",
-            Self::OutOfSight { .. } => "AgentsUnreachable",
-            Self::NoQuorum { .. } => "NoQuorum",
-            Self::MemberUnhealthy { .. } => "MemberUnhealthy",
-            Self::AgentOutOfStep { .. } => "WaitingForAgent",
-            Self::RemovingFailed { .. } => "RemovingFailedMember",
-            Self::UnknownMember { .. } => "UnknownMember",
-            Self::Corrupt => "Corrupt",
-            Self::BackingUp { .. } => "BackingUp",
-            Self::Restoring { .. } => "Restoring",
-            Self::WaitingForProof { .. } => "WaitingForProof",
-            Self::Joining { .. } => "Joining",
-            Self::BackingOff { .. } => "BackingOff",
-            Self::ReplacementStopped { .. } => "ReplacementStopped",
-            Self::Readdressing { .. } => "ChangingAddress",
-            Self::OutsideFilter { .. } => "AddressOutsideCIDRs",
-            Self::Staging { .. } => "Downloading",
-            Self::VersionSettling { .. } => "ChangingVersion",
-            Self::VersionRefused { .. } => "VersionRefused",
-            Self::RolledBack { .. } => "RolledBack",
-            Self::NoRoomToDefragment { .. } => "NoRoomToDefragment",
-            Self::Reclaiming => "ReclaimingSpace",
-            Self::StoreFull => "StoreFull",
+            Self::Blocked { reason, .. } | Self::Working { reason, .. } => *reason,
+            Self::MachineNotReady { .. } => Reason::WaitingForMachine,
+            Self::MachineDeleting { .. } => Reason::DeletingMachine,
+            Self::Founding { .. } => Reason::Founding,
+            Self::EndpointNotReady { .. } => Reason::WaitingForEndpoint,
+            Self::Unconfirmed => Reason::WaitingForReports,
+            Self::OutOfSight { .. } => Reason::AgentsUnreachable,
+            Self::NoQuorum { .. } => Reason::NoQuorum,
+            Self::MemberUnhealthy { .. } => Reason::MemberUnhealthy,
+            Self::AgentOutOfStep { .. } => Reason::WaitingForAgent,
+            Self::RemovingFailed { .. } => Reason::RemovingFailedMember,
+            Self::UnknownMember { .. } => Reason::UnknownMember,
+            Self::Corrupt => Reason::Corrupt,
+            Self::BackingUp { .. } => Reason::BackingUp,
+            Self::Restoring { .. } => Reason::Restoring,
+            Self::WaitingForProof { .. } => Reason::WaitingForProof,
+            Self::Joining { .. } => Reason::Joining,
+            Self::BackingOff { .. } => Reason::BackingOff,
+            Self::ReplacementStopped { .. } => Reason::ReplacementStopped,
+            Self::Readdressing { .. } => Reason::ChangingAddress,
+            Self::OutsideFilter { .. } => Reason::AddressOutsideCIDRs,
+            Self::Staging { .. } => Reason::Downloading,
+            Self::VersionSettling { .. } => Reason::ChangingVersion,
+            Self::VersionRefused { .. } => Reason::VersionRefused,
+            Self::RolledBack { .. } => Reason::RolledBack,
+            Self::NoRoomToDefragment { .. } => Reason::NoRoomToDefragment,
+            Self::Reclaiming => Reason::ReclaimingSpace,
+            Self::StoreFull => Reason::StoreFull,
         }
     }
 
     pub fn activity(&self) -> Activity {
         match self {
-            Self::Blocked { reason: "WaitingForInfrastructure" | "WaitingForEndpoint" | "Provisioning", .. } => {
-                Activity::Working
-            }
+            Self::Blocked {
+                reason: Reason::WaitingForInfrastructure | Reason::WaitingForEndpoint | Reason::Provisioning,
+                ..
+            } => Activity::Working,
             Self::MemberUnhealthy { .. } | Self::RemovingFailed { .. } | Self::BackingOff { .. } => Activity::Repairing,
             Self::Blocked { .. }
             | Self::OutOfSight { .. }
@@ -152,7 +156,7 @@ impl Wait {
         }
     }
 
-    pub(super) fn blocked((reason, message): &(&'static str, String)) -> Self {
-        Self::Blocked { reason, message: message.clone() }
+    pub(super) fn blocked((reason, message): &Obstacle) -> Self {
+        Self::Blocked { reason: *reason, message: message.clone() }
     }
 }

@@ -5,7 +5,10 @@ use super::{
     Endpoint, Planner, Role, Step, Turn, Wait,
     ledger::{Task, Work},
 };
-use crate::protocol::{Operation, Process, View};
+use crate::{
+    api::Reason,
+    protocol::{Operation, Process, View},
+};
 
 impl Planner<'_> {
     pub(super) fn is_worked_on(&self, machine: &str) -> bool {
@@ -151,12 +154,12 @@ impl Planner<'_> {
 }
 
 impl Task {
-    fn words(self) -> (&'static str, &'static str) {
+    fn words(self) -> (Reason, &'static str) {
         match self {
-            Self::Remove => ("RemovingMember", "removing"),
-            Self::Restart => ("RestartingMember", "restarting"),
-            Self::Reboot => ("RebootingMember", "rebooting"),
-            Self::Defragment => ("Defragmenting", "defragmenting"),
+            Self::Remove => (Reason::RemovingMember, "removing"),
+            Self::Restart => (Reason::RestartingMember, "restarting"),
+            Self::Reboot => (Reason::RebootingMember, "rebooting"),
+            Self::Defragment => (Reason::Defragmenting, "defragmenting"),
         }
     }
 }

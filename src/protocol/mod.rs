@@ -29,7 +29,7 @@ pub use enrolment::{AgentConfig, prove, verify_proof};
 pub use frame::{Channel, FrameError, MAX_MESSAGE_BYTES};
 pub use report::{Alarm, AlarmKind, Data, EtcdStatus, Fsyncs, Member, Reach, Report, View};
 pub use roster::{ProxyConfig, ProxyReport, Roster};
-pub use seed::{CHECKS_OWNERS, LogEnd, Origin, Seed, SeedAccess, SeedReport, Seeded, is_anothers};
+pub use seed::{LogEnd, Origin, Seed, SeedAccess, SeedReport, Seeded, is_anothers};
 pub use shards::{Route, Shards, ShardsReport, Tenant};
 pub use update::{BuildReport, FailedBuild, MAX_BUILD_BYTES, Piece, PlaceInBuild, Update, UpdateStep};
 
@@ -97,6 +97,13 @@ pub enum ToManager {
     #[serde(other)]
     Unknown,
 }
+
+/// Rises with each order that an older agent would ignore to the store's harm. An agent that is part of a machine's
+/// image is never updated, so the manager must go on serving every number.
+///
+/// - 0: release 0.1.0.
+/// - 1: heeds [`Seed::owners`] and a backup's pin, tries candidate addresses, and knows its member as `localhost`.
+pub const PROTOCOL: u32 = 1;
 
 /// How serde writes the start of [`ToManager::Report`].
 const REPORT_START: &[u8] = br#"{"type":"report","#;

@@ -23,7 +23,7 @@ pub struct Report {
     /// How often etcd has exited by itself since it was last ready or reconfigured.
     pub exits: u32,
     pub free_bytes: u64,
-    /// Rises with each order that an older agent would ignore to the store's harm.
+    /// See [`super::PROTOCOL`].
     pub protocol: u32,
     /// Whether etcd lacks the room for another segment of its log.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -44,7 +44,7 @@ pub struct Report {
     pub fsyncs: Option<Fsyncs>,
     /// Whether each other machine served this one a linearizable read.
     pub peers: BTreeMap<String, bool>,
-    /// Those of the machine's own interfaces. An agent that gives none tries no candidates either.
+    /// Those of the machine's own interfaces.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub addresses: Vec<IpAddr>,
     /// What this machine finds at each of the document's candidates.
@@ -53,11 +53,7 @@ pub struct Report {
     /// The store that answered through each endpoint to verify, or the error.
     pub verified: BTreeMap<String, Result<ClusterId, String>>,
     pub backups: BackupReport,
-    /// Absent if the agent is too old for shards.
-    pub shards: Option<ShardsReport>,
-    /// An agent that is too old for the document's `downloads` drops them, and would never be in step.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub takes_downloads: bool,
+    pub shards: ShardsReport,
     /// The outcome of the order's seed so far.
     pub seed: Option<SeedReport>,
     /// Reported with a `stopped` order that is carried out, if the member has a readable log.
@@ -65,7 +61,7 @@ pub struct Report {
     /// All that a proxy reports.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub proxy: Option<ProxyReport>,
-    /// From agents and proxies alike. Absent if the program is too old to update itself.
+    /// From agents and proxies alike.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub build: Option<BuildReport>,
 }

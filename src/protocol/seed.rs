@@ -89,6 +89,3 @@ pub struct LogEnd {
     pub term: u64,
     pub index: u64,
 }
-
-/// The first [`super::Report::protocol`] that heeds [`Seed::owners`] and a backup's pin, and knows its member as `localhost`.
-pub const CHECKS_OWNERS: u32 = 1;

@@ -72,7 +72,7 @@ impl Updater {
         let sha256 = file_checksum(RUNNING);
         let fixed = match (&folder, &sha256) {
             _ if Path::new(INSTALLED).is_symlink() => Some("it is part of the machine's image".into()),
-            (None, _) => Some("its systemd unit is too old".into()),
+            (None, _) => Some("it was not started by its own systemd unit".into()),
             (_, Err(error)) => Some(format!("it cannot read its own program: {error}")),
             (Some(folder), _) => statvfs(folder)
                 .is_ok_and(|mount| mount.f_flag.contains(StatVfsMountFlags::NOEXEC))

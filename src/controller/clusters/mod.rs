@@ -25,7 +25,7 @@ use serde_json::json;
 use super::{Context, error::Error, main_store, scope::apply_status, status::Verdict};
 use crate::{
     api::{
-        EtcdCluster, EtcdClusterTemplate, EtcdShard, find_condition,
+        EtcdCluster, EtcdClusterTemplate, EtcdShard, Reason, find_condition,
         names::condition::{AVAILABLE, ETCD_AVAILABLE, ETCD_STAMPED},
     },
     capi::{self, CLUSTER_LABEL, Cluster, TOPOLOGY_LABEL, core_resource},
@@ -92,7 +92,7 @@ async fn visit(context: &Context, namespace: &str, name: &str) -> Result<Action,
             let (reason, message) = error.obstacle();
             Some(Verdict::new(ETCD_STAMPED, false, reason, message))
         }
-        Ok(remark) => remark.as_ref().map(|remark| Verdict::new(ETCD_STAMPED, true, "Stamped", remark)),
+        Ok(remark) => remark.as_ref().map(|remark| Verdict::new(ETCD_STAMPED, true, Reason::Stamped, remark)),
     };
 
     let mut earlier = conditions(&cluster.0);
@@ -106,12 +106,12 @@ async fn visit(context: &Context, namespace: &str, name: &str) -> Result<Action,
     }
 
     let Some(Verdict { status, reason, message, .. }) = stamped else { return Ok(Action::await_change()) };
-    if status == Some(false) && earlier.iter().all(|old| old.reason != reason) {
+    if status == Some(false) && earlier.iter().all(|old| old.reason != reason.as_str()) {
         context.events.tell(cluster.0.object_ref(&resource), Note { warning: true, reason, message });
     }
     match outcome {
         // Infrastructure templates are not watched.
-        Err(Error::Halted { reason: stamping::TEMPLATE_NOT_FOUND, .. }) => Ok(Action::requeue(context.pace().poll())),
+        Err(Error::Halted { reason: Reason::TemplateNotFound, .. }) => Ok(Action::requeue(context.pace().poll())),
         Ok(_) | Err(Error::Halted { .. }) => Ok(Action::requeue(context.pace().resync())),
         Err(error) => Err(error),
     }
@@ -123,14 +123,19 @@ fn conditions(object: &DynamicObject) -> Vec<Condition> {
 
 fn availability(store: Option<&EtcdCluster>) -> Verdict {
     let Some(store) = store else {
-        return Verdict::new(ETCD_AVAILABLE, false, "StoreNotFound", "there is no EtcdCluster of role ControlPlane");
+        return Verdict::new(
+            ETCD_AVAILABLE,
+            false,
+            Reason::StoreNotFound,
+            "there is no EtcdCluster of role ControlPlane",
+        );
     };
     let available = store.status.as_ref().and_then(|status| find_condition(&status.conditions, AVAILABLE));
     let cause = available.map_or("it is new", |available| &available.message);
     let message = format!("EtcdCluster {}: {cause}", store.name_any());
     match available.map(|available| available.status.as_str()) {
-        Some("True") => Verdict::new(ETCD_AVAILABLE, true, "Available", ""),
-        Some("False") => Verdict::new(ETCD_AVAILABLE, false, "NotAvailable", message),
-        _ => Verdict::new(ETCD_AVAILABLE, None, "AvailableUnknown", message),
+        Some("True") => Verdict::new(ETCD_AVAILABLE, true, Reason::Available, ""),
+        Some("False") => Verdict::new(ETCD_AVAILABLE, false, Reason::NotAvailable, message),
+        _ => Verdict::new(ETCD_AVAILABLE, None, Reason::AvailableUnknown, message),
     }
 }

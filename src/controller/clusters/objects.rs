@@ -9,7 +9,7 @@ use kube::{
 use serde_json::{Value, json};
 
 use crate::{
-    api::names::annotation::STAMP,
+    api::{Reason, names::annotation::STAMP},
     capi::{self, CLUSTER_LABEL, Cluster, PAUSED, WATCH_LABEL, core_resource},
     controller::error::{Error, halted, unless_gone},
     domain::sha256_hex,
@@ -94,14 +94,14 @@ impl Objects<'_> {
                 let message = format!(
                     "{kind} {name} is being deleted, and is made again once it is gone; if etcdEvents was turned off, leave it off until then"
                 );
-                return Err(halted("StillDeleting", message));
+                return Err(halted(Reason::StillDeleting, message));
             }
             let parts = |object: &DynamicObject| json!([object.labels(), object.annotations(), object.data["spec"]]);
             if contains(&parts(found), &parts(&object)) {
                 return Ok(());
             }
             if is_paused(found) {
-                return Err(halted("Paused", format!("{kind} {name} is paused, so its changes wait")));
+                return Err(halted(Reason::Paused, format!("{kind} {name} is paused, so its changes wait")));
             }
             (object.metadata.uid, params.force) = (found.uid(), true);
         }
@@ -114,7 +114,7 @@ impl Objects<'_> {
 
 pub fn not_ours(kind: &str, name: &str) -> Error {
     halted(
-        "NotStamped",
+        Reason::NotStamped,
         format!("{kind} {name} was not made from this Cluster's class, so nothing is stamped while it exists"),
     )
 }
@@ -126,7 +126,7 @@ fn is_paused(object: &DynamicObject) -> bool {
 fn refusal(kind: &str, name: &str, error: kube::Error) -> Error {
     match error {
         kube::Error::Api(status) if [400, 403, 422].contains(&status.code) => halted(
-            "Refused",
+            Reason::Refused,
             format!("{kind} {name} was refused; change its template or the Cluster's variables: {}", status.message),
         ),
         other => other.into(),

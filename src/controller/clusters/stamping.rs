@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     api::{
-        EtcdCluster, EtcdClusterTemplate, EtcdShard, Role,
+        EtcdCluster, EtcdClusterTemplate, EtcdShard, Reason, Role,
         names::annotation::{EVENTS_TEMPLATE, STAMP, TEMPLATE},
     },
     capi::{self, Cluster, ClusterClass, contract_resource, core_resource},
@@ -24,8 +24,6 @@ use crate::{
     },
     domain::sha256_hex,
 };
-
-pub const TEMPLATE_NOT_FOUND: &str = "TemplateNotFound";
 
 /// Returns what there is to remark, or `None` if the Cluster's stores do not come from a class.
 pub async fn stamp(context: &Context, cluster: &Cluster, main: Option<&EtcdCluster>) -> Result<Option<String>, Error> {
@@ -40,7 +38,7 @@ pub async fn stamp(context: &Context, cluster: &Cluster, main: Option<&EtcdClust
             "there is no ClusterClass {name} with the annotation {TEMPLATE} in namespace {namespace}, so the stores stay as they are"
         );
         let was_stamped = main.is_some_and(|main| main.annotations().contains_key(STAMP));
-        return if was_stamped { Err(halted("TemplateNotNamed", message)) } else { Ok(None) };
+        return if was_stamped { Err(halted(Reason::TemplateNotNamed, message)) } else { Ok(None) };
     };
     let wanted = Wanted { cluster, class: &class };
     Stamper { context, objects: Objects { client: &context.client, cluster }, wanted, class_namespace: namespace }
@@ -107,7 +105,7 @@ impl Stamper<'_> {
         let found =
             if is_name { capi::api(&self.context.client, namespace, resource).get_opt(name).await? } else { None };
         found.ok_or_else(|| {
-            halted(TEMPLATE_NOT_FOUND, format!("{kind} {name:?} does not exist in namespace {namespace}"))
+            halted(Reason::TemplateNotFound, format!("{kind} {name:?} does not exist in namespace {namespace}"))
         })
     }
 
@@ -116,7 +114,7 @@ impl Stamper<'_> {
         let class = &self.wanted.class.0;
         let name = class.annotations().get(annotation).ok_or_else(|| {
             let class = class.name_any();
-            halted("TemplateNotNamed", format!("ClusterClass {class} needs the annotation {annotation}"))
+            halted(Reason::TemplateNotNamed, format!("ClusterClass {class} needs the annotation {annotation}"))
         })?;
         let template = self.template(&ApiResource::erase::<EtcdClusterTemplate>(&()), name).await?;
         let mut spec = self.wanted.store(role, &template.data["spec"]["template"]["spec"])?;
@@ -133,7 +131,7 @@ impl Stamper<'_> {
             ["apiGroup", "kind", "name"].map(|field| reference[field].as_str().unwrap_or_default());
         let resource = contract_resource(&self.context.client, group, kind).await?;
         let resource = resource
-            .ok_or_else(|| halted(TEMPLATE_NOT_FOUND, format!("no installed provider has {kind} in {group}")))?;
+            .ok_or_else(|| halted(Reason::TemplateNotFound, format!("no installed provider has {kind} in {group}")))?;
         let digest = sha256_hex(format!("{}/{original}", self.class_namespace));
         let name = format!("{}-etcd-{}", self.wanted.store_name(role), &digest[..8]);
         if self.objects.api(&resource).get_metadata_opt(&name).await?.is_none() {

@@ -4,7 +4,7 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use crate::{
-    api::{Role, names::variable},
+    api::{Reason, Role, names::variable},
     capi::{Cluster, ClusterClass},
     controller::error::{Error, halted},
 };
@@ -60,7 +60,7 @@ impl Wanted<'_> {
             let name = variable::DNS_DOMAIN;
             let domain = self.variable(name).and_then(Value::as_str).ok_or_else(|| {
                 halted(
-                    "VariableMissing",
+                    Reason::VariableMissing,
                     format!("the template has endpoint.dns, so set the variable {name} to a domain"),
                 )
             })?;

@@ -12,15 +12,8 @@ pub use passes::Passes;
 pub use site::{needed_secrets, release_secrets};
 
 use self::{named::Named, proxies::Proxies};
-use super::{
-    error::{Error, Obstacle},
-    keyring::Keyring,
-    scope::Scope,
-    secrets::Secrets,
-    state::State,
-    status::Summary,
-};
-use crate::{capi::Cluster, link::Link, plan};
+use super::{error::Error, keyring::Keyring, scope::Scope, secrets::Secrets, state::State, status::Summary};
+use crate::{api::Obstacle, capi::Cluster, link::Link, plan};
 
 pub enum Front<'a> {
     Named(Box<Named<'a>>),

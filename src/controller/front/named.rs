@@ -8,11 +8,11 @@ use super::{
     site::{hold_secrets, site, with_tenants},
 };
 use crate::{
-    api::{Dns, names::condition::ENDPOINT_READY},
+    api::{Dns, Obstacle, Reason, names::condition::ENDPOINT_READY},
     capi::Cluster,
     controller::{
         aws_site,
-        error::{Error, Obstacle, contained, halted},
+        error::{Error, contained, halted},
         scope::Scope,
         secrets::Secrets,
         state::{Claim, State},
@@ -103,16 +103,16 @@ impl<'a> Named<'a> {
             && let Some((name, _)) = state.ledger.serving().find(|(_, record)| self.target(record).is_none())
         {
             let message = format!("machine {name} has no {family:?} address, which the balancer's ipFamily asks for");
-            return Err(("InvalidEndpoint", message));
+            return Err((Reason::InvalidEndpoint, message));
         }
         match result {
             Some(Ok(Outcome::Ensured(seen))) => match (&seen.pending, &seen.trouble) {
                 (Some(_), Some(error)) => Err(obstacle(error)),
-                (Some(why), None) => Err(("Provisioning", why.clone())),
+                (Some(why), None) => Err((Reason::Provisioning, why.clone())),
                 (None, _) => Ok(seen),
             },
             Some(Err(error)) => Err(obstacle(&error)),
-            _ => Err(("Provisioning", "the endpoint is being updated".into())),
+            _ => Err((Reason::Provisioning, "the endpoint is being updated".into())),
         }
     }
 
@@ -153,7 +153,7 @@ impl<'a> Named<'a> {
         let first_look =
             self.site.is_ok() && state.claim.is_none() && self.scope.context.passes.latest(&self.scope.key).is_none();
         self.foreign()
-            .or(first_look.then(|| ("WaitingForEndpoint", "checking that no other store holds the name".into())))
+            .or(first_look.then(|| (Reason::WaitingForEndpoint, "checking that no other store holds the name".into())))
     }
 
     fn foreign(&self) -> Option<Obstacle> {
@@ -177,9 +177,9 @@ impl<'a> Named<'a> {
             Err((reason, message)) => summary.set(ENDPOINT_READY, false, reason, message),
             Ok(seen) if seen.healthy.is_empty() => {
                 let message = ["the endpoint leads to no healthy member".into()].into_iter().chain(seen.advice);
-                summary.set(ENDPOINT_READY, false, "NoHealthyTarget", message.collect::<Vec<_>>().join("; "));
+                summary.set(ENDPOINT_READY, false, Reason::NoHealthyTarget, message.collect::<Vec<_>>().join("; "));
             }
-            Ok(seen) => summary.set(ENDPOINT_READY, true, "Ready", seen.advice.unwrap_or_default()),
+            Ok(seen) => summary.set(ENDPOINT_READY, true, Reason::Ready, seen.advice.unwrap_or_default()),
         }
         let Some(job) = self.job(state) else { return summary.poll() };
         let due = self.scope.context.passes.drive(self.scope, job);
@@ -206,7 +206,7 @@ async fn place(
             let message = format!(
                 "the endpoint is in region {region} and hosted zone {hosted_zone_id}, and cannot move; set spec.endpoint back"
             );
-            return Err(halted("InvalidEndpoint", message));
+            return Err(halted(Reason::InvalidEndpoint, message));
         }
         Some(held) => Some(claimed_site(scope, secrets, dns, state, held).await?),
         None => None,

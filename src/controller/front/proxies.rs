@@ -6,7 +6,10 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 
 use crate::{
-    api::names::{PROXY_LABEL, condition::ENDPOINT_READY, secret},
+    api::{
+        Reason,
+        names::{PROXY_LABEL, condition::ENDPOINT_READY, secret},
+    },
     bootstrap,
     capi::{CONTROL_PLANE_LABEL, Machine},
     controller::{
@@ -117,15 +120,15 @@ impl<'a> Proxies<'a> {
         self.links.values().for_each(|link| link.offer(&state.roster));
         let blind = self.all.iter().find(|proxy| proxy.report.as_ref().is_ok_and(|report| report.ready.is_empty()));
         if state.roster.members.is_empty() {
-            summary.set(ENDPOINT_READY, false, "NoHealthyTarget", "no member serves");
+            summary.set(ENDPOINT_READY, false, Reason::NoHealthyTarget, "no member serves");
         } else if let Some(message) = self.all.iter().find_map(Proxy::absence) {
-            summary.set(ENDPOINT_READY, false, "ProxyUnreachable", message);
+            summary.set(ENDPOINT_READY, false, Reason::ProxyUnreachable, message);
         } else if let Some(Proxy { machine, .. }) = blind {
             let message =
                 format!("the proxy on machine {machine} finds no ready member; it needs their ports 2379 and 2381");
-            summary.set(ENDPOINT_READY, false, "NoHealthyTarget", message);
+            summary.set(ENDPOINT_READY, false, Reason::NoHealthyTarget, message);
         } else {
-            summary.set(ENDPOINT_READY, true, "Ready", "");
+            summary.set(ENDPOINT_READY, true, Reason::Ready, "");
         }
     }
 
@@ -136,7 +139,7 @@ impl<'a> Proxies<'a> {
         // The reconcile reports settings that cannot be used. Until they are mended, the last script stays.
         let Ok(downloads) = contained(downloads::read(self.scope, secrets).await)? else { return Ok(()) };
         let script = bootstrap::proxy_installer(&config, agent_path, &updates::source(self.scope, state), &downloads)
-            .map_err(|error| halted("BootstrapDataInvalid", error.to_string()))?;
+            .map_err(|error| halted(Reason::BootstrapDataInvalid, error.to_string()))?;
         secrets.put(&secret::proxy(&self.scope.name), &[(secret::PROXY_KEY, &script)], Kind::Derived).await
     }
 

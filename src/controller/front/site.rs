@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use kube::api::ObjectMeta;
 
 use crate::{
-    api::{Dns, Endpoint, Rfc2136},
+    api::{Dns, Endpoint, Reason, Rfc2136},
     controller::{
         aws_site::AwsSites,
         error::{Error, halted},
@@ -59,7 +59,7 @@ pub fn with_tenants(scope: &Scope<'_>, name: &str) -> Vec<String> {
 async fn rfc2136_site(secrets: &mut Secrets<'_>, spec: &Rfc2136) -> Result<rfc2136::Site, Error> {
     let name = &spec.tsig_secret_name;
     let unusable =
-        |cause: &str| halted("CredentialsNotFound", format!("Secret {name}, named in tsigSecretName, {cause}"));
+        |cause: &str| halted(Reason::CredentialsNotFound, format!("Secret {name}, named in tsigSecretName, {cause}"));
     let secret = secrets.get(name).await?.ok_or_else(|| unusable("does not exist"))?;
     let required = |key| secrets::text(secret, key).ok_or_else(|| unusable(&format!("has no key {key}")));
     Ok(rfc2136::Site {

@@ -5,16 +5,13 @@ use serde_json::json;
 
 use super::Handover;
 use crate::{
-    api::names::{annotation, secret},
+    api::{
+        Obstacle, Reason,
+        names::{annotation, secret},
+    },
     bootstrap::PROXY_INSTALLER_PATH,
     capi::ControlPlane,
-    controller::{
-        error::{Error, Obstacle},
-        scope::merge,
-        secrets::Secrets,
-        state::State,
-        wiring,
-    },
+    controller::{error::Error, scope::merge, secrets::Secrets, state::State, wiring},
     domain::sha256_hex,
 };
 
@@ -28,7 +25,7 @@ impl Handover<'_> {
         let Some(control_plane) = &self.control_plane else {
             let (cluster, connection) = (&scope.etcd.spec.cluster_name, secret::connection(&scope.name));
             return Ok(Some((
-                "ControlPlaneNotFound",
+                Reason::ControlPlaneNotFound,
                 format!(
                     "Cluster {cluster} has no KubeadmControlPlane; any other control plane can use Secret {connection}"
                 ),
@@ -39,18 +36,18 @@ impl Handover<'_> {
         let mut changes = Vec::new();
         // The proxy comes first: a machine made in between must be able to use the endpoints.
         if endpoint.is_proxied() && !script.is_empty() {
-            changes.push(("ProxyMissing", "does not install the proxy", "added the proxy to", script.into()));
+            changes.push((Reason::ProxyMissing, "does not install the proxy", "added the proxy to", script.into()));
         }
         if control_plane.endpoints() != Some(endpoint.urls()) {
             let patch = ControlPlane::endpoints_patch(&endpoint.urls());
-            changes.push(("EndpointsDiffer", "lists other etcd endpoints", "set the etcd endpoints of", patch));
+            changes.push((Reason::EndpointsDiffer, "lists other etcd endpoints", "set the etcd endpoints of", patch));
         }
         for (reason, complaint, done, patch) in changes {
             let wiring = scope.etcd.spec.control_plane_wiring;
             if let Some(message) = wiring::wire(&scope.context.client, control_plane, wiring, complaint, patch).await? {
                 return Ok(Some((reason, message)));
             }
-            scope.note("ControlPlaneWired", format!("{done} KubeadmControlPlane {name}"));
+            scope.note(Reason::ControlPlaneWired, format!("{done} KubeadmControlPlane {name}"));
         }
         self.wait_for_store(state).await
     }

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{
     consumers,
-    error::{Error, Obstacle},
+    error::Error,
     keyring::Keyring,
     scope::{Scope, merge},
     secrets::{self, Kind, Secrets},
@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     api::{
-        Role,
+        Obstacle, Reason, Role,
         names::{annotation, condition, secret},
     },
     capi::{Cluster, ControlPlane, Reference, core_resource},
@@ -81,7 +81,7 @@ impl<'a> Handover<'a> {
         if let Some(stacked) = self.control_plane.as_ref().filter(|kcp| kcp.endpoints().is_none()) {
             let name = stacked.0.name_any();
             return Some((
-                "StackedEtcd",
+                Reason::StackedEtcd,
                 format!(
                     "KubeadmControlPlane {name} uses stacked etcd, which Cluster API cannot convert, so it is left untouched; create the cluster with etcd.external"
                 ),
@@ -98,7 +98,7 @@ impl<'a> Handover<'a> {
                 "an earlier store of Cluster {cluster} was made from this spec.restoreFrom, so it may lack all that was written since; name the backup that you want now, or remove the Cluster's annotation {}",
                 annotation::RESTORED_FROM
             );
-            return Some(("ControlPlaneInitialized", message));
+            return Some((Reason::ControlPlaneInitialized, message));
         }
         let is_restored = restored_from.is_some();
         if self.rke2.is_some() && state.ledger.published && self.cluster.is_initialized() && !is_restored {
@@ -106,7 +106,7 @@ impl<'a> Handover<'a> {
             let message = format!(
                 "Cluster {cluster} was initialized without our datastore Secret, so it gets none; if it uses this store, keep it wired from Secret {connection}"
             );
-            return Some(("ControlPlaneNotFound", message));
+            return Some((Reason::ControlPlaneNotFound, message));
         }
         if self.rke2.is_some() && self.scope.etcd.spec.endpoint.is_proxied() {
             return Some(rke2::no_proxy());
@@ -116,7 +116,7 @@ impl<'a> Handover<'a> {
         let initialized =
             self.cluster.is_initialized() || self.control_plane.as_ref().is_some_and(ControlPlane::is_initialized);
         (initialized && !by_connection && !is_restored).then(|| {
-            ("ControlPlaneInitialized", format!("Cluster {cluster} is already initialized, and an empty store would erase it, so none is made for it"))
+            (Reason::ControlPlaneInitialized, format!("Cluster {cluster} is already initialized, and an empty store would erase it, so none is made for it"))
         })
     }
 
@@ -171,7 +171,7 @@ impl<'a> Handover<'a> {
         let gate_opens = obstacle.is_none();
         match obstacle {
             Some(obstacle) => self.report(obstacle, state, summary),
-            None => summary.set(condition::CONTROL_PLANE_WIRED, true, "Wired", ""),
+            None => summary.set(condition::CONTROL_PLANE_WIRED, true, Reason::Wired, ""),
         }
         let Some(control_plane) = self.control_plane.as_ref().filter(|_| self.refusal.is_none()) else {
             return consumers::unrolled(scope, state).await;
@@ -180,9 +180,9 @@ impl<'a> Handover<'a> {
         let healthy = available.map(|v| Verdict {
             kind: "EtcdClusterHealthy",
             reason: match v.status {
-                Some(true) => "Healthy",
-                Some(false) => "NotHealthy",
-                None => "HealthUnknown",
+                Some(true) => Reason::Healthy,
+                Some(false) => Reason::NotHealthy,
+                None => Reason::HealthUnknown,
             },
             ..v
         });
@@ -244,7 +244,7 @@ impl<'a> Handover<'a> {
     async fn wait_for_store(&self, state: &State) -> Result<Option<Obstacle>, Error> {
         if !state.ledger.published {
             let message = "the control plane is held until a read has gone through the endpoint";
-            return Ok(Some(("WaitingForStore", message.into())));
+            return Ok(Some((Reason::WaitingForStore, message.into())));
         }
         if state.handouts.is_empty() { holds::on_gate(self.scope).await } else { Ok(None) }
     }

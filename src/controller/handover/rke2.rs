@@ -5,11 +5,14 @@ use serde_json::json;
 
 use super::Handover;
 use crate::{
-    api::names::{annotation::PUBLISHED, condition::CONTROL_PLANE_WIRED, secret},
+    api::{
+        Obstacle, Reason,
+        names::{annotation::PUBLISHED, condition::CONTROL_PLANE_WIRED, secret},
+    },
     capi::{Reference, contract_resource},
     controller::{
         consumers,
-        error::{Error, Obstacle, unless_gone},
+        error::{Error, unless_gone},
         keyring::Keyring,
         scope::merge,
         secrets::{Kind, Secrets},
@@ -23,7 +26,7 @@ pub const KIND: &str = "RKE2ControlPlane";
 
 pub fn no_proxy() -> Obstacle {
     let message = "the provider cannot install or check its proxy on an RKE2ControlPlane; make the EtcdCluster again with spec.endpoint.dns";
-    ("ProxyUnsupported", message.into())
+    (Reason::ProxyUnsupported, message.into())
 }
 
 impl Handover<'_> {
@@ -43,7 +46,9 @@ impl Handover<'_> {
         let is_held = obstacle.is_some() && state.handouts.is_empty();
         match obstacle {
             Some(obstacle) => self.report(obstacle, state, summary),
-            None => summary.set(CONTROL_PLANE_WIRED, true, "Published", format!("Secret {name} is there for RKE2")),
+            None => {
+                summary.set(CONTROL_PLANE_WIRED, true, Reason::Published, format!("Secret {name} is there for RKE2"))
+            }
         }
         if is_held {
             return consumers::unrolled(scope, state).await;
@@ -86,7 +91,7 @@ impl Handover<'_> {
                 let message = format!(
                     "{KIND} {name} does not use this store; it must be created with spec.serverConfig.externalDatastoreSecret set to {{name: {secret}, namespace: {namespace}}}"
                 );
-                return Ok(Some(("DatastoreDiffers", message)));
+                return Ok(Some((Reason::DatastoreDiffers, message)));
             }
         }
         self.wait_for_store(state).await

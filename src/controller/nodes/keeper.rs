@@ -19,18 +19,16 @@ use tracing::Instrument;
 
 use super::placeholder;
 use crate::{
-    api::names::PLACEHOLDER,
+    api::{Obstacle, Reason, names::PLACEHOLDER},
     controller::{
         Key, MANAGER,
-        error::{Error, Obstacle},
+        error::Error,
         lock,
         login::Login,
         scope::{Scope, merge},
     },
 };
 
-pub const INVALID_KUBECONFIG: &str = "InvalidKubeconfig";
-const UNAVAILABLE: &str = "WorkloadUnavailable";
 /// As often as a kubelet renews its Lease.
 const HEARTBEAT: Duration = Duration::from_secs(10);
 const AFTER_CHANGE: Duration = Duration::from_secs(2);
@@ -88,7 +86,9 @@ async fn run(wanted: Wanted, sender: watch::Sender<Option<Outcome>>, notify: imp
     loop {
         let outcome = match &client {
             Some(client) => pass(client, &wanted).await,
-            None => Err((INVALID_KUBECONFIG, "the kubeconfig's server, certificates or key cannot be read".into())),
+            None => {
+                Err((Reason::InvalidKubeconfig, "the kubeconfig's server, certificates or key cannot be read".into()))
+            }
         };
         let pause = if outcome == Ok(Pass::Changed) { AFTER_CHANGE } else { HEARTBEAT };
         if sender.send_replace(Some(outcome.clone())) != Some(outcome) {
@@ -136,7 +136,7 @@ async fn register(api: &Api<Node>, store: &str, name: &str, provider_id: &str) -
         Some(node) if node.labels().get(PLACEHOLDER).is_some_and(|owner| owner == store) => {}
         Some(_) => {
             let message = format!("Node {name} exists and is not a placeholder of this store, so it is left alone");
-            return Err(("NodeConflict", message));
+            return Err((Reason::NodeConflict, message));
         }
     }
     Ok(Pass::Changed)
@@ -173,12 +173,13 @@ async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, Ob
 }
 
 async fn in_time<T>(request: impl Future<Output = T>) -> Result<T, Obstacle> {
-    let late = |_| (UNAVAILABLE, format!("the workload cluster did not answer within {CALL_TIMEOUT:?}"));
+    let late =
+        |_| (Reason::WorkloadUnavailable, format!("the workload cluster did not answer within {CALL_TIMEOUT:?}"));
     tokio::time::timeout(CALL_TIMEOUT, request).await.map_err(late)
 }
 
 fn failure(error: kube::Error) -> Obstacle {
     let mut cause = Error::from(error).to_string();
     cause.truncate(cause.floor_char_boundary(MAX_CAUSE_BYTES));
-    (UNAVAILABLE, format!("a call to the workload cluster failed: {cause}"))
+    (Reason::WorkloadUnavailable, format!("a call to the workload cluster failed: {cause}"))
 }

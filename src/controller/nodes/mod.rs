@@ -17,7 +17,7 @@ use serde_json::{Map, json};
 pub use self::keeper::Keepers;
 use self::keeper::{Pass, Wanted};
 use super::{
-    error::{Error, Obstacle, unless_gone},
+    error::{Error, unless_gone},
     login::{Login, kubeconfig_secret},
     machines::Machines,
     scope::{Scope, merge},
@@ -26,7 +26,7 @@ use super::{
 };
 use crate::{
     api::{
-        NodeRegistration,
+        NodeRegistration, Obstacle, Reason,
         names::{PLACEHOLDER, condition::NODES_REGISTERED},
     },
     capi::{Machine, NODE_EXCLUSIONS, core_resource},
@@ -91,9 +91,9 @@ pub async fn keep(
         // The task triggers a reconcile once it has something to tell.
         (None, _) => {}
         (Some(Err((reason, message))), _) => summary.set(NODES_REGISTERED, false, reason, message),
-        (Some(Ok(_)), Some(message)) => summary.set(NODES_REGISTERED, false, "WaitingForMachine", message),
-        (Some(Ok(_)), None) if is_on => summary.set(NODES_REGISTERED, true, "Registered", ""),
-        (Some(Ok(Pass::Changed)), None) => summary.set(NODES_REGISTERED, false, "RemovingNodes", ""),
+        (Some(Ok(_)), Some(message)) => summary.set(NODES_REGISTERED, false, Reason::WaitingForMachine, message),
+        (Some(Ok(_)), None) if is_on => summary.set(NODES_REGISTERED, true, Reason::Registered, ""),
+        (Some(Ok(Pass::Changed)), None) => summary.set(NODES_REGISTERED, false, Reason::RemovingNodes, ""),
         // A pass later, Cluster API has seen the Nodes go too, and will not set nodeRef again.
         (Some(Ok(Pass::Settled)), None) => {
             for (name, machine) in staying() {
@@ -109,13 +109,13 @@ pub async fn keep(
 async fn login(scope: &Scope<'_>, secrets: &mut Secrets<'_>) -> Result<Result<Login, Obstacle>, Error> {
     let name = kubeconfig_secret(&scope.etcd.spec.cluster_name);
     let Some(secret) = secrets.get(&name).await? else {
-        return Ok(Err(("WaitingForControlPlane", format!("Secret {name} does not exist"))));
+        return Ok(Err((Reason::WaitingForControlPlane, format!("Secret {name} does not exist"))));
     };
     Ok(secrets::text(secret, "value").and_then(Login::from_kubeconfig).ok_or_else(|| {
         let message = format!(
             "Secret {name} needs an https server, and inline CA, client certificate and key; no command, file or token is used"
         );
-        (keeper::INVALID_KUBECONFIG, message)
+        (Reason::InvalidKubeconfig, message)
     }))
 }
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{Requests, request, taken};
 use crate::{
     api::{
-        EtcdCluster,
+        EtcdCluster, Reason,
         names::{annotation, condition::COMPLETED},
     },
     capi,
@@ -41,15 +41,15 @@ impl Requests {
     ) -> Result<bool, Error> {
         let (client, mut open) = (&scope.context.client, false);
         let waiting = |reason, message: &str| Verdict::new(COMPLETED, false, reason, message);
-        let succeeded = || Verdict::new(COMPLETED, true, "Succeeded", "");
+        let succeeded = || Verdict::new(COMPLETED, true, Reason::Succeeded, "");
         if scope.etcd.spec.kine.is_some() {
             for snapshot in &self.snapshots {
                 adopt(scope, snapshot, taken(snapshot).map(|backup| json!(backup).to_string())).await?;
-                write(client, snapshot, waiting("Failed", NOT_FOR_KINE), json!({})).await?;
+                write(client, snapshot, waiting(Reason::Failed, NOT_FOR_KINE), json!({})).await?;
             }
             for restore in &self.restores {
                 adopt(scope, restore, None).await?;
-                write(client, restore, waiting("Failed", NOT_FOR_KINE), json!({"phase": "Failed"})).await?;
+                write(client, restore, waiting(Reason::Failed, NOT_FOR_KINE), json!({"phase": "Failed"})).await?;
             }
             return Ok(false);
         }
@@ -57,10 +57,10 @@ impl Requests {
             let backup =
                 match (taken(snapshot), &scope.etcd.spec.backup, backups::outcome(sessions, &request(snapshot).id)) {
                     (Some(backup), _, _) => Ok(backup),
-                    (_, None, _) => Err(waiting("Pending", "the EtcdCluster has no spec.backup")),
+                    (_, None, _) => Err(waiting(Reason::Pending, "the EtcdCluster has no spec.backup")),
                     (_, Some(settings), Some(Ok(manifest))) => Ok(backups::status(settings, manifest)),
-                    (_, _, Some(Err(cause))) => Err(waiting("Failing", cause)),
-                    _ => Err(waiting("Pending", "waiting for the member that leads to take it")),
+                    (_, _, Some(Err(cause))) => Err(waiting(Reason::Failing, cause)),
+                    _ => Err(waiting(Reason::Pending, "waiting for the member that leads to take it")),
                 };
             adopt(scope, snapshot, backup.as_ref().ok().map(|backup| json!(backup).to_string())).await?;
             open |= backup.is_err();
@@ -72,27 +72,27 @@ impl Requests {
             let running = state.ledger.recovery.as_ref().filter(|r| r.cause == Cause::Restore(name.clone()));
             let (verdict, source, kept) = match (state.ledger.restores.get(&name), running) {
                 (Some(Outcome { source, kept_revision, failure, .. }), _) => {
-                    let verdict = failure.as_ref().map_or_else(succeeded, |cause| waiting("Failed", cause));
+                    let verdict = failure.as_ref().map_or_else(succeeded, |cause| waiting(Reason::Failed, cause));
                     (verdict, Some(source.clone()), *kept_revision)
                 }
                 (None, Some(recovery)) => {
                     let message = plan.wait.as_ref().map(ToString::to_string).unwrap_or_default();
-                    (waiting(recovery.phase.name(), &message), Some(recovery.source()), recovery.kept_revision)
+                    (waiting(recovery.phase.reason(), &message), Some(recovery.source()), recovery.kept_revision)
                 }
                 (None, None) => {
                     let cause = self.resolve(scope, secrets, state, restore).await?.err();
                     let cause = cause.map(|(Unusable::Yet(cause) | Unusable::Ever(cause))| cause);
                     open = true;
-                    (waiting("Pending", cause.as_deref().unwrap_or("waiting for its turn")), None, None)
+                    (waiting(Reason::Pending, cause.as_deref().unwrap_or("waiting for its turn")), None, None)
                 }
             };
             adopt(scope, restore, None).await?;
-            let fields = json!({"phase": verdict.reason, "resolvedSource": source, "keptRevision": kept});
+            let fields = json!({"phase": verdict.reason.as_str(), "resolvedSource": source, "keptRevision": kept});
             write(client, restore, verdict, fields).await?;
         }
         for restore in &self.namesakes {
             let cause = "an earlier EtcdRestore had this name, so this one has done nothing; use another name";
-            write(client, restore, waiting("Failed", cause), json!({"phase": "Failed"})).await?;
+            write(client, restore, waiting(Reason::Failed, cause), json!({"phase": "Failed"})).await?;
         }
         Ok(open)
     }
@@ -106,7 +106,7 @@ pub async fn report_missing(client: Client, namespace: String, etcd_cluster: Str
     }
     let requests = Requests::list(&client, &namespace, &etcd_cluster).await?;
     let message = format!("EtcdCluster {etcd_cluster} does not exist in namespace {namespace}");
-    let verdict = Verdict::new(COMPLETED, false, "EtcdClusterNotFound", message);
+    let verdict = Verdict::new(COMPLETED, false, Reason::EtcdClusterNotFound, message);
     for snapshot in requests.snapshots.iter().filter(|snapshot| snapshot.status.is_none()) {
         write(&client, snapshot, verdict.clone(), json!({})).await?;
     }

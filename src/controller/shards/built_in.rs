@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{records::Placement, shard::Shard, store::Store};
 use crate::{
-    api::{EtcdCluster, Role, Wiring},
+    api::{EtcdCluster, Reason, Role, Wiring},
     capi::{self, ApiServer, CLUSTER_LABEL, CONTROL_PLANE_LABEL, Cluster, ControlPlane, core_resource},
     controller::{
         error::{Error, halted},
@@ -87,7 +87,10 @@ impl<'a> Overrides<'a> {
     fn control_plane(&self) -> Result<&'a ControlPlane, Error> {
         self.shard.control_plane.as_ref().ok_or_else(|| {
             let cluster = &self.shard.object.spec.cluster_name;
-            halted("ControlPlaneNotFound", format!("Cluster {cluster} has no KubeadmControlPlane to take the override"))
+            halted(
+                Reason::ControlPlaneNotFound,
+                format!("Cluster {cluster} has no KubeadmControlPlane to take the override"),
+            )
         })
     }
 
@@ -100,7 +103,7 @@ impl<'a> Overrides<'a> {
             if entries(&server).into_iter().filter(is_for_it).any(|entry| !self.is_ours(entry)) {
                 let message =
                     format!("KubeadmControlPlane {name} overrides {resource} with other servers than this shard's");
-                return Err(halted("Overlap", message));
+                return Err(halted(Reason::Overlap, message));
             }
         }
         let Some(precious) = self.shard.precious() else { return Ok(()) };
@@ -118,7 +121,7 @@ impl<'a> Overrides<'a> {
             return Ok(());
         }
         Err(halted(
-            "ClusterIsLive",
+            Reason::ClusterIsLive,
             format!(
                 "Cluster {} has been created already, and its {precious} would vanish; only events can move in a live cluster",
                 self.shard.object.spec.cluster_name
@@ -137,7 +140,7 @@ impl<'a> Overrides<'a> {
         let probes = control_plane.probes_patch();
         if all.len() > before {
             if let Some(message) = self.write(control_plane, &all, probes, "lacks this shard's override").await? {
-                return Err(halted("OverridesDiffer", message));
+                return Err(halted(Reason::OverridesDiffer, message));
             }
         } else if !probes.is_empty() {
             // For this alone, only its owner may roll a control plane that runs.
@@ -145,12 +148,12 @@ impl<'a> Overrides<'a> {
             let complaint = "has probes that kill its API servers while this shard's store is down";
             let client = &self.shard.context.client;
             if let Some(message) = wiring::wire(client, control_plane, wiring, complaint, probes.into()).await? {
-                return Err(halted("ProbesNotPatched", message));
+                return Err(halted(Reason::ProbesNotPatched, message));
             }
         }
         self.lacking().map_or(Ok(()), |machine| {
             Err(halted(
-                "RollingControlPlane",
+                Reason::RollingControlPlane,
                 format!("control-plane machine {machine} does not have the override yet"),
             ))
         })
@@ -165,15 +168,15 @@ impl<'a> Overrides<'a> {
         if let Some(precious) = precious.filter(|_| !ours.is_empty() && !self.machines.is_empty()) {
             let message =
                 format!("the API servers keep {precious} in this shard, so it stays until its Cluster is deleted");
-            return Err(halted("StillInUse", message));
+            return Err(halted(Reason::StillInUse, message));
         }
         if !ours.is_empty()
             && let Some(message) = self.write(control_plane, &others, Vec::new(), "has this shard's override").await?
         {
-            return Err(halted("StillInUse", message));
+            return Err(halted(Reason::StillInUse, message));
         }
         self.machines.iter().find(|(_, count)| *count != Some(0)).map_or(Ok(()), |(machine, _)| {
-            Err(halted("StillInUse", format!("control-plane machine {machine} still has the override")))
+            Err(halted(Reason::StillInUse, format!("control-plane machine {machine} still has the override")))
         })
     }
 
@@ -188,7 +191,7 @@ impl<'a> Overrides<'a> {
         if value.len() > MAX_VALUE {
             let message =
                 format!("--{FLAG} would be over Cluster API's limit of {MAX_VALUE} characters; shard fewer resources");
-            return Err(halted("OverridesTooLong", message));
+            return Err(halted(Reason::OverridesTooLong, message));
         }
         let patch = [control_plane.argument_patch(FLAG, &value), more].concat();
         wiring::wire(&self.shard.context.client, control_plane, self.wiring, complaint, patch.into()).await

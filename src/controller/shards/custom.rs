@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 
 use super::{resources::Resource, shard::Shard, store::Store};
 use crate::{
+    api::Reason,
     controller::error::{Error, halted},
     protocol::Route,
 };
@@ -87,7 +88,7 @@ impl Routing<'_, '_> {
             let message = format!(
                 "the CRD {resource} is installed already, and its objects would vanish; a shard has to be Ready before its CRDs are installed"
             );
-            Err(halted("CRDInstalled", message))
+            Err(halted(Reason::CRDInstalled, message))
         })
     }
 
@@ -110,7 +111,7 @@ impl Routing<'_, '_> {
         self.switch(None).await?.map_or(Ok(()), |resource| {
             let message =
                 format!("the CRD {resource} is installed, and its objects are in this shard; delete the CRD first");
-            Err(halted("HoldsData", message))
+            Err(halted(Reason::HoldsData, message))
         })
     }
 }

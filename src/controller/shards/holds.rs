@@ -5,13 +5,13 @@ use kube::{Api, ResourceExt, api::ListParams};
 use super::{records::cluster_id, shard};
 use crate::{
     api::{
-        EtcdCluster, EtcdShard, Role, find_condition,
+        EtcdCluster, EtcdShard, Obstacle, Reason, Role, find_condition,
         names::{annotation::FORCE_DELETE, condition},
     },
     capi::{self, Cluster, core_resource},
     controller::{
         Key,
-        error::{Error, Obstacle, contained, unless_gone},
+        error::{Error, contained, unless_gone},
         scope::Scope,
         state::State,
     },
@@ -25,7 +25,7 @@ pub async fn on_gate(scope: &Scope<'_>) -> Result<Option<Obstacle>, Error> {
         let ready = shard.status.as_ref().and_then(|status| find_condition(&status.conditions, condition::READY));
         let cause = ready.map_or("it is new", |ready| &ready.message);
         let message = format!("the control plane is held until EtcdShard {} is ready: {cause}", shard.name_any());
-        ready.is_none_or(|ready| ready.status != "True").then_some(("WaitingForShard", message))
+        ready.is_none_or(|ready| ready.status != "True").then_some((Reason::WaitingForShard, message))
     }))
 }
 

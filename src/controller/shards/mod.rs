@@ -38,13 +38,13 @@ use super::{
     status::Verdict,
 };
 use crate::{
-    api::{EtcdShard, EtcdShardStatus, names::condition},
+    api::{EtcdShard, EtcdShardStatus, Reason, names::condition},
     capi::{self, CLUSTER_LABEL, Cluster, ControlPlane, DELETE_FOR_MOVE, PAUSED, core_resource},
     plan::Note,
 };
 
 /// Waits that end by themselves, of which no watch tells.
-const PASSING: [&str; 3] = ["WaitingForStore", "WaitingForGateway", "RollingControlPlane"];
+const PASSING: [Reason; 3] = [Reason::WaitingForStore, Reason::WaitingForGateway, Reason::RollingControlPlane];
 const PASSING_POLL: Duration = Duration::from_secs(1);
 /// Finds a lost override before a machine without it can serve.
 const OVERRIDE_RESYNC: Duration = Duration::from_secs(5);
@@ -128,13 +128,13 @@ async fn visit(context: &Context, id: ShardId) -> Result<Action, Error> {
             let (reason, message) = error.obstacle();
             Verdict::new(condition::READY, false, reason, message)
         }
-        Ok(()) => Verdict::new(condition::READY, true, "Ready", ""),
+        Ok(()) => Verdict::new(condition::READY, true, Reason::Ready, ""),
     };
     if !is_deleting {
         context.settings.metrics.set_shard(&shard.id.namespace, &shard.id.name, outcome.is_ok());
     }
     let is_passing = PASSING.contains(&verdict.reason);
-    if !is_passing && before.conditions.first().is_none_or(|old| old.reason != verdict.reason) {
+    if !is_passing && before.conditions.first().is_none_or(|old| old.reason != verdict.reason.as_str()) {
         let message = if outcome.is_ok() { "the shard is in place".into() } else { verdict.message.clone() };
         context
             .events
@@ -161,13 +161,16 @@ fn next_look(guards_override: bool, is_paused: bool, pace: Pace) -> Duration {
 async fn establish(shard: &Shard<'_>, status: &mut EtcdShardStatus) -> Result<(), Error> {
     let (cluster, (namespace, name)) = (&shard.object.spec.cluster_name, shard::store_of(&shard.object));
     match &shard.cluster {
-        None => return Err(halted("ClusterNotFound", format!("Cluster {cluster} does not exist in this namespace"))),
+        None => {
+            return Err(halted(Reason::ClusterNotFound, format!("Cluster {cluster} does not exist in this namespace")));
+        }
         Some(found) if found.is_deleting() => {
-            return Err(halted("Deleting", format!("Cluster {cluster} is being deleted")));
+            return Err(halted(Reason::Deleting, format!("Cluster {cluster} is being deleted")));
         }
         Some(_) => {}
     }
-    let missing = || halted("StoreNotFound", format!("EtcdCluster {name} does not exist in namespace {namespace}"));
+    let missing =
+        || halted(Reason::StoreNotFound, format!("EtcdCluster {name} does not exist in namespace {namespace}"));
     let etcd = shard.find_store().await?.ok_or_else(missing)?;
     let store = Store::open(shard.context, etcd.clone()).await?;
     let placement = store.as_ref().and_then(|store| shard.placement(store));
@@ -176,14 +179,14 @@ async fn establish(shard: &Shard<'_>, status: &mut EtcdShardStatus) -> Result<()
         shard.check_overlap().await?;
     }
     status.endpoints = shard.urls(&etcd);
-    let unborn = || halted("WaitingForStore", format!("EtcdCluster {name} has not been started"));
+    let unborn = || halted(Reason::WaitingForStore, format!("EtcdCluster {name} has not been started"));
     let mut main = shard.open_main().await?;
     if shard.is_custom() {
         let needed = || {
             let message = format!(
                 "custom resources are routed by a gateway on the main store, and Cluster {cluster} has no EtcdCluster of role ControlPlane"
             );
-            halted("NeedsMainStore", message)
+            halted(Reason::NeedsMainStore, message)
         };
         let mut routing = Routing { shard, main: main.as_mut().ok_or_else(needed)?, urls: shard.urls(&etcd) };
         shard.set_claimed(true).await?;
@@ -211,7 +214,7 @@ async fn release(shard: &Shard<'_>) -> Result<(), Error> {
     }
     let is_going = shard.cluster.as_ref().is_some_and(Cluster::is_deleting);
     if is_going && !shard.open_main().await?.is_some_and(|main| main.state.dismantling) {
-        return Err(halted("StillInUse", "it serves until its Cluster or the main store is gone"));
+        return Err(halted(Reason::StillInUse, "it serves until its Cluster or the main store is gone"));
     }
     let store = match shard.find_store().await? {
         Some(etcd) => Store::open(shard.context, etcd).await?,
@@ -228,7 +231,7 @@ async fn release(shard: &Shard<'_>) -> Result<(), Error> {
                 && let Some(resource) = shard.find_data(store).await?
             {
                 let message = format!("the store still holds {resource}; delete them, or else the Cluster");
-                return Err(halted("HoldsData", message));
+                return Err(halted(Reason::HoldsData, message));
             }
         }
         if let Some(main) = main.as_mut().filter(|_| shard.is_custom()) {

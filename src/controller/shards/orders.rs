@@ -7,6 +7,7 @@ use kube::Client;
 
 use super::records::{Placement, cluster_id};
 use crate::{
+    api::Reason,
     controller::{
         cluster_ca::ClusterCa,
         documents::Sessions,
@@ -38,7 +39,7 @@ pub async fn tenant_ca(client: &Client, namespace: &str, cluster: &str) -> Resul
     if ca.trusted.iter().any(|authority| authority.pair.certificate.len() > MAX_CA_BYTES) {
         let message =
             format!("the etcd CA of Cluster {cluster} is over a shared store's limit of {MAX_CA_BYTES} bytes of PEM");
-        return Err(halted("StoreNotAllowed", message));
+        return Err(halted(Reason::StoreNotAllowed, message));
     }
     Ok(ca)
 }
@@ -145,14 +146,13 @@ pub fn straggler(state: &State, sessions: &Sessions, wanted: impl Fn(&Shards) ->
             Some(Ok(Session { desired, report, .. })) => {
                 let orders = desired.as_ref().map(|held| &held.shards).filter(|orders| wanted(orders));
                 let has_gateway = record.order.process.gateway;
-                match (&report.shards, orders) {
-                    (None, _) if needed => "its agent is too old for shards; replace it with spec.rollout.after",
-                    (_, None) => "it has not been told yet",
+                match orders {
+                    None => "it has not been told yet",
                     _ if !has_gateway && needed => "it has yet to be restarted behind a gateway",
                     _ if needed && record.fallback.as_ref().is_some_and(|old| !old.gateway) => {
                         "it has yet to serve behind its gateway"
                     }
-                    (Some(seen), Some(orders)) if has_gateway && seen.gateway != Some(orders.digest()) => {
+                    Some(orders) if has_gateway && report.shards.gateway != Some(orders.digest()) => {
                         report.problem.as_deref().unwrap_or("its gateway does not follow its orders yet")
                     }
                     _ => return None,

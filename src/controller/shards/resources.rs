@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::controller::error::Obstacle;
+use crate::api::{Obstacle, Reason};
 
 /// What Kubernetes stores itself, up to 1.37, by API group.
 const BUILT_IN: [(&str, &str); 19] = [
@@ -108,11 +108,11 @@ impl std::fmt::Display for Resource {
 }
 
 pub fn parse(names: &[String]) -> Result<BTreeSet<Resource>, Obstacle> {
-    let parsed = names.iter().map(|name| Resource::parse(name).map_err(|message| ("UnknownResource", message)));
+    let parsed = names.iter().map(|name| Resource::parse(name).map_err(|message| (Reason::UnknownResource, message)));
     let all: BTreeSet<_> = parsed.collect::<Result<_, _>>()?;
     match (all.iter().find(|one| one.is_custom), all.iter().find(|one| !one.is_custom)) {
         (Some(custom), Some(built_in)) => Err((
-            "MixedResources",
+            Reason::MixedResources,
             format!(
                 "{built_in} is built in and {custom} is custom, so they move in different ways; make an EtcdShard for each kind"
             ),
@@ -148,6 +148,6 @@ mod tests {
             assert!(read(name).contains("give the plural"), "{name}");
         }
         assert!(read("customresourcedefinitions.apiextensions.k8s.io").contains("cannot be kept outside"));
-        assert_eq!(parse(&["events".into(), "widgets.example.com".into()]).unwrap_err().0, "MixedResources");
+        assert_eq!(parse(&["events".into(), "widgets.example.com".into()]).unwrap_err().0, Reason::MixedResources);
     }
 }

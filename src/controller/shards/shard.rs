@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     api::{
-        EtcdCluster, EtcdShard, OnQuorumLoss, Role,
+        EtcdCluster, EtcdShard, OnQuorumLoss, Reason, Role,
         names::{FINALIZER, annotation},
     },
     capi::{Cluster, ControlPlane},
@@ -126,7 +126,7 @@ impl<'a> Shard<'a> {
             if let Some(common) = theirs.intersection(&self.resources).next()
                 && rank(&rival) < rank(&self.object)
             {
-                return Err(halted("Overlap", format!("EtcdShard {} has {common} already", rival.name_any())));
+                return Err(halted(Reason::Overlap, format!("EtcdShard {} has {common} already", rival.name_any())));
             }
         }
         Ok(())
@@ -159,7 +159,7 @@ impl<'a> Shard<'a> {
             }
             (Role::Standalone, _) => format!("does not list namespace {namespace} in spec.sharing.allowedNamespaces"),
         };
-        Err(halted("StoreNotAllowed", format!("EtcdCluster {} {cause}", store.name_any())))
+        Err(halted(Reason::StoreNotAllowed, format!("EtcdCluster {} {cause}", store.name_any())))
     }
 
     /// Passes once the store serves this shard.
@@ -174,7 +174,7 @@ impl<'a> Shard<'a> {
             let tenant = (1..=MAX_TENANTS).find(|number| is_shared && !taken.contains(number));
             if is_shared && tenant.is_none() {
                 let message = format!("EtcdCluster {} has its limit of {MAX_TENANTS} tenants", store.scope.name);
-                return Err(halted("StoreNotAllowed", message));
+                return Err(halted(Reason::StoreNotAllowed, message));
             }
             let placement = Placement {
                 shard: self.id.clone(),

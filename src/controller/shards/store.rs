@@ -7,7 +7,7 @@ use kube::ResourceExt;
 
 use super::{holds, orders, records::Records};
 use crate::{
-    api::{DeletionPolicy, EtcdCluster, find_condition, names::condition},
+    api::{DeletionPolicy, EtcdCluster, Reason, find_condition, names::condition},
     controller::{
         Context, Key,
         documents::Sessions,
@@ -38,7 +38,7 @@ impl<'a> Store<'a> {
     }
 
     pub fn waiting(&self, cause: &str) -> Error {
-        halted("WaitingForStore", format!("EtcdCluster {} {cause}", self.scope.name))
+        halted(Reason::WaitingForStore, format!("EtcdCluster {} {cause}", self.scope.name))
     }
 
     pub fn check_available(&self) -> Result<(), Error> {
@@ -83,7 +83,7 @@ impl<'a> Store<'a> {
     pub fn check_gateways(&self, wanted: impl Fn(&Shards) -> bool) -> Result<(), Error> {
         let sessions = self.sessions.as_ref().ok_or_else(|| self.waiting("is not being reconciled"))?;
         orders::straggler(&self.state, sessions, wanted).map_or(Ok(()), |cause| {
-            Err(halted("WaitingForGateway", format!("in EtcdCluster {}, {cause}", self.scope.name)))
+            Err(halted(Reason::WaitingForGateway, format!("in EtcdCluster {}, {cause}", self.scope.name)))
         })
     }
 
@@ -91,11 +91,8 @@ impl<'a> Store<'a> {
     pub async fn census(&mut self, shard: &str, keys: BTreeSet<String>) -> Result<Vec<String>, Error> {
         self.edit(|records| drop(records.census.insert(shard.into(), keys.clone()))).await?;
         let sessions = || self.sessions.iter().flat_map(|all| all.values().flatten());
-        if sessions().any(|session| session.report.shards.is_none()) {
-            return Err(self.waiting("has an agent that is too old for shards; replace it with spec.rollout.after"));
-        }
         let answer = sessions().find_map(|session| {
-            let (orders, seen) = (&session.desired.as_ref()?.shards, session.report.shards.as_ref()?);
+            let (orders, seen) = (&session.desired.as_ref()?.shards, &session.report.shards);
             let current = orders.routes == self.state.shards.routes && seen.counted == orders.digest();
             (current && keys.iter().all(|key| seen.census.contains_key(key))).then_some(&seen.census)
         });

@@ -69,7 +69,7 @@ impl Summary {
         let progress = self.verdict(condition::PROGRESSING).map(|verdict| {
             let work = find(condition::PROGRESSING).filter(|found| found.status == "True");
             Progress {
-                reason: verdict.reason,
+                reason: verdict.reason.as_str(),
                 working_since: work.map(|work| work.last_transition_time.0),
                 needs_operator: super::is_alarming(verdict),
             }

@@ -16,11 +16,11 @@ use kube::{
 use serde_json::json;
 
 use super::{
-    error::{Error, Obstacle},
+    error::Error,
     pace::Pace,
     scope::{Scope, apply_status},
 };
-use crate::api::{EtcdCluster, EtcdClusterStatus, MemberStatus, find_condition, names::condition};
+use crate::api::{EtcdCluster, EtcdClusterStatus, MemberStatus, Obstacle, Reason, find_condition, names::condition};
 
 /// A condition before it is compared with the one that is there.
 #[derive(Clone, Debug)]
@@ -28,7 +28,7 @@ pub struct Verdict {
     pub kind: &'static str,
     /// `None` is Unknown.
     pub status: Option<bool>,
-    pub reason: &'static str,
+    pub reason: Reason,
     pub message: String,
 }
 
@@ -36,7 +36,7 @@ impl Verdict {
     pub fn new(
         kind: &'static str,
         status: impl Into<Option<bool>>,
-        reason: &'static str,
+        reason: Reason,
         message: impl Into<String>,
     ) -> Self {
         Self { kind, status: status.into(), reason, message: message.into() }
@@ -48,7 +48,7 @@ impl Verdict {
         Condition {
             type_: self.kind.into(),
             status: status.into(),
-            reason: self.reason.into(),
+            reason: self.reason.to_string(),
             message: self.message.clone(),
             observed_generation: generation,
             last_transition_time: same.map_or(Time(now), |old| old.last_transition_time.clone()),
@@ -75,7 +75,7 @@ impl Summary {
         &mut self,
         kind: &'static str,
         status: impl Into<Option<bool>>,
-        reason: &'static str,
+        reason: Reason,
         message: impl Into<String>,
     ) {
         self.verdicts.retain(|verdict| verdict.kind != kind);
@@ -91,23 +91,23 @@ impl Summary {
     }
 
     /// The first reason given is the one that `Progressing` shows.
-    fn progress(&mut self, ends_by_itself: bool, reason: &'static str, message: String) {
+    fn progress(&mut self, ends_by_itself: bool, reason: Reason, message: String) {
         if self.verdict(condition::PROGRESSING).is_none() {
             self.set(condition::PROGRESSING, ends_by_itself, reason, message);
         }
     }
 
-    pub fn working(&mut self, reason: &'static str, message: String) {
+    pub fn working(&mut self, reason: Reason, message: String) {
         self.progress(true, reason, message);
     }
 
-    pub fn blocked(&mut self, reason: &'static str, message: String) {
+    pub fn blocked(&mut self, reason: Reason, message: String) {
         self.progress(false, reason, message);
         self.poll();
     }
 
     pub fn converged_unless_said(&mut self) {
-        self.progress(false, "Converged", String::new());
+        self.progress(false, Reason::Converged, String::new());
     }
 
     pub fn fail(&mut self, error: &Error) {
@@ -117,7 +117,7 @@ impl Summary {
             let status = self.status.cluster_id.is_none().then_some(false);
             self.set(condition::AVAILABLE, status, reason, message.clone());
         }
-        if ["CALost", "InvalidCA", "WaitingForCA"].contains(&reason) {
+        if [Reason::CALost, Reason::InvalidCA, Reason::WaitingForCA].contains(&reason) {
             self.set(condition::CERTIFICATES_AVAILABLE, false, reason, message.clone());
         }
         self.set(condition::PROGRESSING, false, reason, message);
@@ -177,9 +177,9 @@ fn log_members(before: &[MemberStatus], after: &[MemberStatus]) {
 fn is_alarming(verdict: &Verdict) -> bool {
     verdict.status == Some(false)
         && match verdict.kind {
-            condition::PROGRESSING => verdict.reason != "Converged",
-            condition::BACKUP_CURRENT => verdict.reason != "Pending",
-            condition::CERTIFICATES_AVAILABLE => verdict.reason == "CAExpiring",
+            condition::PROGRESSING => verdict.reason != Reason::Converged,
+            condition::BACKUP_CURRENT => verdict.reason != Reason::Pending,
+            condition::CERTIFICATES_AVAILABLE => verdict.reason == Reason::CAExpiring,
             _ => false,
         }
 }

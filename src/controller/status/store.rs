@@ -4,7 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::Summary;
 use crate::{
-    api::{MemberStatus, RecoveryStatus, names::condition},
+    api::{MemberStatus, Reason, RecoveryStatus, names::condition},
     controller::scope::Scope,
     domain::whole_seconds,
     plan::{Activity, Intent, Observation, Plan, Role, Wait, recovery::Phase},
@@ -79,7 +79,7 @@ impl Summary {
 
     fn describe_availability(&mut self, plan: &Plan) {
         let (reason, message) =
-            plan.wait.as_ref().map_or(("NotAvailable", String::new()), |w| (w.reason(), w.to_string()));
+            plan.wait.as_ref().map_or((Reason::NotAvailable, String::new()), |w| (w.reason(), w.to_string()));
         let switching = plan.ledger.recovery.as_ref().is_some_and(|r| r.phase >= Phase::Starting);
         let unseen = matches!(plan.wait, Some(Wait::OutOfSight { .. }));
         let alarm = plan.view.iter().flat_map(|view| &view.alarms).map(|alarm| alarm.kind).max();
@@ -87,17 +87,20 @@ impl Summary {
             Some(_) if plan.wait.is_some() && reason == Wait::StoreFull.reason() => {
                 self.set(condition::AVAILABLE, false, reason, message)
             }
-            Some(AlarmKind::NoSpace) => {
-                self.set(condition::AVAILABLE, false, "NoSpace", "the store has reached its quota and refuses writes")
-            }
+            Some(AlarmKind::NoSpace) => self.set(
+                condition::AVAILABLE,
+                false,
+                Reason::NoSpace,
+                "the store has reached its quota and refuses writes",
+            ),
             Some(AlarmKind::Corrupt) => self.set(
                 condition::AVAILABLE,
                 false,
-                "Corrupt",
+                Reason::Corrupt,
                 "a corruption alarm is raised, and the store refuses writes",
             ),
             None if plan.ledger.published && plan.view.is_some() && !switching => {
-                self.set(condition::AVAILABLE, true, "Available", "")
+                self.set(condition::AVAILABLE, true, Reason::Available, "")
             }
             None => self.set(condition::AVAILABLE, (!unseen).then_some(false), reason, message),
         }
@@ -105,12 +108,12 @@ impl Summary {
         let voters = self.status.members.iter().filter(|member| !member.learner);
         let unhealthy: Vec<_> = voters.filter(|member| !member.healthy).map(|member| member.machine.as_str()).collect();
         if plan.ledger.cluster.is_none() || unseen {
-            self.set(condition::MEMBERS_HEALTHY, None, "NoMemberSeen", "");
+            self.set(condition::MEMBERS_HEALTHY, None, Reason::NoMemberSeen, "");
         } else if unhealthy.is_empty() {
-            self.set(condition::MEMBERS_HEALTHY, true, "Healthy", "");
+            self.set(condition::MEMBERS_HEALTHY, true, Reason::Healthy, "");
         } else {
             let message = format!("not serving: {}", unhealthy.join(", "));
-            self.set(condition::MEMBERS_HEALTHY, false, "NotHealthy", message);
+            self.set(condition::MEMBERS_HEALTHY, false, Reason::NotHealthy, message);
         }
     }
 
@@ -122,11 +125,11 @@ impl Summary {
         self.status.up_to_date_replicas = current.try_into().ok();
         let repairing = plan.wait.as_ref().is_some_and(|wait| wait.activity() == Activity::Repairing);
         for (kind, status, yes, no) in [
-            (condition::MACHINES_UP_TO_DATE, current == live.len(), "UpToDate", "NotUpToDate"),
-            (condition::ROLLING_OUT, current != live.len(), "RollingOut", "NotRollingOut"),
-            (condition::SCALING_UP, voters < intent.replicas, "ScalingUp", "NotScalingUp"),
-            (condition::SCALING_DOWN, voters > intent.replicas, "ScalingDown", "NotScalingDown"),
-            (condition::REMEDIATING, repairing, "Remediating", "NotRemediating"),
+            (condition::MACHINES_UP_TO_DATE, current == live.len(), Reason::UpToDate, Reason::NotUpToDate),
+            (condition::ROLLING_OUT, current != live.len(), Reason::RollingOut, Reason::NotRollingOut),
+            (condition::SCALING_UP, voters < intent.replicas, Reason::ScalingUp, Reason::NotScalingUp),
+            (condition::SCALING_DOWN, voters > intent.replicas, Reason::ScalingDown, Reason::NotScalingDown),
+            (condition::REMEDIATING, repairing, Reason::Remediating, Reason::NotRemediating),
         ] {
             self.set(kind, status, if status { yes } else { no }, "");
         }

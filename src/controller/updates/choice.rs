@@ -89,8 +89,8 @@ pub struct Runner {
     pub works: bool,
     /// Whether no other may be restarted while it does not.
     pub is_essential: bool,
-    pub is_in_reach: bool,
-    /// Absent if it is out of reach, or too old to say.
+
+    /// Absent if it is out of reach.
     pub build: Option<BuildReport>,
 }
 
@@ -153,7 +153,7 @@ pub fn choose(
         return Choice::Trying { machine: runner.machine.clone(), step: has_passed.then_some(UpdateStep::Keep) };
     }
     let on_turn = all.iter().find(|runner| Some(&runner.machine) == progress.turn.as_ref());
-    if let Some(runner) = on_turn.filter(|runner| !runner.is_in_reach) {
+    if let Some(runner) = on_turn.filter(|runner| runner.build.is_none()) {
         return Choice::Trying { machine: runner.machine.clone(), step: None };
     }
 
@@ -200,7 +200,7 @@ fn finish(progress: &mut Progress, wanted: &Build, all: &[Runner]) -> Choice {
                 None
             }
             Some(build) => obstacle(wanted, build),
-            None => runner.is_in_reach.then(|| "it is too old to update itself".into()),
+            None => None,
         };
         if let Some(cause) = cause {
             left.entry(cause).or_default().push(runner.machine.clone());

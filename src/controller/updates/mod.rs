@@ -32,7 +32,7 @@ use super::{
 };
 use crate::{
     api::{
-        AgentPin, EtcdCluster,
+        AgentPin, EtcdCluster, Reason,
         names::{
             annotation,
             condition::{AGENTS_UP_TO_DATE, PROGRESSING},
@@ -44,7 +44,6 @@ use crate::{
     protocol::{Downloads, Update, UpdateStep},
 };
 
-const UPDATING: &str = "Updating";
 const ARCHITECTURES: [&str; 2] = ["amd64", "arm64"];
 const STORES_A_PAGE: u32 = 100;
 const MAX_NAMED_MACHINES: usize = 10;
@@ -109,7 +108,8 @@ pub async fn roll(
         runners.push(runner(machine, is_essential, session));
         links.insert(machine, link);
     }
-    let progress = summary.verdict(PROGRESSING).map(|verdict| verdict.reason).filter(|reason| *reason != "Converged");
+    let progress =
+        summary.verdict(PROGRESSING).map(|verdict| verdict.reason).filter(|reason| *reason != Reason::Converged);
     let unrest = progress.map(|reason| format!("the store has not converged ({reason})"));
     let unrest = unrest.or(is_backing_up.then(|| "a backup is being taken".into()));
     let (retry, before) = (scope.annotation(annotation::RETRY), state.updates.clone());
@@ -119,13 +119,13 @@ pub async fn roll(
     let (phase, status, reason, message) = match choice {
         Choice::Failed => {
             let advice = format!("No store tries it until the annotation {} of this one changes", annotation::RETRY);
-            (Phase::Idle, Some(false), "UpdateFailed", advice)
+            (Phase::Idle, Some(false), Reason::UpdateFailed, advice)
         }
         Choice::Trying { machine, step } => {
             let message = format!("machine {machine} is trying a new build");
             order = step.map(|step| (machine, step));
             summary.poll();
-            (Phase::Updating, Some(false), UPDATING, message)
+            (Phase::Updating, Some(false), Reason::Updating, message)
         }
         Choice::Next { machine, step } => {
             recall(context).await?;
@@ -138,14 +138,14 @@ pub async fn roll(
                     }
                     order = Some((machine, step));
                     summary.poll();
-                    (Phase::Updating, Some(false), UPDATING, message)
+                    (Phase::Updating, Some(false), Reason::Updating, message)
                 }
                 Err(refusal) => {
                     let (reason, message) = match refusal {
                         Refusal::Halted(store) => {
-                            ("RolloutHalted", format!("the new build has failed on EtcdCluster {store}"))
+                            (Reason::RolloutHalted, format!("the new build has failed on EtcdCluster {store}"))
                         }
-                        Refusal::Queued => ("Queued", "other stores are being updated first".into()),
+                        Refusal::Queued => (Reason::Queued, "other stores are being updated first".into()),
                     };
                     (Phase::Queued, Some(false), reason, message)
                 }
@@ -154,24 +154,24 @@ pub async fn roll(
         Choice::CannotFetch { machine, cause } => {
             let message = format!("machine {machine} cannot get the new build ready, and keeps trying: {cause}");
             order = Some((machine, UpdateStep::Fetch));
-            (Phase::Idle, Some(false), "DownloadFailed", message)
+            (Phase::Idle, Some(false), Reason::DownloadFailed, message)
         }
         Choice::Waiting(cause) => {
-            (Phase::Idle, Some(false), "WaitingForStore", format!("no update starts while {cause}"))
+            (Phase::Idle, Some(false), Reason::WaitingForStore, format!("no update starts while {cause}"))
         }
         Choice::Done { is_running, left } => {
             let sum = wanted.sha256.values().next().filter(|_| is_running);
             let phase = sum.map_or(Phase::Idle, |sum| Phase::Runs(short(sum).into()));
             match (left.is_empty(), is_running, &spec.agent) {
-                (false, ..) => (phase, Some(false), "CannotUpdate", by_hand(&left)),
-                (_, false, _) => (phase, None, "NoAgentSeen", String::new()),
-                (.., Some(pin)) => (phase, Some(true), "Pinned", format!("spec.agent pins {}", pin.version)),
-                (.., None) => (phase, Some(true), "UpToDate", String::new()),
+                (false, ..) => (phase, Some(false), Reason::CannotUpdate, by_hand(&left)),
+                (_, false, _) => (phase, None, Reason::NoAgentSeen, String::new()),
+                (.., Some(pin)) => (phase, Some(true), Reason::Pinned, format!("spec.agent pins {}", pin.version)),
+                (.., None) => (phase, Some(true), Reason::UpToDate, String::new()),
             }
         }
     };
     if let Some(failure) = state.updates.failed.as_ref().filter(|failure| Some(*failure) != before.failed.as_ref()) {
-        scope.warn("UpdateFailed", failure.to_string());
+        scope.warn(Reason::UpdateFailed, failure.to_string());
     }
     stand(scope, state, phase);
     // A failure stays on show while it halts the fleet, also on a store that has been pinned since.
@@ -203,8 +203,8 @@ fn runner(machine: &str, is_essential: bool, session: Option<Session>) -> Runner
         };
         serves && report.problem.is_none()
     });
-    let is_in_reach = session.is_some();
-    Runner { machine: machine.into(), works, is_essential, is_in_reach, build: session.and_then(|s| s.report.build) }
+
+    Runner { machine: machine.into(), works, is_essential, build: session.and_then(|s| s.report.build) }
 }
 
 /// A report picks one of the build's files, and has no other say in what is run.
@@ -256,7 +256,7 @@ async fn recall(context: &Context) -> Result<(), Error> {
         for store in &page.items {
             let mut conditions = store.data["status"]["conditions"].as_array().into_iter().flatten();
             let Some(found) = conditions.find(|found| found["type"] == AGENTS_UP_TO_DATE) else { continue };
-            let phase = if found["reason"] == UPDATING { Phase::Updating } else { Phase::Idle };
+            let phase = if found["reason"] == Reason::Updating.as_str() { Phase::Updating } else { Phase::Idle };
             let failed = found["message"].as_str().and_then(Failure::blamed_in).map(str::to_owned);
             let key = Key::new(&store.name_any()).within(&store.namespace().unwrap_or_default());
             fleet.recall(key, Standing { phase, failed });

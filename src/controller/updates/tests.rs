@@ -8,7 +8,7 @@ fn build(sum: &str) -> Build {
 fn runs(machine: &str, sum: &str, change: impl FnOnce(&mut BuildReport)) -> Runner {
     let mut report = BuildReport { sha256: sum.into(), arch: "amd64".into(), ..BuildReport::default() };
     change(&mut report);
-    Runner { machine: machine.into(), works: true, is_essential: true, is_in_reach: true, build: Some(report) }
+    Runner { machine: machine.into(), works: true, is_essential: true, build: Some(report) }
 }
 
 fn old(machine: &str) -> Runner {
@@ -16,7 +16,7 @@ fn old(machine: &str) -> Runner {
 }
 
 fn away(machine: &str) -> Runner {
-    Runner { works: false, is_in_reach: false, build: None, ..old(machine) }
+    Runner { works: false, build: None, ..old(machine) }
 }
 
 fn to_new(progress: &mut Progress, all: &[Runner]) -> Choice {
@@ -86,13 +86,13 @@ fn a_failure_outlasts_its_machine_and_a_pin_but_not_a_retry() {
 
 #[test]
 fn those_that_cannot_update_are_passed_over_and_named() {
-    let released = Runner { build: None, ..old("a") };
+    let fixed = runs("a", "old", |b| b.fixed = Some("it is in the image".into()));
     let foreign = runs("b", "old", |b| b.arch = "arm64".into());
-    let mut all = vec![released, foreign, old("c")];
+    let mut all = vec![fixed, foreign, old("c")];
     assert_eq!(to_new(&mut Progress::default(), &all), next("c", UpdateStep::Fetch));
     all.pop();
     let Choice::Done { is_running: false, left } = to_new(&mut Progress::default(), &all) else { panic!() };
-    assert!(by_hand(&left).contains("a (it is too old to update itself); b (there is no checksum for arm64)"));
+    assert!(by_hand(&left).contains("a (it is in the image); b (there is no checksum for arm64)"));
 }
 
 #[test]

@@ -6,7 +6,10 @@
 use std::net::IpAddr;
 
 use super::{Intent, Planner, Record, Role, Turn, Wait, ledger::Task};
-use crate::protocol::{Reach, Report};
+use crate::{
+    api::Reason,
+    protocol::{Reach, Report},
+};
 
 const MAX_CANDIDATES: usize = 16;
 
@@ -39,7 +42,7 @@ impl<'a> Planner<'a> {
             };
             let best = self.best(&name, &record, start, &pool);
             if let Some(old) = record.addresses.first().filter(|old| **old != best) {
-                self.note("AddressChanged", format!("machine {name} goes by {best}, in place of {old}"));
+                self.note(Reason::AddressChanged, format!("machine {name} goes by {best}, in place of {old}"));
             }
             self.assign_address(&name, best);
 
@@ -168,7 +171,7 @@ impl<'a> Planner<'a> {
             (Some(_), Some(objection)) => (objection, Turn::Taken),
             (Some(&address), None) => {
                 self.assign_address(&name, address);
-                self.note("AddressChanged", format!("member {name} goes by {address}, in spec.network.cidrs"));
+                self.note(Reason::AddressChanged, format!("member {name} goes by {address}, in spec.network.cidrs"));
                 (Wait::Readdressing { machine: name }, Turn::Taken)
             }
             (None, _) if pool.is_empty() => {

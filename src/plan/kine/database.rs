@@ -2,7 +2,7 @@
 //! given new settings stays closed to clients until it has shown the ID that the store's database has.
 
 use crate::{
-    api::names::annotation::ACCEPT_DATABASE,
+    api::{Reason, names::annotation::ACCEPT_DATABASE},
     plan::{Planner, Role, Wait},
 };
 
@@ -33,7 +33,7 @@ impl Planner<'_> {
             self.update(&name, |record| record.order.closed = objection.is_some());
             match objection {
                 Some(cause) if has_moved => drop(self.fall_back_because(&name, None, cause)),
-                Some(message) => self.wait(Wait::Blocked { reason: "OtherDatabase", message }),
+                Some(message) => self.wait(Wait::Blocked { reason: Reason::OtherDatabase, message }),
                 None => {}
             }
         }

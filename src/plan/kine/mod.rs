@@ -8,6 +8,7 @@ mod tests;
 
 use super::{Planner, Role, Wait};
 use crate::{
+    api::Reason,
     domain::ClusterId,
     protocol::{Permit, Report},
 };
@@ -118,7 +119,7 @@ impl Planner<'_> {
         let now = self.seen.now;
         self.update(name, |record| (record.role, record.since) = (Role::Voter(status.member), now));
         (self.plan.ledger.cluster, self.plan.ledger.failures) = (Some(CLUSTER), None);
-        self.note("InstanceStarted", format!("kine serves on machine {name}"));
+        self.note(Reason::InstanceStarted, format!("kine serves on machine {name}"));
         self.find_serving();
     }
 
@@ -150,7 +151,7 @@ impl Planner<'_> {
         self.plan.ledger.work.take_if(|work| work.machine == machine);
         self.plan.healthy.remove(machine);
         self.retire(machine);
-        self.note("InstanceRemoved", format!("machine {machine} is deleted: {cause}"));
+        self.note(Reason::InstanceRemoved, format!("machine {machine} is deleted: {cause}"));
     }
 
     fn wait_for_database(&mut self) {
@@ -163,7 +164,7 @@ impl Planner<'_> {
                 "no instance of kine can read from the database, so none is replaced; mend the database or its \
                  Secret. {detail}{refusal}"
             );
-            self.wait(Wait::Blocked { reason: "DatabaseUnavailable", message });
+            self.wait(Wait::Blocked { reason: Reason::DatabaseUnavailable, message });
         } else if !voters.is_empty() {
             self.wait(Wait::OutOfSight { detail });
         }

@@ -6,6 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::CLUSTER;
 use crate::{
+    api::Reason,
     domain::MemberId,
     plan::{Endpoint, Intent, Ledger, Machine, Observation, Plan, Record, Step, plan, simulation},
     protocol::{EtcdStatus, Order, Report, View},
@@ -290,7 +291,7 @@ fn a_lone_instance_whose_machine_is_gone_is_replaced() {
 fn a_missing_secret_is_named_and_changes_nothing_that_runs() {
     let mut world = World::serving(3);
     let orders = world.running.clone();
-    let missing = Some(("InvalidDatabase", "Secret db does not exist".to_owned()));
+    let missing = Some((Reason::InvalidDatabase, "Secret db does not exist".to_owned()));
     (world.intent.no_database, world.seen.cannot_provision) = (missing.clone(), missing);
     world.intent.process.release.version = "v0.18.0".parse().unwrap();
     world.broken.insert(world.names().remove(0));

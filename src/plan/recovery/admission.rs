@@ -4,6 +4,7 @@ use jiff::SignedDuration;
 
 use super::{Cause, Outcome, Recovery, Restore};
 use crate::{
+    api::Reason,
     domain::whole_seconds,
     plan::{Planner, Role},
 };
@@ -29,7 +30,7 @@ impl Planner<'_> {
                 continue;
             }
             if let Some(cause) = self.refusal_of(restore) {
-                self.warn("RestoreFailed", format!("restoring from {source} failed: {cause}"));
+                self.warn(Reason::RestoreFailed, format!("restoring from {source} failed: {cause}"));
                 let outcome =
                     Outcome { time: self.seen.now, source: source.clone(), kept_revision: None, failure: Some(cause) };
                 self.plan.ledger.restores.insert(name.clone(), outcome);

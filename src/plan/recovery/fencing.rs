@@ -2,6 +2,7 @@
 
 use super::{Cause, Recovery};
 use crate::{
+    api::Reason,
     plan::{Planner, Role, Wait, majority},
     protocol::Origin,
 };
@@ -86,7 +87,7 @@ impl Planner<'_> {
             let deleted_by_user = self.report(name).is_none() && self.is_gone(name, record);
             if record.role != Role::Retired && (needed || deleted_by_user) {
                 self.warn(
-                    "Fencing",
+                    Reason::Fencing,
                     format!("deleting machine {name}, which cannot be reached, to prove its member stopped"),
                 );
                 self.retire(name);

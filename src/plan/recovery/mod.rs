@@ -16,7 +16,10 @@ pub use admission::Unusable;
 pub use state::{Cause, Outcome, Phase, Policy, Recovery, Restore, Wishes, Witness};
 
 use super::{Planner, Turn, Wait};
-use crate::protocol::{BackupReason, BackupRequest, View};
+use crate::{
+    api::Reason,
+    protocol::{BackupReason, BackupRequest, View},
+};
 
 impl Planner<'_> {
     /// Takes the turn for as long as a recovery runs: nothing else changes the store meanwhile.
@@ -53,11 +56,11 @@ impl Planner<'_> {
         }
         let Outcome { source, kept_revision, failure, .. } = &outcome;
         match failure {
-            Some(cause) => self.warn("RestoreFailed", format!("restoring from {source} failed: {cause}")),
+            Some(cause) => self.warn(Reason::RestoreFailed, format!("restoring from {source} failed: {cause}")),
             None => {
                 let kept = kept_revision.unwrap_or_default();
                 self.note(
-                    "Restored",
+                    Reason::Restored,
                     format!("the store was made anew from {source}; revision {kept} is the last that was kept"),
                 );
                 self.plan.ledger.last_recovery = Some(outcome.clone());

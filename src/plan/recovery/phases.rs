@@ -2,6 +2,7 @@
 
 use super::{Cause, Outcome, Phase, Recovery};
 use crate::{
+    api::Reason,
     plan::{Planner, Role, Wait},
     protocol::{BackupReason, Operation, Origin, Permit, Process, View},
 };
@@ -21,7 +22,7 @@ impl Planner<'_> {
             Ok(next) => recovery.phase = next.unwrap_or(recovery.phase),
             // Without a store there is nothing to go back to, and the agents keep trying.
             Err(cause) if recovery.cause == Cause::Creation => self.wait(Wait::Blocked {
-                reason: "RestoreFailed",
+                reason: Reason::RestoreFailed,
                 message: format!("spec.restoreFrom cannot be used: {cause}"),
             }),
             Err(cause) => return Some(recovery.outcome(self.seen.now, Some(cause))),
@@ -40,7 +41,7 @@ impl Planner<'_> {
                 self.restoring(recovery, "waiting for a member that can serve a backup first".into());
                 return Ok(false);
             }
-            self.warn("BackupSkipped", "no member can serve, so no backup is taken before the restore".into());
+            self.warn(Reason::BackupSkipped, "no member can serve, so no backup is taken before the restore".into());
             return Ok(true);
         }
         let id = format!("restore/{}", recovery.id);

@@ -3,7 +3,7 @@
 use super::{Cause, Phase, Recovery};
 use crate::{
     plan::{Planner, Role, Wait},
-    protocol::{CHECKS_OWNERS, Data, Origin, Seed, Seeded},
+    protocol::{Data, Origin, Seed, Seeded},
 };
 
 /// Keeps the new revision above an old store's that runs ahead of our clock.
@@ -127,7 +127,7 @@ impl Planner<'_> {
                 return Ok(None);
             }
             let is_of_any = matches!(recovery.origin, Origin::Latest { instance: None, .. });
-            if is_of_any && self.report(&recovery.members[0]).is_some_and(|report| report.protocol < CHECKS_OWNERS) {
+            if is_of_any && self.report(&recovery.members[0]).is_some_and(|report| report.protocol == 0) {
                 return Err(
                     "its agents are too old to tell whose backups a folder has; give the URL of a backup".into()
                 );

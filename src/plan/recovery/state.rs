@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::protocol::Origin;
+use crate::{api::Reason, protocol::Origin};
 
 /// What the user wants of backups and recovery.
 #[derive(Clone, Debug, Default)]
@@ -100,14 +100,14 @@ pub enum Phase {
 }
 
 impl Phase {
-    pub fn name(self) -> &'static str {
+    pub fn reason(self) -> Reason {
         match self {
-            Self::Resolving => "Resolving",
-            Self::Preparing => "Preparing",
-            Self::BackingUp => "BackingUp",
-            Self::Stopping => "Stopping",
-            Self::Starting => "Starting",
-            Self::Finishing => "Finishing",
+            Self::Resolving => Reason::Resolving,
+            Self::Preparing => Reason::Preparing,
+            Self::BackingUp => Reason::BackingUp,
+            Self::Stopping => Reason::Stopping,
+            Self::Starting => Reason::Starting,
+            Self::Finishing => Reason::Finishing,
         }
     }
 }

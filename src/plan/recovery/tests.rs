@@ -9,6 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Policy, Restore, Wishes, Witness};
 use crate::{
+    api::Reason,
     domain::{ClusterId, EtcdVersion, MemberId, peer_url},
     plan::{Endpoint, Intent, Ledger, Machine, Observation, Plan, Record, Role, Step, Template, Wait, Waste, plan},
     protocol::{
@@ -424,7 +425,7 @@ fn a_takeover_adopts_orders_and_roles_and_doubts_a_stale_spec() {
         world.ledger.take_over(name, &held, &Template::default(), world.seen.now);
         assert!(!world.ledger.is_behind(name, &held));
     }
-    let is_doubted = |plan: Plan| plan.wait.is_some_and(|wait| wait.reason() == "TookOver");
+    let is_doubted = |plan: Plan| plan.wait.is_some_and(|wait| wait.reason() == Reason::TookOver);
     assert!(is_doubted(world.run(10)));
     assert_eq!((world.ledger.cluster, world.ledger.epoch), (Some(ClusterId(50)), 7));
     for (name, record) in &world.ledger.machines {
@@ -559,7 +560,7 @@ fn a_manager_that_has_never_heard_from_a_member_starts_no_store_without_a_consum
         let mut world = World::new(policy);
         world.facts.silent = MACHINES.into();
         (world.seen.witness.terminated, world.seen.witness.state_in_doubt) = (MACHINES.map(String::from).into(), true);
-        assert_eq!(world.run(3 * GRACE).wait.unwrap().reason(), "StateStale");
+        assert_eq!(world.run(3 * GRACE).wait.unwrap().reason(), Reason::StateStale);
         world.assert_untouched();
         assert!(!world.ledger.may_steer(&world.seen));
         (world.seen.witness.found_down, world.intent.retry) =

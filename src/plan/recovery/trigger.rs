@@ -2,6 +2,7 @@
 
 use super::{Cause, Phase, Policy, Recovery, Restore};
 use crate::{
+    api::Reason,
     plan::{Planner, Role, Wait, majority},
     protocol::{Data, Origin, SILENCE_TIMEOUT, View},
 };
@@ -58,7 +59,7 @@ impl<'a> Planner<'a> {
             self.end_recovery(&recovery, recovery.outcome(self.seen.now, Some(failure)));
             return None;
         }
-        self.warn("Restoring", format!("making the store anew from {}", recovery.source()));
+        self.warn(Reason::Restoring, format!("making the store anew from {}", recovery.source()));
         Some(recovery)
     }
 
@@ -110,7 +111,7 @@ impl<'a> Planner<'a> {
             let message = "every member that the state Secret knows is gone, but this manager has never seen one serve, so \
                 the Secret may be an old copy; restore its newest copy or, if the store is lost, give the annotation \
                 etcd.cluster.x-k8s.io/retry a new value";
-            self.wait(Wait::Blocked { reason: "StateStale", message: message.into() });
+            self.wait(Wait::Blocked { reason: Reason::StateStale, message: message.into() });
         }
         is_doubted
     }

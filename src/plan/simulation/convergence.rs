@@ -8,6 +8,7 @@ use super::{
     operator::Source,
 };
 use crate::{
+    api::Reason,
     plan::{Role, Wait},
     protocol::{Alarm, AlarmKind, Data},
 };
@@ -37,15 +38,23 @@ impl Simulation {
             }
             // Deletion does not take over, and waits for the operator if it lacks a machine.
             let is_unknown = |name: &String| !self.ledger.machines.contains_key(name);
-            if reason == Some("StateStale")
+            if reason == Some(Reason::StateStale)
                 || (self.is_deleting
                     && (self.world.hosts.keys().any(is_unknown) || self.world.is_ahead_of(&self.ledger)))
             {
                 return Ok(Outcome::Stale);
             }
             require(!self.is_deleting, Invariant::Converges, || "deletion is stuck".into())?;
-            let is_down =
-                matches!(reason, Some("NoQuorum" | "AgentsUnreachable" | "WaitingForProof" | "Restoring" | "Corrupt"));
+            let is_down = matches!(
+                reason,
+                Some(
+                    Reason::NoQuorum
+                        | Reason::AgentsUnreachable
+                        | Reason::WaitingForProof
+                        | Reason::Restoring
+                        | Reason::Corrupt
+                )
+            );
             if self.is_beyond_repair() && self.world.latest().is_none() {
                 return Ok(Outcome::BeyondRepair);
             }
@@ -58,7 +67,7 @@ impl Simulation {
                     Event::Restore(Source::Latest, true)
                 }
                 None if kept.is_some() => Event::One(kept.unwrap_or_default() as u8, Fault::Delete),
-                _ if reason == Some("TookOver") => Event::Retry,
+                _ if reason == Some(Reason::TookOver) => Event::Retry,
                 Some(Wait::ReplacementStopped { .. } | Wait::RolledBack { .. }) => Event::Retry,
                 Some(Wait::VersionRefused { running, .. }) => Event::Version(running.minor.0, running.patch),
                 Some(Wait::StoreFull) if self.is_full() => Event::RaiseQuota,
@@ -66,7 +75,7 @@ impl Simulation {
             };
             self.apply(remedy);
         }
-        let flaw = self.wait.as_ref().map(Wait::reason).or_else(|| self.flaw());
+        let flaw = self.wait.as_ref().map(|wait| wait.reason().as_str()).or_else(|| self.flaw());
         require(flaw.is_none(), Invariant::Converges, || format!("stuck: {}", flaw.unwrap_or_default()))?;
         self.check_silence()?;
         Ok(Outcome::Converged)

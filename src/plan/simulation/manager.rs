@@ -11,10 +11,13 @@ use super::{
     script,
     world::World,
 };
-use crate::plan::{
-    Intent, Ledger, Observation, Plan, Step, Wait,
-    deletion::{self, LastBackup},
-    recovery::Outcome,
+use crate::{
+    api::Reason,
+    plan::{
+        Intent, Ledger, Observation, Plan, Step, Wait,
+        deletion::{self, LastBackup},
+        recovery::Outcome,
+    },
 };
 
 pub type Planner = fn(&Intent, &Ledger, &Observation) -> Plan;
@@ -176,7 +179,8 @@ impl Simulation {
             }
             return false;
         };
-        (self.wait, self.wake_at, self.retrying) = (Some(Wait::Blocked { reason: "StateStale", message }), None, false);
+        (self.wait, self.wake_at, self.retrying) =
+            (Some(Wait::Blocked { reason: Reason::StateStale, message }), None, false);
         self.world.news = false;
         true
     }

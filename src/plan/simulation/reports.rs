@@ -7,9 +7,10 @@ use super::{
     world::{World, is_decoy},
 };
 use crate::{
+    api::Reason,
     domain::Minor,
     plan::{Ledger, Observation, recovery::Witness},
-    protocol::{BackupReport, CHECKS_OWNERS, EtcdStatus, LogEnd, Reach, Report, SeedReport},
+    protocol::{BackupReport, EtcdStatus, LogEnd, PROTOCOL, Reach, Report, SeedReport},
 };
 
 pub const LAG_SECONDS: u32 = 2;
@@ -39,7 +40,7 @@ impl World {
             agents,
             endpoint: if applied { Ok(self.endpoint.clone()) } else { Err("its targets are changing".into()) },
             cannot_provision: (self.clock.now < self.template_missing_until)
-                .then(|| ("TemplateMissing", "the template is missing".into())),
+                .then(|| (Reason::TemplateNotFound, "the template is missing".into())),
             cannot_found: None,
         }
     }
@@ -117,12 +118,12 @@ impl World {
             etcd: self.status(host),
             peers: peers.collect(),
             reach: reach.collect(),
-            protocol: CHECKS_OWNERS,
+            protocol: PROTOCOL,
             seed: agent.built.as_ref().map(|built| SeedReport { id: built.seed.id, outcome: built.outcome.clone() }),
             log_end: (host.disk.filter(|_| agent.done.as_ref().is_some_and(|order| order.stopped)))
                 .map(|disk| LogEnd { term: 0, index: disk.writes }),
             backups: BackupReport { requests: self.answer().into_iter().collect(), ..BackupReport::default() },
-            shards: Some(Default::default()),
+
             verified: reached.map(|disk| ("endpoint".to_owned(), Ok(self.stores[disk.store].id))).into_iter().collect(),
             ..Report::default()
         }

@@ -9,6 +9,7 @@ use super::{
     script::FIRST_DISASTER,
 };
 use crate::{
+    api::Reason,
     plan::{Note, Plan, Record, Role, Step, Wait, deletion::LastBackup, plan},
     protocol::{Data, Operation, Origin, Permit},
 };
@@ -193,7 +194,7 @@ fn claiming_convergence_too_early_is_caught() {
 fn an_event_in_every_round_is_caught() {
     assert_caught(Invariant::FallsSilent, |intent, ledger, seen| {
         let mut plan = plan(intent, ledger, seen);
-        plan.notes.push(Note { warning: false, reason: "Reconciled", message: String::new() });
+        plan.notes.push(Note { warning: false, reason: Reason::Converged, message: String::new() });
         plan
     });
 }

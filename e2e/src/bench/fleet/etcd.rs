@@ -61,8 +61,7 @@ impl Etcd {
     pub fn report(&self, machine: &str) -> Report {
         let blank = Report {
             free_bytes: FREE_BYTES,
-            shards: Some(ShardsReport::default()),
-            takes_downloads: true,
+            protocol: capi_etcd::protocol::PROTOCOL,
             build: Some(self.build.clone()),
             ..Report::default()
         };
@@ -78,7 +77,7 @@ impl Etcd {
             fsyncs: etcd.is_some().then(|| self.fsyncs()),
             peers: others.map(|name| (name.clone(), answer.is_some() && self.runs(name))).collect(),
             verified: desired.verify.iter().map(|url| (url.clone(), answer.ok_or("no quorum".into()))).collect(),
-            shards: Some(ShardsReport { counted: desired.shards.digest(), ..ShardsReport::default() }),
+            shards: ShardsReport { counted: desired.shards.digest(), ..ShardsReport::default() },
             etcd,
             ..blank
         }

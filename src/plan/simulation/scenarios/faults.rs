@@ -1,11 +1,14 @@
 //! Faults, on their own and at the worst moment of an operation.
 
-use crate::plan::{
-    Wait,
-    simulation::{
-        events::{Event, Fault},
-        manager::Simulation,
-        script::GRACE_SECONDS,
+use crate::{
+    api::Reason,
+    plan::{
+        Wait,
+        simulation::{
+            events::{Event, Fault},
+            manager::Simulation,
+            script::GRACE_SECONDS,
+        },
     },
 };
 
@@ -126,7 +129,7 @@ fn a_quota_below_the_data_is_held_back_also_from_a_new_member() {
     let quota = store.intent.process.quota_bytes;
     store.intent.process.quota_bytes = quota / 2;
     store.after(&[Event::Retry]);
-    assert_eq!(store.wait.as_ref().unwrap().reason(), "QuotaTooLow");
+    assert_eq!(store.wait.as_ref().unwrap().reason(), Reason::QuotaTooLow);
     store.after(&[Event::One(0, Fault::Destroy)]);
     assert!(store.ledger.machines.values().all(|record| record.order.process.quota_bytes == quota));
 }
@@ -136,7 +139,7 @@ fn a_full_store_gets_room_with_two_voters_and_a_version_that_cannot_be_had() {
     let mut store = Simulation::running(3);
     store.planner = |intent, ledger, seen| {
         let mut seen = seen.clone();
-        seen.cannot_provision = Some(("TemplateMissing", String::new()));
+        seen.cannot_provision = Some((Reason::TemplateNotFound, String::new()));
         seen.agents.values_mut().flatten().for_each(|report| report.staged = None);
         crate::plan::plan(intent, ledger, &seen)
     };

@@ -3,7 +3,7 @@
 use crate::{
     domain::EtcdVersion,
     plan::{
-        Wait, plan,
+        Wait,
         simulation::{
             events::{Event, Fault},
             host::BROKEN_PATCH,
@@ -24,14 +24,9 @@ fn the_leader_restarts_last_after_handing_over() {
 }
 
 #[test]
-fn the_gateway_comes_in_by_restarts_once_every_agent_can_run_it() {
+fn the_gateway_comes_in_by_restarts() {
     let mut store = Simulation::running(3);
     store.apply(Event::Gateway);
-    let mut seen = store.world.observe(&store.ledger);
-    seen.agents.values_mut().flatten().take(1).for_each(|report| report.shards = None);
-    let held = plan(&store.intent, &store.ledger, &seen);
-    assert_eq!((held.wait.unwrap().reason(), held.ledger.work), ("AgentTooOld", None));
-
     store.after(&[]);
     assert_eq!((store.traced("restarting member ").len(), store.turnover().as_str()), (3, ""));
     store.assert_converged();
