@@ -35,6 +35,8 @@ mod metrics;
 mod pki;
 #[cfg(feature = "manager")]
 mod plan;
+#[cfg(feature = "manager")]
+mod state;
 #[cfg(test)]
 #[cfg(all(feature = "manager", feature = "agent"))]
 mod stored_formats;

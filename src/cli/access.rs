@@ -11,7 +11,7 @@ use crate::{
     api::{Role, names::secret},
     controller::ClusterCa,
     pki::{Authority, KeyedCertificate, Profile},
-    plan::rotation::Ca,
+    state::trust::Ca,
 };
 
 pub const COMMON_NAME: &str = "clusterctl-etcd";

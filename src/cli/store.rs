@@ -11,8 +11,9 @@ use crate::{
         Backup, EtcdCluster, EtcdClusterSpec, EtcdClusterStatus, EtcdShard, MemberStatus, Role, find_condition,
         names::condition,
     },
-    controller::State,
+    controller::read_state,
     domain::ports,
+    state::State,
 };
 
 pub struct Store {
@@ -89,7 +90,7 @@ impl Store {
     }
 
     pub async fn state(&self, session: &Session) -> Result<State, Error> {
-        let state = session.call(State::read(&session.client, &self.namespace, &self.name)).await?;
+        let state = session.call(read_state(&session.client, &self.namespace, &self.name)).await?;
         state.ok_or_else(|| Error::Failed(format!("EtcdCluster {} has no state Secret; see its status", self.name)))
     }
 

@@ -155,3 +155,6 @@ impl Link {
         }
     }
 }
+
+/// Each machine's session, or why it has none.
+pub type Sessions = std::collections::BTreeMap<String, Result<Session, String>>;

@@ -2,10 +2,11 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Ledger, Observation, Record, Role};
+use super::Observation;
 use crate::{
     api::names::annotation::FORCE_DELETE,
     protocol::{BackupReason, BackupRequest, Manifest},
+    state::{Ledger, Record, Role},
 };
 
 /// Outlasts an election, or a link that has dropped.

@@ -6,13 +6,11 @@ use std::{
 use ipnet::IpNet;
 use jiff::{SignedDuration, Timestamp};
 
-use super::{
-    Template,
-    recovery::{Wishes, Witness},
-};
+use super::recovery::{Wishes, Witness};
 use crate::{
     api::Obstacle,
     protocol::{Process, Report},
+    state::Template,
 };
 
 /// What the user wants.

@@ -1,10 +1,11 @@
 //! Adding members: one learner at a time, promoted once it has caught up.
 
-use super::{Planner, Record, Role, Turn, Wait, majority};
+use super::{Planner, Turn, Wait, majority};
 use crate::{
     api::Reason,
     domain::{MemberId, peer_url},
     protocol::{Operation, Permit, View},
+    state::{Record, Role},
 };
 
 impl Planner<'_> {

@@ -2,8 +2,13 @@
 
 use jiff::SignedDuration;
 
-use super::{Intent, Planner, Record, Role, Step, Wait, ledger::Failures};
-use crate::{api::Reason, domain::sha256_hex, protocol::Order};
+use super::{Intent, Planner, Step, Wait};
+use crate::{
+    api::Reason,
+    domain::sha256_hex,
+    protocol::Order,
+    state::{Record, Role, membership::Failures},
+};
 
 /// The pause after the first machine that fails to join. It doubles with each further one.
 const FIRST_BACKOFF: SignedDuration = SignedDuration::from_secs(10);

@@ -2,11 +2,14 @@
 
 use std::cmp::Reverse;
 
-use super::{
-    Planner, Record, Role, Turn, Wait,
-    ledger::{Task, Work},
+use super::{Planner, Turn, Wait};
+use crate::{
+    protocol::View,
+    state::{
+        Record, Role,
+        membership::{Task, Work},
+    },
 };
-use crate::protocol::View;
 
 impl Planner<'_> {
     /// Whether a healthy voter is to leave: one too many, or one that must make room for its heir.

@@ -2,11 +2,12 @@
 
 use jiff::SignedDuration;
 
-use super::{Planner, Record, Role, Wait, ledger::Task, majority};
+use super::{Planner, Wait, majority};
 use crate::{
     api::Reason,
     domain::{DATA_DIR, peer_url},
     protocol::{Alarm, AlarmKind, Data, View},
+    state::{Record, Role, membership::Task},
 };
 
 /// A blip must not change DNS records, or what each proxy holds.

@@ -5,12 +5,16 @@
 //! their orders, and the endpoint its targets, from the stored ledger.
 
 mod addresses;
+pub mod agent_update;
+mod bootstrap;
+pub mod control_plane;
 pub mod deletion;
-mod founding;
+pub mod endpoint;
+
 mod inputs;
 mod joining;
 mod kine;
-mod ledger;
+
 mod machines;
 mod maintenance;
 mod members;
@@ -18,16 +22,17 @@ pub mod recovery;
 mod repair;
 mod rollback;
 pub mod rotation;
+pub mod shards;
 #[cfg(test)]
 mod simulation;
 mod space;
-pub mod takeover;
+pub mod stale_state;
 mod versions;
 mod wait;
 mod work;
 
 pub use inputs::{Endpoint, Intent, Machine, Observation, Waste};
-pub use ledger::{Ledger, Record, Role, Template};
+
 pub use wait::{Activity, Wait};
 
 use std::collections::BTreeSet;
@@ -37,6 +42,7 @@ use jiff::{SignedDuration, Timestamp};
 use crate::{
     api::Reason,
     protocol::{BackupRequest, Member, Operation, Report, View},
+    state::{Ledger, Record, Role},
 };
 
 #[derive(Clone, Debug, PartialEq)]

@@ -1,10 +1,11 @@
 //! Taking out members that cannot come back. Removal comes before replacement, because etcd
 //! refuses to add to a store of three with one down.
 
-use super::{Planner, Role, Turn, Wait};
+use super::{Planner, Turn, Wait};
 use crate::{
     domain::{MemberId, peer_url},
     protocol::{AlarmKind, Operation, View},
+    state::Role,
 };
 
 impl Planner<'_> {

@@ -1,9 +1,10 @@
 //! Members that do not come back on new settings.
 
-use super::{Planner, Role, ledger::Rejected};
+use super::Planner;
 use crate::{
     api::Reason,
     protocol::{Process, View},
+    state::{Role, membership::Rejected},
 };
 
 /// etcd that has exited this often after a restart is not merely slow.

@@ -3,140 +3,85 @@
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
-use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Ca {
-    /// Signs consumers' client certificates and members' serving certificates.
-    Main,
-    /// Signs peer and local admin certificates.
-    Peer,
-    /// Signs the manager's certificate, and nothing for etcd.
-    Control,
-}
+use crate::state::{
+    Ledger, State,
+    trust::{Ca, Phase, Trust},
+};
 
-impl Ca {
-    pub const ALL: [Self; 3] = [Self::Main, Self::Peer, Self::Control];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Main => "main",
-            Self::Peer => "peer",
-            Self::Control => "control",
-        }
-    }
-}
-
-/// CAs by fingerprint. The keys are in the CA Secrets.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Trust {
-    pub current: BTreeMap<Ca, String>,
-    pub rotation: Option<Rotation>,
-    /// The last request for a rotation that was taken up.
+#[derive(Clone, Debug)]
+pub struct Seen {
+    pub now: Timestamp,
+    /// The value of the annotation that asks for a rotation.
     pub request: String,
-    /// For a shard, its Cluster's CA in place of a main CA of its own.
-    pub borrowed: Option<Borrowed>,
+    /// For consumers that cannot be seen, which only the main CA has.
+    pub pause: SignedDuration,
+    /// When each CA that the provider makes is due.
+    pub renew_at: BTreeMap<Ca, Timestamp>,
+    /// The fingerprint of the main CA that the user provides, if it can be used.
+    pub users_ca: Option<String>,
 }
 
-/// Another's main CA, as far as its rotation has come.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Borrowed {
-    pub signer: String,
-    pub trusted: Vec<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Rotation {
-    pub next: BTreeMap<Ca, String>,
-    pub phase: Phase,
-    pub since: Timestamp,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Phase {
-    TrustBoth,
-    Reissue,
-    DropOld,
-}
-
-/// Where a rotation stands after [`Trust::advance`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Progress {
     Idle,
+    /// The caller makes these CAs and calls [`Trust::begin`]. Their keys are stored before the state.
+    Due(Vec<Ca>),
     WaitingFor(String),
     PausedUntil(Timestamp),
     Entered(Phase),
     Finished,
 }
 
-impl Trust {
-    fn next(&self, ca: Ca, from: Phase) -> Option<&String> {
-        self.rotation.as_ref().filter(|rotation| rotation.phase >= from)?.next.get(&ca)
+/// `laggard` names whoever has not caught up with `state`.
+pub fn decide(state: &mut State, seen: &Seen, laggard: Option<String>) -> Progress {
+    let trust = &mut state.trust;
+    if trust.rotation.is_some() {
+        let pause = if state.ledger.published { seen.pause } else { SignedDuration::ZERO };
+        return advance(trust, laggard, pause, seen.now);
     }
+    let is_requested = !seen.request.is_empty() && seen.request != trust.request;
+    trust.request.clone_from(&seen.request);
+    let is_due = |ca: &Ca| match seen.renew_at.get(ca) {
+        Some(renew_at) => is_requested || *renew_at <= seen.now,
+        None => seen.users_ca.as_ref().is_some_and(|users| Some(users) != trust.signer(*ca)),
+    };
+    let due: Vec<_> = trust.own().into_iter().filter(is_due).collect();
+    if due.is_empty() { Progress::Idle } else { Progress::Due(due) }
+}
 
-    fn borrowed(&self, ca: Ca) -> Option<&Borrowed> {
-        self.borrowed.as_ref().filter(|_| ca == Ca::Main)
+/// A machine that does not yet run with the certificates and trust of the state. `has_applied` is
+/// whether its agent has carried out the newest document.
+pub fn lagging_member(ledger: &Ledger, trust: &Trust, has_applied: impl Fn(&str) -> bool) -> Option<String> {
+    let digest = trust.digest();
+    let mut live = ledger.machines.iter().filter(|(_, record)| record.role.is_live());
+    let behind = live.find(|(name, record)| {
+        let at_work = ledger.work.as_ref().is_some_and(|work| work.machine == **name);
+        !has_applied(name) || at_work || record.order.process.trust != digest
+    });
+    behind.map(|(name, _)| format!("machine {name}"))
+}
+
+fn advance(trust: &mut Trust, laggard: Option<String>, pause: SignedDuration, now: Timestamp) -> Progress {
+    let Some(rotation) = &mut trust.rotation else { return Progress::Idle };
+    if let Some(laggard) = laggard {
+        return Progress::WaitingFor(laggard);
     }
-
-    /// The CAs that this store makes, keeps and rotates.
-    pub fn own(&self) -> Vec<Ca> {
-        Ca::ALL.into_iter().filter(|ca| self.borrowed(*ca).is_none()).collect()
+    let until = rotation.since.saturating_add(pause).unwrap_or(Timestamp::MAX);
+    if rotation.next.contains_key(&Ca::Main) && rotation.phase != Phase::DropOld && now < until {
+        return Progress::PausedUntil(until);
     }
-
-    pub fn lent(&self) -> Borrowed {
-        let signer = self.signer(Ca::Main).cloned().unwrap_or_default();
-        Borrowed { signer, trusted: self.trusted(Ca::Main).into_iter().cloned().collect() }
-    }
-
-    pub fn is_rotating(&self, ca: Ca) -> bool {
-        self.next(ca, Phase::TrustBoth).is_some()
-    }
-
-    pub fn signer(&self, ca: Ca) -> Option<&String> {
-        if let Some(borrowed) = self.borrowed(ca) {
-            return Some(&borrowed.signer);
+    rotation.since = now;
+    rotation.phase = match rotation.phase {
+        Phase::TrustBoth => Phase::Reissue,
+        Phase::Reissue => Phase::DropOld,
+        Phase::DropOld => {
+            trust.current.append(&mut rotation.next);
+            trust.rotation = None;
+            return Progress::Finished;
         }
-        self.next(ca, Phase::Reissue).or(self.current.get(&ca))
-    }
-
-    pub fn trusted(&self, ca: Ca) -> Vec<&String> {
-        if let Some(borrowed) = self.borrowed(ca) {
-            return borrowed.trusted.iter().collect();
-        }
-        let old = self.current.get(&ca).filter(|_| self.next(ca, Phase::DropOld).is_none());
-        old.into_iter().chain(self.next(ca, Phase::TrustBoth)).collect()
-    }
-
-    pub fn begin(&mut self, next: BTreeMap<Ca, String>, now: Timestamp) {
-        self.rotation = Some(Rotation { next, phase: Phase::TrustBoth, since: now });
-    }
-
-    /// `laggard` names a member or control-plane machine that is not in the current phase yet.
-    /// `pause` is for consumers that cannot be seen, which only the main CA has.
-    pub fn advance(&mut self, laggard: Option<String>, pause: SignedDuration, now: Timestamp) -> Progress {
-        let Some(rotation) = &mut self.rotation else { return Progress::Idle };
-        if let Some(laggard) = laggard {
-            return Progress::WaitingFor(laggard);
-        }
-        let until = rotation.since.saturating_add(pause).unwrap_or(Timestamp::MAX);
-        if rotation.next.contains_key(&Ca::Main) && rotation.phase != Phase::DropOld && now < until {
-            return Progress::PausedUntil(until);
-        }
-        rotation.since = now;
-        rotation.phase = match rotation.phase {
-            Phase::TrustBoth => Phase::Reissue,
-            Phase::Reissue => Phase::DropOld,
-            Phase::DropOld => {
-                self.current.append(&mut rotation.next);
-                self.rotation = None;
-                return Progress::Finished;
-            }
-        };
-        Progress::Entered(rotation.phase)
-    }
+    };
+    Progress::Entered(rotation.phase)
 }
 
 #[cfg(test)]
@@ -160,7 +105,7 @@ mod tests {
         for _ in 0..4 {
             phases.push(format!("{:?} {:?}", trust.signer(Ca::Peer).unwrap(), trust.trusted(Ca::Peer)));
             assert_eq!(trust.trusted(Ca::Main), ["old"]);
-            trust.advance(None, HOUR, NOW);
+            advance(&mut trust, None, HOUR, NOW);
         }
         let expected = [r#""old" ["old", "new"]"#, r#""new" ["old", "new"]"#, r#""new" ["new"]"#, r#""new" ["new"]"#];
         assert_eq!(phases, expected);
@@ -171,8 +116,22 @@ mod tests {
     fn a_phase_waits_for_a_laggard_and_for_unseen_consumers() {
         let mut trust = rotating(Ca::Main);
         let late = NOW + HOUR;
-        assert_eq!(trust.advance(Some("m".into()), HOUR, late), Progress::WaitingFor("m".into()));
-        assert_eq!(trust.advance(None, HOUR, NOW), Progress::PausedUntil(late));
-        assert_eq!(trust.advance(None, HOUR, late), Progress::Entered(Phase::Reissue));
+        assert_eq!(advance(&mut trust, Some("m".into()), HOUR, late), Progress::WaitingFor("m".into()));
+        assert_eq!(advance(&mut trust, None, HOUR, NOW), Progress::PausedUntil(late));
+        assert_eq!(advance(&mut trust, None, HOUR, late), Progress::Entered(Phase::Reissue));
+    }
+
+    #[test]
+    fn a_request_is_taken_up_once_and_spares_the_users_ca_which_goes_only_when_it_is_replaced() {
+        let mut state = State::default();
+        state.trust.current = Ca::ALL.map(|ca| (ca, "old".to_owned())).into();
+        let renew_at = [(Ca::Peer, NOW + HOUR), (Ca::Control, NOW + HOUR * 2)].into();
+        let seen = Seen { now: NOW, request: "1".into(), pause: HOUR, renew_at, users_ca: Some("old".into()) };
+        let mut due = |seen: Seen| decide(&mut state, &seen, None);
+        assert_eq!(due(seen.clone()), Progress::Due(vec![Ca::Peer, Ca::Control]));
+        assert_eq!(due(seen.clone()), Progress::Idle);
+        assert_eq!(due(Seen { now: NOW + HOUR, ..seen.clone() }), Progress::Due(vec![Ca::Peer]));
+        assert_eq!(due(Seen { users_ca: None, ..seen.clone() }), Progress::Idle);
+        assert_eq!(due(Seen { users_ca: Some("new".into()), ..seen }), Progress::Due(vec![Ca::Main]));
     }
 }

@@ -2,11 +2,14 @@
 
 use jiff::SignedDuration;
 
-use super::{
-    Planner, Role, Turn, Wait,
-    ledger::{Reclaim, Task},
+use super::{Planner, Turn, Wait};
+use crate::{
+    protocol::{AlarmKind, EtcdStatus, Operation, Process, View},
+    state::{
+        Role,
+        membership::{Reclaim, Task},
+    },
 };
-use crate::protocol::{AlarmKind, EtcdStatus, Operation, Process, View};
 
 /// Keeps a defragmentation that fails, or frees nothing, from taking members out over and over.
 const DEFRAG_PAUSE: SignedDuration = SignedDuration::from_mins(10);

@@ -1,10 +1,11 @@
 //! Changing the release, flags or trust of running members, within etcd's version rules.
 
-use super::{Intent, Planner, Record, Role, Turn, Wait, ledger::Task, space::has_room};
+use super::{Intent, Planner, Turn, Wait, space::has_room};
 use crate::{
     api::Reason,
     domain::{EtcdVersion, Minor},
     protocol::{BackupReason, Operation, Process, View},
+    state::{Record, Role, membership::Task},
 };
 
 impl Intent {

@@ -11,6 +11,9 @@ use crate::{
 pub enum Wait {
     #[error("{message}")]
     Blocked { reason: Reason, message: String },
+    /// Work outside the membership, which ends by itself.
+    #[error("{message}")]
+    Underway { reason: Reason, message: String },
     #[error("machine {machine} is not ready: {cause}")]
     MachineNotReady { machine: String, cause: String },
     #[error("waiting for machine {machine} to be deleted")]
@@ -102,7 +105,7 @@ pub enum Activity {
 impl Wait {
     pub fn reason(&self) -> Reason {
         match self {
-            Self::Blocked { reason, .. } | Self::Working { reason, .. } => *reason,
+            Self::Blocked { reason, .. } | Self::Underway { reason, .. } | Self::Working { reason, .. } => *reason,
             Self::MachineNotReady { .. } => Reason::WaitingForMachine,
             Self::MachineDeleting { .. } => Reason::DeletingMachine,
             Self::Founding { .. } => Reason::Founding,
@@ -156,7 +159,7 @@ impl Wait {
         }
     }
 
-    pub(super) fn blocked((reason, message): &Obstacle) -> Self {
+    pub fn blocked((reason, message): &Obstacle) -> Self {
         Self::Blocked { reason: *reason, message: message.clone() }
     }
 }

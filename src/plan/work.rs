@@ -1,13 +1,14 @@
 //! Planned disruption of one healthy member: it leaves the endpoint, hands over leadership, and
 //! only then is removed, restarted, rebooted or defragmented.
 
-use super::{
-    Endpoint, Planner, Role, Step, Turn, Wait,
-    ledger::{Task, Work},
-};
+use super::{Endpoint, Planner, Step, Turn, Wait};
 use crate::{
     api::Reason,
     protocol::{Operation, Process, View},
+    state::{
+        Role,
+        membership::{Task, Work},
+    },
 };
 
 impl Planner<'_> {

@@ -8,9 +8,9 @@ use serde_json::Value;
 use crate::{
     agent::Progress,
     api::{EtcdCluster, EtcdShard, EtcdSnapshot},
-    controller::State,
     gateway::Settings,
     protocol::{AgentConfig, Desired, Manifest, ProxyConfig, Release, Shards},
+    state::State,
 };
 
 fn assert_kept(path: &str, stored: &Value, reread: &Value) {

@@ -8,7 +8,7 @@ use crate::{
     cli::store::{Store, describe},
 };
 
-const REASONS: &str = "do what the message says; docs/operations/day-2.md explains each reason";
+const REASONS: &str = "do what the message says; docs/reference/conditions.md explains each reason";
 
 /// Each condition that should be true, and what to do if it is not.
 const CONDITIONS: [(&str, &str); 6] = [

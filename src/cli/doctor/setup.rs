@@ -6,11 +6,11 @@ use kube::{Api, api::ListParams};
 
 use super::{Finding, bad, untried};
 use crate::{
-    api::{Role, Wiring, names::secret},
+    api::{Role, names::secret},
     bootstrap::PROXY_INSTALLER_PATH,
     capi::{self, Cluster, ControlPlane, core_resource},
     cli::{Error, access::Access, screen::moment, session::Session, store::Store},
-    controller::wire,
+    controller::wiring_advice,
     manager::LEASE,
     pki,
 };
@@ -117,8 +117,8 @@ async fn try_wiring(session: &Session, store: &Store, access: Option<&Access>) -
     }
     let mut findings = Vec::new();
     for (complaint, patch) in changes {
-        let advice = wire(client, &control_plane, Wiring::Verify, complaint, patch).await?;
-        findings.extend(advice.map(|advice| bad(format!("{name} is not wired to this store"), advice)));
+        findings
+            .push(bad(format!("{name} is not wired to this store"), wiring_advice(&control_plane, complaint, &patch)));
     }
     if findings.is_empty() {
         findings.push(Finding::Good(format!("{name} lists {}", listed.join(", "))));

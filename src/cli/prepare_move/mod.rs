@@ -17,7 +17,7 @@ use crate::{
     api::names::{NAME_LABEL, condition},
     capi::{self, core_resource},
     domain::peer_name,
-    plan::Ledger,
+    state::Ledger,
 };
 
 /// Cluster API ignores the annotations' values, so this one tells ours from a user's.

@@ -5,10 +5,11 @@
 
 use std::net::IpAddr;
 
-use super::{Intent, Planner, Record, Role, Turn, Wait, ledger::Task};
+use super::{Intent, Planner, Turn, Wait};
 use crate::{
     api::Reason,
     protocol::{Reach, Report},
+    state::{Record, Role, membership::Task},
 };
 
 const MAX_CANDIDATES: usize = 16;

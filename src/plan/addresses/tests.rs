@@ -6,8 +6,9 @@ use jiff::Timestamp;
 
 use crate::{
     domain::MemberId,
-    plan::{Endpoint, Ledger, Machine, Observation, Record, Role, plan, simulation},
+    plan::{Endpoint, Machine, Observation, plan, simulation},
     protocol::{Order, Reach, Report},
+    state::{Ledger, Record, Role},
 };
 
 const PRESENT: IpAddr = IpAddr::V4(std::net::Ipv4Addr::new(10, 0, 0, 1));

@@ -3,7 +3,8 @@
 
 use crate::{
     api::{Reason, names::annotation::ACCEPT_DATABASE},
-    plan::{Planner, Role, Wait},
+    plan::{Planner, Wait},
+    state::Role,
 };
 
 const OLDER: &str = "the Secret's database is a copy of the one in use, at an older revision. To move to it all the \

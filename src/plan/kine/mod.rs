@@ -6,11 +6,12 @@ mod restarts;
 #[cfg(test)]
 mod tests;
 
-use super::{Planner, Role, Wait};
+use super::{Planner, Wait};
 use crate::{
     api::Reason,
     domain::ClusterId,
     protocol::{Permit, Report},
+    state::Role,
 };
 
 /// What kine gives as its cluster's ID.

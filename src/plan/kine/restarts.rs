@@ -1,11 +1,12 @@
 //! Moving kine's instances to a new release, database Secret or trust, and rebooting them.
 
 use crate::{
-    plan::{
-        Planner, Record, Role, Turn, Wait,
-        ledger::{Task, Work},
-    },
+    plan::{Planner, Turn, Wait},
     protocol::{Process, View},
+    state::{
+        Record, Role,
+        membership::{Task, Work},
+    },
 };
 
 impl Planner<'_> {

@@ -8,8 +8,9 @@ use super::CLUSTER;
 use crate::{
     api::Reason,
     domain::MemberId,
-    plan::{Endpoint, Intent, Ledger, Machine, Observation, Plan, Record, Step, plan, simulation},
+    plan::{Endpoint, Intent, Machine, Observation, Plan, Step, plan, simulation},
     protocol::{EtcdStatus, Order, Report, View},
+    state::{Ledger, Record},
 };
 
 const GRACE: u32 = simulation::GRACE_SECONDS;

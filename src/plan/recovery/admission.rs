@@ -2,11 +2,15 @@
 
 use jiff::SignedDuration;
 
-use super::{Cause, Outcome, Recovery, Restore};
+use super::Restore;
 use crate::{
     api::Reason,
     domain::whole_seconds,
-    plan::{Planner, Role},
+    plan::Planner,
+    state::{
+        Role,
+        recovery::{Cause, Outcome, Recovery},
+    },
 };
 
 /// For a Secret or an EtcdSnapshot that is applied with it, or made just after.

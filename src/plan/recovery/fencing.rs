@@ -1,10 +1,13 @@
 //! Stopping the old store, and proving that it has stopped.
 
-use super::{Cause, Recovery};
 use crate::{
     api::Reason,
-    plan::{Planner, Role, Wait, majority},
+    plan::{Planner, Wait, majority},
     protocol::Origin,
+    state::{
+        Role,
+        recovery::{Cause, Recovery},
+    },
 };
 
 impl Planner<'_> {

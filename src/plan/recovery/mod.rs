@@ -5,20 +5,21 @@
 
 mod admission;
 mod fencing;
+mod inputs;
 mod phases;
 mod seeding;
-mod state;
 #[cfg(test)]
 mod tests;
 mod trigger;
 
 pub use admission::Unusable;
-pub use state::{Cause, Outcome, Phase, Policy, Recovery, Restore, Wishes, Witness};
+pub use inputs::{Policy, Restore, Wishes, Witness};
 
 use super::{Planner, Turn, Wait};
 use crate::{
     api::Reason,
     protocol::{BackupReason, BackupRequest, View},
+    state::recovery::{Cause, Outcome, Recovery},
 };
 
 impl Planner<'_> {

@@ -1,10 +1,13 @@
 //! What each phase of a recovery does. A phase returns an outcome to end the recovery.
 
-use super::{Cause, Outcome, Phase, Recovery};
 use crate::{
     api::Reason,
-    plan::{Planner, Role, Wait},
+    plan::{Planner, Wait},
     protocol::{BackupReason, Operation, Origin, Permit, Process, View},
+    state::{
+        Role,
+        recovery::{Cause, Outcome, Phase, Recovery},
+    },
 };
 
 impl Planner<'_> {

@@ -1,9 +1,12 @@
 //! Choosing the machines of the new store, and having them build its data.
 
-use super::{Cause, Phase, Recovery};
 use crate::{
-    plan::{Planner, Role, Wait},
+    plan::{Planner, Wait},
     protocol::{Data, Origin, Seed, Seeded},
+    state::{
+        Role,
+        recovery::{Cause, Phase, Recovery},
+    },
 };
 
 /// Keeps the new revision above an old store's that runs ahead of our clock.

@@ -11,11 +11,12 @@ use super::{Policy, Restore, Wishes, Witness};
 use crate::{
     api::Reason,
     domain::{ClusterId, EtcdVersion, MemberId, peer_url},
-    plan::{Endpoint, Intent, Ledger, Machine, Observation, Plan, Record, Role, Step, Template, Wait, Waste, plan},
+    plan::{Endpoint, Intent, Machine, Observation, Plan, Step, Wait, Waste, plan},
     protocol::{
         Alarm, AlarmKind, Data, Desired, EtcdStatus, LogEnd, Member, Operation, Order, Origin, Permit, Process,
         Release, Report, SeedReport, Seeded, Source, View,
     },
+    state::{Ledger, Record, Role, Template, recovery::Phase},
 };
 
 const MACHINES: [&str; 3] = ["a", "b", "c"];
@@ -544,7 +545,7 @@ fn a_restore_that_cannot_stop_a_serving_store_does_not_wait_for_ever() {
     world.run(2);
     // Only the manager has lost sight of the two.
     let (mut ledger, mut seen) = (world.ledger.clone(), world.seen.clone());
-    ledger.recovery.as_mut().unwrap().phase = super::Phase::Stopping;
+    ledger.recovery.as_mut().unwrap().phase = Phase::Stopping;
     for name in ["b", "c"] {
         seen.agents.insert(name.into(), Err("unreachable".into()));
     }

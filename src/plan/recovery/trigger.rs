@@ -1,10 +1,14 @@
 //! When a recovery begins, and when it is called off.
 
-use super::{Cause, Phase, Policy, Recovery, Restore};
+use super::{Policy, Restore};
 use crate::{
     api::Reason,
-    plan::{Planner, Role, Wait, majority},
+    plan::{Planner, Wait, majority},
     protocol::{Data, Origin, SILENCE_TIMEOUT, View},
+    state::{
+        Role,
+        recovery::{Cause, Phase, Recovery},
+    },
 };
 
 impl<'a> Planner<'a> {

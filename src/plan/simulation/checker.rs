@@ -8,8 +8,9 @@ use super::{
     world::World,
 };
 use crate::{
-    plan::{Ledger, Observation, Plan, Step},
+    plan::{Observation, Plan, Step},
     protocol::{AlarmKind, Member, Operation, Order},
+    state::Ledger,
 };
 
 /// A fault younger than this may not have shown yet, so what follows from it is not the plan's doing.

@@ -9,8 +9,9 @@ use super::{
 };
 use crate::{
     api::Reason,
-    plan::{Role, Wait},
+    plan::Wait,
     protocol::{Alarm, AlarmKind, Data},
+    state::Role,
 };
 
 /// More than the number of different things that a script can leave to the operator.

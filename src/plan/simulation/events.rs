@@ -7,8 +7,9 @@ use super::{
 };
 use crate::{
     domain::EtcdVersion,
-    plan::{Intent, Template},
+    plan::Intent,
     protocol::{AlarmKind, BackupReason, BackupRequest, Setting},
+    state::Template,
 };
 
 /// What can befall one machine. Spans are in seconds.

@@ -14,10 +14,10 @@ use super::{
 use crate::{
     api::Reason,
     plan::{
-        Intent, Ledger, Observation, Plan, Step, Wait,
+        Intent, Observation, Plan, Step, Wait,
         deletion::{self, LastBackup},
-        recovery::Outcome,
     },
+    state::{Ledger, recovery::Outcome},
 };
 
 pub type Planner = fn(&Intent, &Ledger, &Observation) -> Plan;

@@ -2,11 +2,9 @@
 
 use super::{backups::url, manager::Simulation, seeds::UNREACHABLE};
 use crate::{
-    plan::{
-        Role,
-        recovery::{Restore, Unusable},
-    },
+    plan::recovery::{Restore, Unusable},
     protocol::Origin,
+    state::Role,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -9,8 +9,9 @@ use super::{
 use crate::{
     api::Reason,
     domain::Minor,
-    plan::{Ledger, Observation, recovery::Witness},
+    plan::{Observation, recovery::Witness},
     protocol::{BackupReport, EtcdStatus, LogEnd, PROTOCOL, Reach, Report, SeedReport},
+    state::Ledger,
 };
 
 pub const LAG_SECONDS: u32 = 2;

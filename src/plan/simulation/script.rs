@@ -10,8 +10,9 @@ use super::{
 };
 use crate::{
     domain::EtcdVersion,
-    plan::{Intent, Template, Waste, recovery::Policy},
+    plan::{Intent, Waste, recovery::Policy},
     protocol::{self, Origin, Process, Release},
+    state::Template,
 };
 
 pub const GRACE_SECONDS: u32 = 60;

@@ -10,8 +10,9 @@ use super::{
 };
 use crate::{
     api::Reason,
-    plan::{Note, Plan, Record, Role, Step, Wait, deletion::LastBackup, plan},
+    plan::{Note, Plan, Step, Wait, deletion::LastBackup, plan},
     protocol::{Data, Operation, Origin, Permit},
+    state::{Record, Role},
 };
 
 const RUNS: u64 = 10_000;

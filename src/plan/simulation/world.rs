@@ -14,8 +14,9 @@ use super::{
 };
 use crate::{
     domain::peer_url,
-    plan::{Endpoint, Ledger, Machine, Step},
+    plan::{Endpoint, Machine, Step},
     protocol::{BackupRequest, Desired, Member, Operation},
+    state::Ledger,
 };
 
 pub struct World {

@@ -1,0 +1,197 @@
+//! From what was observed to the next state, by way of the planners. Nothing here does I/O.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::{observe::Observed, prepare::Members, spec};
+use crate::{
+    api::{Obstacle, Reason},
+    controller::{
+        runtime::error::{Error, Errors},
+        scope::Scope,
+        services::{
+            Services,
+            agent_config::{self, Shared},
+            agent_update, backups,
+            certificates::rotation::{self, Rotation},
+            control_plane::Publication,
+            sharding::{self, gateway_config},
+        },
+    },
+    link::Sessions,
+    plan::{self, Intent, Observation, Plan, Wait},
+    protocol::Desired,
+    state::{Role, State},
+};
+
+/// What is to be done once the next state is stored.
+pub struct Decision {
+    pub membership: Membership,
+    pub documents: Documents,
+    pub may_drive_endpoint: bool,
+    pub may_publish_endpoint: bool,
+    /// These two are `None` if an error kept them from being planned.
+    pub publication: Option<Publication>,
+    pub rotation: Option<Rotation>,
+    pub update: agent_update::Step,
+    /// Why the store is not as wanted. `None` means converged.
+    pub wait: Option<Wait>,
+}
+
+pub struct Membership {
+    pub intent: Intent,
+    pub seen: Observation,
+    pub plan: Plan,
+}
+
+pub struct Documents {
+    /// By machine, those that differ from what their agents hold.
+    pub changed: BTreeMap<String, Desired>,
+    pub backup_obstacle: Option<Obstacle>,
+    pub renew_at: Vec<Timestamp>,
+}
+
+impl Decision {
+    /// Whether nothing would be left half done without a manager.
+    pub fn is_at_rest(&self) -> bool {
+        self.wait.is_none() && !self.update.is_updating()
+    }
+}
+
+pub fn decide(
+    scope: &Scope<'_>,
+    services: &Services,
+    seen: &Observed<'_>,
+    state: &mut State,
+    refusal: Option<Wait>,
+    errors: &mut Errors,
+) -> Result<Decision, Error> {
+    let Members { keyring, links, sessions, .. } = &seen.members;
+    let unwanted = seen.control_plane.refusal.clone().filter(|_| state.ledger.cluster.is_none());
+    seen.endpoint.claim(state);
+    let membership = membership(scope, seen, state, unwanted.as_ref())?;
+    let documents = documents(scope, seen, state, &membership.plan)?;
+
+    // Until a takeover is through, the ledger is no guide to what agents or the endpoint should do.
+    let is_sure = state.ledger.is_sure();
+    if is_sure {
+        seen.endpoint.aim(state, membership.plan.view.is_some());
+    }
+    // Proxies refuse an old roster by themselves.
+    let may_steer = scope.etcd.spec.endpoint.is_proxied() || state.ledger.may_steer(&membership.seen);
+    let may_publish_endpoint = is_sure && unwanted.is_none();
+
+    let has_applied = |name: &str| agent_config::has_applied(sessions, name) && !documents.changed.contains_key(name);
+    let lagging_member = plan::rotation::lagging_member(&state.ledger, &state.trust, has_applied);
+    let gateways_follow = plan::shards::check_gateways(state, &sharding::gateways(sessions), |_| true).is_ok();
+    if lagging_member.is_none() && is_sure && gateways_follow {
+        state.shards.follows = seen.tenants.followed(scope, state);
+    }
+
+    let publication =
+        seen.consumers.as_ref().and_then(|consumers| errors.ok(seen.control_plane.plan(consumers, keyring, state)));
+    // It comes after all that was made from the trust, which it may change for the next reconcile.
+    let mut rotation = None;
+    if let (Some(publication), Some(users_ca), Some(lagging_store)) =
+        (&publication, &seen.users_ca, &seen.lagging_store)
+    {
+        let laggard = lagging_member.or(publication.plan.laggard.clone()).or(seen.endpoint.laggard(state));
+        rotation = errors.ok(rotation::plan(scope, keyring, users_ca, state, laggard.or(lagging_store.clone())));
+    }
+
+    // The order is that in which reasons are shown.
+    let unserved_tenant = unreadable_tenant(seen, state).filter(|_| gateway_config::lacks_a_tenant(state, sessions));
+    let obstacle = seen.endangered_secret.clone().or(seen.downloads.clone().err()).or(unserved_tenant);
+    let unplanned = rotation.is_none().then(|| (Reason::InternalError, String::new()));
+    let wait = refusal
+        .or(membership.plan.wait.clone())
+        .or(publication.as_ref().and_then(|publication| publication.plan.wait.clone()))
+        .or(rotation.as_ref().and_then(Rotation::wait))
+        .or(obstacle.or(unplanned).as_ref().map(Wait::blocked));
+
+    let is_kept = |name: &str| state.ledger.machines.get(name).is_some_and(|record| record.role == Role::Kept);
+    let agents = links.iter().filter(|(name, _)| !is_kept(name)).map(|(name, link)| (name.as_str(), link, true));
+    let runners: Vec<_> = agents.chain(seen.endpoint.proxies()).collect();
+    let update = agent_update::plan(scope, &services.rollouts, state, runners.into_iter(), wait.as_ref());
+    let may_drive_endpoint = may_publish_endpoint && may_steer;
+    Ok(Decision {
+        membership,
+        documents,
+        may_drive_endpoint,
+        may_publish_endpoint,
+        publication,
+        rotation,
+        update,
+        wait,
+    })
+}
+
+fn unreadable_tenant(seen: &Observed<'_>, state: &State) -> Option<Obstacle> {
+    seen.tenants.unreadable(state).map(|message| (Reason::TenantCAUnreadable, message))
+}
+
+/// `unwanted` is why the Cluster must not be given a new store.
+fn membership(
+    scope: &Scope<'_>,
+    observed: &Observed<'_>,
+    state: &mut State,
+    unwanted: Option<&Obstacle>,
+) -> Result<Membership, Error> {
+    let Observed { members: Members { facts, sessions, requests, .. }, endpoint, database, factory, .. } = observed;
+    let is_new = state.ledger.cluster.is_none();
+    let too_early = is_new.then_some("the store did not exist yet; spec.restoreFrom starts one from a backup");
+    if let Some(cause) = too_early.or(observed.self_hosted) {
+        requests.refuse_restores(scope, state, cause);
+    }
+    let mut wishes = observed.wishes.clone();
+    wishes.restores.retain(|restore| !state.ledger.restores.contains_key(&restore.name));
+    let intent = spec::intent(scope, observed.cluster, state, database, wishes)?;
+
+    let unserved_tenant = unreadable_tenant(observed, state);
+    let uninformed = unserved_tenant.clone().map(|(_, message)| message);
+    // A member that replaces one that has failed is worth more than one that serves every tenant.
+    let is_whole = state.ledger.machines.values().filter(|record| record.role.is_voter()).count() >= intent.replicas;
+    let seen = Observation {
+        now: scope.now,
+        machines: facts.clone(),
+        remains: observed.remains.clone(),
+        agents: sessions.iter().map(|(name, session)| (name.clone(), session.clone().map(|s| s.report))).collect(),
+        endpoint: endpoint
+            .observe(state)
+            .map(|seen| plan::Endpoint { uninformed: seen.uninformed.or(uninformed), ..seen }),
+        cannot_provision: (unwanted.cloned())
+            .or(database.obstacle())
+            .or(unserved_tenant.filter(|_| is_whole))
+            .or(factory.as_ref().err().cloned())
+            .or(endpoint.cannot_provision(state).filter(|_| is_new)),
+        cannot_found: unwanted.cloned().or(endpoint.cannot_found(state)),
+        witness: observed.witness.clone(),
+    };
+    let plan = plan::plan(&intent, &state.ledger, &seen);
+    state.ledger = plan.ledger.clone();
+    if let Ok(factory) = factory {
+        state.shared_role = factory.shared_role().map(str::to_owned);
+    }
+    Ok(Membership { intent, seen, plan })
+}
+
+fn documents(scope: &Scope<'_>, seen: &Observed<'_>, state: &mut State, plan: &Plan) -> Result<Documents, Error> {
+    let Members { keyring, sessions, requests, .. } = &seen.members;
+    let wanted = requests.backups().chain(plan.backup.clone()).collect();
+    let (backups, obstacle) =
+        backups::settings(scope, &seen.backup_credentials, state, sessions, wanted, requests.pins());
+    let verifying = !state.ledger.published && seen.endpoint.can_be_verified(state);
+    let shared = Shared {
+        verify: if verifying { scope.etcd.spec.endpoint.urls() } else { Vec::new() },
+        backups,
+        shards: &seen.tenants,
+        databases: seen.database.with_held(sessions),
+        seed_access: seen.accesses.needed(state)?,
+        downloads: seen.downloads.clone().ok(),
+    };
+    let recipients = if state.ledger.is_sure() { sessions } else { &Sessions::new() };
+    let mut renew_at = Vec::new();
+    let changed = agent_config::changed(scope, state, keyring, recipients, &shared, &mut renew_at)?;
+    Ok(Documents { changed, backup_obstacle: obstacle.or(seen.unfit_identity.clone()), renew_at })
+}

@@ -1,0 +1,162 @@
+//! Figures that move all the time: exact in the metrics, and in status only once they are well off.
+
+use std::{sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+use crate::{
+    api::MemberStatus,
+    controller::{
+        scope::{Scope, metrics::Measures, status::Summary},
+        services::{Services, certificates::authorities::Keyring},
+    },
+    link::{Session, Sessions},
+    metrics::{Member, Sight},
+    pki,
+    plan::Plan,
+    protocol::Report,
+    state::trust::{Ca, Trust},
+};
+
+/// The margins are in the descriptions of the fields.
+const BYTES_MARGIN: u64 = 1 << 20;
+const LAG_MARGIN: u64 = 100;
+
+const REFRESH_INTERVAL: Duration = Duration::from_secs(30);
+
+const CAS: [(Ca, &str); 3] = [(Ca::Main, "main-ca"), (Ca::Peer, "peer-ca"), (Ca::Control, "control-ca")];
+
+impl Summary {
+    /// Follows [`Self::describe`], which lists the members.
+    pub fn measure(&mut self, scope: &Scope<'_>, sessions: &Sessions, plan: &Plan, keyring: &Keyring, trust: &Trust) {
+        let members = self.status.members.iter_mut().map(|status| {
+            let session = sessions.get(&status.machine).and_then(|session| session.as_ref().ok());
+            let member = measure_member(status, session, plan);
+            follow(status, &member);
+            member
+        });
+        let sight = Sight { time: scope.now, has_quorum: plan.view.is_some(), members: members.collect() };
+        let mut voters = self.status.members.iter().filter(|member| !member.learner);
+        let is_seen = voters.any(|voter| sessions.get(&voter.machine).is_some_and(Result::is_ok));
+        let expiry = |(ca, label)| Some((label, keyring.signer(trust, ca).ok()?.lifetime.until));
+        self.measures = Some(Measures {
+            sight: (plan.ledger.cluster.is_some() && is_seen).then_some(sight),
+            ca_expiries: CAS.into_iter().filter_map(expiry).collect(),
+        });
+    }
+}
+
+/// Keeps the metrics fresh between reconciles, which in a large fleet are minutes apart. Whatever
+/// changes in a report besides its counters starts a reconcile, so only those are copied.
+pub async fn refresh(services: Arc<Services>) {
+    let context = &services.context;
+    loop {
+        tokio::time::sleep(REFRESH_INTERVAL).await;
+        for key in services.agents.stores() {
+            let Some(sessions) = services.agents.sessions(&key) else { continue };
+            context.settings.metrics.update_store(key.namespace.as_deref().unwrap_or_default(), &key.name, |store| {
+                let Some(sight) = store.sight.as_mut().filter(|_| store.is_current) else { return };
+                sight.time = Timestamp::now();
+                for member in &mut sight.members {
+                    if let Some(Ok(session)) = sessions.get(&member.machine) {
+                        copy_counters(member, &session.report);
+                    }
+                }
+            });
+        }
+    }
+}
+
+fn signed(number: u64) -> Option<i64> {
+    number.try_into().ok()
+}
+
+fn copy_counters(member: &mut Member, report: &Report) {
+    // kine has no quota, and no database file.
+    let Some(etcd) = report.etcd.as_ref().filter(|_| member.quota_bytes.is_some()) else { return };
+    (member.db_bytes, member.db_used_bytes) = (signed(etcd.db_bytes), signed(etcd.db_used_bytes));
+    member.fsyncs.clone_from(&report.fsyncs);
+}
+
+fn measure_member(status: &MemberStatus, session: Option<&Session>, plan: &Plan) -> Member {
+    let report = session.map(|session| &session.report);
+    // kine has no Raft, no database file and no quota.
+    let process = plan.ledger.machines.get(&status.machine).map(|record| &record.order.process);
+    let process = process.filter(|process| !process.release.version.is_kine());
+    let raft = process.and(plan.view.as_ref());
+    let held = session.and_then(|session| session.desired.as_ref());
+    let lifetimes = held.iter().flat_map(|held| held.credentials.leaves.values()).flat_map(|leaf| pki::lifetime(leaf));
+    let mut member = Member {
+        machine: status.machine.clone(),
+        is_healthy: status.healthy,
+        is_learner: status.learner,
+        is_leader: raft.map(|_| status.leader),
+        quota_bytes: process.and_then(|process| signed(process.quota_bytes)),
+        lag: raft.and_then(|newest| if status.healthy { Some(0) } else { signed(report?.lag(newest)?) }),
+        // A machine that is out of reach gets no new certificate, so the last date holds.
+        expiry: lifetimes
+            .map(|lifetime| lifetime.until)
+            .min()
+            .or(status.certificate_expiry.as_ref().map(|time| time.0)),
+        ..Member::default()
+    };
+    report.into_iter().for_each(|report| copy_counters(&mut member, report));
+    member
+}
+
+fn follow(status: &mut MemberStatus, now: &Member) {
+    let size = now.db_bytes.unwrap_or_default().unsigned_abs();
+    let least = BYTES_MARGIN.max(now.quota_bytes.unwrap_or_default().unsigned_abs() / 100);
+    if is_off(status.db_size_bytes, now.db_bytes, least.max(size / 20))
+        || is_off(status.db_used_bytes, now.db_used_bytes, least.max(size / 4))
+    {
+        (status.db_size_bytes, status.db_used_bytes) = (now.db_bytes, now.db_used_bytes);
+    }
+    let smaller = status.lag.min(now.lag).unwrap_or_default().unsigned_abs();
+    if smaller == 0 || is_off(status.lag, now.lag, LAG_MARGIN.max(smaller)) {
+        status.lag = now.lag;
+    }
+    status.certificate_expiry = now.expiry.map(Time);
+}
+
+fn is_off(shown: Option<i64>, real: Option<i64>, margin: u64) -> bool {
+    shown.zip(real).map_or(shown != real, |(shown, real)| shown.abs_diff(real) >= margin)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MIB: i64 = 1 << 20;
+
+    /// The values that status takes, in turn, as a member goes through `states`.
+    fn written<T: PartialEq>(states: impl IntoIterator<Item = Member>, field: fn(&MemberStatus) -> T) -> Vec<T> {
+        let old = r#"{"machine":"m","id":"1","leader":false,"learner":false,"healthy":true,"version":"v3.6.6"}"#;
+        let mut status = serde_json::from_str(old).unwrap();
+        let mut values = Vec::new();
+        for member in states {
+            follow(&mut status, &member);
+            values.push(field(&status));
+        }
+        values.dedup();
+        values
+    }
+
+    fn sized(bytes: Option<i64>) -> Member {
+        Member { db_bytes: bytes, db_used_bytes: bytes, ..Member::default() }
+    }
+
+    #[test]
+    fn a_size_is_kept_until_it_is_well_off_and_dropped_once_it_is_unknown() {
+        let sizes = [Some(MIB), Some(MIB + 4096), Some(100 * MIB), Some(104 * MIB), Some(106 * MIB), None];
+        let shown = written(sizes.map(sized), |status| status.db_size_bytes);
+        assert_eq!(shown, [Some(MIB), Some(100 * MIB), Some(106 * MIB), None]);
+    }
+
+    #[test]
+    fn a_lag_is_kept_until_it_doubles_or_halves_or_ends() {
+        let lags = [0, 3, 90, 150, 290, 300, 160, 40, 0].map(|lag| Member { lag: Some(lag), ..Member::default() });
+        assert_eq!(written(lags, |status| status.lag), [0, 3, 150, 300, 40, 0].map(Some));
+    }
+}

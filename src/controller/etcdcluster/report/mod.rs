@@ -1,0 +1,52 @@
+//! Saying how things stand: on the EtcdCluster, and on its requests, Machines, Nodes and control plane.
+
+mod members;
+mod metrics;
+mod spread;
+
+pub use metrics::refresh as refresh_metrics;
+
+use super::{
+    decide::{Decision, Membership},
+    observe::Observed,
+    prepare::Members,
+};
+use crate::{
+    api::names::condition::AVAILABLE,
+    controller::{
+        runtime::error::Errors,
+        scope::{Scope, secrets::Secrets, state_secret::Persisted, status::Summary},
+        services::{Services, backups, machines, workload::nodes},
+    },
+};
+
+/// `failure` is why a step of the plan did not work.
+pub async fn report(
+    scope: &Scope<'_>,
+    services: &Services,
+    secrets: &mut Secrets<'_>,
+    state: &Persisted,
+    (observed, decision, failure): (&Observed<'_>, &Decision, Option<String>),
+    summary: &mut Summary,
+    errors: &mut Errors,
+) {
+    let Members { keyring, machines, sessions, requests, .. } = &observed.members;
+    let Membership { intent, seen, plan } = &decision.membership;
+    summary.progress(decision.wait.as_ref(), failure.as_deref().filter(|_| decision.wait == plan.wait));
+    plan.wake_at.iter().chain(&decision.documents.renew_at).for_each(|time| summary.wake_at(*time, scope.now));
+    summary.describe(scope, intent, seen, plan);
+    summary.measure(scope, sessions, plan, keyring, &state.trust);
+    spread::describe(scope, &state.ledger, seen, summary);
+    backups::describe(scope, state, sessions, decision.documents.backup_obstacle.clone(), summary);
+    decision.publication.iter().for_each(|publication| publication.report(scope.now, summary));
+    decision.rotation.iter().for_each(|rotation| rotation.report(scope, summary));
+    decision.update.report(summary);
+
+    errors.ok(observed.control_plane.report_health(summary.verdict(AVAILABLE)).await);
+    if errors.ok(requests.report(scope, secrets, state, sessions, plan).await) == Some(true) {
+        summary.poll();
+    }
+    let has_enrolled = |name: &str| state.pins.contains_key(name);
+    errors.ok(nodes::register(scope, &services.nodes, secrets, machines, has_enrolled, summary).await);
+    errors.ok(machines::update(scope, observed.cluster, machines, intent, plan).await);
+}

@@ -1,0 +1,122 @@
+//! An EtcdCluster, as the EtcdShard controller sees it and asks it for changes.
+
+use std::collections::BTreeSet;
+
+use kube::ResourceExt;
+
+use crate::{
+    api::{DeletionPolicy, EtcdCluster, Reason},
+    controller::{
+        runtime::{
+            Key,
+            error::{Error, halted},
+        },
+        scope::{cluster_of, is_paused, state_secret},
+        services::{
+            Services,
+            sharding::{self, blockers},
+        },
+    },
+    link::Sessions,
+    plan::shards::{self, Gateways, Pending},
+    protocol::Shards,
+    state::{State, control_plane::Gate, shards::Records},
+};
+
+pub struct Store<'a> {
+    services: &'a Services,
+    pub key: Key,
+    pub etcd: EtcdCluster,
+    pub state: State,
+    /// `None` while it is not being reconciled: paused, halted, or going.
+    sessions: Option<Sessions>,
+}
+
+impl<'a> Store<'a> {
+    /// `None` if it has no state, and so no shard.
+    pub async fn open(services: &'a Services, mut etcd: EtcdCluster) -> Result<Option<Self>, Error> {
+        let (name, namespace) = (etcd.name_any(), etcd.namespace().unwrap_or_default());
+        let key = Key::new(&name).within(&namespace);
+        let sessions = services.agents.sessions(&key);
+        let state = state_secret::read(&services.context.client, &namespace, &name).await?;
+        etcd.status = None;
+        Ok(state.map(|state| Self { services, key, etcd, state, sessions }))
+    }
+
+    pub fn waiting(&self, cause: &str) -> Error {
+        halted(Reason::WaitingForStore, format!("EtcdCluster {} {cause}", self.key.name))
+    }
+
+    fn explain(&self, pending: Pending) -> Error {
+        match pending {
+            _ if self.sessions.is_none() => self.waiting("is not being reconciled"),
+            Pending::Census => self.waiting("is being searched for this shard's keys"),
+            Pending::Gateway(cause) => {
+                halted(Reason::WaitingForGateway, format!("in EtcdCluster {}, {cause}", self.key.name))
+            }
+        }
+    }
+
+    pub fn check_available(&self) -> Result<(), Error> {
+        let is_available =
+            self.state.ledger.published && self.services.shards.is_available(&self.key).ok_or(Error::TooEarly)?;
+        if is_available { Ok(()) } else { Err(self.waiting("is not available")) }
+    }
+
+    /// Whether an API server may have started on it.
+    pub fn may_have_served(&self) -> bool {
+        self.state.gate() != Gate::Shut
+    }
+
+    /// Whether it is deleted, with all its keys, as soon as no shard holds that up.
+    pub async fn is_going(&self) -> Result<bool, Error> {
+        if self.etcd.spec.deletion_policy == DeletionPolicy::Orphan {
+            return Ok(false);
+        }
+        let client = &self.services.context.client;
+        let is_doomed = self.etcd.metadata.deletion_timestamp.is_some()
+            || cluster_of(client, &self.etcd).await?.is_none_or(|cluster| cluster.is_deleting());
+        Ok(is_doomed && blockers::on_deletion(client, &self.etcd, &self.state).await?.is_none())
+    }
+
+    /// Passes once the store's own reconcile has stored what `decide` makes of its records.
+    pub async fn decide<T>(
+        &mut self,
+        decide: impl FnOnce(&mut State, &Gateways<'_>) -> Result<T, Pending>,
+    ) -> Result<T, Error> {
+        let mut next = self.state.clone();
+        let outcome = decide(&mut next, &self.sessions.as_ref().map(sharding::gateways).unwrap_or_default());
+        if next.shards != self.state.shards {
+            let context = &self.services.context;
+            if is_paused(&self.etcd, cluster_of(&context.client, &self.etcd).await?.as_ref()) {
+                return Err(self.waiting("is paused"));
+            }
+            let (before, after) = (self.state.shards.clone(), next.shards.clone());
+            if !self.services.shards.request(&self.key, before, after, context.watches.trigger(&self.key)).await {
+                return Err(self.waiting("has yet to store this shard's change"));
+            }
+            self.state.shards = next.shards;
+        }
+        outcome.map_err(|pending| self.explain(pending))
+    }
+
+    pub async fn edit(&mut self, change: impl FnOnce(&mut Records)) -> Result<(), Error> {
+        self.decide(|state, _| {
+            change(&mut state.shards);
+            Ok(())
+        })
+        .await
+    }
+
+    /// Passes once every member serves under orders for which `wanted` holds.
+    pub fn check_gateways(&self, wanted: impl Fn(&Shards) -> bool) -> Result<(), Error> {
+        let sessions = self.sessions.as_ref().ok_or_else(|| self.waiting("is not being reconciled"))?;
+        shards::check_gateways(&self.state, &sharding::gateways(sessions), wanted)
+            .map_err(|pending| self.explain(pending))
+    }
+
+    /// Returns one of `keys` that exists.
+    pub async fn census(&mut self, shard: &str, keys: BTreeSet<String>) -> Result<Option<String>, Error> {
+        self.decide(|state, gateways| shards::census(state, gateways, shard, &keys)).await
+    }
+}

@@ -1,0 +1,177 @@
+//! What makes an EtcdCluster be looked at again.
+
+use std::{
+    collections::{HashMap, HashSet},
+    fmt::Debug,
+    hash::Hash,
+    sync::{Arc, Mutex},
+};
+
+use futures::{
+    StreamExt,
+    channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded},
+};
+use k8s_openapi::api::core::v1::Secret;
+use kube::{
+    Api, Client, Resource, ResourceExt,
+    api::{ApiResource, DynamicObject},
+    core::{DynamicResourceScope, PartialObjectMeta},
+    runtime::{Controller, WatchStreamExt, reflector::store::Writer, watcher},
+};
+use serde::de::DeserializeOwned;
+
+use super::Key;
+use crate::{
+    api::{EtcdRestore, EtcdSnapshot, names::NAME_LABEL},
+    capi::{CLUSTER_LABEL, core_resource},
+    sync::lock,
+};
+
+type Metadata = PartialObjectMeta<DynamicObject>;
+
+/// A controller whose cache leaves out the bulk of each object's metadata, which no reconcile reads from it.
+pub fn controller<K>(api: Api<K>, selection: watcher::Config, kind: K::DynamicType) -> Controller<K>
+where
+    K: Resource<DynamicType: Eq + Hash + Clone + Send + Sync>
+        + Clone
+        + DeserializeOwned
+        + Debug
+        + Send
+        + Sync
+        + 'static,
+{
+    let cache = Writer::new(kind.clone());
+    let reader = cache.as_reader();
+    let objects = watcher(api, selection).modify(|object| {
+        let metadata = object.meta_mut();
+        (metadata.managed_fields, metadata.annotations) = (None, None);
+    });
+    Controller::for_stream_with(objects.reflect(cache).applied_objects(), reader, kind)
+}
+
+/// How an object leads to EtcdClusters.
+#[derive(Clone, Copy)]
+pub enum Link {
+    /// It carries our label.
+    Ours,
+    /// It is a Cluster, or carries the label of one.
+    OfCluster,
+}
+
+#[derive(Clone)]
+pub struct Watches {
+    client: Client,
+    namespace: Option<String>,
+    triggers: UnboundedSender<Key>,
+    /// The Cluster of each EtcdCluster that has been reconciled.
+    clusters: Arc<Mutex<HashMap<Key, String>>>,
+    started: Arc<Mutex<HashSet<(String, &'static str)>>>,
+}
+
+impl Watches {
+    pub fn start(client: Client, namespace: Option<String>) -> (Self, UnboundedReceiver<Key>) {
+        let (triggers, receiver) = unbounded();
+        let watches = Self { client, namespace, triggers, clusters: Arc::default(), started: Arc::default() };
+        watches.watch(&ApiResource::erase::<Secret>(&()), Link::Ours);
+        watches.watch(&core_resource("Machine"), Link::Ours);
+        watches.watch(&core_resource("Cluster"), Link::OfCluster);
+        watches.watch_requests(&ApiResource::erase::<EtcdSnapshot>(&()));
+        watches.watch_requests(&ApiResource::erase::<EtcdRestore>(&()));
+        (watches, receiver)
+    }
+
+    pub fn trigger(&self, key: &Key) -> impl Fn() + Send + Sync + use<> {
+        let (triggers, key) = (self.triggers.clone(), key.clone());
+        move || drop(triggers.unbounded_send(key.clone()))
+    }
+
+    pub fn follow_cluster(&self, key: &Key, cluster: &str) {
+        lock(&self.clusters).insert(key.clone(), cluster.to_owned());
+    }
+
+    /// How many EtcdClusters have been reconciled.
+    pub fn stores(&self) -> usize {
+        lock(&self.clusters).len()
+    }
+
+    pub fn forget(&self, key: &Key) {
+        lock(&self.clusters).remove(key);
+    }
+
+    /// Starts once for each kind, since most are known only when an EtcdCluster names them.
+    pub fn watch(&self, resource: &ApiResource, link: Link) {
+        let selector = match link {
+            Link::Ours => NAME_LABEL,
+            Link::OfCluster => "",
+        };
+        self.watch_selected(resource, selector, link);
+    }
+
+    /// Those of a Cluster's other Machines that have `label`.
+    pub fn watch_cluster_machines(&self, label: &'static str) {
+        self.watch_selected(&core_resource("Machine"), label, Link::OfCluster);
+    }
+
+    fn watch_selected(&self, resource: &ApiResource, selector: &'static str, link: Link) {
+        if !lock(&self.started).insert((format!("{}/{}", resource.api_version, resource.kind), selector)) {
+            return;
+        }
+        let config = watcher::Config::default().labels(selector);
+        let (watches, kind) = (self.clone(), resource.kind.clone());
+        self.spawn(resource, config, move |object: Metadata| watches.notify(&object, &kind, link));
+    }
+
+    fn watch_requests(&self, resource: &ApiResource) {
+        let triggers = self.triggers.clone();
+        self.spawn(resource, watcher::Config::default(), move |request: DynamicObject| {
+            let name = request.data["spec"]["etcdClusterName"].as_str().unwrap_or_default();
+            let _ = triggers.unbounded_send(Key::new(name).within(&request.namespace().unwrap_or_default()));
+        });
+    }
+
+    fn spawn<K>(&self, resource: &ApiResource, config: watcher::Config, on_change: impl Fn(K) + Send + 'static)
+    where
+        K: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>
+            + Clone
+            + DeserializeOwned
+            + Debug
+            + Send
+            + 'static,
+    {
+        let api: Api<K> = match &self.namespace {
+            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, resource),
+            None => Api::all_with(self.client.clone(), resource),
+        };
+        let kind = resource.kind.clone();
+        tokio::spawn(async move {
+            let mut objects = watcher(api, config).default_backoff().touched_objects().boxed();
+            while let Some(object) = objects.next().await {
+                match object {
+                    Ok(object) => on_change(object),
+                    Err(error) => tracing::warn!(kind, %error, "cannot watch"),
+                }
+            }
+        });
+    }
+
+    fn notify(&self, object: &Metadata, kind: &str, link: Link) {
+        let namespace = object.namespace().unwrap_or_default();
+        let keys: Vec<Key> = match link {
+            Link::Ours => {
+                object.labels().get(NAME_LABEL).map(|name| Key::new(name).within(&namespace)).into_iter().collect()
+            }
+            Link::OfCluster => {
+                let cluster =
+                    if kind == "Cluster" { object.metadata.name.as_ref() } else { object.labels().get(CLUSTER_LABEL) };
+                let clusters = lock(&self.clusters);
+                let hosted = clusters
+                    .iter()
+                    .filter(|(key, name)| Some(*name) == cluster && key.namespace.as_ref() == Some(&namespace));
+                hosted.map(|(key, _)| key.clone()).collect()
+            }
+        };
+        for key in keys {
+            let _ = self.triggers.unbounded_send(key);
+        }
+    }
+}

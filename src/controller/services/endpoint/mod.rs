@@ -1,0 +1,142 @@
+//! What stands between clients and the members: DNS names with or without a balancer, or a proxy
+//! on each client's machine.
+
+mod aws;
+mod departures;
+mod dns;
+mod proxies;
+mod site;
+mod worker;
+
+pub use dns::remove;
+pub use site::needed_secrets;
+
+use self::{dns::Named, proxies::Proxies};
+use super::{certificates::authorities::Keyring, links::Agents};
+use crate::{
+    api::Obstacle,
+    bootstrap::AgentSource,
+    capi::Cluster,
+    controller::{
+        runtime::error::Error,
+        scope::{Scope, secrets::Secrets, state_secret::Persisted, status::Summary},
+    },
+    link::Link,
+    plan,
+    protocol::Downloads,
+    state::State,
+};
+
+/// What is kept in memory for the endpoints of all stores.
+pub struct Endpoints {
+    pub worker: worker::Passes,
+    pub proxies: Agents,
+    pub departures: departures::Departures,
+}
+
+impl Endpoints {
+    pub async fn new(client: kube::Client) -> Self {
+        Self { worker: worker::Passes::new(client).await, proxies: Agents::default(), departures: Default::default() }
+    }
+}
+
+pub enum Front<'a> {
+    Named(Box<Named<'a>>),
+    Proxies(Proxies<'a>),
+}
+
+impl<'a> Front<'a> {
+    pub async fn locate(
+        scope: &'a Scope<'a>,
+        endpoints: &'a Endpoints,
+        secrets: &mut Secrets<'_>,
+        cluster: &Cluster,
+        keyring: &Keyring,
+        state: &State,
+    ) -> Result<Self, Error> {
+        Ok(match &scope.etcd.spec.endpoint.dns {
+            Some(dns) => {
+                Self::Named(Box::new(Named::locate(scope, &endpoints.worker, secrets, dns, cluster, state).await?))
+            }
+            None => Self::Proxies(Proxies::connect(scope, &endpoints.proxies, keyring, state).await?),
+        })
+    }
+
+    /// Records where the endpoint is and which Secrets it needs, before anything is made there.
+    pub fn claim(&self, state: &mut State) {
+        self.named().into_iter().for_each(|named| named.claim(state));
+    }
+
+    pub fn observe(&self, state: &State) -> Result<plan::Endpoint, String> {
+        match self {
+            Self::Named(named) => named.observe(state),
+            Self::Proxies(proxies) => Ok(proxies.observe(state)),
+        }
+    }
+
+    fn named(&self) -> Option<&Named<'a>> {
+        match self {
+            Self::Named(named) => Some(named),
+            Self::Proxies(_) => None,
+        }
+    }
+
+    pub fn cannot_found(&self, state: &State) -> Option<Obstacle> {
+        self.named()?.cannot_found(state)
+    }
+
+    pub fn cannot_provision(&self, state: &State) -> Option<Obstacle> {
+        self.named()?.cannot_provision(state)
+    }
+
+    /// Whether agents may try the endpoints. On their machines, the proxy's address is the member's.
+    pub fn can_be_verified(&self, state: &State) -> bool {
+        self.named().map_or_else(|| state.ledger.serving().next().is_some(), |named| named.resolves(state))
+    }
+
+    /// Decides, from a new ledger, where clients are sent. The caller stores the state.
+    pub fn aim(&self, state: &mut State, has_quorum: bool) {
+        match self {
+            Self::Named(named) => named.aim(state),
+            Self::Proxies(proxies) => proxies.aim(state, has_quorum),
+        }
+    }
+
+    /// Carries out a state that has been stored.
+    pub fn drive(&self, state: &Persisted, summary: &mut Summary) {
+        match self {
+            Self::Named(named) => named.drive(state, summary),
+            Self::Proxies(proxies) => proxies.drive(state, summary),
+        }
+    }
+
+    /// Writes what new clients are made from.
+    pub async fn publish(
+        &self,
+        secrets: &mut Secrets<'_>,
+        state: &Persisted,
+        agent: &AgentSource,
+        downloads: &Downloads,
+    ) -> Result<(), Error> {
+        match self {
+            Self::Proxies(proxies) if state.ledger.published => proxies.publish(secrets, state, agent, downloads).await,
+            _ => Ok(()),
+        }
+    }
+
+    /// Each proxy's machine and link, and whether it serves the control plane.
+    pub fn proxies(&self) -> Vec<(&str, &Link, bool)> {
+        match self {
+            Self::Named(_) => Vec::new(),
+            Self::Proxies(proxies) => proxies.links(),
+        }
+    }
+
+    /// A proxy that does not trust the control CAs of the stored state yet.
+    pub fn laggard(&self, state: &State) -> Option<String> {
+        match self {
+            Self::Named(_) => None,
+            Self::Proxies(proxies) => proxies.laggard(state),
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! The proxies on the Cluster's machines, and the roster that they follow.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use kube::ResourceExt;
+
+use crate::{
+    api::{
+        Reason,
+        names::{PROXY_LABEL, condition::ENDPOINT_READY, secret},
+    },
+    bootstrap::{self, AgentSource},
+    capi::{CONTROL_PLANE_LABEL, Machine},
+    controller::{
+        runtime::error::{Error, halted},
+        scope::{
+            Scope,
+            secrets::{Kind, Secrets},
+            status::Summary,
+        },
+        services::{
+            certificates::authorities::Keyring,
+            links::{Agents, Links},
+            machines::on_host,
+        },
+    },
+    link::{Expect, Link, Session, Target},
+    plan,
+    protocol::{Caller, Downloads, ProxyConfig, ProxyReport, Roster},
+    state::{State, trust::Ca},
+};
+
+/// No machine can have this name, so the token enrols no agent.
+const TOKEN_NAME: &str = "/proxy";
+
+struct Proxy {
+    machine: String,
+    /// Only these hold up planned work. A fleet of workers is never all there.
+    on_control_plane: bool,
+    report: Result<ProxyReport, String>,
+}
+
+pub struct Proxies<'a> {
+    scope: &'a Scope<'a>,
+    control_cas: String,
+    links: Links,
+    /// Those of the control plane first.
+    all: Vec<Proxy>,
+}
+
+impl<'a> Proxies<'a> {
+    pub async fn connect(
+        scope: &'a Scope<'a>,
+        links: &Agents,
+        keyring: &Keyring,
+        state: &State,
+    ) -> Result<Self, Error> {
+        let mut machines = BTreeMap::new();
+        let labels: &[_] = if state.ledger.published { &[CONTROL_PLANE_LABEL, PROXY_LABEL] } else { &[] };
+        for label in labels {
+            scope.context.watches.watch_cluster_machines(label);
+            machines.extend(scope.cluster_machines(label).await?.into_iter().map(|found| (found.0.name_any(), found)));
+        }
+        let control_ca = keyring.signer(&state.trust, Ca::Control)?;
+        let names_of =
+            |machine: &Machine| machine.host_names().iter().map(|host| Caller::proxy_on(host)).collect::<HashSet<_>>();
+        let mut bearers = HashMap::<_, usize>::new();
+        machines.values().flat_map(names_of).for_each(|name| *bearers.entry(name).or_default() += 1);
+        let mut targets = BTreeMap::new();
+        for (name, machine) in &machines {
+            let (addresses, _) = on_host(scope, machine).await?;
+            let by_name = names_of(machine).into_iter().filter(|name| bearers.get(name) == Some(&1));
+            let calls = scope.calls(state, addresses.iter().copied().map(Caller::Proxy).chain(by_name));
+            let (expect, control_ca) = (Expect::Token(state.token(TOKEN_NAME)), control_ca.clone());
+            let builds = scope.context.settings.builds.clone();
+            targets.insert(name.clone(), Target { program: "proxy", addresses, calls, expect, control_ca, builds });
+        }
+        let links = links.keep(scope, targets).await;
+
+        // A machine that is being deleted still gets rosters, but is not waited for.
+        let staying = machines.iter().filter(|(_, machine)| !machine.is_deleting());
+        let proxies = staying.map(|(name, machine)| {
+            let session = links.get(name).map_or(Err("it has no address yet".into()), |link| link.session());
+            Proxy {
+                machine: name.clone(),
+                on_control_plane: machine.0.labels().contains_key(CONTROL_PLANE_LABEL),
+                report: session.and_then(|Session { report, .. }| match report.problem {
+                    Some(problem) => Err(problem),
+                    None => report.proxy.ok_or("what answers is no proxy".into()),
+                }),
+            }
+        });
+        let mut all: Vec<_> = proxies.collect();
+        all.sort_by_key(|proxy| !proxy.on_control_plane);
+        Ok(Self { scope, control_cas: keyring.bundle(&state.trust, Ca::Control), links, all })
+    }
+
+    pub fn observe(&self, state: &State) -> plan::Endpoint {
+        let essential = || self.all.iter().filter(|proxy| proxy.on_control_plane);
+        let reports = || essential().flat_map(|proxy| &proxy.report);
+        let listed = || state.roster.members.keys().cloned();
+        let all_follow = reports().all(|report| report.roster == state.roster && !report.draining);
+        plan::Endpoint {
+            registered: if all_follow { listed().collect() } else { state.ledger.machines.keys().cloned().collect() },
+            healthy: listed().filter(|name| reports().all(|report| report.ready.contains(name))).collect(),
+            uninformed: essential().find_map(Proxy::absence),
+        }
+    }
+
+    pub fn aim(&self, state: &mut State, has_quorum: bool) {
+        let members = state.ledger.serving().map(|(name, record)| (name.clone(), record.addresses.clone()));
+        let wanted = Roster {
+            number: 0,
+            members: members.collect(),
+            control_cas: self.control_cas.clone(),
+            call_out: self.scope.call_out(state),
+        };
+        let held = self.all.iter().flat_map(|proxy| &proxy.report).map(|report| &report.roster);
+        plan::endpoint::choose_roster(&mut state.roster, wanted, &held.collect::<Vec<_>>(), has_quorum, self.scope.now);
+    }
+
+    pub fn drive(&self, state: &State, summary: &mut Summary) {
+        self.links.values().for_each(|link| link.offer(&state.roster));
+        let blind = self.all.iter().find(|proxy| proxy.report.as_ref().is_ok_and(|report| report.ready.is_empty()));
+        if state.roster.members.is_empty() {
+            summary.set(ENDPOINT_READY, false, Reason::NoHealthyTarget, "no member serves");
+        } else if let Some(message) = self.all.iter().find_map(Proxy::absence) {
+            summary.set(ENDPOINT_READY, false, Reason::ProxyUnreachable, message);
+        } else if let Some(Proxy { machine, .. }) = blind {
+            let message =
+                format!("the proxy on machine {machine} finds no ready member; it needs their ports 2379 and 2381");
+            summary.set(ENDPOINT_READY, false, Reason::NoHealthyTarget, message);
+        } else {
+            summary.set(ENDPOINT_READY, true, Reason::Ready, "");
+        }
+    }
+
+    pub async fn publish(
+        &self,
+        secrets: &mut Secrets<'_>,
+        state: &State,
+        agent: &AgentSource,
+        downloads: &Downloads,
+    ) -> Result<(), Error> {
+        let cluster = format!("{}/{}", self.scope.namespace, self.scope.name);
+        let config = ProxyConfig { token: state.token(TOKEN_NAME), roster: state.roster.clone(), cluster };
+        let agent_path = self.scope.etcd.spec.machine_template.agent_path.as_deref();
+        let script = bootstrap::proxy_installer(&config, agent_path, agent, downloads)
+            .map_err(|error| halted(Reason::BootstrapDataInvalid, error.to_string()))?;
+        secrets.put(&secret::proxy(&self.scope.name), &[(secret::PROXY_KEY, &script)], Kind::Derived).await
+    }
+
+    pub fn links(&self) -> Vec<(&str, &Link, bool)> {
+        let linked =
+            self.all.iter().filter_map(|p| Some((p.machine.as_str(), self.links.get(&p.machine)?, p.on_control_plane)));
+        linked.collect()
+    }
+
+    pub fn laggard(&self, state: &State) -> Option<String> {
+        if !state.trust.is_rotating(Ca::Control) {
+            return None;
+        }
+        let trusts = |proxy: &&Proxy| proxy.report.as_ref().is_ok_and(|r| r.roster.control_cas == self.control_cas);
+        self.all.iter().find(|proxy| !trusts(proxy)).map(|proxy| format!("the proxy on machine {}", proxy.machine))
+    }
+}
+
+impl Proxy {
+    fn absence(&self) -> Option<String> {
+        let cause = self.report.as_ref().err()?;
+        Some(format!("machine {} cannot be told of changes to the members: {cause}", self.machine))
+    }
+}

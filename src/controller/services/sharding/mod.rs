@@ -1,0 +1,43 @@
+//! What an EtcdCluster and the EtcdShards that use it need to know of each other.
+
+pub mod blockers;
+pub mod exchange;
+pub mod gateway_config;
+
+use kube::{Api, ResourceExt, api::ListParams};
+
+use crate::{
+    api::{EtcdShard, names::FINALIZER},
+    controller::runtime::{Context, error::Error},
+    link::Sessions,
+    plan::shards::{Gateway, Gateways},
+};
+
+pub fn is_claimed(shard: &EtcdShard) -> bool {
+    shard.finalizers().iter().any(|finalizer| finalizer == FINALIZER)
+}
+
+pub async fn of_cluster(context: &Context, namespace: &str, cluster: &str) -> Result<Vec<EtcdShard>, Error> {
+    let api = Api::<EtcdShard>::namespaced(context.client.clone(), namespace);
+    let mut shards = api.list(&ListParams::default()).await?.items;
+    shards.retain(|shard| shard.spec.cluster_name == cluster);
+    Ok(shards)
+}
+
+/// The namespace and name of a shard's store.
+pub fn store_of(shard: &EtcdShard) -> (String, String) {
+    let reference = &shard.spec.store_ref;
+    (reference.namespace.clone().or(shard.namespace()).unwrap_or_default(), reference.name.clone())
+}
+
+pub fn gateways(sessions: &Sessions) -> Gateways<'_> {
+    let gateways = sessions.iter().map(|(name, session)| {
+        let gateway = session.as_ref().map(|session| Gateway {
+            orders: session.desired.as_ref().map(|held| &held.shards),
+            report: &session.report.shards,
+            problem: session.report.problem.as_deref(),
+        });
+        (name.as_str(), gateway.map_err(String::as_str))
+    });
+    gateways.collect()
+}

@@ -1,0 +1,5 @@
+//! Speaking to the workload cluster.
+
+mod client;
+pub mod nodes;
+pub mod probes;
