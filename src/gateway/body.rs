@@ -12,7 +12,7 @@ use hyper::{
 };
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 
-use super::grpc::Status;
+use super::grpc;
 
 /// Enough for a burst of events to leave in one write.
 const PIPE_FRAMES: usize = 16;
@@ -61,7 +61,7 @@ impl hyper::body::Body for Body {
             Self::Answer { incoming, .. } => match ready!(Pin::new(incoming).poll_frame(context)) {
                 Some(Err(error)) => {
                     *this = Self::EMPTY;
-                    Poll::Ready(Some(Ok(Frame::trailers(Status::broken(&error).trailers()))))
+                    Poll::Ready(Some(Ok(Frame::trailers(grpc::trailers(&grpc::broken(&error))))))
                 }
                 frame => Poll::Ready(frame),
             },

@@ -1,12 +1,11 @@
 //! As much of gRPC as a proxy needs: statuses, framing, and the shapes of requests and replies.
 
-use std::fmt::{self, Write};
-
 use hyper::{
     HeaderMap, Method, Request, Response, Uri,
     body::{Bytes, Frame},
-    header::{CONTENT_TYPE, HeaderName, HeaderValue, TE},
+    header::{CONTENT_TYPE, HeaderValue, TE},
 };
+pub use tonic::{Code, Status};
 
 use super::body::{Body, Pipe};
 use crate::domain::with_causes;
@@ -27,96 +26,45 @@ pub mod method {
     pub const STATUS: &str = "/etcdserverpb.Maintenance/Status";
 }
 
-pub mod code {
-    pub const OK: u16 = 0;
-    pub const CANCELLED: u16 = 1;
-    pub const UNKNOWN: u16 = 2;
-    pub const INVALID_ARGUMENT: u16 = 3;
-    pub const DEADLINE_EXCEEDED: u16 = 4;
-    pub const NOT_FOUND: u16 = 5;
-    pub const PERMISSION_DENIED: u16 = 7;
-    pub const RESOURCE_EXHAUSTED: u16 = 8;
-    pub const FAILED_PRECONDITION: u16 = 9;
-    pub const UNIMPLEMENTED: u16 = 12;
-    pub const INTERNAL: u16 = 13;
-    pub const UNAVAILABLE: u16 = 14;
-}
-
 /// Before each message: whether it is compressed, and its length.
 pub const HEAD_BYTES: usize = 5;
 
 const GRPC: &str = "application/grpc";
-const STATUS: HeaderName = HeaderName::from_static("grpc-status");
-const MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
+/// On these very words, etcd's Go client sends even a write again.
+const UNSENT: &str = "there is no connection available";
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Status {
-    pub code: u16,
-    /// Percent-encoded, as on the wire.
-    message: String,
+/// For a request that never left.
+pub fn unsent() -> Status {
+    Status::unavailable(UNSENT)
 }
 
-impl Status {
-    pub fn new(code: u16, message: impl AsRef<str>) -> Self {
-        Self { code, message: escaped(message.as_ref().as_bytes()) }
-    }
+pub fn broken(error: &hyper::Error) -> Status {
+    Status::unavailable(format!("a connection of the etcd gateway broke: {}", with_causes(error)))
+}
 
-    pub fn unavailable(message: impl AsRef<str>) -> Self {
-        Self::new(code::UNAVAILABLE, message)
-    }
+/// Only the code and the message. tonic would pass other headers on, and panics on malformed details.
+pub fn status_in(headers: &HeaderMap) -> Option<Status> {
+    Status::from_header_map(&metadata(headers, &["grpc-status", "grpc-message"]))
+}
 
-    /// For a request that never left. On these very words, etcd's Go client sends even a write again.
-    pub fn unsent() -> Self {
-        Self::unavailable("there is no connection available")
-    }
-
-    pub fn broken(error: &hyper::Error) -> Self {
-        Self::unavailable(format!("a connection of the etcd gateway broke: {}", with_causes(error)))
-    }
-
-    pub fn found_in(headers: &HeaderMap) -> Option<Self> {
-        let code = headers.get(STATUS)?.to_str().ok().and_then(|code| code.parse().ok());
-        let message = headers.get(MESSAGE).and_then(|message| message.to_str().ok());
-        Some(Self { code: code.unwrap_or(code::UNKNOWN), message: message.unwrap_or_default().into() })
-    }
-
-    /// Whether a write that ended so may still take effect.
-    pub fn leaves_doubt(&self) -> bool {
-        matches!(self.code, code::CANCELLED | code::UNKNOWN | code::DEADLINE_EXCEEDED | code::UNAVAILABLE)
-            && *self != Self::unsent()
-    }
-
-    pub fn without(self, text: &str) -> Self {
-        Self { message: self.message.replace(&escaped(text.as_bytes()), ""), ..self }
-    }
-
-    pub fn trailers(&self) -> HeaderMap {
-        let mut trailers = HeaderMap::new();
-        trailers.insert(STATUS, self.code.into());
-        if let Ok(message) = HeaderValue::from_str(&self.message)
-            && !message.is_empty()
-        {
-            trailers.insert(MESSAGE, message);
-        }
-        trailers
+/// Whether a write that ended so may still take effect.
+pub fn leaves_doubt(status: &Status) -> bool {
+    match status.code() {
+        Code::Cancelled | Code::Unknown | Code::DeadlineExceeded => true,
+        Code::Unavailable => status.message() != UNSENT,
+        _ => false,
     }
 }
 
-impl fmt::Display for Status {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.message)
-    }
+pub fn without(status: &Status, text: &str) -> Status {
+    Status::new(status.code(), status.message().replace(text, ""))
 }
 
-fn escaped(text: &[u8]) -> String {
-    text.iter().fold(String::new(), |mut escaped, &byte| {
-        if byte != b'%' && (b' '..=b'~').contains(&byte) {
-            escaped.push(byte.into());
-        } else {
-            let _ = write!(escaped, "%{byte:02X}");
-        }
-        escaped
-    })
+pub fn trailers(status: &Status) -> HeaderMap {
+    let mut trailers = HeaderMap::new();
+    // It fails only on bytes that it has already escaped.
+    let _ = status.add_header(&mut trailers);
+    trailers
 }
 
 pub fn is_call<B>(request: &Request<B>) -> bool {
@@ -156,12 +104,11 @@ fn response(headers: HeaderMap, body: Body) -> Response<Body> {
 }
 
 pub fn reply(frame: Bytes) -> Response<Body> {
-    let trailers = Status::new(code::OK, "").trailers();
-    response(HeaderMap::new(), Body::Whole { data: Some(frame), trailers: Some(trailers) })
+    response(HeaderMap::new(), Body::Whole { data: Some(frame), trailers: Some(trailers(&Status::ok(""))) })
 }
 
 pub fn refusal(status: Status) -> Response<Body> {
-    response(status.trailers(), Body::EMPTY)
+    response(trailers(&status), Body::EMPTY)
 }
 
 /// A streamed reply. `work` gets a task of its own, so it can end while the client reads nothing.
@@ -173,10 +120,10 @@ where
     let work = work(pipe.clone());
     tokio::spawn(async move {
         let status = tokio::select! {
-            outcome = work => outcome.err().unwrap_or(Status::new(code::OK, "")),
+            outcome = work => outcome.err().unwrap_or(Status::ok("")),
             () = pipe.closed() => return,
         };
-        let _ = pipe.send(Frame::trailers(status.trailers())).await;
+        let _ = pipe.send(Frame::trailers(trailers(&status))).await;
     });
     response(HeaderMap::new(), body)
 }
@@ -184,4 +131,18 @@ where
 /// If the other end has gone, whoever reads from it learns why.
 pub async fn send(pipe: &Pipe, data: Bytes) {
     let _ = pipe.send(Frame::data(data)).await;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_code_and_the_message_of_a_status_are_passed_on() {
+        let sent = trailers(&Status::not_found("gone"));
+        let mut received = sent.clone();
+        received.insert("grpc-status-details-bin", HeaderValue::from_static("not base64"));
+        received.insert("other", HeaderValue::from_static("header"));
+        assert_eq!(trailers(&status_in(&received).unwrap()), sent);
+    }
 }

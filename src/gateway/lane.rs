@@ -89,7 +89,7 @@ impl Lane {
             Err(error) => {
                 let status = Status::unavailable(format!("the etcd gateway cannot reach {}: {error}", self.authority));
                 if !matches!(*state, State::Failed { .. }) {
-                    tracing::warn!("{status}");
+                    tracing::warn!("{}", status.message());
                 }
                 self.healthy.store(false, Relaxed);
                 *state = State::Failed { at: Instant::now(), status: status.clone() };

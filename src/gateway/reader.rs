@@ -15,7 +15,7 @@ use tokio::{
 
 use super::{
     body::{Body, holding},
-    grpc::{self, HEAD_BYTES, Status, code},
+    grpc::{self, Code, HEAD_BYTES, Status},
 };
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
@@ -63,7 +63,7 @@ impl Budget {
     async fn take(&self, length: usize) -> Result<Room, Status> {
         if length > self.largest {
             let message = format!("grpc: trying to send message larger than max ({length} vs. {})", self.largest);
-            return Err(Status::new(code::RESOURCE_EXHAUSTED, message));
+            return Err(Status::resource_exhausted(message));
         }
         let reserve = self.reserve.as_ref().filter(|_| length <= SMALL_BYTES);
         if let Some(place) = reserve.and_then(|reserve| reserve.clone().try_acquire_owned().ok()) {
@@ -95,7 +95,7 @@ impl Message {
 
     pub fn decode<M: prost::Message + Default>(&self) -> Result<M, Status> {
         M::decode(&self.frame[HEAD_BYTES..])
-            .map_err(|error| Status::new(code::INTERNAL, format!("grpc: cannot decode a message: {error}")))
+            .map_err(|error| Status::internal(format!("grpc: cannot decode a message: {error}")))
     }
 
     pub fn untouched(self) -> Bytes {
@@ -126,7 +126,7 @@ async fn aside_if_large<T: Send + 'static>(
         let _editor = editor;
         work()
     });
-    done.await.map_err(|_| Status::new(code::INTERNAL, "the etcd gateway failed to edit a message"))
+    done.await.map_err(|_| Status::internal("the etcd gateway failed to edit a message"))
 }
 
 pub struct Reader {
@@ -139,12 +139,12 @@ pub struct Reader {
 
 impl Reader {
     pub fn of_request(body: Incoming, budget: Budget) -> Self {
-        Self { body: Body::Relayed(body), budget, unread: Bytes::new(), end: Status::new(code::OK, "") }
+        Self { body: Body::Relayed(body), budget, unread: Bytes::new(), end: Status::ok("") }
     }
 
     pub fn of_response(response: Response<Body>, budget: Budget) -> Self {
         let (head, body) = response.into_parts();
-        let end = Status::found_in(&head.headers);
+        let end = grpc::status_in(&head.headers);
         let end = end.unwrap_or_else(|| Status::unavailable("the store's answer has no gRPC status"));
         Self { body: if head.status.is_success() { body } else { Body::EMPTY }, budget, unread: Bytes::new(), end }
     }
@@ -152,22 +152,22 @@ impl Reader {
     /// The next bytes, with no regard for where messages end.
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, Status> {
         while let Some(frame) = self.body.frame().await {
-            match frame.map_err(|error| Status::broken(&error))?.into_data() {
+            match frame.map_err(|error| grpc::broken(&error))?.into_data() {
                 Ok(data) => return Ok(Some(data)),
                 Err(frame) => {
-                    if let Some(status) = frame.trailers_ref().and_then(Status::found_in) {
+                    if let Some(status) = frame.trailers_ref().and_then(grpc::status_in) {
                         self.end = status;
                     }
                     self.body = Body::EMPTY;
                 }
             }
         }
-        if self.end.code == code::OK { Ok(None) } else { Err(self.end.clone()) }
+        if self.end.code() == Code::Ok { Ok(None) } else { Err(self.end.clone()) }
     }
 
     /// Not to be called again after it was cancelled.
     pub async fn next(&mut self) -> Result<Option<Message>, Status> {
-        let cut_short = || Status::new(code::INTERNAL, "grpc: a message is cut short");
+        let cut_short = || Status::internal("grpc: a message is cut short");
         let (compressed, length) = loop {
             if let [compressed, a, b, c, d, ..] = self.unread[..] {
                 break (compressed != 0, u32::from_be_bytes([a, b, c, d]) as usize);
@@ -180,7 +180,7 @@ impl Reader {
             };
         };
         if compressed {
-            return Err(Status::new(code::UNIMPLEMENTED, "the etcd gateway takes no compressed messages"));
+            return Err(Status::unimplemented("the etcd gateway takes no compressed messages"));
         }
         let room = self.budget.take(length).await?;
         let total = HEAD_BYTES + length;
@@ -200,7 +200,7 @@ impl Reader {
     pub async fn only(mut self) -> Result<Message, Status> {
         match self.next().await? {
             Some(message) if self.next().await?.is_none() => Ok(message),
-            _ => Err(Status::new(code::INTERNAL, "grpc: this method carries exactly one message")),
+            _ => Err(Status::internal("grpc: this method carries exactly one message")),
         }
     }
 }
@@ -208,7 +208,7 @@ impl Reader {
 /// The request of a method that takes one.
 pub async fn request(body: Incoming, budget: &Budget) -> Result<Message, Status> {
     let message = timeout(REQUEST_TIMEOUT, Reader::of_request(body, budget.clone()).only()).await;
-    message.map_err(|_| Status::new(code::DEADLINE_EXCEEDED, "the request did not reach the etcd gateway in time"))?
+    message.map_err(|_| Status::deadline_exceeded("the request did not reach the etcd gateway in time"))?
 }
 
 #[cfg(test)]
@@ -224,7 +224,7 @@ mod tests {
             for chunk in chunks {
                 grpc::send(&pipe, chunk).await;
             }
-            let _ = pipe.send(Frame::trailers(end.trailers())).await;
+            let _ = pipe.send(Frame::trailers(grpc::trailers(&end))).await;
         });
         Reader::of_response(Response::new(body), budget)
     }
@@ -243,12 +243,17 @@ mod tests {
             while !bytes.is_empty() {
                 chunks.push(bytes.split_to(random.usize(..40).min(bytes.len())));
             }
-            let end = Status::new(code::NOT_FOUND, "100% gone\n");
+            let end = Status::not_found("100% gone\n");
             let mut reader = reader(chunks, end.clone(), Budget::new(1 << 20, 100));
             for message in sent {
-                assert_eq!(reader.next().await.unwrap().unwrap().decode(), Ok(message), "seed {seed}");
+                assert_eq!(
+                    reader.next().await.unwrap().unwrap().decode::<PbPutRequest>().unwrap(),
+                    message,
+                    "seed {seed}"
+                );
             }
-            assert_eq!(reader.next().await.err(), Some(end), "seed {seed}");
+            let found = reader.next().await.err().unwrap();
+            assert_eq!((found.code(), found.message()), (end.code(), end.message()), "seed {seed}");
         }
     }
 
@@ -256,15 +261,15 @@ mod tests {
     async fn a_message_takes_room_until_its_bytes_are_dropped() {
         let budget = Budget::new(OVERHEAD_BYTES + 100, 100);
         let read = |length| read(length, &budget);
-        assert_eq!(read(101).await.err().unwrap().code, code::RESOURCE_EXHAUSTED);
+        assert_eq!(read(101).await.err().unwrap().code(), Code::ResourceExhausted);
         let unsent = read(50).await.unwrap().untouched();
-        assert_eq!(read(50).await.err().unwrap().code, code::UNAVAILABLE);
+        assert_eq!(read(50).await.err().unwrap().code(), Code::Unavailable);
         drop(unsent);
         assert!(read(50).await.is_ok());
     }
 
     async fn read(length: usize, budget: &Budget) -> Result<Message, Status> {
-        reader(vec![grpc::frame(&put(length))], Status::new(code::OK, ""), budget.clone()).only().await
+        reader(vec![grpc::frame(&put(length))], Status::ok(""), budget.clone()).only().await
     }
 
     #[tokio::test(start_paused = true)]
@@ -285,7 +290,7 @@ mod tests {
         };
         let unsent = read(2 * LARGE_BYTES, &slow).await.unwrap().edited(shorten).await.unwrap();
         assert_eq!(unsent, grpc::frame(&put(3)));
-        assert_eq!(read(2 * LARGE_BYTES, &other).await.err().unwrap().code, code::UNAVAILABLE);
+        assert_eq!(read(2 * LARGE_BYTES, &other).await.err().unwrap().code(), Code::Unavailable);
         assert!(read(LARGE_BYTES - 100, &other).await.is_ok());
         drop(unsent);
         assert!(read(2 * LARGE_BYTES, &other).await.is_ok());

@@ -15,7 +15,7 @@ use tokio::{
 
 use super::{
     Settings,
-    grpc::{Status, code},
+    grpc::{self, Status},
     rules::{Files, Rules},
 };
 
@@ -129,7 +129,7 @@ impl Pass {
         tokio::spawn(async move {
             let mut work = pin!(async {
                 let outcome = write.await;
-                let in_doubt = outcome.as_ref().is_err_and(Status::leaves_doubt);
+                let in_doubt = outcome.as_ref().is_err_and(grpc::leaves_doubt);
                 let _ = report.send(outcome);
                 if in_doubt {
                     sleep(SETTLE).await;
@@ -140,7 +140,7 @@ impl Pass {
             }
             drop(self);
         });
-        outcome.await.map_err(|_| Status::new(code::UNKNOWN, "the etcd gateway lost track of the write"))?
+        outcome.await.map_err(|_| Status::unknown("the etcd gateway lost track of the write"))?
     }
 }
 

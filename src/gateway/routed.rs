@@ -14,7 +14,7 @@ use hyper::{
 
 use super::{
     body::{Body, Pipe, text},
-    grpc::{self, Status, code, method},
+    grpc::{self, Status, method},
     keys::{Routes, Span},
     messages::{Access, KeyRequest},
     reader::{self, Budget, Reader},
@@ -32,7 +32,7 @@ pub async fn answer(in_force: InForce, request: Request<Incoming>) -> Response<B
             return text(StatusCode::METHOD_NOT_ALLOWED, "besides gRPC, the etcd gateway serves only GET");
         }
         let answer = to_main(&in_force, request).await;
-        return answer.unwrap_or_else(|status| text(StatusCode::SERVICE_UNAVAILABLE, status.to_string()));
+        return answer.unwrap_or_else(|status| text(StatusCode::SERVICE_UNAVAILABLE, status.message()));
     }
     let answer = match request.uri().path() {
         method::RANGE => range(&in_force, request).await,
@@ -69,7 +69,7 @@ impl Binding {
     fn add(&mut self, rules: &Rules, span: Span) -> Result<(), Status> {
         let mixed = || {
             let reason = "these keys are in more than one store; ask for each routed resource by itself";
-            Status::new(code::INVALID_ARGUMENT, reason)
+            Status::invalid_argument(reason)
         };
         let store = routes(rules)?.store_of(&span).map_err(|_| mixed())?.unwrap_or(&rules.main);
         self.0 = Some(match self.0.take() {
@@ -120,10 +120,7 @@ async fn direct<Q: KeyRequest>(
     })?;
     let store = binding.store(rules);
     if leased && store != rules.main {
-        return Err(Status::new(
-            code::INVALID_ARGUMENT,
-            "a routed key cannot have a lease: those are the main store's",
-        ));
+        return Err(Status::invalid_argument("a routed key cannot have a lease: those are the main store's"));
     }
     Ok((Directed { store, metadata, frame: grpc::frame(&request), budget }, binding, pass))
 }

@@ -21,7 +21,7 @@ use tokio::{
 
 use super::{
     body::Body,
-    grpc::{self, Status, code, method},
+    grpc::{self, Status, method},
     lane::{Credentials, Lane},
     reader::{Budget, Message, Reader},
 };
@@ -103,7 +103,7 @@ impl Store {
             match sender.try_send_request(request).await {
                 Ok(response) => return Ok(response.map(|incoming| Body::Answer { incoming, _room: room })),
                 Err(mut error) => {
-                    let status = Status::broken(error.error());
+                    let status = grpc::broken(error.error());
                     // Only what never left is sent again.
                     let Some(unsent) = error.take_message() else { return Err(status) };
                     (request, failure) = (unsent, Some(status));
@@ -112,7 +112,7 @@ impl Store {
         }
         if let Some(missed) = &self.missed {
             missed.notify_one();
-            return Err(Status::unsent());
+            return Err(grpc::unsent());
         }
         Err(failure.unwrap_or_else(|| Status::unavailable("this resource is being routed to another store; try again")))
     }
@@ -147,14 +147,14 @@ impl Store {
 }
 
 async fn in_time<T>(call: impl Future<Output = Result<T, Status>>) -> Result<T, Status> {
-    let late = |_| Status::new(code::DEADLINE_EXCEEDED, "the store did not answer the etcd gateway in time");
+    let late = |_| Status::deadline_exceeded("the store did not answer the etcd gateway in time");
     timeout(CALL_TIMEOUT, call).await.map_err(late)?
 }
 
 fn address(request: &mut Request<Body>, lane: &Lane) -> Result<(), Status> {
     let path = request.uri().path_and_query().cloned().unwrap_or(PathAndQuery::from_static("/"));
     let uri = Uri::builder().scheme(Scheme::HTTPS).authority(lane.authority.clone()).path_and_query(path).build();
-    *request.uri_mut() = uri.map_err(|error| Status::new(code::INTERNAL, error.to_string()))?;
+    *request.uri_mut() = uri.map_err(|error| Status::internal(error.to_string()))?;
     *request.version_mut() = Version::HTTP_2;
     Ok(())
 }

@@ -14,7 +14,7 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::{Share, denied, limits::REQUEST_BYTES};
 use crate::gateway::{
-    grpc::{self, Status, code, method},
+    grpc::{self, Code, Status, method},
     messages::{Access, KeyRequest, KeyResponse},
     reader::{Message, SMALL_BYTES},
 };
@@ -109,7 +109,7 @@ impl Call {
         request.each_access(&mut |access| {
             match access {
                 Access::Range { key, .. } | Access::Put { key, .. } if key.is_empty() => {
-                    return Err(Status::new(code::INVALID_ARGUMENT, "etcdserver: key is not provided"));
+                    return Err(Status::invalid_argument("etcdserver: key is not provided"));
                 }
                 Access::Put { key, .. } if key == COMPACT_KEY => return Err(denied("write compact_rev_key")),
                 Access::Range { key, end } => share.prefix.add_to_range(key, end),
@@ -125,7 +125,7 @@ impl Call {
         })?;
         // Prefixes can make it many times larger.
         if request.encoded_len() > REQUEST_BYTES {
-            return Err(Status::new(code::INVALID_ARGUMENT, "etcdserver: request is too large"));
+            return Err(Status::invalid_argument("etcdserver: request is too large"));
         }
         Ok(Confined { frame: grpc::frame(&request), leases })
     }
@@ -160,7 +160,7 @@ impl Call {
 
     async fn write<A: KeyResponse + 'static>(&self, method: &'static str, request: Confined) -> Result<Bytes, Status> {
         let mut answer = self.send(method, request.frame.clone()).await;
-        if answer.as_ref().is_err_and(|status| status.code == code::NOT_FOUND) && self.revive(&request.leases).await? {
+        if answer.as_ref().is_err_and(|status| status.code() == Code::NotFound) && self.revive(&request.leases).await? {
             answer = self.send(method, request.frame).await;
         }
         answer?.edited(|answer: &mut A| self.share.remove_prefixes(answer)).await
@@ -201,7 +201,7 @@ impl Call {
         let look = grpc::frame(&PbLeaseTimeToLiveRequest { id, keys: true });
         let lease: PbLeaseTimeToLiveResponse = self.send(method::TIME_TO_LIVE, look).await?.decode()?;
         if !lease.keys.into_iter().all(|key| self.share.prefix.holds(&key)) {
-            return Err(Status::new(code::NOT_FOUND, "etcdserver: requested lease not found"));
+            return Err(Status::not_found("etcdserver: requested lease not found"));
         }
         self.send(method::REVOKE, grpc::frame(&PbLeaseRevokeRequest { id })).await.map(Message::untouched)
     }
@@ -256,7 +256,7 @@ fn reads_unpaged(txn: &PbTxnRequest) -> bool {
 }
 
 fn is_taken(grant: &Status) -> bool {
-    *grant == Status::new(code::FAILED_PRECONDITION, "etcdserver: lease already exists")
+    grant.code() == Code::FailedPrecondition && grant.message() == "etcdserver: lease already exists"
 }
 
 fn compact_key(header: Option<PbResponseHeader>) -> PbRangeResponse {

@@ -15,10 +15,7 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use crate::gateway::{
-    grpc::{Status, code},
-    reader::Budget,
-};
+use crate::gateway::{grpc::Status, reader::Budget};
 
 /// A burst may hold a second's requests and these, so that an API server starts at any rate.
 const START_REQUESTS: u32 = 200;
@@ -151,7 +148,7 @@ fn take(places: &Arc<Semaphore>, limit: usize, what: &str) -> Result<OwnedSemaph
 
 fn exhausted(limit: usize, what: &str) -> Status {
     let reason = format!("etcdserver: too many requests: a tenant of this store is limited to {limit} {what}");
-    Status::new(code::RESOURCE_EXHAUSTED, reason)
+    Status::resource_exhausted(reason)
 }
 
 #[cfg(test)]
@@ -188,7 +185,7 @@ mod tests {
         let limits = Limits::new(1);
         let under_way = join_all((0..MAX_UNPAGED).map(|_| limits.admit_reading(true))).await;
         assert!(limits.admit_reading(false).await.is_ok());
-        assert_eq!(limits.admit_reading(true).await.unwrap_err().code, code::RESOURCE_EXHAUSTED);
+        assert_eq!(limits.admit_reading(true).await.unwrap_err().code(), tonic::Code::ResourceExhausted);
         let finish = async {
             sleep(UNPAGED_TIMEOUT / 2).await;
             drop(under_way);

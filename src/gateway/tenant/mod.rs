@@ -18,7 +18,7 @@ use self::{
 };
 use super::{
     body::{Body, text},
-    grpc::{self, Status, code, method},
+    grpc::{self, Status, method},
     keys::Prefix,
     messages::KeyResponse,
     reader,
@@ -55,7 +55,7 @@ impl Share {
     fn remove_prefixes(&self, response: &mut impl KeyResponse) -> Result<(), Status> {
         response.each_pair(&|pair: &mut PbKeyValue| {
             let own = self.prefix.remove(&mut pair.key);
-            own.then_some(()).ok_or_else(|| Status::new(code::INTERNAL, "the store answered with another's key"))
+            own.then_some(()).ok_or_else(|| Status::internal("the store answered with another's key"))
         })
     }
 }
@@ -79,17 +79,17 @@ pub async fn answer(share: Arc<Share>, in_force: InForce, request: Request<Incom
         method::KEEP_ALIVE => return grpc::streamed(|pipe| streams::keep_alive(share, request, pipe)),
         // On this code alone, an API server falls back to Range.
         method::RANGE_STREAM => {
-            return grpc::refusal(Status::new(code::UNIMPLEMENTED, "a shared store has no RangeStream"));
+            return grpc::refusal(Status::unimplemented("a shared store has no RangeStream"));
         }
         _ => return grpc::refusal(denied("call this method")),
     };
     let answer = call(&share, &in_force, method, request).await;
-    answer.unwrap_or_else(|status| grpc::refusal(status.without(share.prefix.as_str())))
+    answer.unwrap_or_else(|status| grpc::refusal(grpc::without(&status, share.prefix.as_str())))
 }
 
 fn denied(action: &str) -> Status {
     let reason = format!("etcdserver: permission denied: a tenant of a shared store may not {action}");
-    Status::new(code::PERMISSION_DENIED, reason)
+    Status::permission_denied(reason)
 }
 
 async fn call(

@@ -101,5 +101,5 @@ async fn converse<Q: prost::Message + Default + 'static, A: prost::Message + Def
         ended = asking => ended,
         ended = answering => ended,
     };
-    ended.map_err(|status| status.without(share.prefix.as_str()))
+    ended.map_err(|status| grpc::without(&status, share.prefix.as_str()))
 }
