@@ -1,9 +1,11 @@
 //! A Cluster API provider that gives workload clusters dedicated etcd machines.
 //!
 //! The manager observes (`capi`, `link`), plans (`plan`) and acts (`controller`). The agent shares
-//! only `domain` and `protocol` with it. `docs/design/architecture.md` tells the whole story.
+//! only `domain`, `net` and `protocol` with it. `docs/design/architecture.md` tells the whole story.
 
 pub mod domain;
+#[cfg(any(feature = "agent", feature = "manager"))]
+mod net;
 pub mod protocol;
 
 #[cfg(feature = "agent")]

@@ -19,6 +19,7 @@ use crate::{
     domain::{file_checksum, listed_checksum},
     link::{Builds, Switchboard},
     metrics::{self, Metrics},
+    net,
 };
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -49,11 +50,11 @@ pub struct Flags {
 
     /// The address of /healthz and /readyz
     #[arg(long, default_value = ":9440", value_parser = listen_address)]
-    health_addr: ListenAddress,
+    health_addr: SocketAddr,
 
     /// The address of /metrics [default: that of the probes]
     #[arg(long, value_parser = listen_address)]
-    metrics_addr: Option<ListenAddress>,
+    metrics_addr: Option<SocketAddr>,
 
     /// A server from which machines download etcd, kine and any agent that the manager does not carry
     #[arg(long, env = "CAPI_ETCD_MIRROR", hide_env_values = true, value_parser = http_url)]
@@ -73,7 +74,7 @@ pub struct Flags {
 
     /// Where those calls are taken
     #[arg(long, default_value = ":2382", value_parser = listen_address)]
-    listen_addr: ListenAddress,
+    listen_addr: SocketAddr,
 
     /// The AWS provider's namespace, which holds the Secrets of its static identities
     #[arg(long, env = "CAPI_ETCD_AWS_IDENTITY_NAMESPACE", default_value = "capa-system")]
@@ -92,13 +93,12 @@ pub struct Flags {
     pod_namespace: Option<String>,
 }
 
-/// The first of them that can be bound is used.
-#[derive(Clone, Debug)]
-struct ListenAddress(Vec<SocketAddr>);
-
-fn listen_address(text: &str) -> Result<ListenAddress, std::net::AddrParseError> {
-    let hosts: &[_] = if text.starts_with(':') { &["[::]", "0.0.0.0"] } else { &[""] };
-    hosts.iter().map(|host| format!("{host}{text}").parse()).collect::<Result<_, _>>().map(ListenAddress)
+fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
+    let address = match text.strip_prefix(':') {
+        Some(port) => port.parse().ok().map(net::everywhere),
+        None => text.parse().ok(),
+    };
+    address.ok_or("it must be :PORT or ADDRESS:PORT, with an IPv6 address in brackets")
 }
 
 fn host_and_port(text: &str) -> Result<String, &'static str> {
@@ -208,9 +208,9 @@ impl Flags {
 }
 
 /// Only the leader listens, so a machine that reaches another replica is refused at once and tries again.
-async fn work(client: Client, settings: Settings, address: ListenAddress) -> Result<(), Error> {
+async fn work(client: Client, settings: Settings, address: SocketAddr) -> Result<(), Error> {
     if let Some(switchboard) = settings.switchboard.clone() {
-        let listener = tokio::net::TcpListener::bind(&address.0[..]).await.map_err(Error::Listen)?;
+        let listener = net::listen(address).map_err(Error::Listen)?;
         tokio::spawn(switchboard.serve(listener));
     }
     settings.metrics.lead();
@@ -226,8 +226,8 @@ fn scrapes(metrics: Arc<Metrics>) -> Router {
     Router::new().route("/metrics", get(scrape))
 }
 
-async fn serve(address: &ListenAddress, routes: Router) -> io::Result<()> {
-    let listener = tokio::net::TcpListener::bind(&address.0[..]).await?;
+fn serve(address: SocketAddr, routes: Router) -> io::Result<()> {
+    let listener = net::listen(address)?;
     tokio::spawn(axum::serve(listener, routes).into_future());
     Ok(())
 }
@@ -247,11 +247,11 @@ pub async fn run(flags: Flags) -> Result<(), Error> {
     let client = Client::try_default().await?;
     let mut probes = Router::new().route("/healthz", get("ok")).route("/readyz", get("ok"));
     let scrapes = scrapes(settings.metrics.clone());
-    match &flags.metrics_addr {
-        Some(address) => serve(address, scrapes).await.map_err(Error::Metrics)?,
+    match flags.metrics_addr {
+        Some(address) => serve(address, scrapes).map_err(Error::Metrics)?,
         None => probes = probes.merge(scrapes),
     }
-    serve(&flags.health_addr, probes).await.map_err(Error::Health)?;
+    serve(flags.health_addr, probes).map_err(Error::Health)?;
     let mut terminate = signal(SignalKind::terminate()).map_err(Error::Signals)?;
     tracing::info!(version = VERSION, "started");
 

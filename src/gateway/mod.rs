@@ -23,6 +23,9 @@ mod tls;
 use std::{io, net::SocketAddr, path::PathBuf, sync::Arc};
 
 use serde::{Deserialize, Serialize};
+use tokio::net::TcpListener;
+
+use crate::net;
 
 /// On the health port, answers with the digest of the orders in force.
 pub const ORDERS_PATH: &str = "/gateway/orders";
@@ -62,7 +65,7 @@ pub enum Error {
 /// Serves until it fails. It is fastest on a runtime with one thread.
 pub async fn run(settings: Settings) -> Result<(), Error> {
     let settings = Arc::new(settings);
-    let (clients, checks) = (listener::bind(settings.listen)?, listener::bind(settings.health_listen)?);
+    let (clients, checks) = (listen(settings.listen)?, listen(settings.health_listen)?);
     let (in_force, reloading) = reload::start(settings.clone());
     let local = in_force.pass().rules().local.clone();
     tracing::info!(address = %settings.listen, "listening");
@@ -72,4 +75,9 @@ pub async fn run(settings: Settings) -> Result<(), Error> {
         never = entrance::serve(clients, &local, &in_force) => match never {},
         never = health::serve(checks, settings.etcd_health, &in_force) => match never {},
     }
+}
+
+fn listen(address: SocketAddr) -> Result<TcpListener, Error> {
+    let wanted = if address.ip().is_unspecified() { net::everywhere(address.port()) } else { address };
+    net::listen(wanted).map_err(|source| Error::Listen { address, source })
 }

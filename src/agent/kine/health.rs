@@ -1,11 +1,6 @@
 //! The health port, which kine does not have.
 
-use std::{
-    convert::Infallible,
-    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
-    sync::Arc,
-    time::Duration,
-};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use hyper::{Request, Response, StatusCode, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
@@ -15,7 +10,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use crate::{agent::Error, domain::ports, protocol::Report};
+use crate::{agent::Error, domain::ports, net, protocol::Report};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_CONNECTIONS: usize = 256;
@@ -24,9 +19,7 @@ const RETRY: Duration = Duration::from_secs(1);
 
 /// Answers from the read that the agent makes each second, so that callers cannot load the database.
 pub async fn serve_health(reports: watch::Receiver<Report>) -> Result<(), Error> {
-    let addresses = [Ipv6Addr::UNSPECIFIED.into(), Ipv4Addr::UNSPECIFIED.into()];
-    let addresses = addresses.map(|address| SocketAddr::new(address, ports::HEALTH));
-    let listener = TcpListener::bind(&addresses[..]).await.or(Err(Error::PortInUse(ports::HEALTH)))?;
+    let listener = net::listen(net::everywhere(ports::HEALTH)).or(Err(Error::PortInUse(ports::HEALTH)))?;
     tokio::spawn(accept(listener, reports));
     Ok(())
 }
@@ -67,6 +60,8 @@ fn answer(path: &str, serves: bool) -> Response<String> {
 
 #[cfg(test)]
 mod tests {
+    use std::net::Ipv4Addr;
+
     use super::*;
     use crate::{
         domain::{ClusterId, MemberId},

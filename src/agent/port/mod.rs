@@ -4,13 +4,7 @@ mod calling;
 
 pub use calling::keep_calling;
 
-use std::{
-    convert::Infallible,
-    io,
-    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
-    sync::Arc,
-    time::Duration,
-};
+use std::{convert::Infallible, io, net::IpAddr, sync::Arc, time::Duration};
 
 use tokio::{
     net::{TcpListener, TcpStream},
@@ -21,6 +15,7 @@ use tokio_rustls::{TlsAcceptor, server::TlsStream};
 use super::Error;
 use crate::{
     domain::ports,
+    net,
     protocol::{Admission, CallOut, Caller, Channel, FrameError, plain},
 };
 
@@ -82,10 +77,8 @@ pub async fn keep_answering<P: Party>(party: Arc<P>, listener: TcpListener) {
 }
 
 async fn listen() -> TcpListener {
-    let both_families = SocketAddr::from((Ipv6Addr::UNSPECIFIED, ports::AGENT));
-    let ipv4_only = SocketAddr::from((Ipv4Addr::UNSPECIFIED, ports::AGENT));
     loop {
-        match TcpListener::bind(&[both_families, ipv4_only][..]).await {
+        match net::listen(net::everywhere(ports::AGENT)) {
             Ok(listener) => {
                 tracing::info!(port = ports::AGENT, "listening");
                 return listener;

@@ -1,0 +1,5 @@
+//! Sockets and plain HTTP, for the manager, the agent, the proxy and the gateway.
+
+mod socket;
+
+pub use socket::{everywhere, listen};
