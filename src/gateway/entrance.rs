@@ -26,9 +26,9 @@ use tokio::{
 use tokio_rustls::server::{StartHandshake, TlsStream};
 
 use super::{
+    MAX_STRANGERS,
     body::Body,
     lane::STREAM_WINDOW,
-    listener::{self, Stranger},
     local::Local,
     reload::{InForce, Pass, SETTLE},
     routed,
@@ -36,6 +36,7 @@ use super::{
     tenant::{self, Share},
     tls::{Caller, H2},
 };
+use crate::net::listener::{self, Stranger};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long requests may go on once their client has been told to go elsewhere.
@@ -76,7 +77,7 @@ pub async fn serve(listener: TcpListener, local: &Arc<Local>, in_force: &InForce
     let places = || Arc::new(Semaphore::new(MAX_CONNECTIONS));
     let (local, in_force) = (local.clone(), in_force.clone());
     let entrance = Arc::new(Entrance { local, in_force, passed: places(), routed: places() });
-    listener::accept(listener, |stream, from, stranger| {
+    listener::accept(listener, MAX_STRANGERS, |stream, from, stranger| {
         let entrance = entrance.clone();
         async move {
             match entrance.receive(stream, from, stranger).await {

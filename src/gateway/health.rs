@@ -7,17 +7,17 @@ use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, TcpStream};
 
 use super::{
-    ORDERS_PATH,
+    MAX_STRANGERS, ORDERS_PATH,
     body::{Body, text},
-    listener,
     reload::InForce,
 };
+use crate::net::listener;
 
 /// For a connection, which carries one request. Without quorum, etcd takes 7 s to say so.
 const EXCHANGE_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub async fn serve(listener: TcpListener, etcd: SocketAddr, in_force: &InForce) -> Infallible {
-    listener::accept(listener, |stream, from, stranger| {
+    listener::accept(listener, MAX_STRANGERS, |stream, from, stranger| {
         let in_force = in_force.clone();
         async move {
             let service = service_fn(|request| answer(request, etcd, &in_force));

@@ -9,7 +9,6 @@ mod grpc;
 mod health;
 pub(crate) mod keys;
 mod lane;
-mod listener;
 mod local;
 mod messages;
 mod reader;
@@ -29,6 +28,8 @@ use crate::net;
 
 /// On the health port, answers with the digest of the orders in force.
 pub const ORDERS_PATH: &str = "/gateway/orders";
+/// On each port, the callers that have proved nothing yet.
+const MAX_STRANGERS: usize = 1024;
 
 /// What is fixed for the life of the process. The files are read again whenever they change.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

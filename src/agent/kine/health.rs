@@ -1,21 +1,16 @@
 //! The health port, which kine does not have.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{convert::Infallible, io, time::Duration};
 
 use hyper::{Request, Response, StatusCode, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
-use tokio::{
-    net::TcpListener,
-    sync::{Semaphore, watch},
-    time::{sleep, timeout},
-};
+use tokio::{net::TcpListener, sync::watch};
 
 use crate::{agent::Error, domain::ports, net, protocol::Report};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_CONNECTIONS: usize = 256;
 const MAX_REQUEST_BYTES: usize = 8192;
-const RETRY: Duration = Duration::from_secs(1);
 
 /// Answers from the read that the agent makes each second, so that callers cannot load the database.
 pub async fn serve_health(reports: watch::Receiver<Report>) -> Result<(), Error> {
@@ -24,13 +19,8 @@ pub async fn serve_health(reports: watch::Receiver<Report>) -> Result<(), Error>
     Ok(())
 }
 
-async fn accept(listener: TcpListener, reports: watch::Receiver<Report>) {
-    let connections = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-    while let Ok(turn) = connections.clone().acquire_owned().await {
-        let Ok((stream, _)) = listener.accept().await else {
-            sleep(RETRY).await;
-            continue;
-        };
+async fn accept(listener: TcpListener, reports: watch::Receiver<Report>) -> Infallible {
+    net::listener::accept(listener, MAX_CONNECTIONS, move |stream, _, stranger| {
         let reports = reports.clone();
         let service = service_fn(move |request: Request<_>| {
             let report = reports.borrow();
@@ -40,11 +30,11 @@ async fn accept(listener: TcpListener, reports: watch::Receiver<Report>) {
         let mut http = http1::Builder::new();
         let exchange =
             http.keep_alive(false).max_buf_size(MAX_REQUEST_BYTES).serve_connection(TokioIo::new(stream), service);
-        tokio::spawn(async move {
-            let _ = timeout(REQUEST_TIMEOUT, exchange).await;
-            drop(turn);
-        });
-    }
+        async move {
+            let _ = stranger.within(REQUEST_TIMEOUT, async { exchange.await.map_err(io::Error::other) }).await;
+        }
+    })
+    .await
 }
 
 fn answer(path: &str, serves: bool) -> Response<String> {

@@ -8,7 +8,6 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-const MAX_STRANGERS: usize = 1024;
 const RETRY: Duration = Duration::from_millis(100);
 
 /// A place among the strangers. When all are taken the oldest is given up, since making newcomers
@@ -24,7 +23,11 @@ impl Stranger {
     }
 }
 
-pub async fn accept<F>(listener: TcpListener, handle: impl Fn(TcpStream, SocketAddr, Stranger) -> F) -> Infallible
+pub async fn accept<F>(
+    listener: TcpListener,
+    max_strangers: usize,
+    handle: impl Fn(TcpStream, SocketAddr, Stranger) -> F,
+) -> Infallible
 where
     F: Future<Output = ()> + Send + 'static,
 {
@@ -33,7 +36,7 @@ where
         match listener.accept().await {
             Ok((stream, from)) => {
                 strangers.retain(|place| !place.is_closed());
-                if strangers.len() >= MAX_STRANGERS {
+                if strangers.len() >= max_strangers {
                     strangers.pop_front();
                 }
                 let (place, given_up) = oneshot::channel();
