@@ -8,13 +8,13 @@ use std::{
 };
 
 use tokio::{
-    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
+    io::AsyncBufReadExt,
     net::TcpStream,
     time::{sleep, timeout},
 };
 
 use super::Agent;
-use crate::{domain::ports, protocol::Fsyncs};
+use crate::{domain::ports, net::http, protocol::Fsyncs};
 
 const INTERVAL: Duration = Duration::from_secs(30);
 const SCRAPE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -38,11 +38,10 @@ pub async fn keep_measuring(agent: Arc<Agent>) {
     }
 }
 
-/// Holds one line at a time, and stops at the histogram's last. HTTP/1.0 rules out chunks.
+/// Holds one line at a time, and stops at the histogram's last.
 async fn scrape(address: SocketAddr) -> io::Result<Fsyncs> {
-    let mut stream = TcpStream::connect(address).await?;
-    stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").await?;
-    let mut lines = BufReader::new(stream.take(MAX_ANSWER_BYTES)).lines();
+    let stream = TcpStream::connect(address).await?;
+    let mut lines = http::get(stream, "/metrics", MAX_ANSWER_BYTES).await?.lines();
     let mut fsyncs = Fsyncs::default();
     while let Some(line) = lines.next_line().await? {
         let Some((series, value)) = line.strip_prefix(METRIC).and_then(|rest| rest.split_once(' ')) else { continue };
@@ -70,7 +69,10 @@ fn micros(seconds: f64) -> u64 {
 
 #[cfg(test)]
 mod tests {
-    use tokio::net::TcpListener;
+    use tokio::{
+        io::{AsyncWriteExt, BufReader},
+        net::TcpListener,
+    };
 
     use super::*;
 

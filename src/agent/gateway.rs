@@ -7,11 +7,7 @@ use std::{
     time::Duration,
 };
 
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::TcpStream,
-    time::timeout,
-};
+use tokio::{io::AsyncReadExt, net::TcpStream, time::timeout};
 
 use super::{
     Error,
@@ -24,6 +20,7 @@ use super::{
 use crate::{
     domain::ports,
     gateway::{self, ORDERS_PATH, Settings},
+    net::http,
     protocol::{AgentConfig, Leaf, Shards},
 };
 
@@ -90,11 +87,9 @@ pub async fn orders_in_force() -> Option<String> {
 async fn ask(address: SocketAddr) -> Option<String> {
     let mut answer = String::new();
     let exchange = async {
-        let mut stream = TcpStream::connect(address).await?;
-        stream.write_all(format!("GET {ORDERS_PATH} HTTP/1.0\r\nHost: localhost\r\n\r\n").as_bytes()).await?;
-        stream.take(MAX_ANSWER_BYTES).read_to_string(&mut answer).await
+        let stream = TcpStream::connect(address).await?;
+        http::get(stream, ORDERS_PATH, MAX_ANSWER_BYTES).await?.read_to_string(&mut answer).await
     };
     timeout(ANSWER_TIMEOUT, exchange).await.ok()?.ok()?;
-    let (head, body) = answer.split_once("\r\n\r\n")?;
-    (head.split(' ').nth(1) == Some("200")).then(|| body.trim().to_owned())
+    Some(answer.trim().to_owned())
 }

@@ -2,7 +2,7 @@
 
 use std::{convert::Infallible, io, net::SocketAddr, time::Duration};
 
-use hyper::{Request, Response, StatusCode, body::Incoming, client, server, service::service_fn};
+use hyper::{Request, Response, StatusCode, body::Incoming, server, service::service_fn};
 use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, TcpStream};
 
@@ -11,7 +11,7 @@ use super::{
     body::{Body, text},
     reload::InForce,
 };
-use crate::net::listener;
+use crate::net::{http, listener};
 
 /// For a connection, which carries one request. Without quorum, etcd takes 7 s to say so.
 const EXCHANGE_TIMEOUT: Duration = Duration::from_secs(60);
@@ -42,8 +42,6 @@ async fn answer(request: Request<Incoming>, etcd: SocketAddr, in_force: &InForce
 }
 
 async fn forward(request: Request<Incoming>, etcd: SocketAddr) -> io::Result<Response<Body>> {
-    let stream = TokioIo::new(TcpStream::connect(etcd).await?);
-    let (mut sender, connection) = client::conn::http1::handshake(stream).await.map_err(io::Error::other)?;
-    tokio::spawn(connection);
-    Ok(sender.send_request(request).await.map_err(io::Error::other)?.map(Body::Relayed))
+    let stream = TcpStream::connect(etcd).await?;
+    Ok(http::send(stream, request).await?.map(Body::Relayed))
 }

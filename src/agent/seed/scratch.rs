@@ -9,7 +9,7 @@ use std::{
 
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
+    io::AsyncReadExt,
     net::{UnixDatagram, UnixStream},
     process::Child,
     task::spawn_blocking,
@@ -23,6 +23,7 @@ use super::{
 use crate::{
     agent::{Failure, files, wal},
     domain::DATA_DIR,
+    net::http,
     protocol::{COMPACTION_KEY, Process},
 };
 
@@ -31,6 +32,7 @@ const CLIENT_SOCKET: &str = "client:0";
 const PEER_SOCKET: &str = "peer:0";
 const POLL_INTERVAL: Duration = Duration::from_millis(25);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_METRICS_BYTES: u64 = 1 << 20;
 const STOP_TIMEOUT: Duration = Duration::from_secs(60);
 const WHAT: &str = "a temporary etcd";
 
@@ -155,10 +157,8 @@ impl<'a> Scratch<'a> {
 
 /// Read from the metrics, which answer whatever the store's alarms and users are.
 async fn applied(socket: &Path) -> Option<u64> {
-    let mut stream = UnixStream::connect(socket).await.ok()?;
-    stream.write_all(b"GET /metrics HTTP/1.0\r\nHost: localhost\r\n\r\n").await.ok()?;
-    let mut text = String::new();
-    stream.read_to_string(&mut text).await.ok()?;
+    let (stream, mut text) = (UnixStream::connect(socket).await.ok()?, String::new());
+    http::get(stream, "/metrics", MAX_METRICS_BYTES).await.ok()?.read_to_string(&mut text).await.ok()?;
     let value = text.lines().find_map(|line| line.strip_prefix("etcd_server_proposals_applied_total "));
     value?.parse::<f64>().ok().map(|index| index as u64)
 }
