@@ -3,13 +3,14 @@
 use std::{collections::BTreeMap, io, net::SocketAddr, time::Duration};
 
 use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
+    io::AsyncReadExt,
     net::TcpStream,
     time::{Instant, sleep_until, timeout},
 };
 use tokio_util::task::AbortOnDropHandle;
 
 use super::pool::Pool;
+use crate::net::http;
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 const INTERVAL: Duration = Duration::from_millis(500);
@@ -58,20 +59,14 @@ async fn watch(pool: Pool, address: SocketAddr) {
     }
 }
 
-/// Returns how long it took to connect. An HTTP client would cost more memory than all the rest.
+/// Returns how long it took to connect.
 pub async fn probe(address: SocketAddr) -> io::Result<Duration> {
     let ask = async {
         let began = Instant::now();
-        let mut stream = TcpStream::connect(address).await?;
+        let stream = TcpStream::connect(address).await?;
         let connect_time = began.elapsed();
-        stream.write_all(b"GET /readyz HTTP/1.0\r\n\r\n").await?;
-        let mut answer = Vec::new();
-        stream.take(MAX_ANSWER_BYTES).read_to_end(&mut answer).await?;
-        match answer.strip_prefix(b"HTTP/1.").and_then(|rest| rest.get(2..5)) {
-            Some(b"200") => Ok(connect_time),
-            Some(status) => Err(io::Error::other(format!("/readyz answers {}", status.escape_ascii()))),
-            None => Err(io::Error::other("its answer is not HTTP")),
-        }
+        http::get(stream, "/readyz", MAX_ANSWER_BYTES).await?.read_to_end(&mut Vec::new()).await?;
+        io::Result::Ok(connect_time)
     };
     let silent = |_| io::Error::other(format!("no answer from port {} in {PROBE_TIMEOUT:?}", address.port()));
     timeout(PROBE_TIMEOUT, ask).await.map_err(silent)?

@@ -3,7 +3,7 @@
 use std::{net::SocketAddr, time::Duration};
 
 use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
+    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     net::{TcpListener, TcpStream},
     time::Instant,
 };
@@ -45,10 +45,10 @@ async fn connect(proxy: SocketAddr, member: &TcpListener) -> (TcpStream, TcpStre
 
 async fn answer_probes(listener: &TcpListener, answer: &str) {
     loop {
-        let (mut stream, _) = listener.accept().await.unwrap();
-        let mut request = [0; 24];
-        if stream.read_exact(&mut request).await.is_ok() {
-            assert_eq!(&request, b"GET /readyz HTTP/1.0\r\n\r\n");
+        let (mut stream, mut head) = (BufReader::new(listener.accept().await.unwrap().0), String::new());
+        while stream.read_line(&mut head).await.is_ok_and(|length| length > 2) {}
+        if !head.is_empty() {
+            assert!(head.starts_with("GET /readyz HTTP/1.1\r\n"), "{head}");
             let _ = stream.write_all(answer.as_bytes()).await;
         }
     }
