@@ -62,9 +62,7 @@ async fn stay_connected<P: Party>(party: &Arc<P>, call_out: &CallOut) -> Infalli
 
 /// Up to a quarter less, so that machines that lost the manager together do not return together.
 fn jittered(pause: Duration) -> Duration {
-    let mut random = [0];
-    let _ = aws_lc_rs::rand::fill(&mut random);
-    pause - pause * u32::from(random[0]) / 1024
+    pause.mul_f64(1.0 - fastrand::f64() / 4.0)
 }
 
 /// An address that connects but hangs up may be a manager on standby, so the next is tried too.

@@ -9,10 +9,7 @@
 //! | 8 | a mark of the cluster ID, which changes when the store is rebuilt |
 //! | 12 | a serial number |
 
-use std::{
-    hash::{BuildHasher, RandomState},
-    sync::atomic::{AtomicU16, Ordering::Relaxed},
-};
+use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
 
 /// Takes the place of another's ID, so that etcd itself answers as for a lease that does not exist.
 /// etcd chooses no negative IDs.
@@ -57,7 +54,7 @@ pub struct Leases {
 impl Leases {
     pub fn new(number: u16) -> Option<Self> {
         // Gateways start apart, so that they seldom choose the same ID.
-        let serial = AtomicU16::new(RandomState::new().hash_one(number) as u16);
+        let serial = AtomicU16::new(fastrand::u16(..));
         (1..=NUMBER.largest()).contains(&number.into()).then_some(Self { number, serial })
     }
 
