@@ -1,7 +1,8 @@
 //! Output. Results go to standard output; progress, questions and errors to standard error.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 
+use anstream::{AutoStream, ColorChoice};
 use clap::ValueEnum;
 use jiff::Timestamp;
 use serde_json::Value;
@@ -56,9 +57,7 @@ pub struct Palette {
 
 impl Palette {
     pub fn detect() -> Self {
-        let declined = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-        let dumb = std::env::var_os("TERM").is_some_and(|name| name == "dumb");
-        Self { enabled: io::stdout().is_terminal() && !declined && !dumb }
+        Self { enabled: AutoStream::choice(&io::stdout()) != ColorChoice::Never }
     }
 
     pub fn paint(self, colour: Colour, text: &str) -> String {
