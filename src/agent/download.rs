@@ -1,9 +1,15 @@
 //! Downloads that are checked against a SHA-256.
 
-use std::{fs::File, io::Write, path::Path, time::Duration};
+use std::{
+    fs::File,
+    io::{self, Write},
+    path::Path,
+    time::Duration,
+};
 
 use aws_lc_rs::digest;
 use reqwest::{Certificate, Client, NoProxy, Proxy, Url};
+use rustls::CertificateError;
 
 use super::{Error, files};
 use crate::{
@@ -62,47 +68,67 @@ fn client(settings: &Downloads) -> reqwest::Result<Client> {
     client.tls_certs_merge(Certificate::from_pem_bundle(settings.cas.as_bytes())?).build()
 }
 
+fn failed(url: &Url, cause: &str) -> String {
+    format!("cannot download {}: {cause}", shown(url))
+}
+
 /// Adds what to do, where a setting may be the cause.
-fn explain(error: reqwest::Error, settings: &Downloads) -> String {
-    let is_connect = error.is_connect();
-    let cause = with_causes(&error.without_url());
-    if cause.contains("UnknownIssuer") || cause.contains("BadSignature") {
-        format!("{cause}; no trusted CA has signed the server's certificate, so put its CA in spec.downloads.ca")
-    } else if is_connect && settings.proxy.is_some() {
-        format!("{cause}; check spec.downloads.proxy")
+fn explain(error: reqwest::Error, url: &Url, settings: &Downloads) -> Error {
+    let error = error.without_url();
+    let text = failed(url, &with_causes(&error));
+    if is_untrusted(&error) {
+        Error::UntrustedServer(format!("{text}; no trusted CA has signed the server's certificate"))
+    } else if error.is_connect() && settings.proxy.is_some() {
+        Error::Release(format!("{text}; check spec.downloads.proxy"))
     } else {
-        cause
+        Error::Release(text)
+    }
+}
+
+fn is_untrusted(error: &(dyn std::error::Error + 'static)) -> bool {
+    if let Some(rustls::Error::InvalidCertificate(fault)) = error.downcast_ref::<rustls::Error>() {
+        return matches!(fault, CertificateError::UnknownIssuer | CertificateError::BadSignature);
+    }
+    match error.downcast_ref::<io::Error>() {
+        // Its `source` skips the error that it wraps.
+        Some(error) => error.get_ref().is_some_and(|inner| is_untrusted(inner)),
+        None => error.source().is_some_and(is_untrusted),
     }
 }
 
 /// Returns the SHA-256 of what it wrote.
 async fn fetch(url: &Url, settings: &Downloads, limit: usize, sink: &mut impl Write) -> Result<String, Error> {
-    let failed = |cause: String| Error::Release(format!("cannot download {}: {cause}", shown(url)));
-    let http = |error: reqwest::Error| failed(explain(error, settings));
+    let http = |error: reqwest::Error| explain(error, url, settings);
     let response = client(settings).map_err(http)?.get(url.clone()).send().await.map_err(http)?;
     let mut response = response.error_for_status().map_err(http)?;
     let (mut hash, mut size) = (digest::Context::new(&digest::SHA256), 0);
     while let Some(chunk) = response.chunk().await.map_err(http)? {
         size += chunk.len();
         if size > limit {
-            return Err(failed(format!("it is larger than {limit} bytes")));
+            return Err(Error::Release(failed(url, &format!("it is larger than {limit} bytes"))));
         }
         hash.update(&chunk);
-        sink.write_all(&chunk).map_err(|error| failed(error.to_string()))?;
+        sink.write_all(&chunk).map_err(|error| Error::Release(failed(url, &error.to_string())))?;
     }
     Ok(hex::encode(hash.finish()))
 }
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
     use tokio::{
         io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
         net::TcpListener,
         task::JoinHandle,
     };
+    use tokio_rustls::TlsAcceptor;
 
     use super::*;
-    use crate::domain::{Redacted, sha256_hex};
+    use crate::{
+        domain::{Redacted, sha256_hex},
+        protocol::tls,
+    };
 
     /// Answers one request, and returns its head.
     async fn server(status: &'static str) -> (String, JoinHandle<String>) {
@@ -143,6 +169,22 @@ mod tests {
         assert!(error.starts_with("the checksum of "), "{error}");
         let head = head.await.unwrap();
         assert!(head.starts_with("GET /etcd ") && !head.contains("Basic"), "{head}");
+    }
+
+    #[tokio::test]
+    async fn a_server_that_no_trusted_ca_has_signed_names_the_setting() {
+        let own = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+        let certificate = own.cert.pem();
+        let config = tls::agent_config(&certificate, &own.signing_key.serialize_pem(), &certificate).unwrap();
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let mirror = listener.local_addr().unwrap().to_string();
+        tokio::spawn(async move {
+            let (stream, _) = listener.accept().await.unwrap();
+            let _ = TlsAcceptor::from(Arc::new(config)).accept(stream).await;
+        });
+        let settings = Downloads { no_proxy: vec!["127.0.0.1".into()], ..through(&mirror) };
+        let error = get(&format!("https://{mirror}/etcd"), "etcd", &settings).await.unwrap_err();
+        assert!(error.ends_with("so put its CA in spec.downloads.ca"), "{error}");
     }
 
     #[tokio::test]

@@ -68,6 +68,8 @@ pub enum Error {
     Unmounted,
     #[error("{0}")]
     Release(String),
+    #[error("{0}, so put its CA in spec.downloads.ca")]
+    UntrustedServer(String),
     #[error("etcd: {0}")]
     Etcd(String),
     #[error("it has not been sent the settings of its database")]

@@ -10,7 +10,7 @@ use clap::Args;
 
 use super::{Error, screen};
 use crate::{
-    agent::download,
+    agent::{self, download},
     domain::{EtcdVersion, listed_checksum},
     manager::{AGENT_FILE, AGENT_RELEASES, ETCD_RELEASES, KINE_RELEASES, http_url},
     protocol::Downloads,
@@ -122,8 +122,10 @@ pub async fn run(flags: Flags) -> Result<(), Error> {
     let cas = flags.ca.as_ref().map(read).transpose()?.unwrap_or_default();
     let settings = Downloads { cas, ..Downloads::default() };
     let agent_sums = flags.agent_checksums.as_ref().map(read).transpose()?;
-    // The advice about a CA is written for an EtcdCluster.
-    let failed = |error: crate::agent::Error| Error::Failed(error.to_string().replace("spec.downloads.ca", "--ca"));
+    let failed = |error: agent::Error| match error {
+        agent::Error::UntrustedServer(cause) => Error::Failed(format!("{cause}, so put its CA in --ca")),
+        other => Error::Failed(other.to_string()),
+    };
     for item in items(&flags) {
         let url = item.url(flags.from.as_deref());
         let sum = match agent_sums.as_ref().filter(|_| item.program == "agent") {
