@@ -1,4 +1,4 @@
-//! Deleting a Cluster leaves nothing behind, and etcd is the last to go.
+//! Deleting a Cluster leaves nothing behind, and etcd serves until the workers are gone.
 
 use crate::harness::prelude::*;
 
