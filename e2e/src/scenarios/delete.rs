@@ -1,6 +1,8 @@
 //! Deleting a Cluster leaves nothing behind, and etcd serves until the workers are gone.
 
-use crate::harness::prelude::*;
+use crate::harness::{closely, prelude::*};
+
+const JOIN_SECONDS: u64 = 300;
 
 pub fn run() -> Result<()> {
     let store =
@@ -31,6 +33,21 @@ pub fn run() -> Result<()> {
     })?;
     let left = aws::Site::of(store)?.resources()?;
     ensure!(left.is_empty(), "these must go before the Machines, or the network cannot: {left:?}");
+    leaves_nothing(store)
+}
+
+/// The control plane asks each new API server when its certificates expire, and hangs if the store is gone by then.
+pub fn just_after_a_join() -> Result<()> {
+    let store = Manifest::control_plane("joining")?.etcd(json!({"replicas": 1})).create()?;
+    let first = store.first_control_plane_machine()?;
+    store.control_plane_comes_up()?;
+    Kind::CONTROL_PLANE.patch(&store.control_plane(), json!({"spec": {"replicas": 2}}))?;
+    let joined = closely(JOIN_SECONDS, "a second control-plane machine has a Node", || {
+        let mut machines = Kind::MACHINE.list(&store.control_plane_selector())?.into_iter();
+        machines.find(|machine| machine.name() != first && machine["status"]["nodeRef"].is_object()).context("none has")
+    })?;
+    start_deleting_cluster(store.name)?;
+    say(format!("its certificatesExpiryDate was {}", joined["status"]["certificatesExpiryDate"]));
     leaves_nothing(store)
 }
 

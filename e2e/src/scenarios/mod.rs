@@ -59,6 +59,7 @@ const MAIN_JOB: &[Scenario] = &[
     ("heal-derived", heal_derived::run),
     ("manager-crash", manager_crash::run),
     ("delete", delete::run),
+    ("delete-after-join", delete::just_after_a_join),
     ("deletion-paths", deletion_paths::run),
     ("bad-input", bad_input::run),
     ("enrolment", enrolment::run),
