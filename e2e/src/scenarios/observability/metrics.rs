@@ -3,7 +3,6 @@
 use std::net::SocketAddr;
 
 use capi_etcd::domain::ports;
-use jiff::Timestamp;
 
 use super::{
     logs::{self, Log},
@@ -34,8 +33,6 @@ pub fn run() -> Result<()> {
     Kind::SECRET.patch(&backups.credentials_secret(), json!({"stringData": {"AWS_SECRET_ACCESS_KEY": PASSWORD}}))?;
 
     until("the fsyncs of those writes are exported", || {
-        // Figures are no news, so without a change they would wait for the resync.
-        Kind::ETCD_CLUSTER.annotate(NAME, "example.com/touched", Some(&Timestamp::now().as_second().to_string()))?;
         for (machine, least) in machines.iter().zip(&fsyncs) {
             let exported = value(&of_member("wal_fsync_duration_seconds_count", machine))?;
             ensure!((*least..=own_fsyncs(machine)?).contains(&exported), "{machine} has {exported}, after {least}");
