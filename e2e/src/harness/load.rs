@@ -1,5 +1,7 @@
 //! What must hold across every operation and fault, checked under a writer.
 
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
 use capi_etcd::api::names::condition;
 
@@ -7,8 +9,13 @@ use super::{
     History, Json, Store, say,
     store::describe,
     until,
-    writer::{PATIENCE, Tally, Writer},
+    writer::{Tally, Writer},
 };
+
+/// In planned work. Two attempts in a row may time out on a loaded host, but not a third.
+const LONGEST_STALL: Duration = Duration::from_secs(6);
+/// In planned work, a member that stops can fail the write that is under way. A second of refusals is more than this.
+const MOST_ERRORS: usize = 8;
 
 #[must_use = "nothing is checked until `finish`"]
 pub struct Load {
@@ -88,7 +95,9 @@ impl Load {
             ensure!(values.len() == 1 && !values[0].is_null(), "status.{field} has been {values:?}");
         }
         if self.is_planned {
-            ensure!(tally.failed == 0, "{} requests failed for {PATIENCE:?}", tally.failed);
+            ensure!(tally.longest_stall < LONGEST_STALL, "writes stalled for {:.1?}", tally.longest_stall);
+            let errors: usize = tally.errors.values().sum();
+            ensure!(errors <= MOST_ERRORS, "{errors} attempts failed: {:#?}", tally.errors);
             for available in versions.iter().map(|version| version.condition(condition::AVAILABLE)) {
                 ensure!(available["status"] == "True", "there was a moment of {}", describe(available));
             }
