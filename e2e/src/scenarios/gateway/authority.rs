@@ -14,7 +14,7 @@ use tokio::{
     io::{AsyncReadExt, AsyncWrite, AsyncWriteExt},
     net::TcpStream,
 };
-use tokio_rustls::TlsConnector;
+use tokio_rustls::{TlsConnector, client::TlsStream};
 
 pub struct Authority {
     pub certificate: String,
@@ -46,28 +46,34 @@ impl Authority {
     }
 
     pub async fn connect(&self, address: SocketAddr, server_name: &str) -> Result<Client> {
-        self.connect_trusting(self, address, server_name).await
-    }
-
-    pub async fn connect_trusting(&self, trusted: &Self, address: SocketAddr, server_name: &str) -> Result<Client> {
         let tls = TlsOptions::new()
             .domain_name(server_name)
-            .ca_certificate(Certificate::from_pem(&trusted.certificate))
+            .ca_certificate(Certificate::from_pem(&self.certificate))
             .identity(Identity::from_pem(&self.client_certificate, &self.client_key));
         Ok(Client::connect([format!("https://{address}")], Some(ConnectOptions::new().with_tls(tls))).await?)
     }
 
     /// As kubeadm asks for `/version`.
     pub async fn https_get(&self, address: SocketAddr, path: &str) -> Result<String> {
+        get(self.dial(self, address, "localhost").await?, path).await
+    }
+
+    /// In TLS 1.3, a server's refusal of the client's certificate shows only at the first read.
+    pub async fn dial(
+        &self,
+        trusted: &Self,
+        address: SocketAddr,
+        server_name: &'static str,
+    ) -> Result<TlsStream<TcpStream>> {
         let mut roots = RootCertStore::empty();
-        roots.add(CertificateDer::from_pem_slice(self.certificate.as_bytes())?)?;
+        roots.add(CertificateDer::from_pem_slice(trusted.certificate.as_bytes())?)?;
         let chain = vec![CertificateDer::from_pem_slice(self.client_certificate.as_bytes())?];
         let config = ClientConfig::builder_with_provider(Arc::new(default_provider()))
             .with_safe_default_protocol_versions()?
             .with_root_certificates(roots)
             .with_client_auth_cert(chain, PrivateKeyDer::from_pem_slice(self.client_key.as_bytes())?)?;
         let stream = TcpStream::connect(address).await?;
-        get(TlsConnector::from(Arc::new(config)).connect("localhost".try_into()?, stream).await?, path).await
+        Ok(TlsConnector::from(Arc::new(config)).connect(server_name.try_into()?, stream).await?)
     }
 }
 

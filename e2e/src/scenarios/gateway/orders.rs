@@ -4,6 +4,7 @@ use anyhow::{Context, Result, ensure};
 use capi_etcd::{gateway::ORDERS_PATH, protocol::Route};
 use etcd_client::{Client, Compare, CompareOp, GetOptions, PutOptions, Txn, TxnOp, TxnOpResponse, WatchStream};
 use futures::future::{join_all, try_join_all};
+use tokio::io::AsyncReadExt;
 
 use super::{
     authority::Authority,
@@ -14,6 +15,8 @@ use crate::harness::{refused, say};
 
 const ROUTED_KEY: &str = "/registry/example.com/reports";
 const MAIN_KEY: &str = "/registry/pods/one";
+/// What a stream says when its connection is closed under it.
+const CUT: &str = "error reading a body from connection";
 
 fn fails<T>(attempt: Result<T, etcd_client::Error>, words: &[&str]) -> Result<()> {
     refused(attempt.map_err(|error| anyhow::anyhow!(failure(error))), words)
@@ -47,7 +50,7 @@ pub async fn the_first_route_ends_what_was_passed_through(rig: &Rig, gateway: &m
     let mut route = Route { keys: [ROUTED_KEY.into()].into(), urls: Vec::new() };
     gateway.orders.routes.insert("reports".into(), route.clone());
     gateway.order().await?;
-    ensure!(passed.message().await.is_err(), "a connection that was passed through is still open");
+    fails(passed.message().await, &[CUT]).context("a connection that was passed through")?;
     sees_a_put(&mut agents, &mut agent, MAIN_KEY).await?;
     fails(rig.client(address).await?.put(ROUTED_KEY, "", None).await, &["Unavailable", "being routed"])?;
     // Nothing speaks TLS on the health port, so the first member is as good as dead.
@@ -61,8 +64,8 @@ pub async fn the_first_route_ends_what_was_passed_through(rig: &Rig, gateway: &m
 pub async fn a_tenant_has_no_say_over_the_store(gateway: &Gateway, ca: &Authority, other: &Authority) -> Result<()> {
     let address = gateway.settings.listen;
     let mut tenant = ca.connect(address, "a.test").await?;
-    let stranger = async { anyhow::Ok(other.connect_trusting(ca, address, "a.test").await?.get("a", None).await?) };
-    ensure!(stranger.await.is_err(), "another tenant's certificate got in");
+    let stranger = async { anyhow::Ok(other.dial(ca, address, "a.test").await?.read_u8().await?) };
+    refused(stranger.await, &["received fatal alert"]).context("another tenant's certificate")?;
     fails(tenant.member_list().await, &["PermissionDenied"])?;
     fails(tenant.defragment().await, &["PermissionDenied"])?;
     fails(tenant.auth_enable().await, &["PermissionDenied"])?;
@@ -155,15 +158,20 @@ pub async fn new_orders_end_only_what_they_forbid(
 ) -> Result<()> {
     let (address, moving) = (gateway.settings.listen, "/registry/example.com/scans");
     let (mut tenant, mut client) = (leaving.connect(address, "a.test").await?, rig.client(address).await?);
-    let ended = [watch(&mut tenant, "a").await?, watch(&mut client, moving).await?];
+    let (mut leavers, mut moved) = (watch(&mut tenant, "a").await?, watch(&mut client, moving).await?);
     let (mut tenants, mut mains) = (watch(staying, "a").await?, watch(&mut client, MAIN_KEY).await?);
     gateway.orders.tenants.remove("a.test");
     gateway.orders.routes.insert("scans".into(), Route { keys: [moving.into()].into(), urls: Vec::new() });
     gateway.order().await?;
-    for mut stream in ended {
-        ensure!(stream.message().await.is_err(), "a watch outlived its orders");
-    }
-    ensure!(tenant.put("a", "", None).await.is_err(), "a tenant that has left can write");
+    fails(leavers.message().await, &[CUT]).context("the watch of a tenant that has left")?;
+    fails(moved.message().await, &["Unavailable", "orders have changed"])?;
+    // The first write may still meet the closed connection. On a new one, its name gets the store's own certificate.
+    let wrote = soon("a tenant that has left is turned away", async || match tenant.put("a", "", None).await {
+        Ok(_) => Ok(true),
+        refusal => fails(refusal, &["invalid peer certificate"]).map(|()| false),
+    })
+    .await?;
+    ensure!(!wrote, "a tenant that has left can write");
     sees_a_put(&mut tenants, staying, "a").await?;
     sees_a_put(&mut mains, &mut client, MAIN_KEY).await?;
     say("new orders end what they forbid, and nothing else");

@@ -105,15 +105,17 @@ fn cannot_touch_leases(own: &mut Etcd, other: &mut Etcd) -> Result<()> {
     let id = other.ask(async |etcd| etcd.lease_grant(600, None).await)?.id();
     attach(other, "/leased", id)?;
 
-    let described = own.ask(async |etcd| etcd.lease_time_to_live(id, with_keys()).await);
-    ensure!(!described.is_ok_and(|lease| lease.ttl() > 0 || !lease.keys().is_empty()), "it can look at a lease");
-    let listed = own.ask(async |etcd| etcd.leases().await);
-    ensure!(!listed.is_ok_and(|all| all.leases().iter().any(|lease| lease.id() == id)), "it can list a lease");
-    ensure!(own.ask(async |etcd| etcd.lease_keep_alive(id).await).is_err(), "it can renew a lease");
-    ensure!(attach(own, "/intruder", id).is_err(), "it can use a lease");
+    // It is told what etcd says of a lease that does not exist.
+    let described = own.ask(async |etcd| etcd.lease_time_to_live(id, with_keys()).await)?;
+    ensure!(described.ttl() == -1 && described.keys().is_empty(), "it can look at a lease: {described:?}");
+    let listed = own.ask(async |etcd| etcd.leases().await)?;
+    ensure!(listed.leases().iter().all(|lease| lease.id() != id), "it can list a lease");
+    let absent = ["lease not found"];
+    refused(own.ask(async |etcd| etcd.lease_keep_alive(id).await), &absent).context("renewing")?;
+    refused(attach(own, "/intruder", id), &absent).context("using")?;
     let again = Some(LeaseGrantOptions::new().with_id(id));
-    ensure!(!own.ask(async |etcd| etcd.lease_grant(5, again).await).is_ok_and(|lease| lease.id() == id), "granted");
-    ensure!(own.ask(async |etcd| etcd.lease_revoke(id).await).is_err(), "it can revoke a lease");
+    refused(own.ask(async |etcd| etcd.lease_grant(5, again).await), &["may not choose a lease"]).context("granting")?;
+    refused(own.ask(async |etcd| etcd.lease_revoke(id).await), &absent).context("revoking")?;
 
     let lease = other.ask(async |etcd| etcd.lease_time_to_live(id, with_keys()).await)?;
     ensure!(lease.granted_ttl() == 600 && lease.keys() == [b"/leased"], "the lease is now {lease:?}");

@@ -91,7 +91,8 @@ fn only_reports_need_the_database(workload: &Workload, reports: &Collection) -> 
 
     lab::command(&["service", "stop", "postgres"])?;
     until("without its database, kine is not ready", || answers("5"))?;
-    ensure!(reports.create("database-down", json!({})).is_err(), "a report was accepted with no database");
+    // kine passes on the words of its PostgreSQL driver.
+    refused(reports.create("database-down", json!({})), &["failed to connect to"])?;
     let mut watch = config_maps.watch()?;
     config_maps.create("database-down", json!({}))?;
     watch.sees(&["Added database-down"])?;
