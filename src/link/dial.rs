@@ -127,6 +127,7 @@ async fn handshake(target: &Target, address: IpAddr, stream: TcpStream) -> Resul
         return Err("it did not prove this machine's enrolment token".into());
     }
     channel.limit_messages(MAX_MESSAGE_BYTES);
+    tracing::debug!(%address, version = ?hello.agent_version, protocol = hello.report.protocol, "greeted");
     let (requests, desired) = (Arc::new(hello.requests), hello.desired.map(Arc::new));
     let address = address.to_canonical();
     Ok(Box::new((

@@ -114,7 +114,7 @@ impl Task {
                         stream.send(&ToAgent::Perform { id: last_id, members, operation }).await?;
                     }
                 },
-                message = stream.receive_with(ToManager::from_json) => match message? {
+                message = stream.receive() => match message? {
                     ToManager::Report(report) => {
                         is_due = pinged.elapsed() > HEARTBEAT / 2;
                         self.update(|session| session.report.replace(*report));

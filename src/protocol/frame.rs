@@ -74,17 +74,12 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Channel<S> {
 
     /// Safe to cancel: no message is lost, and the silence timeout keeps running.
     pub async fn receive<M: DeserializeOwned>(&mut self) -> Result<M, FrameError> {
-        self.receive_with(|json| serde_json::from_slice(json)).await
-    }
-
-    /// The same, with a parser of the caller's.
-    pub async fn receive_with<M>(&mut self, parse: fn(&[u8]) -> serde_json::Result<M>) -> Result<M, FrameError> {
         let next = timeout_at(self.heard + SILENCE_TIMEOUT, self.frames.next()).await;
         let frame = next.or(Err(FrameError::Silent))?.ok_or(FrameError::Closed)??;
         self.heard = Instant::now();
         self.rate.check().or(Err(FrameError::Flood))?;
         release(self.frames.read_buffer_mut());
-        Ok(parse(&frame)?)
+        Ok(serde_json::from_slice(&frame)?)
     }
 }
 

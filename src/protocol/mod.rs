@@ -105,23 +105,10 @@ pub enum ToManager {
 /// - 1: heeds [`Seed::owners`] and a backup's pin, tries candidate addresses, and knows its member as `localhost`.
 pub const PROTOCOL: u32 = 1;
 
-/// How serde writes the start of [`ToManager::Report`].
-const REPORT_START: &[u8] = br#"{"type":"report","#;
-
-impl ToManager {
-    /// Serde copies all of a tagged message before it reads it. Reports are nearly all that a manager hears,
-    /// so they are read in one pass.
-    pub fn from_json(json: &[u8]) -> serde_json::Result<Self> {
-        match json.starts_with(REPORT_START).then(|| serde_json::from_slice(json)) {
-            Some(Ok(report)) => Ok(Self::Report(report)),
-            _ => serde_json::from_slice(json),
-        }
-    }
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Hello {
+    /// For the log. [`PROTOCOL`] says what the agent can do.
     pub agent_version: String,
     /// Tells a machine from its clone, which has the same key.
     #[serde(default)]
@@ -166,20 +153,6 @@ pub enum Operation {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_report_is_read_alike_wherever_its_type_stands() {
-        let report = ToManager::Report(Box::new(Report { generation: 3, ..Report::default() }));
-        let written = serde_json::to_vec(&report).unwrap();
-        assert!(written.starts_with(REPORT_START));
-        for json in
-            [&written[..], br#"{"type":"report","x":[1],"generation":3}"#, br#"{"generation":3,"type":"report"}"#]
-        {
-            assert_eq!(ToManager::from_json(json).unwrap(), report);
-        }
-        assert_eq!(ToManager::from_json(br#"{"type":"reportCard","generation":3}"#).unwrap(), ToManager::Unknown);
-        assert!(ToManager::from_json(br#"{"type":"report","generation":"3"}"#).is_err());
-    }
 
     #[test]
     fn messages_and_fields_of_a_later_release_are_tolerated() {
