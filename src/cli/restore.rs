@@ -171,7 +171,7 @@ async fn resolve(session: &Session, store: &Store, spec: &EtcdRestoreSpec) -> Re
     };
     let listing = async {
         let catalog = bucket::list(session, folder, credentials(store, spec)).await?;
-        let own = if spec.source == "latest" { Some(store.state(session).await?.ledger.instance) } else { None };
+        let own = if spec.source == "latest" { Some(store.state(session).await?.membership.instance) } else { None };
         Ok::<_, Error>((catalog, own))
     };
     let (catalog, own) = match listing.await {

@@ -93,7 +93,7 @@ async fn list(session: &Session, name: Option<&str>, format: Option<Format>) -> 
             screen::tell(&format!("The last backup that the machines have reported is {}", last.url));
         }
     })?;
-    let instance = store.state(session).await?.ledger.instance;
+    let instance = store.state(session).await?.membership.instance;
     let latest = catalog.latest_to_restore(Some(&instance), &[]).map_err(Error::Failed)?;
     let mut backups: Vec<_> = catalog.backups().collect();
     backups.sort_by_key(|(manifest, _)| manifest.time);

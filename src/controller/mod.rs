@@ -30,7 +30,7 @@ use kube::{
 use tokio_util::task::AbortOnDropHandle;
 
 use self::{
-    runtime::{Context, MANAGER, events::Events, limiter::Turns, watches::Watches},
+    runtime::{Context, MANAGER, events::Events, limiter::Limiter, watches::Watches},
     services::Services,
 };
 use crate::capi::WATCH_LABEL;
@@ -43,8 +43,8 @@ pub async fn run(client: Client, settings: Settings) {
     }
     let events =
         Events::new(client.clone(), Reporter { controller: MANAGER.into(), instance: settings.instance.clone() });
-    let turns = Turns::new(settings.metrics.waiting.clone());
-    let context = Arc::new(Context { client, settings, events, watches, turns });
+    let limiter = Limiter::new(settings.metrics.waiting.clone());
+    let context = Arc::new(Context { client, settings, events, watches, limiter });
     let services = Arc::new(Services::start(context.clone()).await);
     let _clusters = AbortOnDropHandle::new(tokio::spawn(cluster::run(context, selection.clone())));
     let _shards = AbortOnDropHandle::new(tokio::spawn(etcdshard::run(services.clone(), selection.clone())));

@@ -16,7 +16,7 @@ const LONGEST_MEMORY: SignedDuration = SignedDuration::from_mins(2);
 
 #[derive(Debug, Default)]
 pub struct Store {
-    /// It has yet to be founded, so there is nothing to see.
+    /// It has yet to be bootstrapped, so there is nothing to see.
     pub is_unborn: bool,
     pub is_paused: bool,
     pub is_deleting: bool,

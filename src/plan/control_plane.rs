@@ -63,7 +63,7 @@ pub struct Plan {
 /// The caller writes the control plane's Secrets only once it has stored a state whose gate is open.
 pub fn plan(state: &mut State, seen: &Seen) -> Plan {
     if state.gate() != Gate::Open {
-        let may_open = state.ledger.published && seen.is_wired && seen.shards_are_ready;
+        let may_open = state.membership.published && seen.is_wired && seen.shards_are_ready;
         if may_open && state.gate() == Gate::Opening {
             state.handouts.push(handout(state, seen.certificate, Timestamp::UNIX_EPOCH));
         }
@@ -87,7 +87,7 @@ pub fn plan(state: &mut State, seen: &Seen) -> Plan {
 /// For a control plane that is given no Secrets of its own: a machine from before this phase of a rotation.
 pub fn unrolled(state: &mut State, machines: &BTreeMap<String, Timestamp>) -> Option<String> {
     let rotation = state.trust.rotation.as_ref().filter(|rotation| rotation.next.contains_key(&Ca::Main));
-    let rotation = rotation.filter(|_| state.ledger.published)?;
+    let rotation = rotation.filter(|_| state.membership.published)?;
     state.consumers_born = births(&state.consumers_born, machines);
     let old = state.consumers_born.iter().find(|(_, born)| **born < rotation.since + SETTLING);
     old.map(|(name, _)| format!("you to replace control-plane machine {name}"))

@@ -6,7 +6,7 @@ use super::Observation;
 use crate::{
     api::names::annotation::FORCE_DELETE,
     protocol::{BackupReason, BackupRequest, Manifest},
-    state::{Ledger, Record, Role},
+    state::{MachineState, Membership, Role},
 };
 
 /// Outlasts an election, or a link that has dropped.
@@ -69,7 +69,7 @@ pub enum LastBackup {
 
 /// `unserved_since` is that of the last [`LastBackup::Unserved`], if that was the last answer.
 pub fn last_backup(
-    ledger: &Ledger,
+    membership: &Membership,
     seen: &Observation,
     unserved_since: Option<Timestamp>,
     grace: SignedDuration,
@@ -84,23 +84,23 @@ pub fn last_backup(
     if reports().any(|report| report.view().is_some()) {
         return LastBackup::Wanted(request, failure);
     }
-    if let Some(stale) = ledger.staleness(true, seen.machines.keys()) {
+    if let Some(stale) = membership.staleness(true, seen.machines.keys()) {
         return LastBackup::Wanted(request, Some(stale));
     }
-    let is_ahead = |(name, record): (&String, &Record)| {
+    let is_ahead = |(name, record): (&String, &MachineState)| {
         seen.agents.get(name).into_iter().flatten().any(|report| report.revision > record.order.revision)
     };
-    if ledger.machines.iter().any(is_ahead) {
+    if membership.machines.iter().any(is_ahead) {
         return LastBackup::Wanted(
             request,
             Some("the agents know more than the state Secret, and may serve unseen".into()),
         );
     }
     // Silence is no evidence that the store is down.
-    let voters = ledger
+    let voters = membership
         .machines
         .iter()
-        .filter(|(_, record)| record.role.is_voter() || record.role == Role::Founder)
+        .filter(|(_, record)| record.role.is_voter() || record.role == Role::Initial)
         .map(|(name, _)| name);
     let unseen = voters
         .clone()

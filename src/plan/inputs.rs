@@ -59,12 +59,12 @@ pub struct Observation {
     pub remains: BTreeSet<String>,
     /// Each agent's last report, or why there is none.
     pub agents: BTreeMap<String, Result<Report, String>>,
-    /// The endpoint with the ledger's targets applied, or why that is not known to be so.
+    /// The endpoint with the membership's targets applied, or why that is not known to be so.
     pub endpoint: Result<Endpoint, String>,
     /// Why no machine can be made now, such as a missing template.
     pub cannot_provision: Option<Obstacle>,
     /// Why no new store may be started, such as a name that another store holds.
-    pub cannot_found: Option<Obstacle>,
+    pub cannot_bootstrap: Option<Obstacle>,
     pub witness: Witness,
 }
 

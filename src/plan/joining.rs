@@ -5,7 +5,7 @@ use crate::{
     api::Reason,
     domain::{MemberId, peer_url},
     protocol::{Operation, Permit, View},
-    state::{Record, Role},
+    state::{MachineState, Role},
 };
 
 impl Planner<'_> {
@@ -44,7 +44,7 @@ impl Planner<'_> {
 
     /// etcd has given the machine a member ID: let it start.
     pub(super) fn admit(&mut self, name: &str, member: MemberId) {
-        let permit = Permit { id: self.plan.ledger.next(), ..Permit::default() };
+        let permit = Permit { id: self.plan.membership.next(), ..Permit::default() };
         let now = self.seen.now;
         self.update(name, |record| {
             (record.role, record.since) = (Role::Learner(member), now);
@@ -64,7 +64,7 @@ impl Planner<'_> {
         });
     }
 
-    fn guide_learner(&mut self, name: &str, record: &Record, view: &View) -> Turn {
+    fn guide_learner(&mut self, name: &str, record: &MachineState, view: &View) -> Turn {
         let Some(member) = record.role.member() else { return Turn::Free };
         self.list_members(name);
         let answers = self.settled(name).and_then(|report| report.etcd.as_ref());
@@ -75,7 +75,7 @@ impl Planner<'_> {
         let overdue = self.elapsed(record.since, self.intent.join_timeout);
         let counted = self
             .plan
-            .ledger
+            .membership
             .failures
             .as_ref()
             .is_some_and(|failures| failures.last.duration_since(record.since) >= self.intent.join_timeout);

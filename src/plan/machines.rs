@@ -7,7 +7,7 @@ use crate::{
     api::Reason,
     domain::sha256_hex,
     protocol::Order,
-    state::{Record, Role, membership::Failures},
+    state::{MachineState, Role, membership::Failures},
 };
 
 /// The pause after the first machine that fails to join. It doubles with each further one.
@@ -16,7 +16,7 @@ const LONGEST_BACKOFF: SignedDuration = SignedDuration::from_mins(10);
 
 impl Intent {
     /// Whether a machine differs from the spec in a way that only a new machine mends.
-    pub fn outdates(&self, record: &Record, now: jiff::Timestamp) -> bool {
+    pub fn outdates(&self, record: &MachineState, now: jiff::Timestamp) -> bool {
         record.template != self.template || self.rollout_after.is_some_and(|after| record.born < after && after <= now)
     }
 }
@@ -24,7 +24,7 @@ impl Intent {
 impl Planner<'_> {
     pub(super) fn track_machines(&mut self) {
         let seen = self.seen;
-        self.plan.ledger.machines.retain(|name, record| {
+        self.plan.membership.machines.retain(|name, record| {
             if let Some(machine) = seen.machines.get(name) {
                 record.created = true;
                 // Some providers wait for a Node before they say so, and Metal3 has addresses long before.
@@ -37,8 +37,8 @@ impl Planner<'_> {
             }
             record.role.is_live() || seen.machines.contains_key(name) || seen.remains.contains(name)
         });
-        if self.plan.ledger.failures.as_ref().is_some_and(|f| f.under != self.attempt_digest()) {
-            self.plan.ledger.failures = None;
+        if self.plan.membership.failures.as_ref().is_some_and(|f| f.under != self.attempt_digest()) {
+            self.plan.membership.failures = None;
         }
         if let Some(after) = self.intent.rollout_after {
             self.elapsed(after, SignedDuration::ZERO);
@@ -65,12 +65,12 @@ impl Planner<'_> {
         }
     }
 
-    pub(super) fn is_gone(&self, name: &str, record: &Record) -> bool {
+    pub(super) fn is_gone(&self, name: &str, record: &MachineState) -> bool {
         record.created && self.seen.machines.get(name).is_none_or(|machine| machine.deleting)
     }
 
     /// Whether a machine has to go, whatever `replicas` is.
-    pub(super) fn is_doomed(&self, name: &str, record: &Record) -> bool {
+    pub(super) fn is_doomed(&self, name: &str, record: &MachineState) -> bool {
         self.is_gone(name, record)
             || self.intent.outdates(record, self.seen.now)
             || self.seen.machines.get(name).is_some_and(|machine| machine.remediate)
@@ -83,9 +83,9 @@ impl Planner<'_> {
     }
 
     pub(super) fn retire(&mut self, machine: &str) {
-        let (now, role) = (self.seen.now, self.plan.ledger.machines.get(machine).map(|record| record.role));
+        let (now, role) = (self.seen.now, self.plan.membership.machines.get(machine).map(|record| record.role));
         if let Some(Role::Voter(id)) = role.filter(|_| !self.is_kine()) {
-            self.plan.ledger.fenced.push(id);
+            self.plan.membership.fenced.push(id);
         }
         self.update(machine, |record| record.stand_down(Role::Retired, now));
     }
@@ -94,7 +94,7 @@ impl Planner<'_> {
     pub(super) fn keep_disk(&mut self, machine: &str) {
         let now = self.seen.now;
         self.update(machine, |record| record.stand_down(Role::Kept, now));
-        if self.plan.ledger.machines.get(machine).is_some_and(|record| !self.is_gone(machine, record)) {
+        if self.plan.membership.machines.get(machine).is_some_and(|record| !self.is_gone(machine, record)) {
             let message = format!(
                 "machine {machine} is no member now, but may hold writes that the store lacks; delete its Machine once you do not need them"
             );
@@ -106,11 +106,11 @@ impl Planner<'_> {
     /// is most likely the spec's, or kine's database's, and another machine would have it too.
     fn is_stuck(&self, name: &str) -> bool {
         let works_elsewhere =
-            if self.is_kine() { self.plan.view.is_some() } else { self.plan.ledger.cluster.is_some() };
+            if self.is_kine() { self.plan.view.is_some() } else { self.plan.membership.cluster.is_some() };
         self.report(name).is_none_or(|report| works_elsewhere && report.problem.is_some())
     }
 
-    fn is_overdue(&mut self, spare: &Record) -> bool {
+    fn is_overdue(&mut self, spare: &MachineState) -> bool {
         let Intent { join_timeout, provision_timeout, .. } = *self.intent;
         match spare.provisioned {
             Some(provisioned) => self.elapsed(provisioned.max(spare.since), join_timeout),
@@ -160,7 +160,7 @@ impl Planner<'_> {
         if let Some(obstacle) = self.seen.cannot_provision.as_ref().filter(|_| missing > 0 || unmade) {
             return self.explain_shortage(Wait::blocked(obstacle));
         }
-        if let Some(Failures { count, last, cause, .. }) = self.plan.ledger.failures.clone() {
+        if let Some(Failures { count, last, cause, .. }) = self.plan.membership.failures.clone() {
             let pause = (FIRST_BACKOFF * (1 << count.saturating_sub(1).min(10))).min(LONGEST_BACKOFF);
             let waiting = self.each(Role::is_spare).any(|(name, _)| self.is_stuck(name));
             if self.is_stopped() && (missing > 0 || waiting) {
@@ -184,17 +184,17 @@ impl Planner<'_> {
     }
 
     pub(super) fn is_stopped(&self) -> bool {
-        self.plan.ledger.failures.as_ref().is_some_and(|f| f.count >= self.intent.max_attempts)
+        self.plan.membership.failures.as_ref().is_some_and(|f| f.count >= self.intent.max_attempts)
     }
 
-    pub(super) fn count_failure(&mut self, record: &Record, cause: String) {
+    pub(super) fn count_failure(&mut self, record: &MachineState, cause: String) {
         self.warn(Reason::JoinFailed, format!("a machine failed to join in time: {cause}"));
         let (last, under) = (self.seen.now, self.attempt_digest());
-        let (count, counted) = match &self.plan.ledger.failures {
+        let (count, counted) = match &self.plan.membership.failures {
             Some(earlier) if earlier.counted >= Some(record.born) => (earlier.count, earlier.counted),
             earlier => (earlier.as_ref().map_or(0, |earlier| earlier.count) + 1, Some(last)),
         };
-        self.plan.ledger.failures = Some(Failures { count, last, counted, cause, under });
+        self.plan.membership.failures = Some(Failures { count, last, counted, cause, under });
     }
 
     fn attempt_digest(&self) -> String {
@@ -205,7 +205,7 @@ impl Planner<'_> {
 
     /// How many machines that are to stay share a failure domain.
     pub(super) fn crowding(&self, domain: Option<&str>) -> usize {
-        let live = self.plan.ledger.machines.iter().filter(|(_, record)| record.role.is_live());
+        let live = self.plan.membership.machines.iter().filter(|(_, record)| record.role.is_live());
         live.filter(|(name, r)| r.failure_domain.as_deref() == domain && !self.is_doomed(name, r)).count()
     }
 
@@ -217,20 +217,20 @@ impl Planner<'_> {
         });
         let name = self.new_name();
         let order = Order::first(self.joining_process());
-        let record = Record::new(self.intent.template.clone(), order, self.seen.now);
-        let record = Record { failure_domain: failure_domain.cloned(), ..record };
-        self.plan.ledger.machines.insert(name.clone(), record);
+        let record = MachineState::new(self.intent.template.clone(), order, self.seen.now);
+        let record = MachineState { failure_domain: failure_domain.cloned(), ..record };
+        self.plan.membership.machines.insert(name.clone(), record);
         self.note(Reason::CreatingMachine, format!("creating machine {name}"));
         name
     }
 
     fn new_name(&mut self) -> String {
         loop {
-            let ledger = &mut self.plan.ledger;
-            let number = ledger.next();
-            let suffix = &sha256_hex(format!("{}/{number}", ledger.instance))[..6];
+            let membership = &mut self.plan.membership;
+            let number = membership.next();
+            let suffix = &sha256_hex(format!("{}/{number}", membership.instance))[..6];
             let name = format!("{}-{suffix}", self.intent.machine_prefix);
-            if !ledger.machines.contains_key(&name) {
+            if !membership.machines.contains_key(&name) {
                 return name;
             }
         }

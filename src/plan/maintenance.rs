@@ -6,7 +6,7 @@ use super::{Planner, Turn, Wait};
 use crate::{
     protocol::View,
     state::{
-        Record, Role,
+        MachineState, Role,
         membership::{Task, Work},
     },
 };
@@ -43,8 +43,8 @@ impl Planner<'_> {
     }
 
     pub(super) fn take_up_reboot(&mut self) {
-        if self.plan.ledger.reboot != self.intent.reboot {
-            self.plan.ledger.reboot.clone_from(&self.intent.reboot);
+        if self.plan.membership.reboot != self.intent.reboot {
+            self.plan.membership.reboot.clone_from(&self.intent.reboot);
             let due = !self.intent.reboot.is_empty();
             for (name, _) in self.records(Role::is_voter) {
                 self.update(&name, |record| record.reboot_due |= due);
@@ -72,14 +72,14 @@ impl Planner<'_> {
             .or_else(|| self.defragment(view))
     }
 
-    pub(super) fn leader_last(&self, view: &View, due: impl Fn(&Record) -> bool) -> Option<String> {
+    pub(super) fn leader_last(&self, view: &View, due: impl Fn(&MachineState) -> bool) -> Option<String> {
         let due = self.each(Role::is_voter).filter(|(_, record)| due(record));
         due.min_by_key(|(_, record)| record.role.member() == Some(view.leader)).map(|(name, _)| name.clone())
     }
 
     /// Whether work that has not started still should: the spec may have changed meanwhile.
     pub(super) fn is_still_wanted(&self, work: &Work, view: &View) -> bool {
-        let Some(record) = self.plan.ledger.machines.get(&work.machine) else { return false };
+        let Some(record) = self.plan.membership.machines.get(&work.machine) else { return false };
         let voters = self.count(Role::is_voter);
         match work.task {
             // One that is held up would keep a full store from getting room.

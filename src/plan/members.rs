@@ -7,7 +7,7 @@ use crate::{
     api::Reason,
     domain::{DATA_DIR, peer_url},
     protocol::{Alarm, AlarmKind, Data, View},
-    state::{Record, Role, membership::Task},
+    state::{MachineState, Role, membership::Task},
 };
 
 /// A blip must not change DNS records, or what each proxy holds.
@@ -19,9 +19,9 @@ impl<'a> Planner<'a> {
     /// The view from a machine's own etcd, if that is the member that we take it for.
     pub(super) fn own_view(&self, machine: &str) -> Option<&'a View> {
         let etcd = self.report(machine)?.etcd.as_ref()?;
-        let role = self.plan.ledger.machines.get(machine)?.role;
-        let expected = role == Role::Founder || role.member() == Some(etcd.member);
-        etcd.view.as_ref().filter(|_| expected && Some(etcd.cluster) == self.plan.ledger.cluster)
+        let role = self.plan.membership.machines.get(machine)?.role;
+        let expected = role == Role::Initial || role.member() == Some(etcd.member);
+        etcd.view.as_ref().filter(|_| expected && Some(etcd.cluster) == self.plan.membership.cluster)
     }
 
     /// Out of the manager's reach is not unhealthy: then the other members are asked.
@@ -29,29 +29,29 @@ impl<'a> Planner<'a> {
         if self.report(machine).is_some() {
             return self.own_view(machine).is_some();
         }
-        let witnesses = self.plan.ledger.machines.keys().filter(|name| self.own_view(name).is_some());
+        let witnesses = self.plan.membership.machines.keys().filter(|name| self.own_view(name).is_some());
         witnesses.filter_map(|name| self.report(name)).any(|r| r.peers.get(machine) == Some(&true))
     }
 
     /// The newest view, if a majority of its voters is seen to be healthy. One report alone may
     /// be the last that its machine sent.
     pub(super) fn find_quorum(&mut self) -> Option<&'a View> {
-        let ledger = &self.plan.ledger;
-        let views = ledger.machines.keys().filter_map(|name| self.own_view(name));
+        let membership = &self.plan.membership;
+        let views = membership.machines.keys().filter_map(|name| self.own_view(name));
         let view = views.max_by_key(|view| view.index)?;
         let voters: Vec<_> = view.members.iter().filter(|member| !member.learner).collect();
-        let healthy = ledger
+        let healthy = membership
             .machines
             .keys()
             .filter(|name| voters.iter().any(|voter| voter.peer_url == peer_url(name)) && self.is_healthy(name));
         self.plan.healthy = healthy.cloned().collect();
         self.plan.view = Some(view.clone());
-        let current = view.index >= self.plan.ledger.seen_index;
+        let current = view.index >= self.plan.membership.seen_index;
         (current && self.plan.healthy.len() >= majority(voters.len())).then_some(view)
     }
 
     pub(super) fn wait_for_quorum(&mut self) {
-        let voters = self.records(|role| role.is_voter() || role == Role::Founder);
+        let voters = self.records(|role| role.is_voter() || role == Role::Initial);
         let detail = voters.iter().map(|(name, _)| format!("{name}: {}", self.trouble(name)));
         let detail = detail.collect::<Vec<_>>().join("; ");
         if voters.iter().all(|(name, _)| self.report(name).is_none()) {
@@ -74,7 +74,7 @@ impl<'a> Planner<'a> {
         let now = self.seen.now;
         for (name, record) in self.records(Role::is_live) {
             let listed = view.members.iter().find(|member| member.peer_url == peer_url(&name));
-            // It has joined again since this ledger was written, as its agent will tell once it can.
+            // It has joined again since this membership was written, as its agent will tell once it can.
             if let Some(member) = listed.filter(|member| record.role.member().is_some_and(|id| id != member.id))
                 && self.report(&name).is_none()
             {
@@ -84,14 +84,14 @@ impl<'a> Planner<'a> {
             let listed = listed.filter(|member| record.role.member().is_none_or(|id| id == member.id));
             match (record.role, listed) {
                 (Role::Spare, Some(member)) if member.learner => self.admit(&name, member.id),
-                (Role::Founder | Role::Learner(_), Some(member)) if !member.learner => {
+                (Role::Initial | Role::Learner(_), Some(member)) if !member.learner => {
                     self.update(&name, |r| (r.role, r.since) = (Role::Voter(member.id), now));
                     if record.role.is_learner() {
-                        self.plan.ledger.failures = None;
+                        self.plan.membership.failures = None;
                         self.note(Reason::MemberPromoted, format!("member {name} is a voter"));
                     }
                 }
-                (Role::Founder | Role::Learner(_) | Role::Voter(_), None) => self.dismiss(&name, &record),
+                (Role::Initial | Role::Learner(_) | Role::Voter(_), None) => self.dismiss(&name, &record),
                 _ => {}
             }
         }
@@ -107,8 +107,8 @@ impl<'a> Planner<'a> {
     }
 
     /// A machine whose member is gone joins again if its agent is there, and otherwise is replaced.
-    fn dismiss(&mut self, name: &str, record: &Record) {
-        let work = self.plan.ledger.work.take_if(|work| work.machine == name);
+    fn dismiss(&mut self, name: &str, record: &MachineState) {
+        let work = self.plan.membership.work.take_if(|work| work.machine == name);
         let planned = work.is_some_and(|work| work.task == Task::Remove);
         let overdue = record.role.is_learner() && self.elapsed(record.since, self.intent.join_timeout);
         let reusable = !planned && !overdue && self.report(name).is_some_and(|report| !report.disk_full);
@@ -124,7 +124,7 @@ impl<'a> Planner<'a> {
 
     /// Why a member's data cannot be used.
     pub(super) fn bad_data(&self, name: &str, view: &View) -> Option<&'static str> {
-        let member = self.plan.ledger.machines.get(name)?.role.member()?;
+        let member = self.plan.membership.machines.get(name)?.role.member()?;
         if view.alarms.contains(&Alarm { member, kind: AlarmKind::Corrupt }) {
             return Some("etcd's hash check found that its data differs from the majority's");
         }
@@ -133,7 +133,7 @@ impl<'a> Planner<'a> {
 
     pub(super) fn choose_targets(&mut self, view: &View) {
         let voters = self.records(Role::is_voter);
-        let resting = self.plan.ledger.work.as_ref().filter(|work| voters.len() > 1 && self.drains(work.task));
+        let resting = self.plan.membership.work.as_ref().filter(|work| voters.len() > 1 && self.drains(work.task));
         let resting = resting.map(|work| work.machine.clone());
         for (name, record) in voters {
             let serving = resting.as_ref() != Some(&name)
@@ -148,13 +148,13 @@ impl<'a> Planner<'a> {
 
     /// Endpoints are published once an agent has read from this very store through each.
     pub(super) fn publish(&mut self) {
-        if self.plan.ledger.published {
+        if self.plan.membership.published {
             return;
         }
-        let cluster = self.plan.ledger.cluster;
+        let cluster = self.plan.membership.cluster;
         let reports = || self.seen.agents.values().flatten().filter(|r| !r.verified.is_empty());
         if reports().any(|r| r.verified.values().all(|result| result.as_ref().ok() == cluster.as_ref())) {
-            self.plan.ledger.published = true;
+            self.plan.membership.published = true;
             return self.note(Reason::Published, "a read has gone through the endpoint".into());
         }
         let failure = reports().flat_map(|report| &report.verified).next();
@@ -169,7 +169,7 @@ impl<'a> Planner<'a> {
 
     /// What is known of a machine that is not where it should be, for the operator.
     pub(super) fn trouble(&self, name: &str) -> String {
-        let record = self.plan.ledger.machines.get(name);
+        let record = self.plan.membership.machines.get(name);
         let with_complaint = |cause: &str| match self.seen.machines.get(name).and_then(|m| m.complaint.as_ref()) {
             Some(complaint) => format!("{cause}; {complaint}"),
             None => cause.into(),
@@ -185,7 +185,7 @@ impl<'a> Planner<'a> {
         match (&report.problem, &report.etcd) {
             _ if report.disk_full && report.view().is_none() => format!("the disk of {DATA_DIR} is full"),
             (Some(problem), _) => problem.clone(),
-            _ if record.is_some_and(Record::lacks_address) => self.outside_filter(name),
+            _ if record.is_some_and(MachineState::lacks_address) => self.outside_filter(name),
             _ if self.settled(name).is_none() => "its agent is setting it up".into(),
             (None, None) => "its agent answers, but etcd does not".into(),
             (None, Some(etcd)) if etcd.view.is_none() => "etcd answers, but serves no reads".into(),

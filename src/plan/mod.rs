@@ -1,8 +1,8 @@
 //! The planner: a pure function from what is wanted, what was decided and what is seen, to what to
 //! do next. It reads no clock and does no I/O.
 //!
-//! The caller must store [`Plan::ledger`] before it performs any of [`Plan::steps`]. Agents get
-//! their orders, and the endpoint its targets, from the stored ledger.
+//! The caller must store [`Plan::membership`] before it performs any of [`Plan::steps`]. Agents get
+//! their orders, and the endpoint its targets, from the stored membership.
 
 mod addresses;
 pub mod agent_update;
@@ -42,12 +42,12 @@ use jiff::{SignedDuration, Timestamp};
 use crate::{
     api::Reason,
     protocol::{BackupRequest, Member, Operation, Report, View},
-    state::{Ledger, Record, Role},
+    state::{MachineState, Membership, Role},
 };
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
-    pub ledger: Ledger,
+    pub membership: Membership,
     /// At most one of them is an [`Step::Etcd`].
     pub steps: Vec<Step>,
     /// Why the store is not yet as wanted. `None` means converged.
@@ -81,9 +81,9 @@ pub struct Note {
     pub message: String,
 }
 
-pub fn plan(intent: &Intent, ledger: &Ledger, seen: &Observation) -> Plan {
+pub fn plan(intent: &Intent, membership: &Membership, seen: &Observation) -> Plan {
     let plan = Plan {
-        ledger: ledger.clone(),
+        membership: membership.clone(),
         steps: Vec::new(),
         wait: None,
         backup: None,
@@ -98,8 +98,8 @@ pub fn plan(intent: &Intent, ledger: &Ledger, seen: &Observation) -> Plan {
     let may_delete = planner.decide();
     planner.order_machines(may_delete);
     let mut plan = planner.plan;
-    if let Some(view) = plan.view.as_ref().filter(|_| plan.ledger != *ledger) {
-        plan.ledger.seen_index = plan.ledger.seen_index.max(view.index);
+    if let Some(view) = plan.view.as_ref().filter(|_| plan.membership != *membership) {
+        plan.membership.seen_index = plan.membership.seen_index.max(view.index);
     }
     plan
 }
@@ -135,22 +135,22 @@ impl<'a> Planner<'a> {
         if self.finish_takeover() == Turn::Taken {
             return false;
         }
-        if self.plan.ledger.cluster.is_none() {
-            self.found();
+        if self.plan.membership.cluster.is_none() {
+            self.bootstrap();
         }
         let mut view = self.find_quorum();
         if let Some(view) = view {
             self.follow_members(view);
         }
-        let was_recovering = self.plan.ledger.recovery.is_some();
+        let was_recovering = self.plan.membership.recovery.is_some();
         if self.recover(view) == Turn::Taken {
-            let recovery = self.plan.ledger.recovery.as_ref();
-            return self.plan.ledger.cluster.is_none() || recovery.is_some_and(|r| r.kept_revision.is_some());
+            let recovery = self.plan.membership.recovery.as_ref();
+            return self.plan.membership.cluster.is_none() || recovery.is_some_and(|r| r.kept_revision.is_some());
         }
         if was_recovering {
             view = self.find_quorum();
         }
-        self.plan.ledger.cluster.is_none() || self.operate(view)
+        self.plan.membership.cluster.is_none() || self.operate(view)
     }
 
     /// The order of the stages is their priority, for acting and for the reason that is shown.
@@ -208,25 +208,25 @@ impl<'a> Planner<'a> {
 
     /// The report of an agent that has carried out its current order.
     fn settled(&self, machine: &str) -> Option<&'a Report> {
-        let record = self.plan.ledger.machines.get(machine).filter(|record| !record.lacks_address())?;
+        let record = self.plan.membership.machines.get(machine).filter(|record| !record.lacks_address())?;
         self.report(machine).filter(|report| report.revision == record.order.revision)
     }
 
-    fn each(&self, wanted: impl Fn(Role) -> bool) -> impl Iterator<Item = (&String, &Record)> {
-        self.plan.ledger.machines.iter().filter(move |(_, record)| wanted(record.role))
+    fn each(&self, wanted: impl Fn(Role) -> bool) -> impl Iterator<Item = (&String, &MachineState)> {
+        self.plan.membership.machines.iter().filter(move |(_, record)| wanted(record.role))
     }
 
     fn count(&self, wanted: impl Fn(Role) -> bool) -> usize {
         self.each(wanted).count()
     }
 
-    /// A copy of the records, so that a stage can change the ledger while it goes through them.
-    fn records(&self, wanted: impl Fn(Role) -> bool) -> Vec<(String, Record)> {
+    /// A copy of the records, so that a stage can change the membership while it goes through them.
+    fn records(&self, wanted: impl Fn(Role) -> bool) -> Vec<(String, MachineState)> {
         self.each(wanted).map(|(name, record)| (name.clone(), record.clone())).collect()
     }
 
-    fn update(&mut self, machine: &str, change: impl FnOnce(&mut Record)) {
-        if let Some(record) = self.plan.ledger.machines.get_mut(machine) {
+    fn update(&mut self, machine: &str, change: impl FnOnce(&mut MachineState)) {
+        if let Some(record) = self.plan.membership.machines.get_mut(machine) {
             record.update(change);
         }
     }

@@ -14,13 +14,13 @@ impl Planner<'_> {
     }
 
     fn remove_strays(&mut self, view: &View) -> Turn {
-        self.plan.ledger.fenced.retain(|id| view.members.iter().any(|member| member.id == *id));
-        let records = &self.plan.ledger.machines;
+        self.plan.membership.fenced.retain(|id| view.members.iter().any(|member| member.id == *id));
+        let records = &self.plan.membership.machines;
         let is_ours = |id| records.values().any(|record| record.role.member() == Some(id));
         let Some(stray) = view.members.iter().find(|member| !is_ours(member.id)) else {
             return Turn::Free;
         };
-        if !stray.learner && !self.plan.ledger.fenced.contains(&stray.id) {
+        if !stray.learner && !self.plan.membership.fenced.contains(&stray.id) {
             self.wait(Wait::UnknownMember { id: stray.id, peer_url: stray.peer_url.clone() });
             return Turn::Taken;
         }
@@ -75,7 +75,7 @@ impl Planner<'_> {
     }
 
     fn is_named_corrupt(&self, name: &str, view: &View) -> bool {
-        let member = self.plan.ledger.machines.get(name).and_then(|record| record.role.member());
+        let member = self.plan.membership.machines.get(name).and_then(|record| record.role.member());
         view.alarms.iter().any(|a| a.kind == AlarmKind::Corrupt && Some(a.member) == member)
     }
 

@@ -40,16 +40,16 @@ impl Planner<'_> {
     pub(super) fn fall_back_because(&mut self, name: &str, view: Option<&View>, cause: String) -> bool {
         let risen = view.and_then(|view| view.cluster_version);
         let can_start = |p: &Process| risen.is_none_or(|minor| minor <= p.release.version.minor);
-        let record = self.plan.ledger.machines.get(name).filter(|_| self.report(name).is_some());
+        let record = self.plan.membership.machines.get(name).filter(|_| self.report(name).is_some());
         let Some(record) = record else { return false };
         let Some(fallback) = record.fallback.clone().filter(can_start) else { return false };
         let process = record.order.process.clone();
         let version = fallback.release.version;
         self.warn(Reason::RollingBack, format!("member {name} goes back to {version} as it was set: {cause}"));
         let retry = self.intent.retry.clone();
-        self.plan.ledger.rejected = Some(Rejected { process, machine: name.into(), cause, retry });
+        self.plan.membership.rejected = Some(Rejected { process, machine: name.into(), cause, retry });
         self.update(name, |record| (record.order.process, record.fallback) = (fallback, None));
-        if let Some(work) = self.plan.ledger.work.as_mut().filter(|work| work.machine == name) {
+        if let Some(work) = self.plan.membership.work.as_mut().filter(|work| work.machine == name) {
             work.started = work.started.and(Some(self.seen.now));
         }
         true
@@ -66,7 +66,7 @@ impl Planner<'_> {
                 to.minor == from.minor || (to.minor.0 == from.minor.0 + 1 && from.needed_before_upgrade().is_none());
             if in_reach && current != wanted && self.is_crashing(&name) {
                 self.warn(Reason::Reviving, format!("member {name} keeps exiting, and gets the spec's settings"));
-                self.plan.ledger.rejected.take_if(|rejected| rejected.machine == name);
+                self.plan.membership.rejected.take_if(|rejected| rejected.machine == name);
                 self.update(&name, |record| record.order.process = wanted.clone());
             }
         }

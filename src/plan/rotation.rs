@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::state::{
-    Ledger, State,
+    Membership, State,
     trust::{Ca, Phase, Trust},
 };
 
@@ -37,7 +37,7 @@ pub enum Progress {
 pub fn decide(state: &mut State, seen: &Seen, laggard: Option<String>) -> Progress {
     let trust = &mut state.trust;
     if trust.rotation.is_some() {
-        let pause = if state.ledger.published { seen.pause } else { SignedDuration::ZERO };
+        let pause = if state.membership.published { seen.pause } else { SignedDuration::ZERO };
         return advance(trust, laggard, pause, seen.now);
     }
     let is_requested = !seen.request.is_empty() && seen.request != trust.request;
@@ -52,11 +52,11 @@ pub fn decide(state: &mut State, seen: &Seen, laggard: Option<String>) -> Progre
 
 /// A machine that does not yet run with the certificates and trust of the state. `has_applied` is
 /// whether its agent has carried out the newest document.
-pub fn lagging_member(ledger: &Ledger, trust: &Trust, has_applied: impl Fn(&str) -> bool) -> Option<String> {
+pub fn lagging_member(membership: &Membership, trust: &Trust, has_applied: impl Fn(&str) -> bool) -> Option<String> {
     let digest = trust.digest();
-    let mut live = ledger.machines.iter().filter(|(_, record)| record.role.is_live());
+    let mut live = membership.machines.iter().filter(|(_, record)| record.role.is_live());
     let behind = live.find(|(name, record)| {
-        let at_work = ledger.work.as_ref().is_some_and(|work| work.machine == **name);
+        let at_work = membership.work.as_ref().is_some_and(|work| work.machine == **name);
         !has_applied(name) || at_work || record.order.process.trust != digest
     });
     behind.map(|(name, _)| format!("machine {name}"))

@@ -33,7 +33,8 @@ pub enum Pending {
 /// Passes once every member serves under orders for which `wanted` holds.
 pub fn check_gateways(state: &State, gateways: &Gateways<'_>, wanted: impl Fn(&Shards) -> bool) -> Result<(), Pending> {
     let needed = !state.shards.routes.is_empty() || state.shards.tenants().next().is_some();
-    let members = state.ledger.machines.iter().filter(|(_, record)| record.role.is_live() && !record.role.is_spare());
+    let members =
+        state.membership.machines.iter().filter(|(_, record)| record.role.is_live() && !record.role.is_spare());
     for (name, record) in members {
         let has_gateway = record.order.process.gateway;
         let cause = match gateways.get(name.as_str()) {

@@ -34,7 +34,7 @@ impl<'a> Planner<'a> {
     /// Whether a member is to get the spec's quota, ahead of whatever else the spec asks for.
     pub(super) fn needs_room(&self, current: &Process) -> bool {
         let roomier = Process { quota_bytes: self.intent.process.quota_bytes, ..current.clone() };
-        let rejected = self.plan.ledger.rejected.as_ref().filter(|rejected| rejected.retry == self.intent.retry);
+        let rejected = self.plan.membership.rejected.as_ref().filter(|rejected| rejected.retry == self.intent.retry);
         self.is_full() && roomier.quota_bytes > current.quota_bytes && rejected.is_none_or(|r| r.process != roomier)
     }
 
@@ -42,7 +42,7 @@ impl<'a> Planner<'a> {
     pub(super) fn give_room(&mut self, view: &View) -> Turn {
         let is_ready = |(name, _): (&String, _)| self.plan.healthy.contains(name) && self.settled(name).is_some();
         if !self.is_full() {
-            self.plan.ledger.reclaim = None;
+            self.plan.membership.reclaim = None;
             return Turn::Free;
         }
         if self.count(Role::is_learner) > 0 || !self.each(Role::is_voter).all(is_ready) {
@@ -64,13 +64,13 @@ impl<'a> Planner<'a> {
             return self.ask_etcd(view, None, Operation::Disarm { alarms });
         }
         let fresh = Reclaim { revision: view.revision, since: self.seen.now };
-        let round = *self.plan.ledger.reclaim.get_or_insert(fresh);
+        let round = *self.plan.membership.reclaim.get_or_insert(fresh);
         if let Some(name) = self.leader_last(view, |r| r.defragmented.is_none_or(|at| at < round.since)) {
             return self.begin_defragmenting(&name);
         }
         // Deletes still work at the quota, and only they can make another round worth it.
         if view.revision != round.revision && self.elapsed(round.since, RECLAIM_PAUSE) {
-            self.plan.ledger.reclaim = Some(fresh);
+            self.plan.membership.reclaim = Some(fresh);
         }
         self.wait(Wait::StoreFull);
         Turn::Free

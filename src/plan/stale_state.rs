@@ -1,4 +1,4 @@
-//! Catching up with agents that know more than the ledger: after the management cluster was restored
+//! Catching up with agents that know more than the membership: after the management cluster was restored
 //! from a stale copy, or the store was recovered by hand.
 
 use std::cmp::Reverse;
@@ -10,7 +10,7 @@ use crate::{
     api::Reason,
     domain::{peer_url, sha256_hex},
     protocol::{Desired, Member, Order},
-    state::{Ledger, Record, Role, State, Template, membership::Takeover},
+    state::{MachineState, Membership, Role, State, Template, membership::Takeover},
 };
 
 /// Skips the machine names and permit IDs that the lost part of the history has used.
@@ -37,7 +37,7 @@ pub fn catch_up(
             ));
         }
     }
-    let ahead = state.ledger.catch_up(state.generation, held, template, now);
+    let ahead = state.membership.catch_up(state.generation, held, template, now);
     for (_, held) in &ahead {
         if held.generation > state.generation {
             state.shards.catch_up(&held.shards);
@@ -50,8 +50,8 @@ pub fn catch_up(
     Ok(!ahead.is_empty())
 }
 
-impl Ledger {
-    /// Takes over from every agent that is ahead of `generation` or of this ledger, and returns their documents.
+impl Membership {
+    /// Takes over from every agent that is ahead of `generation` or of this membership, and returns their documents.
     pub fn catch_up<'a>(
         &mut self,
         generation: u64,
@@ -70,7 +70,7 @@ impl Ledger {
         held
     }
 
-    /// A sign of a stale ledger that no agent in reach has put right. `staying` are the Machines
+    /// A sign of a stale membership that no agent in reach has put right. `staying` are the Machines
     /// that are not being deleted.
     pub fn staleness<'a>(&self, is_in_use: bool, mut staying: impl Iterator<Item = &'a String>) -> Option<String> {
         if self.cluster.is_none() && self.takeover.sources.is_empty() && is_in_use {
@@ -86,19 +86,19 @@ impl Ledger {
         ))
     }
 
-    /// Whether agents and proxies may be told what this ledger says.
+    /// Whether agents and proxies may be told what this membership says.
     pub fn is_sure(&self) -> bool {
         self.takeover.sources.is_empty()
     }
 
-    /// Whether a published endpoint may be made to match this ledger. Until the store has been seen to
+    /// Whether a published endpoint may be made to match this membership. Until the store has been seen to
     /// serve, it may be an old copy whose machines have been replaced.
     pub fn may_steer(&self, seen: &Observation) -> bool {
         let is_recovering = self.recovery.is_some() && seen.agents.values().any(Result::is_ok);
         self.is_sure() && (!self.published || is_recovering || !seen.witness.state_in_doubt)
     }
 
-    /// Whether `machine` has carried out decisions that this ledger does not know of.
+    /// Whether `machine` has carried out decisions that this membership does not know of.
     pub fn is_behind(&self, machine: &str, held: &Desired) -> bool {
         let revision = self.machines.get(machine).map_or(0, |record| record.order.revision);
         held.epoch > self.epoch || held.order.revision > revision
@@ -123,11 +123,11 @@ impl Ledger {
         for (peer, address) in &held.peers {
             // At revision 0, this order gives way to whichever that machine's agent holds.
             let order = Order { revision: 0, ..Order::first(held.order.process.clone()) };
-            let found = Record {
+            let found = MachineState {
                 created: true,
                 unreported: true,
                 addresses: vec![*address],
-                ..Record::new(template.clone(), order, now)
+                ..MachineState::new(template.clone(), order, now)
             };
             self.machines.entry(peer.clone()).or_insert(found);
         }
@@ -135,9 +135,9 @@ impl Ledger {
 }
 
 impl Planner<'_> {
-    /// Sets roles from etcd's own member list, whatever the ledger believed.
+    /// Sets roles from etcd's own member list, whatever the membership believed.
     pub(super) fn finish_takeover(&mut self) -> Turn {
-        let sources = self.plan.ledger.takeover.sources.clone();
+        let sources = self.plan.membership.takeover.sources.clone();
         if sources.is_empty() {
             return Turn::Free;
         }
@@ -158,7 +158,7 @@ impl Planner<'_> {
             self.wait(Wait::Blocked { reason: Reason::TwoStores, message });
             return Turn::Taken;
         }
-        let is_new_epoch = self.plan.ledger.cluster.is_some_and(|old| old != cluster);
+        let is_new_epoch = self.plan.membership.cluster.is_some_and(|old| old != cluster);
         for (name, record) in self.records(|_| true) {
             if let Some(member) = view.members.iter().find(|member| member.peer_url == peer_url(&name)) {
                 self.take_role(&name, member);
@@ -166,12 +166,12 @@ impl Planner<'_> {
                 self.keep_disk(&name);
             }
         }
-        let mut running = sources.iter().filter_map(|name| self.plan.ledger.machines.get(name));
+        let mut running = sources.iter().filter_map(|name| self.plan.membership.machines.get(name));
         let voters = view.members.iter().filter(|member| !member.learner).count();
         let disagrees = voters > self.intent.replicas
             || running.any(|record| record.role.is_voter() && !self.intent.is_met_by(&record.order.process));
-        self.plan.ledger.cluster = Some(cluster);
-        self.plan.ledger.takeover =
+        self.plan.membership.cluster = Some(cluster);
+        self.plan.membership.takeover =
             Takeover { doubted_spec: disagrees.then(|| self.spec_digest()), ..Takeover::default() };
         self.warn(
             Reason::TookOver,
@@ -195,9 +195,9 @@ impl Planner<'_> {
 
     /// A stale spec must not shrink or downgrade the store until someone has looked at it.
     pub(super) fn doubt_spec(&mut self) -> Turn {
-        let digest = self.plan.ledger.takeover.doubted_spec.as_ref().map(|_| self.spec_digest());
-        self.plan.ledger.takeover.doubted_spec.take_if(|doubted| Some(&*doubted) != digest.as_ref());
-        if self.plan.ledger.takeover.doubted_spec.is_none() {
+        let digest = self.plan.membership.takeover.doubted_spec.as_ref().map(|_| self.spec_digest());
+        self.plan.membership.takeover.doubted_spec.take_if(|doubted| Some(&*doubted) != digest.as_ref());
+        if self.plan.membership.takeover.doubted_spec.is_none() {
             return Turn::Free;
         }
         let message = "the spec's replicas, version or settings differ from what runs, and may be as stale as the state Secret was; \

@@ -5,7 +5,7 @@ use crate::{
     api::Reason,
     domain::{EtcdVersion, Minor},
     protocol::{BackupReason, Operation, Process, View},
-    state::{Record, Role, membership::Task},
+    state::{MachineState, Role, membership::Task},
 };
 
 impl Intent {
@@ -22,7 +22,7 @@ fn same_settings(a: &Process, b: &Process) -> bool {
 
 impl Planner<'_> {
     fn running_versions(&self) -> impl Iterator<Item = EtcdVersion> {
-        let voters = self.plan.ledger.machines.values().filter(|record| record.role.is_voter());
+        let voters = self.plan.membership.machines.values().filter(|record| record.role.is_voter());
         voters.map(|record| record.order.process.release.version)
     }
 
@@ -33,7 +33,7 @@ impl Planner<'_> {
             return Some(wait);
         }
         let wanted = intent.process.release.version;
-        if let Some(rejected) = &self.plan.ledger.rejected
+        if let Some(rejected) = &self.plan.membership.rejected
             && rejected.retry == intent.retry
             && rejected.process.release == intent.process.release
             && same_settings(&rejected.process, &intent.process)
@@ -93,7 +93,7 @@ impl Planner<'_> {
     }
 
     /// Whether a member needs a restart, has the binaries for it, and would start.
-    pub(super) fn can_restart(&self, name: &str, record: &Record, view: &View) -> bool {
+    pub(super) fn can_restart(&self, name: &str, record: &MachineState, view: &View) -> bool {
         let current = &record.order.process;
         let wanted = self.wanted_process(current);
         let (from, to) = (current.release.version, wanted.release.version);
@@ -119,7 +119,7 @@ impl Planner<'_> {
     pub(super) fn roll_settings(&mut self, view: &View) -> Turn {
         let refusal = self.refusal();
         if !matches!(refusal, Some(Wait::RolledBack { .. })) {
-            self.plan.ledger.rejected = None;
+            self.plan.membership.rejected = None;
         }
         let to = self.intent.process.release.version.minor;
         let turning_back = refusal.is_some() || view.cluster_version.is_some_and(|minor| minor < to);
@@ -139,7 +139,7 @@ impl Planner<'_> {
             return self.ask_etcd(view, None, Operation::EnableDowngrade { to });
         }
         let next = self.leader_last(view, |r| self.wanted_process(&r.order.process) != r.order.process);
-        let record = next.as_ref().and_then(|name| self.plan.ledger.machines.get_key_value(name));
+        let record = next.as_ref().and_then(|name| self.plan.membership.machines.get_key_value(name));
         match (record, refusal) {
             (Some((name, record)), _) if self.can_restart(name, record, view) => {
                 return self.begin(&name.clone(), Task::Restart);
@@ -154,16 +154,16 @@ impl Planner<'_> {
     fn is_backed_up_for_change(&mut self) -> bool {
         let wanted = self.intent.process.release.version;
         if self.intent.wishes.latest.is_none() || self.running_versions().all(|version| version == wanted) {
-            self.plan.ledger.backed_up_for = None;
-        } else if self.plan.ledger.backed_up_for != Some(wanted) {
-            let id = format!("version/{wanted}/{}", self.plan.ledger.counter);
+            self.plan.membership.backed_up_for = None;
+        } else if self.plan.membership.backed_up_for != Some(wanted) {
+            let id = format!("version/{wanted}/{}", self.plan.membership.counter);
             if let Some(stage) = self.back_up(id, BackupReason::BeforeVersionChange) {
                 self.wait(Wait::BackingUp { version: wanted, stage });
                 return false;
             }
             // The next change to this version needs a backup of its own.
-            self.plan.ledger.next();
-            self.plan.ledger.backed_up_for = Some(wanted);
+            self.plan.membership.next();
+            self.plan.membership.backed_up_for = Some(wanted);
         }
         true
     }

@@ -19,7 +19,7 @@ pub enum Wait {
     #[error("waiting for machine {machine} to be deleted")]
     MachineDeleting { machine: String },
     #[error("waiting for the new store to elect a leader{detail}")]
-    Founding { detail: String },
+    Bootstrapping { detail: String },
     #[error("the endpoint is not ready: {cause}")]
     EndpointNotReady { cause: String },
     #[error("a member serves, but fresh reports from a majority have yet to confirm it")]
@@ -108,7 +108,7 @@ impl Wait {
             Self::Blocked { reason, .. } | Self::Underway { reason, .. } | Self::Working { reason, .. } => *reason,
             Self::MachineNotReady { .. } => Reason::WaitingForMachine,
             Self::MachineDeleting { .. } => Reason::DeletingMachine,
-            Self::Founding { .. } => Reason::Founding,
+            Self::Bootstrapping { .. } => Reason::Founding,
             Self::EndpointNotReady { .. } => Reason::WaitingForEndpoint,
             Self::Unconfirmed => Reason::WaitingForReports,
             Self::OutOfSight { .. } => Reason::AgentsUnreachable,

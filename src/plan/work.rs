@@ -13,7 +13,7 @@ use crate::{
 
 impl Planner<'_> {
     pub(super) fn is_worked_on(&self, machine: &str) -> bool {
-        self.plan.ledger.work.as_ref().is_some_and(|w| w.machine == machine && w.started.is_some())
+        self.plan.membership.work.as_ref().is_some_and(|w| w.machine == machine && w.started.is_some())
     }
 
     /// A full store takes no writes, so waiting for the endpoint would only prolong that.
@@ -49,7 +49,7 @@ impl Planner<'_> {
         } else {
             let work = Work { machine: machine.into(), task, started: None };
             self.say(&work, "it is leaving the endpoint".into());
-            self.plan.ledger.work = Some(work);
+            self.plan.membership.work = Some(work);
         }
         Turn::Taken
     }
@@ -62,17 +62,17 @@ impl Planner<'_> {
     /// Ends work that is done, has failed or is no longer safe. Runs without quorum too, because a
     /// lone member has none while it restarts.
     pub(super) fn watch_work(&mut self, view: Option<&View>) {
-        let Some(work) = self.plan.ledger.work.clone() else { return };
+        let Some(work) = self.plan.membership.work.clone() else { return };
         let name = &work.machine;
         let Some(started) = work.started else {
             let all_well = self.count(Role::is_voter) == self.plan.healthy.len();
             if view.is_some_and(|view| !all_well || !self.is_still_wanted(&work, view)) {
-                self.plan.ledger.work = None;
+                self.plan.membership.work = None;
             }
             return;
         };
         if self.is_back(name) {
-            self.plan.ledger.work = None;
+            self.plan.membership.work = None;
             return;
         }
         let answers = self.report(name).is_some();
@@ -80,23 +80,23 @@ impl Planner<'_> {
         // Without quorum, silence says nothing about this one machine.
         let vanished = view.is_some()
             && !answers
-            && (self.plan.ledger.machines.get(name).is_none_or(|r| self.is_gone(name, r))
+            && (self.plan.membership.machines.get(name).is_none_or(|r| self.is_gone(name, r))
                 || (work.task != Task::Reboot && self.elapsed(started, self.intent.grace)));
         // A member that waits for quorum is not slow by its own fault.
         let overdue = (view.is_some() || (lone && answers)) && self.elapsed(started, self.intent.join_timeout);
         if vanished || self.is_crashing(name) || (overdue && !self.fall_back(name, view)) {
             // From here on the member is treated like any other that has failed.
-            self.plan.ledger.work = None;
+            self.plan.membership.work = None;
         } else if lone && (answers || !self.elapsed(started, self.intent.grace)) {
             self.say(&work, self.trouble(name));
         }
     }
 
     pub(super) fn advance_work(&mut self, view: &View) -> Turn {
-        let Some(work) = self.plan.ledger.work.clone() else { return Turn::Free };
+        let Some(work) = self.plan.membership.work.clone() else { return Turn::Free };
         let name = &work.machine;
         let voters = self.records(Role::is_voter);
-        let member = self.plan.ledger.machines.get(name).and_then(|record| record.role.member());
+        let member = self.plan.membership.machines.get(name).and_then(|record| record.role.member());
         if work.started.is_some() {
             self.say(&work, self.trouble(name));
         } else if let Some(wait) = self.objection(name, work.task) {
@@ -128,11 +128,11 @@ impl Planner<'_> {
 
     pub(super) fn start(&mut self, work: Work) {
         let name = work.machine.clone();
-        let Some(current) = self.plan.ledger.machines.get(&name).map(|r| r.order.process.clone()) else {
+        let Some(current) = self.plan.membership.machines.get(&name).map(|r| r.order.process.clone()) else {
             return;
         };
         let wanted = self.wanted_process(&current);
-        let (now, reclaim) = (self.seen.now, self.plan.ledger.reclaim);
+        let (now, reclaim) = (self.seen.now, self.plan.membership.reclaim);
         self.update(&name, |record| match work.task {
             Task::Restart => {
                 let old = Process { trust: wanted.trust.clone(), ..current };
@@ -150,7 +150,7 @@ impl Planner<'_> {
         });
         let (reason, doing) = work.task.words();
         self.note(reason, format!("{doing} member {name}"));
-        self.plan.ledger.work = Some(Work { started: Some(now), ..work });
+        self.plan.membership.work = Some(Work { started: Some(now), ..work });
     }
 }
 

@@ -1,4 +1,4 @@
-//! The ledger knows restores by name. This tells the object that it means from a later one of that name.
+//! The membership knows restores by name. This tells the object that it means from a later one of that name.
 
 use serde::{Deserialize, Serialize};
 

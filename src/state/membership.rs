@@ -16,10 +16,10 @@ use crate::{
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Ledger {
+pub struct Membership {
     /// A random ID that tells this store from any other made from the same manifest.
     pub instance: String,
-    /// The source of machine names, permit IDs and founding tokens.
+    /// The source of machine names, permit IDs and `initial-cluster-token`s.
     pub counter: u64,
     /// Set before any client can reach the store. From then on only a recovery changes it.
     pub cluster: Option<ClusterId>,
@@ -27,7 +27,7 @@ pub struct Ledger {
     pub published: bool,
     /// Views older than this Raft index predate a decision, and are ignored.
     pub seen_index: u64,
-    pub machines: BTreeMap<String, Record>,
+    pub machines: BTreeMap<String, MachineState>,
     /// The one planned disruption in progress.
     pub work: Option<Work>,
     pub failures: Option<Failures>,
@@ -60,13 +60,13 @@ pub struct Ledger {
     pub revision_before_restart: Option<i64>,
 }
 
-impl Ledger {
+impl Membership {
     pub fn new(instance: String) -> Self {
         Self { instance, ..Self::default() }
     }
 
     /// The machines that clients are sent to.
-    pub fn serving(&self) -> impl Iterator<Item = (&String, &Record)> {
+    pub fn serving(&self) -> impl Iterator<Item = (&String, &MachineState)> {
         self.machines.iter().filter(|(_, record)| record.serving)
     }
 
@@ -86,7 +86,7 @@ impl Ledger {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Record {
+pub struct MachineState {
     pub role: Role,
     /// When it took that role.
     pub since: Timestamp,
@@ -117,7 +117,7 @@ pub struct Record {
     pub defragmented: Option<Timestamp>,
 }
 
-impl Record {
+impl MachineState {
     pub fn new(template: Template, order: Order, now: Timestamp) -> Self {
         Self {
             role: Role::Spare,
@@ -175,7 +175,8 @@ pub enum Role {
     /// Booting, or waiting for its turn to join.
     Spare,
     /// Allowed to start a new store, which has not been seen to form.
-    Founder,
+    #[serde(rename = "founder")]
+    Initial,
     Learner(MemberId),
     Voter(MemberId),
     /// No member, but its disk may hold writes that the store lacks. Only its user deletes it.
@@ -188,7 +189,7 @@ impl Role {
     pub fn member(self) -> Option<MemberId> {
         match self {
             Self::Learner(id) | Self::Voter(id) => Some(id),
-            Self::Spare | Self::Founder | Self::Kept | Self::Retired => None,
+            Self::Spare | Self::Initial | Self::Kept | Self::Retired => None,
         }
     }
 
@@ -279,9 +280,9 @@ pub struct Reclaim {
 pub struct Takeover {
     /// Machines whose orders were taken over. Nothing is decided until one of them shows a view.
     pub sources: BTreeSet<String>,
-    /// A digest of a spec that may be as stale as the ledger was, and disagrees with what runs.
+    /// A digest of a spec that may be as stale as the membership was, and disagrees with what runs.
     pub doubted_spec: Option<String>,
-    /// The value of `retry` when the ledger itself came into doubt. Another is the operator's word for it.
+    /// The value of `retry` when the membership itself came into doubt. Another is the operator's word for it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub doubted_at_retry: Option<String>,
 }

@@ -11,7 +11,7 @@ pub mod recovery;
 pub mod shards;
 pub mod trust;
 
-pub use membership::{Ledger, Record, Role, Template};
+pub use membership::{MachineState, Membership, Role, Template};
 
 use std::collections::BTreeMap;
 
@@ -41,7 +41,8 @@ pub struct State {
     token_seed: Redacted,
     /// The newest generation that any agent may have been sent.
     pub generation: u64,
-    pub ledger: Ledger,
+    #[serde(rename = "ledger")]
+    pub membership: Membership,
     pub trust: Trust,
     /// The fingerprint of each enrolled machine's key. Having one spends the machine's token.
     pub pins: BTreeMap<String, String>,
@@ -57,7 +58,7 @@ pub struct State {
     /// What proxies are told.
     #[serde(default)]
     pub roster: Roster,
-    /// Which EtcdRestore each name in the ledger means.
+    /// Which EtcdRestore each name in the membership means.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub admitted: BTreeMap<String, Admitted>,
     /// The machines' cloud role as last read, if a workload's nodes have it too.
@@ -89,11 +90,11 @@ impl State {
     /// Both arguments are random. `request` is the `rotate-ca` annotation, which new CAs have answered.
     pub fn new(instance: String, token_seed: Redacted, request: String) -> Self {
         let trust = Trust { request, ..Trust::default() };
-        Self { token_seed, ledger: Ledger::new(instance), trust, ..Self::default() }
+        Self { token_seed, membership: Membership::new(instance), trust, ..Self::default() }
     }
 
     pub fn to_json(&self) -> String {
-        let keeps_machines = self.ledger.machines.values().any(|record| record.role == Role::Kept);
+        let keeps_machines = self.membership.machines.values().any(|record| record.role == Role::Kept);
         let format = if keeps_machines { FORMAT } else { FORMAT_WITHOUT_KEPT_MACHINES };
         serde_json::json!(Self { format, ..self.clone() }).to_string()
     }

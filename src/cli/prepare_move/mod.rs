@@ -17,7 +17,7 @@ use crate::{
     api::names::{NAME_LABEL, condition},
     capi::{self, core_resource},
     domain::peer_name,
-    state::Ledger,
+    state::Membership,
 };
 
 /// Cluster API ignores the annotations' values, so this one tells ours from a user's.
@@ -50,7 +50,7 @@ pub async fn run(session: &Session, flags: Flags) -> Result<(), Error> {
             machine.owner_references().iter().any(|o| o.kind == "EtcdCluster" && o.name == store.name)
         });
         if !flags.undo
-            && let Some(change) = change(store, &store.state(session).await?.ledger, &own)
+            && let Some(change) = change(store, &store.state(session).await?.membership, &own)
         {
             let name = &store.name;
             return Err(Error::Refused(format!(
@@ -73,15 +73,15 @@ pub async fn run(session: &Session, flags: Flags) -> Result<(), Error> {
 }
 
 /// Why the store's Machines may be others in a moment.
-fn change(store: &Store, ledger: &Ledger, machines: &[DynamicObject]) -> Option<String> {
+fn change(store: &Store, membership: &Membership, machines: &[DynamicObject]) -> Option<String> {
     if let Some(machine) = machines.iter().find(|machine| machine.metadata.deletion_timestamp.is_some()) {
         return Some(format!("Machine {} is being deleted", machine.name_any()));
     }
-    let settled = ledger.cluster.is_some()
-        && !ledger.is_changing_members()
-        && ledger.work.is_none()
-        && ledger.machines.keys().all(|name| machines.iter().any(|machine| machine.name_any() == *name))
-        && i32::try_from(ledger.machines.values().filter(|record| record.role.is_live()).count())
+    let settled = membership.cluster.is_some()
+        && !membership.is_changing_members()
+        && membership.work.is_none()
+        && membership.machines.keys().all(|name| machines.iter().any(|machine| machine.name_any() == *name))
+        && i32::try_from(membership.machines.values().filter(|record| record.role.is_live()).count())
             == Ok(store.spec.replicas);
     let is_due =
         [condition::ROLLING_OUT, condition::REMEDIATING, condition::DELETING].iter().any(|kind| store.is(kind));

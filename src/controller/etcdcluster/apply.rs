@@ -25,7 +25,7 @@ pub async fn apply(
     summary: &mut Summary,
     errors: &mut Errors,
 ) -> Option<String> {
-    let (Members { links, machines, enrolments, .. }, plan) = (&seen.members, &decision.membership.plan);
+    let (Members { links, machines, enrolments, .. }, plan) = (&seen.members, &decision.members.plan);
     let others = decision.rotation.iter().flat_map(|rotation| &rotation.note).chain(&decision.update.note);
     enrolments.iter().chain(&plan.notes).chain(others).for_each(|note| scope.tell(note.clone()));
     for (name, link) in links {
@@ -98,7 +98,7 @@ async fn perform(
         (Step::CreateMachine(name), Ok(factory)) => factory.create(secrets, state, name).await,
         (Step::CreateMachine(_), Err((_, message))) => return Ok(Some(message.clone())),
         (Step::DeleteMachine(name), _) => {
-            let made_from = state.ledger.machines.get(name).map(|record| &record.template);
+            let made_from = state.membership.machines.get(name).map(|record| &record.template);
             machines::delete(scope, secrets, machines, name, made_from).await.map(drop)
         }
         (Step::Etcd { via, members, operation }, _) => {

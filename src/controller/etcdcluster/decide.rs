@@ -27,7 +27,7 @@ use crate::{
 
 /// What is to be done once the next state is stored.
 pub struct Decision {
-    pub membership: Membership,
+    pub members: MemberPlan,
     pub documents: Documents,
     pub may_drive_endpoint: bool,
     pub may_publish_endpoint: bool,
@@ -39,7 +39,7 @@ pub struct Decision {
     pub wait: Option<Wait>,
 }
 
-pub struct Membership {
+pub struct MemberPlan {
     pub intent: Intent,
     pub seen: Observation,
     pub plan: Plan,
@@ -67,37 +67,37 @@ pub fn decide(
     refusal: Option<Wait>,
     errors: &mut Errors,
 ) -> Result<Decision, Error> {
-    let Members { keyring, links, sessions, .. } = &seen.members;
-    let unwanted = seen.control_plane.refusal.clone().filter(|_| state.ledger.cluster.is_none());
+    let Members { authorities, links, sessions, .. } = &seen.members;
+    let unwanted = seen.control_plane.refusal.clone().filter(|_| state.membership.cluster.is_none());
     seen.endpoint.claim(state);
-    let membership = membership(scope, seen, state, unwanted.as_ref())?;
-    let documents = documents(scope, seen, state, &membership.plan)?;
+    let members = members(scope, seen, state, unwanted.as_ref())?;
+    let documents = documents(scope, seen, state, &members.plan)?;
 
-    // Until a takeover is through, the ledger is no guide to what agents or the endpoint should do.
-    let is_sure = state.ledger.is_sure();
+    // Until a takeover is through, the membership is no guide to what agents or the endpoint should do.
+    let is_sure = state.membership.is_sure();
     if is_sure {
-        seen.endpoint.aim(state, membership.plan.view.is_some());
+        seen.endpoint.aim(state, members.plan.view.is_some());
     }
     // Proxies refuse an old roster by themselves.
-    let may_steer = scope.etcd.spec.endpoint.is_proxied() || state.ledger.may_steer(&membership.seen);
+    let may_steer = scope.etcd.spec.endpoint.is_proxied() || state.membership.may_steer(&members.seen);
     let may_publish_endpoint = is_sure && unwanted.is_none();
 
     let has_applied = |name: &str| agent_config::has_applied(sessions, name) && !documents.changed.contains_key(name);
-    let lagging_member = plan::rotation::lagging_member(&state.ledger, &state.trust, has_applied);
+    let lagging_member = plan::rotation::lagging_member(&state.membership, &state.trust, has_applied);
     let gateways_follow = plan::shards::check_gateways(state, &sharding::gateways(sessions), |_| true).is_ok();
     if lagging_member.is_none() && is_sure && gateways_follow {
         state.shards.follows = seen.tenants.followed(scope, state);
     }
 
     let publication =
-        seen.consumers.as_ref().and_then(|consumers| errors.ok(seen.control_plane.plan(consumers, keyring, state)));
+        seen.consumers.as_ref().and_then(|consumers| errors.ok(seen.control_plane.plan(consumers, authorities, state)));
     // It comes after all that was made from the trust, which it may change for the next reconcile.
     let mut rotation = None;
     if let (Some(publication), Some(users_ca), Some(lagging_store)) =
         (&publication, &seen.users_ca, &seen.lagging_store)
     {
         let laggard = lagging_member.or(publication.plan.laggard.clone()).or(seen.endpoint.laggard(state));
-        rotation = errors.ok(rotation::plan(scope, keyring, users_ca, state, laggard.or(lagging_store.clone())));
+        rotation = errors.ok(rotation::plan(scope, authorities, users_ca, state, laggard.or(lagging_store.clone())));
     }
 
     // The order is that in which reasons are shown.
@@ -105,26 +105,17 @@ pub fn decide(
     let obstacle = seen.endangered_secret.clone().or(seen.downloads.clone().err()).or(unserved_tenant);
     let unplanned = rotation.is_none().then(|| (Reason::InternalError, String::new()));
     let wait = refusal
-        .or(membership.plan.wait.clone())
+        .or(members.plan.wait.clone())
         .or(publication.as_ref().and_then(|publication| publication.plan.wait.clone()))
         .or(rotation.as_ref().and_then(Rotation::wait))
         .or(obstacle.or(unplanned).as_ref().map(Wait::blocked));
 
-    let is_kept = |name: &str| state.ledger.machines.get(name).is_some_and(|record| record.role == Role::Kept);
+    let is_kept = |name: &str| state.membership.machines.get(name).is_some_and(|record| record.role == Role::Kept);
     let agents = links.iter().filter(|(name, _)| !is_kept(name)).map(|(name, link)| (name.as_str(), link, true));
     let runners: Vec<_> = agents.chain(seen.endpoint.proxies()).collect();
     let update = agent_update::plan(scope, &services.rollouts, state, runners.into_iter(), wait.as_ref());
     let may_drive_endpoint = may_publish_endpoint && may_steer;
-    Ok(Decision {
-        membership,
-        documents,
-        may_drive_endpoint,
-        may_publish_endpoint,
-        publication,
-        rotation,
-        update,
-        wait,
-    })
+    Ok(Decision { members, documents, may_drive_endpoint, may_publish_endpoint, publication, rotation, update, wait })
 }
 
 fn unreadable_tenant(seen: &Observed<'_>, state: &State) -> Option<Obstacle> {
@@ -132,26 +123,27 @@ fn unreadable_tenant(seen: &Observed<'_>, state: &State) -> Option<Obstacle> {
 }
 
 /// `unwanted` is why the Cluster must not be given a new store.
-fn membership(
+fn members(
     scope: &Scope<'_>,
     observed: &Observed<'_>,
     state: &mut State,
     unwanted: Option<&Obstacle>,
-) -> Result<Membership, Error> {
+) -> Result<MemberPlan, Error> {
     let Observed { members: Members { facts, sessions, requests, .. }, endpoint, database, factory, .. } = observed;
-    let is_new = state.ledger.cluster.is_none();
+    let is_new = state.membership.cluster.is_none();
     let too_early = is_new.then_some("the store did not exist yet; spec.restoreFrom starts one from a backup");
     if let Some(cause) = too_early.or(observed.self_hosted) {
         requests.refuse_restores(scope, state, cause);
     }
     let mut wishes = observed.wishes.clone();
-    wishes.restores.retain(|restore| !state.ledger.restores.contains_key(&restore.name));
+    wishes.restores.retain(|restore| !state.membership.restores.contains_key(&restore.name));
     let intent = spec::intent(scope, observed.cluster, state, database, wishes)?;
 
     let unserved_tenant = unreadable_tenant(observed, state);
     let uninformed = unserved_tenant.clone().map(|(_, message)| message);
     // A member that replaces one that has failed is worth more than one that serves every tenant.
-    let is_whole = state.ledger.machines.values().filter(|record| record.role.is_voter()).count() >= intent.replicas;
+    let is_whole =
+        state.membership.machines.values().filter(|record| record.role.is_voter()).count() >= intent.replicas;
     let seen = Observation {
         now: scope.now,
         machines: facts.clone(),
@@ -165,23 +157,23 @@ fn membership(
             .or(unserved_tenant.filter(|_| is_whole))
             .or(factory.as_ref().err().cloned())
             .or(endpoint.cannot_provision(state).filter(|_| is_new)),
-        cannot_found: unwanted.cloned().or(endpoint.cannot_found(state)),
+        cannot_bootstrap: unwanted.cloned().or(endpoint.cannot_bootstrap(state)),
         witness: observed.witness.clone(),
     };
-    let plan = plan::plan(&intent, &state.ledger, &seen);
-    state.ledger = plan.ledger.clone();
+    let plan = plan::plan(&intent, &state.membership, &seen);
+    state.membership = plan.membership.clone();
     if let Ok(factory) = factory {
         state.shared_role = factory.shared_role().map(str::to_owned);
     }
-    Ok(Membership { intent, seen, plan })
+    Ok(MemberPlan { intent, seen, plan })
 }
 
 fn documents(scope: &Scope<'_>, seen: &Observed<'_>, state: &mut State, plan: &Plan) -> Result<Documents, Error> {
-    let Members { keyring, sessions, requests, .. } = &seen.members;
+    let Members { authorities, sessions, requests, .. } = &seen.members;
     let wanted = requests.backups().chain(plan.backup.clone()).collect();
     let (backups, obstacle) =
         backups::settings(scope, &seen.backup_credentials, state, sessions, wanted, requests.pins());
-    let verifying = !state.ledger.published && seen.endpoint.can_be_verified(state);
+    let verifying = !state.membership.published && seen.endpoint.can_be_verified(state);
     let shared = Shared {
         verify: if verifying { scope.etcd.spec.endpoint.urls() } else { Vec::new() },
         backups,
@@ -190,8 +182,8 @@ fn documents(scope: &Scope<'_>, seen: &Observed<'_>, state: &mut State, plan: &P
         seed_access: seen.accesses.needed(state)?,
         downloads: seen.downloads.clone().ok(),
     };
-    let recipients = if state.ledger.is_sure() { sessions } else { &Sessions::new() };
+    let recipients = if state.membership.is_sure() { sessions } else { &Sessions::new() };
     let mut renew_at = Vec::new();
-    let changed = agent_config::changed(scope, state, keyring, recipients, &shared, &mut renew_at)?;
+    let changed = agent_config::changed(scope, state, authorities, recipients, &shared, &mut renew_at)?;
     Ok(Documents { changed, backup_obstacle: obstacle.or(seen.unfit_identity.clone()), renew_at })
 }

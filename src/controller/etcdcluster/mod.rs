@@ -59,8 +59,8 @@ pub async fn run(services: Arc<Services>, selection: watcher::Config, triggers: 
 }
 
 async fn in_turn(object: Arc<Watched>, services: Arc<Services>) -> Result<Action, Error> {
-    let turns = &services.context.turns;
-    turns.take(turns.news(&Key::from_obj(&object)), || reconcile(&object, &services)).await
+    let limiter = &services.context.limiter;
+    limiter.take(limiter.news(&Key::from_obj(&object)), || reconcile(&object, &services)).await
 }
 
 async fn reconcile(object: &Watched, services: &Services) -> Result<Action, Error> {

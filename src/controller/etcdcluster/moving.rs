@@ -45,8 +45,8 @@ pub fn why_paused(scope: &Scope<'_>) -> String {
     "the EtcdCluster or its Cluster is paused".into()
 }
 
-fn is_changing(Plan { ledger, steps, .. }: &Plan) -> bool {
-    ledger.is_changing_members()
+fn is_changing(Plan { membership, steps, .. }: &Plan) -> bool {
+    membership.is_changing_members()
         // A failed member is a voter until etcd has let it go.
         || steps.iter().any(|step| matches!(step, Step::Etcd { operation: Operation::Remove { .. }, .. }))
 }
@@ -68,16 +68,16 @@ mod tests {
     use super::*;
     use crate::{
         domain::MemberId,
-        state::{Ledger, Role, State},
+        state::{Membership, Role, State},
     };
 
     fn settled() -> Plan {
         let stored: State = serde_json::from_str(include_str!("../../stored_formats/state.json")).unwrap();
-        let (name, mut record) = stored.ledger.machines.into_iter().next().unwrap();
+        let (name, mut record) = stored.membership.machines.into_iter().next().unwrap();
         record.role = Role::Voter(MemberId(1));
-        let ledger = Ledger { machines: [(name, record)].into(), ..Ledger::default() };
+        let membership = Membership { machines: [(name, record)].into(), ..Membership::default() };
         Plan {
-            ledger,
+            membership,
             steps: vec![],
             wait: None,
             backup: None,
@@ -91,9 +91,9 @@ mod tests {
     #[test]
     fn a_machine_on_its_way_in_or_out_blocks_a_move() {
         assert!(!is_changing(&settled()));
-        for role in [Role::Spare, Role::Founder, Role::Learner(MemberId(1)), Role::Retired] {
+        for role in [Role::Spare, Role::Initial, Role::Learner(MemberId(1)), Role::Retired] {
             let mut plan = settled();
-            plan.ledger.machines.values_mut().for_each(|record| record.role = role);
+            plan.membership.machines.values_mut().for_each(|record| record.role = role);
             assert!(is_changing(&plan), "{role:?}");
         }
     }

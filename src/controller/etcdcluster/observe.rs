@@ -15,10 +15,10 @@ use crate::{
             agent_config::database,
             agent_update, backups,
             certificates::rotation::{self, UsersCa},
-            control_plane::{Consumers, Handover},
+            control_plane::{Consumers, ControlPlaneScope},
             downloads,
-            endpoint::Front,
-            machines::{self, factory::Blueprint},
+            endpoint::StoreEndpoint,
+            machines::{self, factory::Factory},
             requests::Accesses,
             sharding::{blockers, gateway_config::Orders},
         },
@@ -32,11 +32,11 @@ pub struct Observed<'a> {
     pub cluster: &'a Cluster,
     pub members: Members,
     pub remains: BTreeSet<String>,
-    pub factory: Result<Blueprint<'a>, Obstacle>,
+    pub factory: Result<Factory<'a>, Obstacle>,
     pub agent: AgentSource,
     pub downloads: Result<Downloads, Obstacle>,
-    pub endpoint: Front<'a>,
-    pub control_plane: Handover<'a>,
+    pub endpoint: StoreEndpoint<'a>,
+    pub control_plane: ControlPlaneScope<'a>,
     pub database: database::Wanted,
     pub tenants: Orders,
     pub witness: Witness,
@@ -62,18 +62,16 @@ pub async fn observe<'a>(
     members: Members,
     errors: &mut Errors,
 ) -> Result<Observed<'a>, Error> {
-    let Members { keyring, machines, sessions, requests, .. } = &members;
-    let control_plane = Handover::observe(scope, secrets, cluster, state).await?;
+    let Members { authorities, machines, sessions, requests, .. } = &members;
+    let control_plane = ControlPlaneScope::observe(scope, secrets, cluster, state).await?;
     let agent = agent_update::source(scope, &services.rollouts, state);
     let (template, control_cas) =
-        (spec::template(&scope.etcd.spec.machine_template), keyring.bundle(&state.trust, Ca::Control));
+        (spec::template(&scope.etcd.spec.machine_template), authorities.bundle(&state.trust, Ca::Control));
     Ok(Observed {
-        remains: machines::remains(scope, secrets, machines, &state.ledger).await?,
-        factory: contained(
-            Blueprint::load(scope, secrets, cluster, state, &template, control_cas, agent.clone()).await,
-        )?,
+        remains: machines::remains(scope, secrets, machines, &state.membership).await?,
+        factory: contained(Factory::load(scope, secrets, cluster, state, &template, control_cas, agent.clone()).await)?,
         downloads: contained(downloads::read(scope, secrets).await)?,
-        endpoint: Front::locate(scope, &services.endpoints, secrets, cluster, keyring, state).await?,
+        endpoint: StoreEndpoint::locate(scope, &services.endpoints, secrets, cluster, authorities, state).await?,
         database: database::Wanted::read(scope, secrets, state).await?,
         tenants: Orders::load(scope, state).await,
         witness: services.probes.ask(scope, secrets, state, sessions).await?,

@@ -20,10 +20,10 @@ pub async fn persist(
     next: State,
     decision: &Decision,
 ) -> Result<Persisted, Error> {
-    moving::follow(scope, &decision.membership.plan).await?;
-    if let Some(keyring) = decision.rotation.as_ref().and_then(|rotation| rotation.new_keys.as_ref()) {
+    moving::follow(scope, &decision.members.plan).await?;
+    if let Some(authorities) = decision.rotation.as_ref().and_then(|rotation| rotation.new_keys.as_ref()) {
         for ca in next.trust.own() {
-            keyring.store(scope, secrets, &next.trust, ca).await?;
+            authorities.store(scope, secrets, &next.trust, ca).await?;
         }
     }
     write(scope, secrets, next).await

@@ -13,7 +13,7 @@ use crate::{
         scope::{Scope, secrets::Secrets, state_secret},
         services::{
             Services, agent_config,
-            certificates::authorities::Keyring,
+            certificates::authorities::Authorities,
             links::{self, Links},
             machines::{self, Machines},
             requests::Requests,
@@ -27,7 +27,7 @@ use crate::{
 
 /// What is known of the store from its own objects and agents.
 pub struct Members {
-    pub keyring: Keyring,
+    pub authorities: Authorities,
     pub machines: Machines,
     pub facts: BTreeMap<String, plan::Machine>,
     pub links: Links,
@@ -46,7 +46,7 @@ pub async fn prepare(
 ) -> Result<Option<(State, Members)>, Error> {
     let stored = state_secret::load(scope, secrets).await?;
     let (machines, mut requests) = futures::try_join!(
-        machines::list(scope, stored.as_ref().map(|state| &state.ledger)),
+        machines::list(scope, stored.as_ref().map(|state| &state.membership)),
         Requests::list(&scope.context.client, &scope.namespace, &scope.name)
     )?;
     let Some(stored) = stored else {
@@ -55,13 +55,13 @@ pub async fn prepare(
     };
     secrets.reclaim(&secret::state(&scope.name)).await?;
     let mut next = stored.clone();
-    let keyring = Keyring::load(scope, secrets, &mut next.trust).await?;
+    let authorities = Authorities::load(scope, secrets, &mut next.trust).await?;
     if next.trust != stored.trust {
         return state_secret::write(scope, secrets, next).await.map(|_| None);
     }
 
-    let mut facts = machines::observe(scope, &machines, &next.ledger).await?;
-    let links = services.agents.connect(scope, &stored, &facts, keyring.signer(&next.trust, Ca::Control)?).await;
+    let mut facts = machines::observe(scope, &machines, &next.membership).await?;
+    let links = services.agents.connect(scope, &stored, &facts, authorities.signer(&next.trust, Ca::Control)?).await;
     let mut sessions = links::sessions(&links);
     let enrolments = agent_config::enrol(&mut next, &mut sessions);
     for (name, machine) in &mut facts {
@@ -70,17 +70,17 @@ pub async fn prepare(
     requests.admit(scope, &mut next);
 
     let held = sessions.iter().filter_map(|(name, s)| Some((name.as_str(), s.as_ref().ok()?.desired.as_deref()?)));
-    let cas = Ca::ALL.map(|ca| keyring.bundle(&next.trust, ca));
+    let cas = Ca::ALL.map(|ca| authorities.bundle(&next.trust, ca));
     let (template, stale) = (spec::template(&scope.etcd.spec.machine_template), |why| halted(Reason::StateStale, why));
     if stale_state::catch_up(&mut next, held.collect(), &cas, &template, scope.now).map_err(stale)? {
         requests.refuse_restores(scope, &mut next, "it may be as stale as the state Secret was; make a new one");
         return state_secret::write(scope, secrets, next).await.map(|_| None);
     }
     let staying = machines.iter().filter(|(_, machine)| !machine.is_deleting()).map(|(name, _)| name);
-    if let Some(why) = next.ledger.staleness(!scope.annotation(annotation::IN_USE).is_empty(), staying) {
+    if let Some(why) = next.membership.staleness(!scope.annotation(annotation::IN_USE).is_empty(), staying) {
         return Err(stale(why));
     }
-    Ok(Some((next, Members { keyring, machines, facts, links, sessions, requests, enrolments })))
+    Ok(Some((next, Members { authorities, machines, facts, links, sessions, requests, enrolments })))
 }
 
 /// The state is the first thing that is made, so anything else of ours shows that it was lost.

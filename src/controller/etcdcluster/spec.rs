@@ -11,7 +11,7 @@ use crate::{
     domain::{EtcdVersion, sha256_hex},
     plan::{Intent, Waste, recovery::Wishes},
     protocol::{Process, Release, Setting, Source},
-    state::{Ledger, State, Template},
+    state::{Membership, State, Template},
 };
 
 /// Leaves room in a DNS label for `-etcd-` and a suffix.
@@ -82,12 +82,12 @@ fn release(scope: &Scope<'_>) -> Result<Release, Error> {
 }
 
 /// The user's come last, and so win.
-fn flags(spec: &EtcdClusterSpec, ledger: &Ledger) -> Vec<Setting> {
+fn flags(spec: &EtcdClusterSpec, membership: &Membership) -> Vec<Setting> {
     let compacts = |name: &str| name.starts_with("auto-compaction-");
     let is_users = spec.etcd.extra_args.iter().any(|flag| compacts(&flag.name));
     // Whatever uses a store that has always kept its history may depend on that.
-    let mut running = ledger.machines.values().flat_map(|record| &record.order.process.extra_args);
-    let keeps_all = ledger.cluster.is_some() && !running.any(|flag| compacts(&flag.name));
+    let mut running = membership.machines.values().flat_map(|record| &record.order.process.extra_args);
+    let keeps_all = membership.cluster.is_some() && !running.any(|flag| compacts(&flag.name));
     let history = match spec.role {
         _ if spec.kine.is_some() => None,
         Role::Standalone if spec.sharing.is_none() => (!is_users && !keeps_all).then_some(STANDALONE_HISTORY),
@@ -107,8 +107,8 @@ fn process(scope: &Scope<'_>, state: &State, database: Option<String>) -> Result
     Ok(Process {
         release: release(scope)?,
         quota_bytes: spec.etcd.quota.0,
-        extra_args: flags(spec, &state.ledger),
-        peer_cn: state.ledger.peer_cn.clone().unwrap_or_else(|| format!("peer-{}", state.ledger.instance)),
+        extra_args: flags(spec, &state.membership),
+        peer_cn: state.membership.peer_cn.clone().unwrap_or_else(|| format!("peer-{}", state.membership.instance)),
         trust: state.trust.digest(),
         gateway: gateway_config::needs_gateway(scope, state),
         database,
@@ -135,8 +135,11 @@ mod tests {
         let reference = serde_json::json!({"apiGroup": "g", "kind": "K", "name": "n"});
         let spec = serde_json::json!({"clusterName": "c", "role": "Standalone", "machineTemplate": {"infrastructureRef": reference}});
         let spec = serde_json::from_value(spec).unwrap();
-        assert_eq!(flags(&spec, &Ledger::default())[1].value, "1h");
-        assert_eq!(flags(&spec, &Ledger { cluster: Some(crate::domain::ClusterId(1)), ..Ledger::default() }), []);
+        assert_eq!(flags(&spec, &Membership::default())[1].value, "1h");
+        assert_eq!(
+            flags(&spec, &Membership { cluster: Some(crate::domain::ClusterId(1)), ..Membership::default() }),
+            []
+        );
     }
 
     /// If this digest moves, upgrading the provider replaces every etcd machine.

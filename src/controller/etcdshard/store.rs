@@ -59,7 +59,7 @@ impl<'a> Store<'a> {
 
     pub fn check_available(&self) -> Result<(), Error> {
         let is_available =
-            self.state.ledger.published && self.services.shards.is_available(&self.key).ok_or(Error::TooEarly)?;
+            self.state.membership.published && self.services.shards.is_available(&self.key).ok_or(Error::TooEarly)?;
         if is_available { Ok(()) } else { Err(self.waiting("is not available")) }
     }
 

@@ -29,7 +29,7 @@ const IDLE_TURN_LENGTH: Duration = Duration::from_millis(100);
 
 tokio::task_local!(static TURN: Cell<Option<OwnedSemaphorePermit>>);
 
-pub struct Turns {
+pub struct Limiter {
     ordinary: Arc<Semaphore>,
     urgent: Arc<Semaphore>,
     news: Mutex<HashMap<Key, News>>,
@@ -51,10 +51,10 @@ impl News {
     }
 }
 
-impl Turns {
+impl Limiter {
     /// `waiting` follows the length of the queue.
     pub fn new(waiting: Gauge) -> Self {
-        let [ordinary, urgent] = [TURNS, URGENT_TURNS].map(|turns| Arc::new(Semaphore::new(turns)));
+        let [ordinary, urgent] = [TURNS, URGENT_TURNS].map(|limiter| Arc::new(Semaphore::new(limiter)));
         Self { ordinary, urgent, news: Mutex::default(), waiting }
     }
 
@@ -125,62 +125,62 @@ mod tests {
     const MOMENT: Duration = Duration::from_millis(300);
 
     /// When each of a queue of slow reconciles began.
-    async fn beginnings(turns: &Turns, queue: &[News]) -> Vec<Duration> {
+    async fn beginnings(limiter: &Limiter, queue: &[News]) -> Vec<Duration> {
         let start = Instant::now();
         let slow = || async {
             let began = start.elapsed();
             sleep(LONG).await;
             began
         };
-        join_all(queue.iter().map(|news| turns.take(news.clone(), slow))).await
+        join_all(queue.iter().map(|news| limiter.take(news.clone(), slow))).await
     }
 
-    fn queue(length: usize) -> (Turns, Vec<News>) {
-        let turns = Turns::new(Gauge::default());
-        let queue = (0..length).map(|number| turns.news(&Key::new(&number.to_string()))).collect();
-        (turns, queue)
+    fn queue(length: usize) -> (Limiter, Vec<News>) {
+        let limiter = Limiter::new(Gauge::default());
+        let queue = (0..length).map(|number| limiter.news(&Key::new(&number.to_string()))).collect();
+        (limiter, queue)
     }
 
     #[tokio::test(start_paused = true)]
     async fn work_waits_for_a_turn_but_not_for_the_end_of_slow_work() {
-        let (turns, queue) = queue(TURNS + 1);
-        assert_eq!(beginnings(&turns, &queue).await, [vec![Duration::ZERO; TURNS], vec![TURN_LENGTH]].concat());
+        let (limiter, queue) = queue(TURNS + 1);
+        assert_eq!(beginnings(&limiter, &queue).await, [vec![Duration::ZERO; TURNS], vec![TURN_LENGTH]].concat());
     }
 
     #[tokio::test(start_paused = true)]
     async fn work_that_only_waits_gives_up_its_turn_sooner() {
-        let ((turns, queue), start) = (queue(TURNS + 1), Instant::now());
+        let ((limiter, queue), start) = (queue(TURNS + 1), Instant::now());
         let waiting = || async {
             let began = start.elapsed();
             aside(sleep(LONG)).await;
             began
         };
-        let began = join_all(queue.into_iter().map(|news| turns.take(news, waiting))).await;
+        let began = join_all(queue.into_iter().map(|news| limiter.take(news, waiting))).await;
         assert_eq!(began, [vec![Duration::ZERO; TURNS], vec![IDLE_TURN_LENGTH]].concat());
     }
 
     #[tokio::test(start_paused = true)]
     async fn news_skips_the_queue_whether_it_came_before_the_wait_or_during_it() {
-        let (turns, queue) = queue(3 * TURNS);
+        let (limiter, queue) = queue(3 * TURNS);
         let (early, late, seen) = (3 * TURNS - 1, 3 * TURNS - 2, 3 * TURNS - 3);
         queue[early].announce();
         queue[seen].announce();
         queue[seen].clear();
-        let (began, ()) = tokio::join!(beginnings(&turns, &queue), async {
+        let (began, ()) = tokio::join!(beginnings(&limiter, &queue), async {
             sleep(MOMENT).await;
-            turns.news(&Key::new(&late.to_string())).announce();
+            limiter.news(&Key::new(&late.to_string())).announce();
         });
         assert_eq!([began[early], began[late], began[seen]], [Duration::ZERO, MOMENT, 2 * TURN_LENGTH]);
     }
 
     #[tokio::test(start_paused = true)]
     async fn news_from_every_store_is_limited_too_and_the_queue_is_counted() {
-        let (turns, queue) = queue(3 * TURNS);
+        let (limiter, queue) = queue(3 * TURNS);
         queue.iter().for_each(News::announce);
-        let (_, waiting) = tokio::join!(beginnings(&turns, &queue), async {
+        let (_, waiting) = tokio::join!(beginnings(&limiter, &queue), async {
             sleep(MOMENT).await;
-            turns.waiting.get()
+            limiter.waiting.get()
         });
-        assert_eq!([waiting, turns.waiting.get()], [(2 * TURNS - URGENT_TURNS) as i64, 0]);
+        assert_eq!([waiting, limiter.waiting.get()], [(2 * TURNS - URGENT_TURNS) as i64, 0]);
     }
 }

@@ -56,7 +56,7 @@ pub struct Context {
     pub settings: Settings,
     pub events: events::Events,
     pub watches: watches::Watches,
-    pub turns: limiter::Turns,
+    pub limiter: limiter::Limiter,
 }
 
 impl Context {

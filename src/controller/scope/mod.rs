@@ -82,12 +82,12 @@ impl Scope<'_> {
     /// Where the store's agents and proxies call, if the manager has an address.
     pub fn call_out(&self, state: &State) -> Option<CallOut> {
         let switchboard = self.context.settings.switchboard.as_ref()?;
-        Some(CallOut { manager: switchboard.address.clone(), store: state.ledger.instance.clone() })
+        Some(CallOut { manager: switchboard.address.clone(), store: state.membership.instance.clone() })
     }
 
     pub fn calls(&self, state: &State, callers: impl IntoIterator<Item = Caller>) -> Option<Calls> {
         let switchboard = self.context.settings.switchboard.clone()?;
-        let call = |caller| Call { store: state.ledger.instance.clone(), caller };
+        let call = |caller| Call { store: state.membership.instance.clone(), caller };
         Some(Calls { switchboard, expected: callers.into_iter().map(call).collect() })
     }
 

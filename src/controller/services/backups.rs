@@ -133,7 +133,7 @@ pub fn settings(
                 keep: backup.retention.count.unsigned_abs(),
                 max_age: backup.retention.max_age.map(|age| age.0),
                 cluster: format!("{}/{}", scope.namespace, scope.name),
-                instance: state.ledger.instance.clone(),
+                instance: state.membership.instance.clone(),
                 daily: backup.retention.daily.unsigned_abs(),
                 weekly: backup.retention.weekly.unsigned_abs(),
                 pins: Vec::new(),
@@ -147,7 +147,7 @@ pub fn settings(
         }
     };
     let settings = settings.map(|settings| {
-        let schedule = settings.schedule.filter(|_| state.ledger.recovery.is_none());
+        let schedule = settings.schedule.filter(|_| state.membership.recovery.is_none());
         Backups { schedule, requests, pins, ..settings }
     });
     (settings, obstacle)

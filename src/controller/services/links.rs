@@ -54,7 +54,7 @@ impl Agents {
         machines: &BTreeMap<String, plan::Machine>,
         control_ca: &Arc<Authority>,
     ) -> Links {
-        let live = state.ledger.machines.iter().filter(|(_, record)| record.role.takes_orders());
+        let live = state.membership.machines.iter().filter(|(_, record)| record.role.takes_orders());
         let targets =
             live.filter(|(name, record)| record.created || machines.contains_key(*name)).map(|(name, record)| {
                 let mut addresses = machines.get(name).map(|machine| machine.addresses.clone()).unwrap_or_default();
@@ -78,7 +78,7 @@ impl Agents {
     /// Closes every other link of this EtcdCluster.
     pub async fn keep(&self, scope: &Scope<'_>, targets: BTreeMap<String, Target>) -> Links {
         let before = lock(&self.0).get(&scope.key).cloned();
-        let (mut links, news) = (Links::new(), scope.context.turns.news(&scope.key));
+        let (mut links, news) = (Links::new(), scope.context.limiter.news(&scope.key));
         for (name, target) in
             targets.into_iter().filter(|(_, target)| !target.addresses.is_empty() || target.calls.is_some())
         {

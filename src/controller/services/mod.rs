@@ -22,7 +22,7 @@ pub struct Services {
     pub agents: links::Agents,
     pub endpoints: endpoint::Endpoints,
     pub nodes: workload::nodes::Keepers,
-    pub probes: workload::probes::Witnesses,
+    pub probes: workload::probes::Probes,
     pub rollouts: agent_update::Rollouts,
     pub shards: sharding::exchange::Exchange,
 }
@@ -62,7 +62,7 @@ impl Services {
         self.shards.forget_store(key);
         self.endpoints.departures.release(&context.client, key);
         context.watches.forget(key);
-        context.turns.forget(key);
+        context.limiter.forget(key);
         context.settings.metrics.forget_store(key.namespace.as_deref().unwrap_or_default(), &key.name);
     }
 }

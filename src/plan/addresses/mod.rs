@@ -9,7 +9,7 @@ use super::{Intent, Planner, Turn, Wait};
 use crate::{
     api::Reason,
     protocol::{Reach, Report},
-    state::{Record, Role, membership::Task},
+    state::{MachineState, Role, membership::Task},
 };
 
 const MAX_CANDIDATES: usize = 16;
@@ -69,7 +69,7 @@ impl<'a> Planner<'a> {
     }
 
     /// The addresses that the machine could take, the provider's first.
-    fn pool(&self, name: &str, record: &Record) -> Vec<IpAddr> {
+    fn pool(&self, name: &str, record: &MachineState) -> Vec<IpAddr> {
         let own = self.on_interfaces(name);
         let is_anothers = |address: &IpAddr| {
             !own.is_empty() && !own.contains(address) && self.others(name).any(|r| r.addresses.contains(address))
@@ -79,7 +79,7 @@ impl<'a> Planner<'a> {
     }
 
     /// A Machine has no address for a while after a move.
-    fn last_reported<'r>(&self, name: &str, record: &'r Record) -> &'r [IpAddr]
+    fn last_reported<'r>(&self, name: &str, record: &'r MachineState) -> &'r [IpAddr]
     where
         'a: 'r,
     {
@@ -90,7 +90,7 @@ impl<'a> Planner<'a> {
     }
 
     /// The present address, unless neither the provider nor the agent tells of it any more.
-    fn still_held(&self, name: &str, record: &Record) -> Option<IpAddr> {
+    fn still_held(&self, name: &str, record: &MachineState) -> Option<IpAddr> {
         let (address, reported) = (*record.addresses.first()?, self.reported(name));
         let is_held = match self.report(name) {
             Some(report) if !report.addresses.is_empty() && record.unreported => false,
@@ -101,7 +101,7 @@ impl<'a> Planner<'a> {
         (is_held && (!record.role.is_spare() || self.intent.allows(address))).then_some(address)
     }
 
-    fn first_choice(&self, name: &str, record: &Record, pool: &[IpAddr]) -> Option<IpAddr> {
+    fn first_choice(&self, name: &str, record: &MachineState, pool: &[IpAddr]) -> Option<IpAddr> {
         let reported = self.reported(name);
         let seen_at = self.seen.machines.get(name).and_then(|machine| machine.seen_at);
         let of_provider = pool.first().copied().filter(|first| reported.contains(first));
@@ -111,7 +111,7 @@ impl<'a> Planner<'a> {
     }
 
     /// Another address than `present` only if it is plainly better.
-    fn best(&self, name: &str, record: &Record, present: IpAddr, pool: &[IpAddr]) -> IpAddr {
+    fn best(&self, name: &str, record: &MachineState, present: IpAddr, pool: &[IpAddr]) -> IpAddr {
         let (own, is_new) = (self.on_interfaces(name), !record.role.is_voter());
         // One badly connected newcomer must not move the members.
         let counts =
@@ -146,7 +146,7 @@ impl<'a> Planner<'a> {
 
     /// The provider's other addresses follow it, for certificates and for endpoints of another family.
     fn assign_address(&mut self, name: &str, address: IpAddr) {
-        let Some(record) = self.plan.ledger.machines.get(name) else { return };
+        let Some(record) = self.plan.membership.machines.get(name) else { return };
         let reported = self.last_reported(name, record);
         let all = || [address].into_iter().chain(reported.iter().copied());
         let is_last_of_family = |other: IpAddr| !all().any(|a| a.is_ipv4() == other.is_ipv4() && self.intent.allows(a));
@@ -157,7 +157,7 @@ impl<'a> Planner<'a> {
 
     /// Brings one healthy voter inside the filter, once every other reaches it there.
     pub(super) fn move_into_filter(&mut self) -> Turn {
-        let is_outside = |record: &Record| record.addresses.first().is_some_and(|at| !self.intent.allows(*at));
+        let is_outside = |record: &MachineState| record.addresses.first().is_some_and(|at| !self.intent.allows(*at));
         let Some((name, record)) = self.records(Role::is_voter).into_iter().find(|(_, r)| is_outside(r)) else {
             return Turn::Free;
         };

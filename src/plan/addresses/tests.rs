@@ -8,7 +8,7 @@ use crate::{
     domain::MemberId,
     plan::{Endpoint, Machine, Observation, plan, simulation},
     protocol::{Order, Reach, Report},
-    state::{Ledger, Record, Role},
+    state::{MachineState, Membership, Role},
 };
 
 const PRESENT: IpAddr = IpAddr::V4(std::net::Ipv4Addr::new(10, 0, 0, 1));
@@ -23,10 +23,14 @@ const CUT_OFF: [Reach; 2] = [Reach::Silent, Reach::Confirmed];
 /// Where a voter that is at `PRESENT` goes.
 fn choice(reported: &[IpAddr], on_interfaces: &[IpAddr], witnesses: &[Witness]) -> IpAddr {
     let (intent, now) = (simulation::intent(3), Timestamp::UNIX_EPOCH);
-    let record =
-        |role| Record { role, ..Record::new(intent.template.clone(), Order::first(intent.process.clone()), now) };
-    let mut ledger = Ledger::default();
-    ledger.machines.insert("ours".into(), Record { addresses: vec![PRESENT], ..record(Role::Voter(MemberId(1))) });
+    let record = |role| MachineState {
+        role,
+        ..MachineState::new(intent.template.clone(), Order::first(intent.process.clone()), now)
+    };
+    let mut membership = Membership::default();
+    membership
+        .machines
+        .insert("ours".into(), MachineState { addresses: vec![PRESENT], ..record(Role::Voter(MemberId(1))) });
     let mut seen = Observation {
         now,
         machines: [("ours".into(), Machine { addresses: reported.into(), ..Machine::default() })].into(),
@@ -34,16 +38,16 @@ fn choice(reported: &[IpAddr], on_interfaces: &[IpAddr], witnesses: &[Witness]) 
         agents: [("ours".into(), Ok(Report { addresses: on_interfaces.into(), ..Report::default() }))].into(),
         endpoint: Ok(Endpoint::default()),
         cannot_provision: None,
-        cannot_found: None,
+        cannot_bootstrap: None,
         witness: Default::default(),
     };
     for (number, (role, reads, grades)) in witnesses.iter().enumerate() {
         let reach = [("ours".into(), [PRESENT, OTHER].into_iter().zip(*grades).collect())].into();
         let report = Report { peers: [("ours".into(), *reads)].into(), reach, ..Report::default() };
-        ledger.machines.insert(number.to_string(), record(*role));
+        membership.machines.insert(number.to_string(), record(*role));
         seen.agents.insert(number.to_string(), Ok(report));
     }
-    plan(&intent, &ledger, &seen).ledger.machines["ours"].addresses[0]
+    plan(&intent, &membership, &seen).membership.machines["ours"].addresses[0]
 }
 
 #[test]

@@ -17,14 +17,15 @@ impl Planner<'_> {
                 continue;
             };
             let has_moved = record.fallback.is_some_and(|old| old.database != record.order.process.database);
-            let ledger = &mut self.plan.ledger;
-            let mut other = report.database.as_ref().filter(|id| ledger.database.as_ref() != Some(*id));
-            if other.is_some_and(|id| *id == self.intent.accepted_database || (ledger.database.is_none() && !has_moved))
+            let membership = &mut self.plan.membership;
+            let mut other = report.database.as_ref().filter(|id| membership.database.as_ref() != Some(*id));
+            if other
+                .is_some_and(|id| *id == self.intent.accepted_database || (membership.database.is_none() && !has_moved))
             {
-                (ledger.database, ledger.revision_before_restart) = (other.take().cloned(), None);
+                (membership.database, membership.revision_before_restart) = (other.take().cloned(), None);
             }
-            let is_older = has_moved && Some(view.revision) < ledger.revision_before_restart;
-            let objection = match other.filter(|_| ledger.database.is_some()) {
+            let is_older = has_moved && Some(view.revision) < membership.revision_before_restart;
+            let objection = match other.filter(|_| membership.database.is_some()) {
                 Some(id) => Some(format!(
                     "machine {name} reaches another database than the store's, or an emptied one, and serves no client. \
                      To take its data in place of the store's, annotate the EtcdCluster with {ACCEPT_DATABASE}={id}"
@@ -38,7 +39,7 @@ impl Planner<'_> {
                 None => {}
             }
         }
-        let id = self.plan.ledger.database.clone();
+        let id = self.plan.membership.database.clone();
         for (name, _) in self.records(Role::is_live) {
             self.update(&name, |record| record.order.database_id.clone_from(&id));
         }

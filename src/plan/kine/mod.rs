@@ -24,9 +24,9 @@ impl Planner<'_> {
 
     /// The order of the stages is their priority, for acting and for the reason that is shown.
     pub(super) fn keep_instances(&mut self) {
-        // Instances that a stale ledger did not know of come in as spares do.
-        if !std::mem::take(&mut self.plan.ledger.takeover.sources).is_empty() {
-            self.plan.ledger.cluster = Some(CLUSTER);
+        // Instances that a stale membership did not know of come in as spares do.
+        if !std::mem::take(&mut self.plan.membership.takeover.sources).is_empty() {
+            self.plan.membership.cluster = Some(CLUSTER);
         }
         if let Some(obstacle) = &self.intent.no_database {
             self.wait(Wait::blocked(obstacle));
@@ -50,7 +50,7 @@ impl Planner<'_> {
                 .or_else(|| self.renew(view))
                 .or_else(|| self.move_into_filter());
         } else {
-            self.plan.ledger.work.take_if(|work| work.started.is_none());
+            self.plan.membership.work.take_if(|work| work.started.is_none());
             let _ = self.restart_failed();
             self.wait_for_database();
         }
@@ -83,19 +83,19 @@ impl Planner<'_> {
             let failing = is_up && !self.plan.healthy.contains(&name);
             self.update(&name, |r| r.failing_since = failing.then(|| r.failing_since.unwrap_or(now)));
         }
-        let ledger = &mut self.plan.ledger;
+        let membership = &mut self.plan.membership;
         if !is_up {
-            ledger.leaderless_since.get_or_insert(now);
-        } else if ledger.leaderless_since.take().is_some() {
-            ledger.machines.values_mut().filter(|r| r.role.is_spare()).for_each(|record| record.since = now);
-            ledger.work.iter_mut().for_each(|work| work.started = work.started.and(Some(now)));
+            membership.leaderless_since.get_or_insert(now);
+        } else if membership.leaderless_since.take().is_some() {
+            membership.machines.values_mut().filter(|r| r.role.is_spare()).for_each(|record| record.since = now);
+            membership.work.iter_mut().for_each(|work| work.started = work.started.and(Some(now)));
         }
     }
 
     fn start_spares(&mut self) {
-        if self.plan.ledger.cluster.is_none() {
-            self.plan.ledger.reboot.clone_from(&self.intent.reboot);
-            if let Some(obstacle) = &self.seen.cannot_found {
+        if self.plan.membership.cluster.is_none() {
+            self.plan.membership.reboot.clone_from(&self.intent.reboot);
+            if let Some(obstacle) = &self.seen.cannot_bootstrap {
                 return self.wait(Wait::blocked(obstacle));
             }
         }
@@ -107,7 +107,7 @@ impl Planner<'_> {
             let is_refused = self.refusal().is_some() && self.intent.is_met_by(&record.order.process);
             let Some(report) = self.settled(&name).filter(|_| !is_refused && !record.order.closed) else { continue };
             if record.order.permit.is_none() {
-                let permit = Permit { id: self.plan.ledger.next(), ..Permit::default() };
+                let permit = Permit { id: self.plan.membership.next(), ..Permit::default() };
                 self.update(&name, |record| record.order.permit = Some(permit));
             } else {
                 self.promote(&name, report);
@@ -119,7 +119,7 @@ impl Planner<'_> {
         let Some(status) = report.etcd.as_ref().filter(|status| status.view.is_some()) else { return };
         let now = self.seen.now;
         self.update(name, |record| (record.role, record.since) = (Role::Voter(status.member), now));
-        (self.plan.ledger.cluster, self.plan.ledger.failures) = (Some(CLUSTER), None);
+        (self.plan.membership.cluster, self.plan.membership.failures) = (Some(CLUSTER), None);
         self.note(Reason::InstanceStarted, format!("kine serves on machine {name}"));
         self.find_serving();
     }
@@ -149,7 +149,7 @@ impl Planner<'_> {
     }
 
     pub(super) fn remove_instance(&mut self, machine: &str, cause: &str) {
-        self.plan.ledger.work.take_if(|work| work.machine == machine);
+        self.plan.membership.work.take_if(|work| work.machine == machine);
         self.plan.healthy.remove(machine);
         self.retire(machine);
         self.note(Reason::InstanceRemoved, format!("machine {machine} is deleted: {cause}"));

@@ -4,20 +4,20 @@ use crate::{
     plan::{Planner, Turn, Wait},
     protocol::{Process, View},
     state::{
-        Record, Role,
+        MachineState, Role,
         membership::{Task, Work},
     },
 };
 
 impl Planner<'_> {
     fn note_revision(&mut self) {
-        self.plan.ledger.revision_before_restart = self.plan.view.as_ref().map(|view| view.revision);
+        self.plan.membership.revision_before_restart = self.plan.view.as_ref().map(|view| view.revision);
     }
 
     /// An instance that does not serve has no clients to lose, and new settings may be its cure.
     pub(super) fn restart_failed(&mut self) -> Turn {
-        let is_due = |(name, record): &(String, Record)| {
-            self.plan.ledger.work.as_ref().is_none_or(|work| work.machine == *name)
+        let is_due = |(name, record): &(String, MachineState)| {
+            self.plan.membership.work.as_ref().is_none_or(|work| work.machine == *name)
                 && !self.plan.healthy.contains(name)
                 && self.report(name).is_some()
                 && self.wanted_process(&record.order.process) != record.order.process
@@ -40,7 +40,7 @@ impl Planner<'_> {
     pub(super) fn renew(&mut self, view: &View) -> Turn {
         self.take_up_reboot();
         if self.refusal().is_none() {
-            self.plan.ledger.rejected = None;
+            self.plan.membership.rejected = None;
         }
         let voters = self.records(Role::is_voter);
         if voters.len() != self.plan.healthy.len() {
@@ -53,8 +53,8 @@ impl Planner<'_> {
         let is_staged = self.stage();
         if let Some((name, _)) = voters.iter().find(|(name, r)| is_staged && self.can_restart(name, r, view)) {
             let turn = self.begin(name, Task::Restart);
-            // Noting it in a round that only waits would change the ledger with every write.
-            if self.plan.ledger.work.is_some() {
+            // Noting it in a round that only waits would change the membership with every write.
+            if self.plan.membership.work.is_some() {
                 self.note_revision();
             }
             return turn;

@@ -10,14 +10,14 @@ use crate::{
     domain::MemberId,
     plan::{Endpoint, Intent, Machine, Observation, Plan, Step, plan, simulation},
     protocol::{EtcdStatus, Order, Report, View},
-    state::{Ledger, Record},
+    state::{MachineState, Membership},
 };
 
 const GRACE: u32 = simulation::GRACE_SECONDS;
 
 struct World {
     intent: Intent,
-    ledger: Ledger,
+    membership: Membership,
     seen: Observation,
     /// The revision of each database that can be reached.
     databases: BTreeMap<&'static str, i64>,
@@ -42,12 +42,12 @@ impl World {
             agents: BTreeMap::new(),
             endpoint: Ok(Endpoint::default()),
             cannot_provision: None,
-            cannot_found: None,
+            cannot_bootstrap: None,
             witness: Default::default(),
         };
-        let (ledger, databases) = (Ledger::new("id".into()), [("a", 100)].into());
+        let (membership, databases) = (Membership::new("id".into()), [("a", 100)].into());
         let (broken, running, exposed) = Default::default();
-        Self { intent, ledger, seen, databases, broken, running, fewest: 0, most_machines: 0, exposed }
+        Self { intent, membership, seen, databases, broken, running, fewest: 0, most_machines: 0, exposed }
     }
 
     fn serving(replicas: usize) -> Self {
@@ -79,12 +79,12 @@ impl World {
     }
 
     fn targets(&self) -> BTreeSet<String> {
-        self.ledger.machines.iter().filter(|(_, record)| record.serving).map(|(name, _)| name.clone()).collect()
+        self.membership.machines.iter().filter(|(_, record)| record.serving).map(|(name, _)| name.clone()).collect()
     }
 
     fn round(&mut self) -> Plan {
-        let plan = plan(&self.intent, &self.ledger, &self.seen);
-        self.ledger = plan.ledger.clone();
+        let plan = plan(&self.intent, &self.membership, &self.seen);
+        self.membership = plan.membership.clone();
         for step in &plan.steps {
             match step {
                 Step::CreateMachine(name) => drop(
@@ -99,7 +99,7 @@ impl World {
         let registered = self.seen.endpoint.clone().unwrap().registered;
         let mut ready = BTreeSet::new();
         self.seen.agents.clear();
-        for (name, Record { order, .. }) in &self.ledger.machines {
+        for (name, MachineState { order, .. }) in &self.membership.machines {
             let old = self.running.insert(name.clone(), order.clone()).unwrap_or(order.clone());
             let stops = (&old.process, old.reboots, &old.permit) != (&order.process, order.reboots, &order.permit);
             let was_in_use = registered.contains(name) && !old.closed && self.report(name, &old).etcd.is_some();
@@ -129,10 +129,10 @@ impl World {
 
     fn settle(&mut self) {
         assert_eq!(self.run(GRACE - 1), "");
-        let before = self.ledger.clone();
+        let before = self.membership.clone();
         self.databases.values_mut().for_each(|revision| *revision += 1);
         self.run(2);
-        assert_eq!(self.ledger, before);
+        assert_eq!(self.membership, before);
         assert_eq!((self.targets().len(), self.seen.machines.len()), (self.intent.replicas, self.intent.replicas));
     }
 
@@ -141,7 +141,7 @@ impl World {
     }
 
     fn on(&self, database: &str) -> usize {
-        self.ledger.machines.values().filter(|r| r.order.process.database.as_deref() == Some(database)).count()
+        self.membership.machines.values().filter(|r| r.order.process.database.as_deref() == Some(database)).count()
     }
 
     fn use_database(&mut self, database: &str) {
@@ -156,10 +156,10 @@ fn a_new_store_keeps_its_machines_until_its_database_answers_and_is_then_publish
     world.run(5);
     let machines = world.names();
     assert!(world.run(10 * GRACE).ends_with("the connection was refused"));
-    assert_eq!((world.ledger.cluster, world.ledger.published), (None, false));
+    assert_eq!((world.membership.cluster, world.membership.published), (None, false));
     world.databases.insert("a", 2);
     world.settle();
-    assert_eq!((world.names(), world.ledger.published), (machines, true));
+    assert_eq!((world.names(), world.membership.published), (machines, true));
 }
 
 #[test]
@@ -203,7 +203,7 @@ fn a_new_secret_release_trust_or_reboot_takes_one_instance_at_a_time() {
         world.databases.insert("a-moved", 200);
         change(&mut world.intent);
         world.settle();
-        for record in world.ledger.machines.values() {
+        for record in world.membership.machines.values() {
             assert_eq!(record.order.process, world.intent.process);
             assert_eq!(record.order.reboots, u64::from(!world.intent.reboot.is_empty()));
         }
@@ -316,14 +316,14 @@ fn no_client_reaches_another_database_until_it_is_accepted_by_its_id() {
 
         (world.intent.accepted_database, world.intent.retry) = ("b".into(), "b".into());
         world.settle();
-        assert_eq!((world.on("busier"), world.ledger.database.as_deref()), (replicas, Some("b")));
+        assert_eq!((world.on("busier"), world.membership.database.as_deref()), (replicas, Some("b")));
     }
 }
 
 #[test]
 fn a_database_that_is_emptied_under_the_instances_closes_them() {
     let mut world = World::serving(3);
-    world.ledger.database = Some("before".into());
+    world.membership.database = Some("before".into());
     assert!(world.run(5 * GRACE).starts_with("OtherDatabase"));
     assert!(world.running.len() == 3 && world.running.values().all(|order| order.closed));
 }

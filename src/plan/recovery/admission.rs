@@ -27,24 +27,24 @@ pub enum Unusable {
 
 impl Planner<'_> {
     pub(super) fn refuse_restores(&mut self) {
-        let running = self.plan.ledger.recovery.as_ref().map(|recovery| recovery.cause.clone());
+        let running = self.plan.membership.recovery.as_ref().map(|recovery| recovery.cause.clone());
         for restore in &self.intent.wishes.restores {
             let Restore { name, source, .. } = restore;
-            if self.plan.ledger.restores.contains_key(name) || running == Some(Cause::Restore(name.clone())) {
+            if self.plan.membership.restores.contains_key(name) || running == Some(Cause::Restore(name.clone())) {
                 continue;
             }
             if let Some(cause) = self.refusal_of(restore) {
                 self.warn(Reason::RestoreFailed, format!("restoring from {source} failed: {cause}"));
                 let outcome =
                     Outcome { time: self.seen.now, source: source.clone(), kept_revision: None, failure: Some(cause) };
-                self.plan.ledger.restores.insert(name.clone(), outcome);
+                self.plan.membership.restores.insert(name.clone(), outcome);
             }
         }
     }
 
     fn refusal_of(&mut self, restore: &Restore) -> Option<String> {
         let is_overtaken =
-            self.plan.ledger.last_recovery.as_ref().is_some_and(|last| whole_seconds(last.time) > restore.made);
+            self.plan.membership.last_recovery.as_ref().is_some_and(|last| whole_seconds(last.time) > restore.made);
         match &restore.origin {
             Err(Unusable::Ever(cause)) => Some(cause.clone()),
             _ if is_overtaken => {

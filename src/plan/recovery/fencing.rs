@@ -21,17 +21,17 @@ impl Planner<'_> {
     }
 
     fn is_stopped_for_sure(&self, name: &str) -> bool {
-        self.plan.ledger.machines.get(name).is_none_or(|record| {
+        self.plan.membership.machines.get(name).is_none_or(|record| {
             self.seen.witness.terminated.contains(name) || (record.order.stopped && self.settled(name).is_some())
         })
     }
 
     /// Whether it is stopped, or will be without anyone's help.
     fn is_stopping(&self, name: &str) -> bool {
-        let deleted = |record: &crate::plan::Record| !record.role.is_live() || self.is_gone(name, record);
+        let deleted = |record: &crate::plan::MachineState| !record.role.is_live() || self.is_gone(name, record);
         self.is_stopped_for_sure(name)
             || self.report(name).is_some()
-            || self.plan.ledger.machines.get(name).is_some_and(deleted)
+            || self.plan.membership.machines.get(name).is_some_and(deleted)
     }
 
     fn is_attested(&self, recovery: &Recovery) -> bool {
@@ -60,7 +60,7 @@ impl Planner<'_> {
             self.wait_for_proof(recovery);
             return false;
         }
-        self.plan.ledger.work = None;
+        self.plan.membership.work = None;
         self.plan.view = None;
         let old = self.records(|role| role.is_live() && !role.is_spare());
         for (name, _) in &old {
@@ -84,7 +84,7 @@ impl Planner<'_> {
         // The evidence that began the recovery may have gone since.
         let may_delete = recovery.cause == Cause::LostQuorum && self.seen.witness.asked && self.has_evidence();
         for name in recovery.old_learners.iter().chain(&recovery.old_voters) {
-            let Some(record) = self.plan.ledger.machines.get(name) else { continue };
+            let Some(record) = self.plan.membership.machines.get(name) else { continue };
             let needed =
                 may_delete && !self.is_stopping(name) && !Self::is_majority(recovery, |name| self.is_stopping(name));
             let deleted_by_user = self.report(name).is_none() && self.is_gone(name, record);

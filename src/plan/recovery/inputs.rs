@@ -48,7 +48,7 @@ pub struct Witness {
     pub asked: bool,
     pub found_healthy: bool,
     pub found_down: bool,
-    /// Whether this manager has never seen the store serve, so that its ledger may be an old copy.
+    /// Whether this manager has never seen the store serve, so that its membership may be an old copy.
     pub state_in_doubt: bool,
     /// Machines whose InfraMachine is gone, or says that its instance is terminated.
     pub terminated: BTreeSet<String>,

@@ -27,11 +27,11 @@ impl Planner<'_> {
     pub(super) fn recover(&mut self, view: Option<&View>) -> Turn {
         self.review_recovery();
         self.refuse_restores();
-        if self.plan.ledger.recovery.is_none() {
-            self.plan.ledger.recovery = self.begin_recovery(view);
+        if self.plan.membership.recovery.is_none() {
+            self.plan.membership.recovery = self.begin_recovery(view);
         }
         // A phase that ends leaves the next one to run in the same round.
-        while let Some(mut recovery) = self.plan.ledger.recovery.take() {
+        while let Some(mut recovery) = self.plan.membership.recovery.take() {
             let phase = recovery.phase;
             let outcome = self.run_phase(&mut recovery, view);
             if let Some(outcome) = outcome {
@@ -42,7 +42,7 @@ impl Planner<'_> {
             if moved_on {
                 recovery.since = self.seen.now;
             }
-            self.plan.ledger.recovery = Some(recovery);
+            self.plan.membership.recovery = Some(recovery);
             if !moved_on || self.plan.wait.is_some() {
                 return Turn::Taken;
             }
@@ -64,12 +64,12 @@ impl Planner<'_> {
                     Reason::Restored,
                     format!("the store was made anew from {source}; revision {kept} is the last that was kept"),
                 );
-                self.plan.ledger.last_recovery = Some(outcome.clone());
+                self.plan.membership.last_recovery = Some(outcome.clone());
             }
         }
-        self.plan.ledger.leaderless_since = None;
+        self.plan.membership.leaderless_since = None;
         if let Cause::Restore(name) = &recovery.cause {
-            self.plan.ledger.restores.insert(name.clone(), outcome);
+            self.plan.membership.restores.insert(name.clone(), outcome);
         }
     }
 

@@ -83,7 +83,7 @@ impl Planner<'_> {
                 (None, _) => return Err("no member that can be reached has a readable log".into()),
             }
         }
-        if let Some(obstacle) = self.seen.cannot_found.as_ref().filter(|_| recovery.cause == Cause::Creation) {
+        if let Some(obstacle) = self.seen.cannot_bootstrap.as_ref().filter(|_| recovery.cause == Cause::Creation) {
             self.wait(Wait::blocked(obstacle));
             return Ok(None);
         }
@@ -113,7 +113,7 @@ impl Planner<'_> {
 
     fn start_new_store(&mut self, recovery: &Recovery) {
         let now = self.seen.now;
-        let records = recovery.members.iter().filter_map(|name| self.plan.ledger.machines.get(name));
+        let records = recovery.members.iter().filter_map(|name| self.plan.membership.machines.get(name));
         let newest = records.map(|record| &record.order.process).max_by_key(|process| process.release.version);
         let Some(newest) = newest.cloned() else { return };
         // The data was checked against the machines' own release, so another series may not open it.
@@ -121,13 +121,13 @@ impl Planner<'_> {
         let (wanted, quota) = (self.wanted_process(&newest), quotas.fold(self.intent.process.quota_bytes, u64::max));
         let process = if wanted.release.version.minor == newest.release.version.minor { wanted } else { newest };
 
-        let ledger = &mut self.plan.ledger;
-        let seeds = ledger.machines.values().filter_map(|record| record.order.seed.as_ref());
-        ledger.first_revision = seeds.map(|seed| seed.revision).fold(ledger.first_revision, i64::max);
-        ledger.epoch = (ledger.epoch + 1).max(now.as_second().unsigned_abs());
-        let peer_cn = format!("peer-{}-{}", ledger.instance, ledger.epoch);
-        (ledger.peer_cn, ledger.seen_index) = (Some(peer_cn.clone()), 0);
-        (ledger.failures, ledger.reclaim, ledger.fenced) = (None, None, Vec::new());
+        let membership = &mut self.plan.membership;
+        let seeds = membership.machines.values().filter_map(|record| record.order.seed.as_ref());
+        membership.first_revision = seeds.map(|seed| seed.revision).fold(membership.first_revision, i64::max);
+        membership.epoch = (membership.epoch + 1).max(now.as_second().unsigned_abs());
+        let peer_cn = format!("peer-{}-{}", membership.instance, membership.epoch);
+        (membership.peer_cn, membership.seen_index) = (Some(peer_cn.clone()), 0);
+        (membership.failures, membership.reclaim, membership.fenced) = (None, None, Vec::new());
         let process = Process { peer_cn, trust: self.intent.process.trust.clone(), ..process };
         // Whether the data fits a lower quota shows only once it runs.
         let process = Process { quota_bytes: process.quota_bytes.max(quota), ..process };
@@ -139,7 +139,7 @@ impl Planner<'_> {
                 record.stand_down(Role::Spare, now);
                 (record.order.seed, record.order.stopped) = (None, false);
                 if recovery.members.contains(&name) {
-                    (record.role, record.serving) = (Role::Founder, serving);
+                    (record.role, record.serving) = (Role::Initial, serving);
                     (record.order.permit, record.order.process) = (Some(permit.clone()), process.clone());
                 }
             });
@@ -158,10 +158,10 @@ impl Planner<'_> {
     fn await_new_store(&mut self, recovery: &Recovery) -> bool {
         let serving = |name: &String| self.settled(name)?.etcd.as_ref().filter(|etcd| etcd.view.is_some());
         if let Some(etcd) = recovery.members.iter().find_map(serving) {
-            self.plan.ledger.cluster = Some(etcd.cluster);
+            self.plan.membership.cluster = Some(etcd.cluster);
             return true;
         }
-        self.revive(|role| role == Role::Founder);
+        self.revive(|role| role == Role::Initial);
         let stages: Vec<_> = recovery.members.iter().map(|name| format!("{name}: {}", self.trouble(name))).collect();
         self.restoring(recovery, format!("starting the new store. {}", stages.join("; ")));
         false

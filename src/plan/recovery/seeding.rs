@@ -16,7 +16,7 @@ impl Planner<'_> {
     /// Picks the machines of the new store: those that are there, or else new ones.
     fn gather(&mut self, recovery: &mut Recovery) -> bool {
         let is_lost = |planner: &mut Self, name: &String| {
-            let gone = planner.plan.ledger.machines.get(name).is_none_or(|r| planner.is_gone(name, r));
+            let gone = planner.plan.membership.machines.get(name).is_none_or(|r| planner.is_gone(name, r));
             gone || (planner.report(name).is_none() && planner.elapsed(recovery.since, planner.intent.grace))
         };
         if !recovery.members.is_empty() && !recovery.members.iter().any(|name| is_lost(self, name)) {
@@ -36,7 +36,7 @@ impl Planner<'_> {
         usable.sort_by_key(|(name, record)| self.is_doomed(name, record));
         usable.truncate(self.intent.replicas);
         let members = match recovery.cause {
-            Cause::Creation => self.ready_founders().unwrap_or_default(),
+            Cause::Creation => self.ready_initial_members().unwrap_or_default(),
             _ => usable.into_iter().map(|(name, _)| name).collect(),
         };
         if members.is_empty() && recovery.cause != Cause::Creation {
@@ -49,7 +49,7 @@ impl Planner<'_> {
     /// The member list is part of the data, so other members mean another seed.
     pub(super) fn assign(&mut self, recovery: &mut Recovery, members: Vec<String>) {
         if recovery.members != members {
-            (recovery.members, recovery.id) = (members, self.plan.ledger.next());
+            (recovery.members, recovery.id) = (members, self.plan.membership.next());
             (recovery.since, recovery.kept_revision) = (self.seen.now, None);
         }
     }
@@ -79,9 +79,9 @@ impl Planner<'_> {
 
     /// Orders the seed on `machines` and nowhere else. Returns their outcomes once all have one.
     fn sow(&mut self, recovery: &Recovery, machines: &[String]) -> Result<Option<Vec<Seeded>>, String> {
-        let ordered = self.plan.ledger.machines.values().filter_map(|record| record.order.seed.clone());
+        let ordered = self.plan.membership.machines.values().filter_map(|record| record.order.seed.clone());
         let seen = self.seen.agents.values().flatten().filter_map(|r| Some(r.view()?.revision));
-        let highest = seen.fold(self.plan.ledger.first_revision, i64::max);
+        let highest = seen.fold(self.plan.membership.first_revision, i64::max);
         // No store takes a write each microsecond, so the clock is past all it ever served.
         let clock = self.seen.now.as_microsecond();
         let revision = if highest < clock { clock } else { highest.saturating_add(REVISION_MARGIN) };
@@ -89,7 +89,7 @@ impl Planner<'_> {
             id: recovery.id,
             origin: recovery.origin.clone(),
             members: recovery.members.clone(),
-            token: format!("{}-{}-{}", self.plan.ledger.instance, self.seen.now.as_second(), recovery.id),
+            token: format!("{}-{}-{}", self.plan.membership.instance, self.seen.now.as_second(), recovery.id),
             revision,
             owners: self.restore_behind(recovery).map(|restore| restore.owners.clone()).unwrap_or_default(),
             quota_bytes: None,
@@ -137,7 +137,7 @@ impl Planner<'_> {
             }
             let outcomes = self.sow(recovery, &recovery.members[..1])?;
             let Some([Seeded::Found { url }]) = outcomes.as_deref() else { return Ok(None) };
-            (recovery.origin, recovery.id) = (Origin::Backup { url: url.clone() }, self.plan.ledger.next());
+            (recovery.origin, recovery.id) = (Origin::Backup { url: url.clone() }, self.plan.membership.next());
         }
         Ok(Some(Phase::Preparing))
     }

@@ -16,7 +16,7 @@ use crate::{
         Alarm, AlarmKind, Data, Desired, EtcdStatus, LogEnd, Member, Operation, Order, Origin, Permit, Process,
         Release, Report, SeedReport, Seeded, Source, View,
     },
-    state::{Ledger, Record, Role, Template, recovery::Phase},
+    state::{MachineState, Membership, Role, Template, recovery::Phase},
 };
 
 const MACHINES: [&str; 3] = ["a", "b", "c"];
@@ -46,7 +46,7 @@ struct Facts {
 
 struct World {
     intent: Intent,
-    ledger: Ledger,
+    membership: Membership,
     seen: Observation,
     facts: Facts,
 }
@@ -80,11 +80,11 @@ impl World {
         let records = MACHINES.map(|name| {
             let order = Order { permit: Some(permit(1)), ..Order::first(process.clone()) };
             let role = Role::Voter(member_id(&permit(1), name));
-            let record = Record::new(Template::default(), order, now);
-            (name.to_owned(), Record { role, serving: true, ..record })
+            let record = MachineState::new(Template::default(), order, now);
+            (name.to_owned(), MachineState { role, serving: true, ..record })
         });
         let (cluster, machines) = (Some(ClusterId(1)), records.into());
-        let ledger = Ledger { counter: 1, cluster, published: true, machines, ..Ledger::default() };
+        let membership = Membership { counter: 1, cluster, published: true, machines, ..Membership::default() };
         let latest = Some(Origin::Latest { folder: "s3://backups".into(), instance: None });
         let intent = Intent {
             machine_prefix: "new".into(),
@@ -115,11 +115,11 @@ impl World {
             agents: BTreeMap::new(),
             endpoint: Ok(Endpoint::default()),
             cannot_provision: None,
-            cannot_found: None,
+            cannot_bootstrap: None,
             witness: Witness { asked: true, ..Witness::default() },
         };
         let facts = Facts { latest: "s3://backups/first".into(), built: READY, ..Facts::default() };
-        Self { intent, ledger, seen, facts }
+        Self { intent, membership, seen, facts }
     }
 
     fn with_only_a(policy: Policy) -> Self {
@@ -142,7 +142,7 @@ impl World {
     }
 
     fn runs(&self, name: &str) -> Option<&Permit> {
-        let order = &self.ledger.machines.get(name)?.order;
+        let order = &self.membership.machines.get(name)?.order;
         order.permit.as_ref().filter(|_| !order.stopped && !self.facts.silent.contains(name))
     }
 
@@ -176,7 +176,7 @@ impl World {
             return Err("its agent is unreachable".into());
         }
         let serves = |peer: &str| self.facts.hidden_serve || self.etcd(peer).is_some_and(|etcd| etcd.view.is_some());
-        let peers = self.ledger.machines.keys().filter(|peer| *peer != name);
+        let peers = self.membership.machines.keys().filter(|peer| *peer != name);
         let seed = order.seed.as_ref().and_then(|seed| {
             let outcome = match seed.origin {
                 Origin::Latest { .. } => Seeded::Found { url: self.facts.latest.clone() },
@@ -199,13 +199,13 @@ impl World {
 
     fn round(&mut self) -> Plan {
         self.seen.now += SignedDuration::from_secs(1);
-        let live = self.ledger.machines.iter().filter(|(_, record)| record.role.is_live());
+        let live = self.membership.machines.iter().filter(|(_, record)| record.role.is_live());
         let agents = live.map(|(name, r)| (name.clone(), self.report(name, &r.order))).collect();
         self.seen.agents = agents;
-        self.intent.process.peer_cn = self.ledger.peer_cn.clone().unwrap_or("peer".into());
-        let next = plan(&self.intent, &self.ledger, &self.seen);
-        self.ledger = next.ledger.clone();
-        for Record { order, .. } in self.ledger.machines.values() {
+        self.intent.process.peer_cn = self.membership.peer_cn.clone().unwrap_or("peer".into());
+        let next = plan(&self.intent, &self.membership, &self.seen);
+        self.membership = next.membership.clone();
+        for MachineState { order, .. } in self.membership.machines.values() {
             self.facts.ever_stopped |= order.stopped;
             self.facts.revisions.extend(order.seed.iter().map(|seed| (seed.id, seed.revision)));
         }
@@ -233,8 +233,8 @@ impl World {
         self.seen.machines.retain(|name, _| !self.facts.deleted.contains(name));
     }
 
-    fn machines(&self, wanted: impl Fn(&Record) -> bool) -> Vec<&str> {
-        let found = self.ledger.machines.iter().filter(|(_, record)| wanted(record));
+    fn machines(&self, wanted: impl Fn(&MachineState) -> bool) -> Vec<&str> {
+        let found = self.membership.machines.iter().filter(|(_, record)| wanted(record));
         found.map(|(name, _)| name.as_str()).collect()
     }
 
@@ -244,7 +244,7 @@ impl World {
 
     #[track_caller]
     fn assert_untouched(&self) {
-        assert_eq!((&self.ledger.recovery, self.ledger.epoch), (&None, 0));
+        assert_eq!((&self.membership.recovery, self.membership.epoch), (&None, 0));
         assert!(!self.facts.ever_stopped && self.facts.deleted.is_empty());
         assert_eq!(self.machines(|_| true), MACHINES);
     }
@@ -276,14 +276,14 @@ fn nothing_begins_before_the_grace_and_its_end_wakes_the_planner() {
     let mut world = World::with_only_a(Policy::Recover);
     let wake_at = world.run(GRACE).wake_at;
     world.assert_untouched();
-    assert!(world.round().ledger.recovery.is_some());
+    assert!(world.round().membership.recovery.is_some());
     assert_eq!(wake_at, Some(world.seen.now));
 }
 
 #[test]
 fn the_most_advanced_survivor_is_chosen_by_term_and_then_by_index() {
     let mut world = World::new(Policy::Halt);
-    world.facts.broken = world.ledger.cluster;
+    world.facts.broken = world.membership.cluster;
     let logs = [("a", 2, 90), ("b", 3, 10), ("c", 3, 9)];
     world.facts.logs = logs.map(|(name, term, index)| (name, LogEnd { term, index })).into();
     world.ask("restore", Origin::Survivor);
@@ -331,7 +331,7 @@ fn a_survivor_that_is_out_of_sight_for_a_moment_is_not_given_up_for_a_backup() {
     world.run(2 * GRACE);
     world.finish_deleting();
     world.run(10);
-    assert_eq!(world.ledger.last_recovery.unwrap().source, "survivor a");
+    assert_eq!(world.membership.last_recovery.unwrap().source, "survivor a");
 }
 
 #[test]
@@ -341,7 +341,7 @@ fn a_bad_backup_stops_nothing() {
     world.ask("restore", backup());
     world.run(10);
     world.assert_untouched();
-    assert!(world.ledger.restores["restore"].failure.as_ref().unwrap().contains("bad checksum"));
+    assert!(world.membership.restores["restore"].failure.as_ref().unwrap().contains("bad checksum"));
     assert_eq!(world.machines(|record| record.serving && record.order.seed.is_none()), MACHINES);
 }
 
@@ -356,7 +356,7 @@ fn latest_is_resolved_once_even_if_the_members_change() {
     world.facts.built = READY;
     world.run(10);
     assert_eq!(world.restored(), ["a", "b"]);
-    assert_eq!(world.ledger.restores["restore"].source, "s3://backups/first");
+    assert_eq!(world.membership.restores["restore"].source, "s3://backups/first");
 }
 
 #[test]
@@ -364,14 +364,14 @@ fn a_restore_starts_a_new_epoch_and_never_runs_again() {
     let mut world = World::new(Policy::Halt);
     world.ask("restore", backup());
     world.run(10);
-    let done = world.ledger.clone();
+    let done = world.membership.clone();
     assert_eq!(done.restores["restore"].kept_revision, Some(42));
     assert!(done.epoch > 0 && done.cluster != Some(ClusterId(1)));
     let peer_cn = done.peer_cn.clone().unwrap();
     assert_ne!(peer_cn, "peer");
     assert_eq!(world.machines(|record| record.order.process.peer_cn == peer_cn), MACHINES);
     world.run(3 * GRACE);
-    assert_eq!(world.ledger, done);
+    assert_eq!(world.membership, done);
 }
 
 #[test]
@@ -382,7 +382,7 @@ fn no_client_gets_in_before_alarms_are_cleared_and_the_key_is_seeded() {
     for _ in 0..10 {
         let ready = world.facts.alarms.is_empty() && world.facts.has_compaction_key;
         world.round();
-        assert!(ready || world.ledger.epoch == 0 || world.machines(|r| r.serving).is_empty());
+        assert!(ready || world.membership.epoch == 0 || world.machines(|r| r.serving).is_empty());
     }
     assert_eq!(world.restored(), MACHINES);
     assert_eq!(world.machines(|record| record.serving), MACHINES);
@@ -392,7 +392,7 @@ fn no_client_gets_in_before_alarms_are_cleared_and_the_key_is_seeded() {
 fn the_revision_rises_with_each_restore_even_if_the_old_store_cannot_be_asked() {
     let mut world = World::new(Policy::Halt);
     for name in ["first", "second", "third"] {
-        world.facts.broken = world.ledger.cluster.filter(|_| name == "third");
+        world.facts.broken = world.membership.cluster.filter(|_| name == "third");
         world.ask(name, backup());
         world.run(10);
     }
@@ -422,14 +422,14 @@ fn a_takeover_adopts_orders_and_roles_and_doubts_a_stale_spec() {
         seed_access: Default::default(),
     };
     for name in MACHINES {
-        assert!(world.ledger.is_behind(name, &held));
-        world.ledger.take_over(name, &held, &Template::default(), world.seen.now);
-        assert!(!world.ledger.is_behind(name, &held));
+        assert!(world.membership.is_behind(name, &held));
+        world.membership.take_over(name, &held, &Template::default(), world.seen.now);
+        assert!(!world.membership.is_behind(name, &held));
     }
     let is_doubted = |plan: Plan| plan.wait.is_some_and(|wait| wait.reason() == Reason::TookOver);
     assert!(is_doubted(world.run(10)));
-    assert_eq!((world.ledger.cluster, world.ledger.epoch), (Some(ClusterId(50)), 7));
-    for (name, record) in &world.ledger.machines {
+    assert_eq!((world.membership.cluster, world.membership.epoch), (Some(ClusterId(50)), 7));
+    for (name, record) in &world.membership.machines {
         assert_eq!(record.role, Role::Voter(member_id(&permit(50), name)));
         assert_eq!(record.order, held.order);
     }
@@ -444,14 +444,14 @@ fn a_slow_balancer_keeps_the_members_that_a_restore_keeps_unless_they_start_empt
         world.intent.slow_targets = true;
         world.facts.broken = (origin == Origin::Survivor).then_some(ClusterId(1));
         world.ask("r", origin);
-        let targets = (0..10).map(|_| world.round().ledger.serving().count()).min();
-        assert_eq!((targets, world.ledger.restores["r"].failure.as_ref()), (Some(least), None));
+        let targets = (0..10).map(|_| world.round().membership.serving().count()).min();
+        assert_eq!((targets, world.membership.restores["r"].failure.as_ref()), (Some(least), None));
     }
 }
 
 impl World {
     fn failure(&self, name: &str) -> Option<&str> {
-        self.ledger.restores.get(name)?.failure.as_deref()
+        self.membership.restores.get(name)?.failure.as_deref()
     }
 }
 
@@ -486,7 +486,7 @@ fn a_member_that_comes_back_calls_a_restore_off_and_is_not_its_proof() {
         world.ask("restore", origin);
         world.run(10);
         // They have yet to elect a leader.
-        (world.facts.silent, world.facts.broken) = (["c"].into(), world.ledger.cluster);
+        (world.facts.silent, world.facts.broken) = (["c"].into(), world.membership.cluster);
         world.run(10);
         assert!(world.failure("restore").unwrap().contains("back with its data"));
         world.assert_untouched();
@@ -544,14 +544,14 @@ fn a_restore_that_cannot_stop_a_serving_store_does_not_wait_for_ever() {
     world.ask("restore", backup());
     world.run(2);
     // Only the manager has lost sight of the two.
-    let (mut ledger, mut seen) = (world.ledger.clone(), world.seen.clone());
-    ledger.recovery.as_mut().unwrap().phase = Phase::Stopping;
+    let (mut membership, mut seen) = (world.membership.clone(), world.seen.clone());
+    membership.recovery.as_mut().unwrap().phase = Phase::Stopping;
     for name in ["b", "c"] {
         seen.agents.insert(name.into(), Err("unreachable".into()));
     }
-    assert!(matches!(plan(&world.intent, &ledger, &seen).wait, Some(Wait::WaitingForProof { .. })));
+    assert!(matches!(plan(&world.intent, &membership, &seen).wait, Some(Wait::WaitingForProof { .. })));
     seen.now += SignedDuration::from_mins(2);
-    let ended = plan(&world.intent, &ledger, &seen).ledger;
+    let ended = plan(&world.intent, &membership, &seen).membership;
     assert!(ended.restores["restore"].failure.as_ref().unwrap().contains("gone on taking writes"));
 }
 
@@ -563,17 +563,17 @@ fn a_manager_that_has_never_heard_from_a_member_starts_no_store_without_a_consum
         (world.seen.witness.terminated, world.seen.witness.state_in_doubt) = (MACHINES.map(String::from).into(), true);
         assert_eq!(world.run(3 * GRACE).wait.unwrap().reason(), Reason::StateStale);
         world.assert_untouched();
-        assert!(!world.ledger.may_steer(&world.seen));
+        assert!(!world.membership.may_steer(&world.seen));
         (world.seen.witness.found_down, world.intent.retry) =
             (by_consumer, if by_consumer { "" } else { "lost" }.into());
-        assert!(world.run(GRACE + 1).ledger.recovery.is_some());
+        assert!(world.run(GRACE + 1).membership.recovery.is_some());
     }
 }
 
 #[test]
 fn members_that_have_stood_down_for_a_survivor_keep_their_disks_if_that_is_lost() {
     let mut world = World::new(Policy::Halt);
-    world.facts.broken = world.ledger.cluster;
+    world.facts.broken = world.membership.cluster;
     world.ask("first", Origin::Survivor);
     world.run(10);
     assert_eq!(world.restored(), ["c"]);

@@ -20,17 +20,17 @@ impl<'a> Planner<'a> {
     fn next_restore(&self, but: Option<&Cause>) -> Option<&'a Restore> {
         self.intent.wishes.restores.iter().find(|restore| {
             restore.origin.is_ok()
-                && !self.plan.ledger.restores.contains_key(&restore.name)
+                && !self.plan.membership.restores.contains_key(&restore.name)
                 && but != Some(&Cause::Restore(restore.name.clone()))
         })
     }
 
     pub(super) fn begin_recovery(&mut self, view: Option<&View>) -> Option<Recovery> {
-        let (cause, origin) = if self.plan.ledger.cluster.is_none() {
+        let (cause, origin) = if self.plan.membership.cluster.is_none() {
             (Cause::Creation, self.intent.wishes.restore_from.clone()?)
         } else if let Some(restore) = self.next_restore(None) {
             // A member that is restarting would be left out of the endpoint.
-            if view.is_some() && self.plan.ledger.work.as_ref().is_some_and(|w| w.started.is_some()) {
+            if view.is_some() && self.plan.membership.work.as_ref().is_some_and(|w| w.started.is_some()) {
                 return None;
             }
             (Cause::Restore(restore.name.clone()), restore.origin.clone().ok()?)
@@ -39,7 +39,7 @@ impl<'a> Planner<'a> {
         };
         let names = |wanted: fn(Role) -> bool| self.records(wanted).into_iter().map(|(name, _)| name).collect();
         let recovery = Recovery {
-            old_voters: names(|role| role.is_voter() || role == Role::Founder),
+            old_voters: names(|role| role.is_voter() || role == Role::Initial),
             old_learners: names(if view.is_some() {
                 Role::is_learner
             } else {
@@ -50,7 +50,7 @@ impl<'a> Planner<'a> {
             origin,
             phase: Phase::Resolving,
             since: self.seen.now,
-            id: self.plan.ledger.next(),
+            id: self.plan.membership.next(),
             members: Vec::new(),
             kept_revision: None,
             missed_since: None,
@@ -68,7 +68,8 @@ impl<'a> Planner<'a> {
     }
 
     fn survivors(&self, recovery: &Recovery) -> Vec<String> {
-        let is_voter = |name: &String| self.plan.ledger.machines.get(name).is_some_and(|record| record.role.is_voter());
+        let is_voter =
+            |name: &String| self.plan.membership.machines.get(name).is_some_and(|record| record.role.is_voter());
         let has_data = |name: &&String| is_voter(name) && self.report(name).is_some_and(|r| r.data == Data::Present);
         recovery.old_voters.iter().filter(has_data).cloned().collect()
     }
@@ -83,13 +84,13 @@ impl<'a> Planner<'a> {
     fn origin_by_policy(&mut self) -> Option<Origin> {
         let (wishes, now) = (&self.intent.wishes, self.seen.now);
         if wishes.policy == Policy::Halt || self.shows_life() || !self.has_evidence() {
-            (self.plan.ledger.leaderless_since, self.plan.ledger.takeover.doubted_at_retry) = (None, None);
+            (self.plan.membership.leaderless_since, self.plan.membership.takeover.doubted_at_retry) = (None, None);
             return None;
         }
-        if self.doubts_ledger() {
+        if self.doubts_membership() {
             return None;
         }
-        let since = *self.plan.ledger.leaderless_since.get_or_insert(now);
+        let since = *self.plan.membership.leaderless_since.get_or_insert(now);
         // The last report of a machine that has gone silent must not be evidence by itself.
         let grace = self.intent.grace.max(SILENCE_TIMEOUT.try_into().unwrap_or_default());
         if !self.elapsed(since, grace) || !self.seen.witness.asked {
@@ -103,14 +104,14 @@ impl<'a> Planner<'a> {
         if survives { Some(Origin::Survivor) } else { wishes.latest.clone() }
     }
 
-    /// To an old copy of the ledger, a store whose machines have all been replaced looks like one that is lost.
-    fn doubts_ledger(&mut self) -> bool {
-        let (witness, ledger) = (&self.seen.witness, &mut self.plan.ledger);
+    /// To an old copy of the membership, a store whose machines have all been replaced looks like one that is lost.
+    fn doubts_membership(&mut self) -> bool {
+        let (witness, membership) = (&self.seen.witness, &mut self.plan.membership);
         let is_doubted = witness.state_in_doubt
             && !witness.found_down
             && self.seen.agents.values().all(Result::is_err)
-            && ledger.leaderless_since.is_none()
-            && *ledger.takeover.doubted_at_retry.get_or_insert(self.intent.retry.clone()) == self.intent.retry;
+            && membership.leaderless_since.is_none()
+            && *membership.takeover.doubted_at_retry.get_or_insert(self.intent.retry.clone()) == self.intent.retry;
         if is_doubted {
             let message = "every member that the state Secret knows is gone, but this manager has never seen one serve, so \
                 the Secret may be an old copy; restore its newest copy or, if the store is lost, give the annotation \
@@ -143,7 +144,7 @@ impl<'a> Planner<'a> {
 
     /// Calls off a recovery that is no longer wanted or no longer needed.
     pub(super) fn review_recovery(&mut self) {
-        let Some(recovery) = self.plan.ledger.recovery.clone() else { return };
+        let Some(recovery) = self.plan.membership.recovery.clone() else { return };
         let wishes = &self.intent.wishes;
         let replaced = self.next_restore(Some(&recovery.cause)).is_some();
         let is_stalled = (Phase::BackingUp..Phase::Starting).contains(&recovery.phase)
@@ -170,7 +171,7 @@ impl<'a> Planner<'a> {
                 }
             }
             Cause::Restore(name) if self.restore_behind(&recovery).is_none() => {
-                let refusal = self.plan.ledger.restores.get(name).and_then(|outcome| outcome.failure.as_deref());
+                let refusal = self.plan.membership.restores.get(name).and_then(|outcome| outcome.failure.as_deref());
                 refusal.unwrap_or("its EtcdRestore was deleted")
             }
             Cause::Restore(_) if is_stalled => {
@@ -190,7 +191,7 @@ impl<'a> Planner<'a> {
             _ => return,
         };
         let outcome = recovery.outcome(self.seen.now, Some(failure.into()));
-        self.plan.ledger.recovery = None;
+        self.plan.membership.recovery = None;
         self.end_recovery(&recovery, outcome);
     }
 }

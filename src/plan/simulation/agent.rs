@@ -15,7 +15,7 @@ pub struct Agent {
     /// An order that has arrived and is not yet carried out.
     pub pending: Option<Order>,
     pub done: Option<Order>,
-    /// The last document, which a manager with an old ledger learns from.
+    /// The last document, which a manager with an old membership learns from.
     pub held: Option<Desired>,
     pub built: Option<Built>,
     pub permit_spent: bool,

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     plan::{Observation, Plan, Step},
     protocol::{AlarmKind, Member, Operation, Order},
-    state::Ledger,
+    state::Membership,
 };
 
 /// A fault younger than this may not have shown yet, so what follows from it is not the plan's doing.
@@ -21,7 +21,7 @@ pub enum Invariant {
     KeepsQuorum,
     KeepsLastCopy,
     KeepsVotersData,
-    FoundsOnce,
+    BootstrapsOnce,
     DrainsFirst,
     TargetsNoLearner,
     OneEtcdStep,
@@ -53,32 +53,34 @@ fn disrupts(from: &Order, to: &Order) -> bool {
         || (from.reboots, from.defrag.count) != (to.reboots, to.defrag.count)
 }
 
-pub fn check(world: &World, before: &Ledger, seen: &Observation, plan: &Plan) -> Result<(), Violation> {
+pub fn check(world: &World, before: &Membership, seen: &Observation, plan: &Plan) -> Result<(), Violation> {
     let asked = plan.steps.iter().filter(|step| matches!(step, Step::Etcd { .. })).count();
     require(asked <= 1, Invariant::OneEtcdStep, || format!("{asked} etcd steps in one round"))?;
     let mut later = plan.steps.iter().skip_while(|step| !matches!(step, Step::CreateMachine(_)));
     let late = later.find(|step| matches!(step, Step::DeleteMachine(_)));
     require(late.is_none(), Invariant::DeletesFirst, || format!("{late:?} follows a new Machine"))?;
     // The rest is about a store that is to live on.
-    let is_replaced = |ledger: &Ledger| ledger.recovery.is_some() || ledger.epoch != before.epoch;
+    let is_replaced = |membership: &Membership| membership.recovery.is_some() || membership.epoch != before.epoch;
     let current = world.stores.iter().position(|store| store.restored.is_some() && Some(store.id) == before.cluster);
     let is_latest = |index: &usize| world.stores[index + 1..].iter().all(|store| store.restored.is_none());
-    let index =
-        current.or(world.first_served).filter(is_latest).filter(|_| !is_replaced(before) && !is_replaced(&plan.ledger));
+    let index = current
+        .or(world.first_served)
+        .filter(is_latest)
+        .filter(|_| !is_replaced(before) && !is_replaced(&plan.membership));
     let Some(index) = index else { return Ok(()) };
     let judge = Judge { world, index, store: &world.stores[index], before, plan };
-    judge.founding()?;
+    judge.bootstrap()?;
     judge.data()?;
     judge.quorum()?;
     // Otherwise the manager leaves the endpoint as it is.
-    if plan.ledger.may_steer(seen) { judge.endpoint() } else { Ok(()) }
+    if plan.membership.may_steer(seen) { judge.endpoint() } else { Ok(()) }
 }
 
 struct Judge<'a> {
     world: &'a World,
     index: usize,
     store: &'a Store,
-    before: &'a Ledger,
+    before: &'a Membership,
     plan: &'a Plan,
 }
 
@@ -92,14 +94,15 @@ impl Judge<'_> {
     }
 
     fn has_new_permit(&self, name: &str) -> bool {
-        let permit = |ledger: &Ledger| ledger.machines.get(name).and_then(|record| permit_id(&record.order));
-        permit(&self.plan.ledger).is_some_and(|id| permit(self.before) != Some(id))
+        let permit =
+            |membership: &Membership| membership.machines.get(name).and_then(|record| permit_id(&record.order));
+        permit(&self.plan.membership).is_some_and(|id| permit(self.before) != Some(id))
     }
 
-    fn founding(&self) -> Result<(), Violation> {
-        self.plan.ledger.machines.iter().try_for_each(|(name, record)| {
+    fn bootstrap(&self) -> Result<(), Violation> {
+        self.plan.membership.machines.iter().try_for_each(|(name, record)| {
             let founds = record.order.permit.as_ref().is_some_and(|permit| permit.founding_token.is_some());
-            require(!(founds && self.has_new_permit(name)), Invariant::FoundsOnce, || {
+            require(!(founds && self.has_new_permit(name)), Invariant::BootstrapsOnce, || {
                 format!("{name} may start a second store")
             })
         })
@@ -117,18 +120,18 @@ impl Judge<'_> {
         Ok(())
     }
 
-    /// Whether a member works and has no order in `ledger`, however late it arrives, to stop.
-    fn is_dependable(&self, member: &Member, ledger: &Ledger, alone: bool) -> bool {
+    /// Whether a member works and has no order in `membership`, however late it arrives, to stop.
+    fn is_dependable(&self, member: &Member, membership: &Membership, alone: bool) -> bool {
         let Some((name, host)) = self.world.hosts.iter().find(|(_, host)| host.peer_url == member.peer_url) else {
             return false;
         };
         let works = host.running.is_some() && (alone || host.is_connected(self.world.clock.now));
-        let orders = host.agent.done.as_ref().zip(ledger.machines.get(name));
+        let orders = host.agent.done.as_ref().zip(membership.machines.get(name));
         (works || self.is_just_struck(host)) && orders.is_some_and(|(done, record)| !disrupts(done, &record.order))
     }
 
-    fn has_quorum(&self, voters: &[&Member], ledger: &Ledger) -> bool {
-        let dependable = voters.iter().filter(|voter| self.is_dependable(voter, ledger, voters.len() == 1));
+    fn has_quorum(&self, voters: &[&Member], membership: &Membership) -> bool {
+        let dependable = voters.iter().filter(|voter| self.is_dependable(voter, membership, voters.len() == 1));
         is_majority(dependable.count(), voters.len())
     }
 
@@ -152,10 +155,10 @@ impl Judge<'_> {
         let has_no_data =
             |gone: &Member| self.world.hosts.values().any(|h| h.peer_url == gone.peer_url && h.disk.is_none());
         let costs_nothing = now.iter().filter(|voter| !then.contains(voter)).any(|gone| has_no_data(gone))
-            && self.has_quorum(&then, &self.plan.ledger) == self.has_quorum(&then, self.before);
+            && self.has_quorum(&then, &self.plan.membership) == self.has_quorum(&then, self.before);
         let kept = unavoidable
             || costs_nothing
-            || self.has_quorum(&then, &self.plan.ledger)
+            || self.has_quorum(&then, &self.plan.membership)
             || !self.has_quorum(&now, self.before);
         require(kept, Invariant::KeepsQuorum, || {
             format!("quorum is lost between {} voters and {}", now.len(), then.len())
@@ -163,13 +166,13 @@ impl Judge<'_> {
     }
 
     fn endpoint(&self) -> Result<(), Violation> {
-        for name in targets(&self.plan.ledger) {
+        for name in targets(&self.plan.membership) {
             let Some(host) = self.world.hosts.get(name) else { continue };
             let learns = self.store.members.iter().any(|member| member.learner && member.peer_url == host.peer_url);
             require(!learns, Invariant::TargetsNoLearner, || format!("learner {name} is a target"))?;
         }
         for name in &self.world.endpoint.registered {
-            let orders = self.before.machines.get(name).zip(self.plan.ledger.machines.get(name));
+            let orders = self.before.machines.get(name).zip(self.plan.membership.machines.get(name));
             let stopped = orders.is_some_and(|(before, after)| disrupts(&before.order, &after.order));
             let member = self.world.hosts.get(name).and_then(|host| self.store.member(host.disk?.member));
             let serves = member.is_some_and(|member| self.store.serves_through(member.id));

@@ -23,7 +23,7 @@ pub enum Outcome {
     Converged,
     /// Faults took the data of so many voters that only a recovery would help.
     BeyondRepair,
-    /// The ledger is an old copy, and the planner asks for a newer one.
+    /// The membership is an old copy, and the planner asks for a newer one.
     Stale,
     Deleted,
 }
@@ -38,10 +38,10 @@ impl Simulation {
                 return Ok(Outcome::Deleted);
             }
             // Deletion does not take over, and waits for the operator if it lacks a machine.
-            let is_unknown = |name: &String| !self.ledger.machines.contains_key(name);
+            let is_unknown = |name: &String| !self.membership.machines.contains_key(name);
             if reason == Some(Reason::StateStale)
                 || (self.is_deleting
-                    && (self.world.hosts.keys().any(is_unknown) || self.world.is_ahead_of(&self.ledger)))
+                    && (self.world.hosts.keys().any(is_unknown) || self.world.is_ahead_of(&self.membership)))
             {
                 return Ok(Outcome::Stale);
             }
@@ -60,7 +60,7 @@ impl Simulation {
                 return Ok(Outcome::BeyondRepair);
             }
             let is_kept =
-                |name: &String| self.ledger.machines.get(name).is_some_and(|record| record.role == Role::Kept);
+                |name: &String| self.membership.machines.get(name).is_some_and(|record| record.role == Role::Kept);
             let kept = self.world.hosts.keys().position(is_kept);
             let remedy = match &self.wait {
                 _ if is_down && self.world.latest().is_some() && self.needs_restore() => {
@@ -83,7 +83,7 @@ impl Simulation {
     }
 
     pub fn store(&self) -> Option<&Store> {
-        self.world.stores.iter().find(|store| Some(store.id) == self.ledger.cluster)
+        self.world.stores.iter().find(|store| Some(store.id) == self.membership.cluster)
     }
 
     fn is_full(&self) -> bool {
@@ -93,9 +93,9 @@ impl Simulation {
     /// Whether a majority of the newest store is gone for good, or has been stopped for a restore.
     fn needs_restore(&self) -> bool {
         self.is_beyond_repair()
-            || self.ledger.recovery.is_some()
-            || self.ledger.machines.values().any(|record| record.role == Role::Founder)
-            || self.world.stores.last().map(|store| store.id) != self.ledger.cluster
+            || self.membership.recovery.is_some()
+            || self.membership.machines.values().any(|record| record.role == Role::Initial)
+            || self.world.stores.last().map(|store| store.id) != self.membership.cluster
     }
 
     fn is_beyond_repair(&self) -> bool {
@@ -121,7 +121,7 @@ impl Simulation {
             (hosts().count() == intent.replicas, "the number of machines is wrong"),
             (store.members.len() == intent.replicas, "the number of members is wrong"),
             (hosts().all(|host| host.serves(&world.stores)), "a machine has no serving voter"),
-            // A machine that the ledger learns of from agents is taken to be of the present template.
+            // A machine that the membership learns of from agents is taken to be of the present template.
             (
                 self.has_taken_over || hosts().all(|host| host.template == intent.template.digest),
                 "a machine is outdated",
@@ -138,7 +138,7 @@ impl Simulation {
             (store.downgrade.is_none(), "a downgrade is enabled"),
             (store.alarms.is_empty(), "an alarm is raised"),
             (world.endpoint.healthy.iter().eq(world.hosts.keys()), "a member is not behind the endpoint"),
-            (self.ledger.published, "the endpoint is not published"),
+            (self.membership.published, "the endpoint is not published"),
         ];
         wanted.into_iter().find(|(holds, _)| !holds).map(|(_, flaw)| flaw)
     }
@@ -146,12 +146,12 @@ impl Simulation {
     /// Neither time nor clients' writes are a reason to store or do anything.
     fn check_silence(&mut self) -> Result<(), Violation> {
         self.world.clock.now += SILENT_SECONDS;
-        let mut seen = self.world.observe(&self.ledger);
+        let mut seen = self.world.observe(&self.membership);
         for view in seen.agents.values_mut().flatten().filter_map(|report| report.etcd.as_mut()?.view.as_mut()) {
             (view.index, view.revision) = (view.index + 1000, view.revision + 1000);
         }
-        let plan = (self.planner)(&self.intent, &self.ledger, &seen);
-        let silent = plan.ledger == self.ledger && plan.steps.is_empty() && plan.notes.is_empty();
+        let plan = (self.planner)(&self.intent, &self.membership, &seen);
+        let silent = plan.membership == self.membership && plan.steps.is_empty() && plan.notes.is_empty();
         require(silent && plan.wait.is_none() && plan.wake_at.is_none(), Invariant::FallsSilent, || {
             format!("a converged store is not left alone: {:?} {:?} {:?}", plan.steps, plan.notes, plan.wait)
         })

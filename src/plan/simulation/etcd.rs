@@ -48,7 +48,7 @@ pub fn is_majority(some: usize, all: usize) -> bool {
 }
 
 impl Store {
-    pub fn found(id: ClusterId, token: &str, machines: &[String]) -> Self {
+    pub fn bootstrap(id: ClusterId, token: &str, machines: &[String]) -> Self {
         let mut store = Self {
             id,
             token: token.into(),

@@ -148,7 +148,7 @@ impl Host {
     fn first_disk(&self, permit: &Permit, stores: &mut Vec<Store>, now: u32) -> Option<Disk> {
         let index = match &permit.founding_token {
             Some(token) => stores.iter().position(|store| store.token == *token).unwrap_or_else(|| {
-                stores.push(Store::found(ClusterId(stores.len() as u64 + 1), token, &permit.members));
+                stores.push(Store::bootstrap(ClusterId(stores.len() as u64 + 1), token, &permit.members));
                 stores.len() - 1
             }),
             None if permit.restoring => return None,

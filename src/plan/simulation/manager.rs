@@ -1,4 +1,4 @@
-//! The manager's loop: observe, plan, store the ledger, perform the steps, and crash anywhere.
+//! The manager's loop: observe, plan, store the membership, perform the steps, and crash anywhere.
 
 use std::collections::VecDeque;
 
@@ -17,11 +17,11 @@ use crate::{
         Intent, Observation, Plan, Step, Wait,
         deletion::{self, LastBackup},
     },
-    state::{Ledger, recovery::Outcome},
+    state::{Membership, recovery::Outcome},
 };
 
-pub type Planner = fn(&Intent, &Ledger, &Observation) -> Plan;
-pub type Undertaker = fn(&Ledger, &Observation, Option<Timestamp>, SignedDuration) -> LastBackup;
+pub type Planner = fn(&Intent, &Membership, &Observation) -> Plan;
+pub type Undertaker = fn(&Membership, &Observation, Option<Timestamp>, SignedDuration) -> LastBackup;
 
 /// A run that takes more stops of the clock than this goes in circles.
 const MOST_TICKS: u32 = 3000;
@@ -32,12 +32,12 @@ pub struct Simulation {
     pub world: World,
     pub intent: Intent,
     /// As stored.
-    pub ledger: Ledger,
+    pub membership: Membership,
     pub planner: Planner,
     pub undertaker: Undertaker,
     pub asked: Vec<Asked>,
-    /// The ledger, its generation and the EtcdRestores, as a backup of the management cluster has them.
-    copy: Option<(Ledger, u64, Vec<Asked>)>,
+    /// The membership, its generation and the EtcdRestores, as a backup of the management cluster has them.
+    copy: Option<(Membership, u64, Vec<Asked>)>,
     pub has_taken_over: bool,
     pub is_deleting: bool,
     pub is_deleted: bool,
@@ -56,7 +56,7 @@ impl Simulation {
         Self {
             world: World::new(seed),
             intent,
-            ledger: Ledger::new("i".into()),
+            membership: Membership::new("i".into()),
             planner,
             undertaker: deletion::last_backup,
             asked: Vec::new(),
@@ -95,19 +95,19 @@ impl Simulation {
         match event {
             Event::Restore(source, attested) => self.ask_for_restore(source, attested),
             Event::Abandon => self.asked.clear(),
-            Event::CopyState if self.ledger.published => {
+            Event::CopyState if self.membership.published => {
                 // The operator's word was for that moment.
                 let asked = self.asked.iter().filter(|asked| !asked.restore.attested).cloned().collect();
-                self.copy = Some((self.ledger.clone(), self.world.generation, asked));
+                self.copy = Some((self.membership.clone(), self.world.generation, asked));
             }
             Event::RollBackState => {
                 if let Some(copy) = self.copy.take() {
-                    ((self.ledger, self.world.generation, self.asked), self.world.state_in_doubt) = (copy, true);
+                    ((self.membership, self.world.generation, self.asked), self.world.state_in_doubt) = (copy, true);
                     self.world.may_steer = false;
                     self.world.hosts.values_mut().for_each(|host| host.heard = None);
                 }
             }
-            Event::DeleteCluster => self.is_deleting = self.ledger.published,
+            Event::DeleteCluster => self.is_deleting = self.membership.published,
             _ => {}
         }
         self.world.apply(event, &mut self.intent);
@@ -128,7 +128,7 @@ impl Simulation {
                 self.apply(event);
             }
             self.keep_word();
-            self.world.tick(&self.ledger);
+            self.world.tick(&self.membership);
             self.check_stores()?;
             if reached(self) || self.is_deleted {
                 return Ok(());
@@ -148,22 +148,22 @@ impl Simulation {
         Err(Violation { invariant: Invariant::Converges, detail: "it never comes to rest".into() })
     }
 
-    /// Returns whether that, or a stale ledger that cannot be put right, is all for this round.
+    /// Returns whether that, or a stale membership that cannot be put right, is all for this round.
     fn catch_up(&mut self) -> bool {
         let (world, now) = (&self.world, self.world.clock.timestamp());
         let heard = world.hosts.iter().filter(|(_, host)| host.heard.is_some());
         let held: Vec<_> = heard.filter_map(|(name, host)| Some((name.as_str(), host.agent.held.as_ref()?))).collect();
         let serves = world.hosts.values().any(|host| host.heard.as_ref().is_some_and(|report| report.view().is_some()));
-        let ahead = self.ledger.catch_up(world.generation, held, &self.intent.template, now);
+        let ahead = self.membership.catch_up(world.generation, held, &self.intent.template, now);
         if let Some(newest) = ahead.iter().map(|(_, held)| held.generation).max() {
             self.world.generation = self.world.generation.max(newest);
             for Asked { restore, .. } in &self.asked {
                 let outcome =
                     Outcome { time: now, source: String::new(), kept_revision: None, failure: Some("stale".into()) };
-                self.ledger.restores.entry(restore.name.clone()).or_insert(outcome);
+                self.membership.restores.entry(restore.name.clone()).or_insert(outcome);
             }
             self.has_taken_over = true;
-            self.log(|| "the ledger catches up".into());
+            self.log(|| "the membership catches up".into());
             self.world.news = true;
             self.world.clock.stir();
             return true;
@@ -172,8 +172,8 @@ impl Simulation {
             self.world.clock.stir();
         }
         let staying = self.world.hosts.iter().filter(|(_, host)| host.machine.as_ref().is_some_and(|m| !m.deleting));
-        let Some(message) = self.ledger.staleness(false, staying.map(|(name, _)| name)) else {
-            let strangers = self.world.hosts.keys().filter(|name| !self.ledger.machines.contains_key(*name));
+        let Some(message) = self.membership.staleness(false, staying.map(|(name, _)| name)) else {
+            let strangers = self.world.hosts.keys().filter(|name| !self.membership.machines.contains_key(*name));
             for name in strangers.cloned().collect::<Vec<_>>() {
                 self.perform(&Step::DeleteMachine(name));
             }
@@ -186,8 +186,12 @@ impl Simulation {
     }
 
     fn delete(&mut self) -> Result<(), Violation> {
-        let verdict =
-            (self.undertaker)(&self.ledger, &self.world.observe(&self.ledger), self.unserved_since, self.intent.grace);
+        let verdict = (self.undertaker)(
+            &self.membership,
+            &self.world.observe(&self.membership),
+            self.unserved_since,
+            self.intent.grace,
+        );
         self.check_last_backup(&verdict)?;
         (self.unserved_since, self.wake_at, self.retrying, self.world.news) = (None, None, false, false);
         match verdict {
@@ -208,29 +212,30 @@ impl Simulation {
             return Ok(());
         }
         self.intent.wishes.restores = self.unfinished().map(|asked| asked.restore.clone()).collect();
-        self.intent.process.peer_cn = self.ledger.peer_cn.clone().unwrap_or_default();
-        let seen = self.world.observe(&self.ledger);
-        let plan = (self.planner)(&self.intent, &self.ledger, &seen);
+        self.intent.process.peer_cn = self.membership.peer_cn.clone().unwrap_or_default();
+        let seen = self.world.observe(&self.membership);
+        let plan = (self.planner)(&self.intent, &self.membership, &seen);
         if plan.wait != self.wait {
             self.log(|| plan.wait.as_ref().map_or("converged".into(), |wait| format!("({wait})")));
         }
-        if let Err(violation) = check(&self.world, &self.ledger, &seen, &plan).and_then(|()| self.check_promises(&plan))
+        if let Err(violation) =
+            check(&self.world, &self.membership, &seen, &plan).and_then(|()| self.check_promises(&plan))
         {
             self.log(|| format!("refused by the checker: {:?} {:?}", plan.notes, plan.steps));
             return Err(violation);
         }
-        let Plan { ledger, steps, wait, notes, wake_at, backup, .. } = plan;
+        let Plan { membership, steps, wait, notes, wake_at, backup, .. } = plan;
         self.wait = wait;
         self.wake_at = wake_at.and_then(|at| at.as_second().try_into().ok());
         self.retrying = !steps.is_empty();
 
-        let mut changed = ledger != self.ledger || backup != self.world.request;
+        let mut changed = membership != self.membership || backup != self.world.request;
         let rng = &mut self.world.clock.rng;
         let crashes = (changed || self.retrying) && rng.u8(..CRASH_ODDS) == 0;
         let writes = if crashes { rng.usize(..=steps.len() + 1) } else { steps.len() + 1 };
         if let Some(performed) = writes.checked_sub(1) {
-            (self.ledger, self.world.request) = (ledger, backup);
-            let may_steer = self.ledger.may_steer(&seen);
+            (self.membership, self.world.request) = (membership, backup);
+            let may_steer = self.membership.may_steer(&seen);
             changed |= std::mem::replace(&mut self.world.may_steer, may_steer) != may_steer;
             for note in notes {
                 self.log(|| note.message);
@@ -239,7 +244,7 @@ impl Simulation {
                 changed |= self.perform(step);
             }
             if let Some(Step::CreateMachine(name)) = steps.get(performed) {
-                self.world.create_remains(name, &self.ledger);
+                self.world.create_remains(name, &self.membership);
             }
         }
         if crashes {
@@ -254,7 +259,7 @@ impl Simulation {
     }
 
     fn perform(&mut self, step: &Step) -> bool {
-        let changed = self.world.perform(step, &self.ledger);
+        let changed = self.world.perform(step, &self.membership);
         if changed {
             self.log(|| match step {
                 Step::Etcd { via, operation, .. } => format!("> {operation:?} via {via}"),
@@ -270,7 +275,7 @@ impl Simulation {
         let (early, late) = trace.split_at(trace.len().saturating_sub(lines));
         let mut story: Vec<String> = early.iter().filter(|line| line.contains(" * ")).chain(late).cloned().collect();
         for (name, host) in &self.world.hosts {
-            let record = self.ledger.machines.get(name);
+            let record = self.membership.machines.get(name);
             let order = record.map(|r| (r.role, r.order.process.release.version.to_string(), r.order.revision));
             let done = host.agent.done.as_ref().map(|order| order.revision);
             let (runs, data, exits) = (host.running.is_some(), host.data(), host.exits);

@@ -3,7 +3,7 @@
 //! A seed decides a script of faults and spec changes, every delay, and each crash of the manager.
 //! The checker judges the planner's decisions by the model's truth, which the planner never sees.
 //! `SEED=n cargo test seeded` reruns one seed and prints its trace. Seeds from 1,000,000 on add restores,
-//! lost quorums, old copies of the ledger, deletion and operators' mistakes.
+//! lost quorums, old copies of the membership, deletion and operators' mistakes.
 
 mod agent;
 mod backups;

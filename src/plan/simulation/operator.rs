@@ -49,23 +49,23 @@ impl Simulation {
             skip_backup: false,
         };
         // The controller fails one that is there before its store.
-        if self.ledger.cluster.is_some() {
+        if self.membership.cluster.is_some() {
             self.asked.push(Asked { restore, at: clock.now, stores: world.stores.len(), latest: world.latest() });
         }
     }
 
     pub fn unfinished(&self) -> impl Iterator<Item = &Asked> {
-        self.asked.iter().filter(|asked| !self.ledger.restores.contains_key(&asked.restore.name))
+        self.asked.iter().filter(|asked| !self.membership.restores.contains_key(&asked.restore.name))
     }
 
     /// Whoever says that the members out of reach are stopped makes it so, and starts them again if
     /// the restore comes to nothing.
     pub fn keep_word(&mut self) {
         let promised = self.unfinished().any(|asked| asked.restore.attested);
-        let is_starting = self.ledger.machines.values().any(|record| record.role == Role::Founder);
+        let is_starting = self.membership.machines.values().any(|record| record.role == Role::Initial);
         let (now, stores) = (self.world.clock.now, self.world.stores.len());
         for (name, host) in &mut self.world.hosts {
-            let is_known = self.ledger.machines.contains_key(name);
+            let is_known = self.membership.machines.contains_key(name);
             if promised && !(is_known && host.is_up(now) && host.hidden_until <= now) {
                 host.struck_at = host.running.map_or(host.struck_at, |_| Some(now));
                 (host.disabled, host.running) = (host.disk.map(|disk| disk.store), None);

@@ -42,8 +42,8 @@ impl Simulation {
         }
         for asked in self.unfinished() {
             let name = &asked.restore.name;
-            if plan.ledger.restores.get(name).is_some_and(|outcome| outcome.failure.is_none()) {
-                let store = self.world.stores.iter().position(|store| Some(store.id) == plan.ledger.cluster);
+            if plan.membership.restores.get(name).is_some_and(|outcome| outcome.failure.is_none()) {
+                let store = self.world.stores.iter().position(|store| Some(store.id) == plan.membership.cluster);
                 let is_true = store.is_some_and(|store| self.is_as_asked(store, asked));
                 require(is_true, Invariant::SucceedsTruly, || format!("{name} has not put its source in place"))?;
             }

@@ -11,7 +11,7 @@ use crate::{
     domain::Minor,
     plan::{Observation, recovery::Witness},
     protocol::{BackupReport, EtcdStatus, LogEnd, PROTOCOL, Reach, Report, SeedReport},
-    state::Ledger,
+    state::Membership,
 };
 
 pub const LAG_SECONDS: u32 = 2;
@@ -19,8 +19,8 @@ pub const LAG_SECONDS: u32 = 2;
 pub const LINGER_SECONDS: u32 = 7;
 
 impl World {
-    pub fn observe(&self, ledger: &Ledger) -> Observation {
-        let dialled = ledger.machines.iter().filter(|(name, r)| {
+    pub fn observe(&self, membership: &Membership) -> Observation {
+        let dialled = membership.machines.iter().filter(|(name, r)| {
             let machine = self.hosts.get(*name).and_then(|host| host.machine.as_ref());
             r.role.takes_orders()
                 && (!r.addresses.is_empty() || machine.is_some_and(|machine| !machine.addresses.is_empty()))
@@ -32,25 +32,25 @@ impl World {
         let agents: BTreeMap<_, _> = agents.collect();
         let machines = self.hosts.iter().filter_map(|(name, host)| Some((name.clone(), host.machine.clone()?)));
         let remains = self.hosts.iter().filter(|(_, host)| host.machine.is_none());
-        let applied = targets(ledger).eq(&self.endpoint.registered);
+        let applied = targets(membership).eq(&self.endpoint.registered);
         Observation {
             now: self.clock.timestamp(),
             machines: machines.collect(),
             remains: remains.map(|(name, _)| name.clone()).collect(),
-            witness: self.witness(ledger, &agents),
+            witness: self.witness(membership, &agents),
             agents,
             endpoint: if applied { Ok(self.endpoint.clone()) } else { Err("its targets are changing".into()) },
             cannot_provision: (self.clock.now < self.template_missing_until)
                 .then(|| (Reason::TemplateNotFound, "the template is missing".into())),
-            cannot_found: None,
+            cannot_bootstrap: None,
         }
     }
 
-    fn witness(&self, ledger: &Ledger, agents: &BTreeMap<String, Result<Report, String>>) -> Witness {
-        if ledger.cluster.is_none() || agents.values().flatten().any(|report| report.view().is_some()) {
+    fn witness(&self, membership: &Membership, agents: &BTreeMap<String, Result<Report, String>>) -> Witness {
+        if membership.cluster.is_none() || agents.values().flatten().any(|report| report.view().is_some()) {
             return Witness::default();
         }
-        let silent = ledger
+        let silent = membership
             .machines
             .iter()
             .filter(|(name, record)| record.created && agents.get(*name).is_none_or(Result::is_err));
@@ -65,11 +65,11 @@ impl World {
         }
     }
 
-    pub fn send_reports(&mut self, ledger: &Ledger) {
+    pub fn send_reports(&mut self, membership: &Membership) {
         let fresh: Vec<Option<Report>> = self
             .hosts
             .iter()
-            .map(|(name, host)| self.can_reach(name, ledger).then(|| self.report(host, ledger)))
+            .map(|(name, host)| self.can_reach(name, membership).then(|| self.report(host, membership)))
             .collect();
         let clock = &mut self.clock;
         for (host, fresh) in self.hosts.values_mut().zip(fresh) {
@@ -88,7 +88,7 @@ impl World {
         }
     }
 
-    fn report(&self, host: &Host, ledger: &Ledger) -> Report {
+    fn report(&self, host: &Host, membership: &Membership) -> Report {
         let now = self.clock.now;
         let agent = &host.agent;
         let staged = agent.order().and_then(|order| order.staged.as_ref()).map(|release| release.version);
@@ -98,7 +98,7 @@ impl World {
             let serves = other.serves(&self.stores) && own.is_none_or(|disk| other.holds(disk.store));
             (name.clone(), host.is_connected(now) && other.is_connected(now) && serves)
         });
-        let in_doubt = ledger.machines.iter().filter(|(_, record)| !record.candidates.is_empty());
+        let in_doubt = membership.machines.iter().filter(|(_, record)| !record.candidates.is_empty());
         let reach = in_doubt.map(|(name, record)| {
             let other = self.hosts.get(name).filter(|other| other.is_up(now) && other.isolated_until <= now);
             let held = other.and_then(|other| other.machine.as_ref()).map_or(&[][..], |machine| &machine.addresses);
@@ -107,7 +107,7 @@ impl World {
                 record.candidates.iter().map(|at| (*at, if is_reached(at) { Reach::Confirmed } else { Reach::Silent }));
             (name.clone(), grades.collect())
         });
-        let target = self.endpoint.healthy.first().filter(|_| ledger.cluster.is_some() && !ledger.published);
+        let target = self.endpoint.healthy.first().filter(|_| membership.cluster.is_some() && !membership.published);
         let reached = target.and_then(|name| self.hosts.get(name)?.disk);
         Report {
             revision: agent.done.as_ref().map_or(0, |order| order.revision),
@@ -145,6 +145,6 @@ impl World {
     }
 }
 
-pub fn targets(ledger: &Ledger) -> impl Iterator<Item = &String> {
-    ledger.machines.iter().filter(|(_, record)| record.serving).map(|(name, _)| name)
+pub fn targets(membership: &Membership) -> impl Iterator<Item = &String> {
+    membership.machines.iter().filter(|(_, record)| record.serving).map(|(name, _)| name)
 }

@@ -56,7 +56,7 @@ impl Host {
         let Some(built) = self.agent.built.take().filter(|built| built.seed.id == permit.id) else { return };
         let (Seeded::Ready { revision }, seed) = (&built.outcome, &built.seed) else { return };
         let index = stores.iter().position(|store| store.token == seed.token).unwrap_or_else(|| {
-            let mut store = Store::found(ClusterId(stores.len() as u64 + 1), &seed.token, &seed.members);
+            let mut store = Store::bootstrap(ClusterId(stores.len() as u64 + 1), &seed.token, &seed.members);
             store.revision = if seed.revision > *revision { seed.revision } else { revision + BLIND_BUMP };
             store.restored = Some((built.clone(), now));
             stores.push(store);

@@ -12,7 +12,7 @@ use crate::{
     api::Reason,
     plan::{Note, Plan, Step, Wait, deletion::LastBackup, plan},
     protocol::{Data, Operation, Origin, Permit},
-    state::{Record, Role},
+    state::{MachineState, Role},
 };
 
 const RUNS: u64 = 10_000;
@@ -87,8 +87,8 @@ fn assert_caught_in_disaster(invariant: Invariant, saboteur: Planner) {
     );
 }
 
-fn with_records(mut plan: Plan, mut change: impl FnMut(&str, &mut Record)) -> Plan {
-    for (name, record) in &mut plan.ledger.machines {
+fn with_records(mut plan: Plan, mut change: impl FnMut(&str, &mut MachineState)) -> Plan {
+    for (name, record) in &mut plan.membership.machines {
         record.update(|record| change(name, record));
     }
     plan
@@ -96,15 +96,17 @@ fn with_records(mut plan: Plan, mut change: impl FnMut(&str, &mut Record)) -> Pl
 
 #[test]
 fn restarting_every_member_at_once_is_caught() {
-    assert_caught(Invariant::KeepsQuorum, |intent, ledger, seen| {
-        with_records(plan(intent, ledger, seen), |_, record| record.order.process.trust = intent.process.trust.clone())
+    assert_caught(Invariant::KeepsQuorum, |intent, membership, seen| {
+        with_records(plan(intent, membership, seen), |_, record| {
+            record.order.process.trust = intent.process.trust.clone()
+        })
     });
 }
 
 #[test]
 fn removing_a_healthy_member_instead_of_the_failed_one_is_caught() {
-    assert_caught(Invariant::KeepsQuorum, |intent, ledger, seen| {
-        let mut plan = plan(intent, ledger, seen);
+    assert_caught(Invariant::KeepsQuorum, |intent, membership, seen| {
+        let mut plan = plan(intent, membership, seen);
         for step in &mut plan.steps {
             if let (Step::Etcd { operation: Operation::Remove { member }, .. }, Some(view)) = (step, &plan.view) {
                 *member = view.leader;
@@ -116,8 +118,8 @@ fn removing_a_healthy_member_instead_of_the_failed_one_is_caught() {
 
 #[test]
 fn letting_deleted_machines_go_at_once_is_caught() {
-    let saboteur: Planner = |intent, ledger, seen| {
-        let mut plan = plan(intent, ledger, seen);
+    let saboteur: Planner = |intent, membership, seen| {
+        let mut plan = plan(intent, membership, seen);
         let deleted = seen.machines.iter().filter(|(_, machine)| machine.deleting);
         plan.steps.splice(..0, deleted.map(|(name, _)| Step::DeleteMachine(name.clone())));
         plan
@@ -127,9 +129,9 @@ fn letting_deleted_machines_go_at_once_is_caught() {
 }
 
 #[test]
-fn founding_again_on_a_wiped_disk_is_caught() {
-    assert_caught(Invariant::FoundsOnce, |intent, ledger, seen| {
-        with_records(plan(intent, ledger, seen), |name, record| {
+fn bootstrapping_again_on_a_wiped_disk_is_caught() {
+    assert_caught(Invariant::BootstrapsOnce, |intent, membership, seen| {
+        with_records(plan(intent, membership, seen), |name, record| {
             if matches!(seen.agents.get(name), Some(Ok(report)) if report.data == Data::Lost) {
                 let founding_token = Some("again".to_owned());
                 record.order.permit =
@@ -141,24 +143,24 @@ fn founding_again_on_a_wiped_disk_is_caught() {
 
 #[test]
 fn restarting_a_target_is_caught() {
-    assert_caught(Invariant::DrainsFirst, |intent, ledger, seen| {
+    assert_caught(Invariant::DrainsFirst, |intent, membership, seen| {
         let mut seen = seen.clone();
         seen.endpoint.iter_mut().for_each(|endpoint| endpoint.registered.clear());
-        with_records(plan(intent, ledger, &seen), |_, record| record.serving = record.role.is_voter())
+        with_records(plan(intent, membership, &seen), |_, record| record.serving = record.role.is_voter())
     });
 }
 
 #[test]
 fn sending_clients_to_a_learner_is_caught() {
-    assert_caught(Invariant::TargetsNoLearner, |intent, ledger, seen| {
-        with_records(plan(intent, ledger, seen), |_, record| record.serving |= record.role.is_learner())
+    assert_caught(Invariant::TargetsNoLearner, |intent, membership, seen| {
+        with_records(plan(intent, membership, seen), |_, record| record.serving |= record.role.is_learner())
     });
 }
 
 #[test]
 fn two_etcd_steps_in_a_round_are_caught() {
-    assert_caught(Invariant::OneEtcdStep, |intent, ledger, seen| {
-        let mut plan = plan(intent, ledger, seen);
+    assert_caught(Invariant::OneEtcdStep, |intent, membership, seen| {
+        let mut plan = plan(intent, membership, seen);
         plan.steps.extend_from_within(..);
         plan
     });
@@ -166,8 +168,8 @@ fn two_etcd_steps_in_a_round_are_caught() {
 
 #[test]
 fn making_a_machine_before_the_old_one_is_deleted_is_caught() {
-    assert_caught(Invariant::DeletesFirst, |intent, ledger, seen| {
-        let mut plan = plan(intent, ledger, seen);
+    assert_caught(Invariant::DeletesFirst, |intent, membership, seen| {
+        let mut plan = plan(intent, membership, seen);
         plan.steps.reverse();
         plan
     });
@@ -175,8 +177,8 @@ fn making_a_machine_before_the_old_one_is_deleted_is_caught() {
 
 #[test]
 fn never_removing_a_member_is_caught() {
-    assert_caught(Invariant::Converges, |intent, ledger, seen| {
-        let mut plan = plan(intent, ledger, seen);
+    assert_caught(Invariant::Converges, |intent, membership, seen| {
+        let mut plan = plan(intent, membership, seen);
         plan.steps.retain(|step| !matches!(step, Step::Etcd { operation: Operation::Remove { .. }, .. }));
         plan
     });
@@ -184,8 +186,8 @@ fn never_removing_a_member_is_caught() {
 
 #[test]
 fn claiming_convergence_too_early_is_caught() {
-    assert_caught(Invariant::Converges, |intent, ledger, seen| {
-        let mut plan = plan(intent, ledger, seen);
+    assert_caught(Invariant::Converges, |intent, membership, seen| {
+        let mut plan = plan(intent, membership, seen);
         plan.wait.take_if(|wait| matches!(wait, Wait::VersionRefused { .. }));
         plan
     });
@@ -193,8 +195,8 @@ fn claiming_convergence_too_early_is_caught() {
 
 #[test]
 fn an_event_in_every_round_is_caught() {
-    assert_caught(Invariant::FallsSilent, |intent, ledger, seen| {
-        let mut plan = plan(intent, ledger, seen);
+    assert_caught(Invariant::FallsSilent, |intent, membership, seen| {
+        let mut plan = plan(intent, membership, seen);
         plan.notes.push(Note { warning: false, reason: Reason::Converged, message: String::new() });
         plan
     });
@@ -202,17 +204,17 @@ fn an_event_in_every_round_is_caught() {
 
 #[test]
 fn restoring_without_proof_that_the_old_store_has_stopped_is_caught() {
-    assert_caught_in_disaster(Invariant::OneWriter, |intent, ledger, seen| {
+    assert_caught_in_disaster(Invariant::OneWriter, |intent, membership, seen| {
         let mut intent = intent.clone();
         intent.wishes.restores.iter_mut().for_each(|restore| restore.attested = true);
-        plan(&intent, ledger, seen)
+        plan(&intent, membership, seen)
     });
 }
 
 #[test]
 fn restoring_at_a_revision_that_was_served_before_is_caught() {
-    assert_caught_in_disaster(Invariant::RevisionsRise, |intent, ledger, seen| {
-        with_records(plan(intent, ledger, seen), |_, record| {
+    assert_caught_in_disaster(Invariant::RevisionsRise, |intent, membership, seen| {
+        with_records(plan(intent, membership, seen), |_, record| {
             record.order.seed.iter_mut().for_each(|seed| seed.revision = 1000)
         })
     });
@@ -220,8 +222,8 @@ fn restoring_at_a_revision_that_was_served_before_is_caught() {
 
 #[test]
 fn deleting_the_machines_that_a_restore_could_not_reach_is_caught() {
-    assert_caught_in_disaster(Invariant::KeepsUniqueWrites, |intent, ledger, seen| {
-        with_records(plan(intent, ledger, seen), |_, record| {
+    assert_caught_in_disaster(Invariant::KeepsUniqueWrites, |intent, membership, seen| {
+        with_records(plan(intent, membership, seen), |_, record| {
             if record.role == Role::Kept {
                 record.role = Role::Retired;
             }
@@ -231,14 +233,14 @@ fn deleting_the_machines_that_a_restore_could_not_reach_is_caught() {
 
 #[test]
 fn a_restore_that_succeeds_with_other_data_or_none_is_caught() {
-    assert_caught_in_disaster(Invariant::SucceedsTruly, |intent, ledger, seen| {
+    assert_caught_in_disaster(Invariant::SucceedsTruly, |intent, membership, seen| {
         let mut intent = intent.clone();
         intent.wishes.restores.iter_mut().for_each(|restore| restore.origin = Ok(Origin::Empty));
-        plan(&intent, ledger, seen)
+        plan(&intent, membership, seen)
     });
-    assert_caught_in_disaster(Invariant::SucceedsTruly, |intent, ledger, seen| {
-        let mut plan = plan(intent, ledger, seen);
-        plan.ledger.restores.values_mut().for_each(|outcome| outcome.failure = None);
+    assert_caught_in_disaster(Invariant::SucceedsTruly, |intent, membership, seen| {
+        let mut plan = plan(intent, membership, seen);
+        plan.membership.restores.values_mut().for_each(|outcome| outcome.failure = None);
         plan
     });
 }
@@ -248,7 +250,7 @@ fn deleting_a_store_that_serves_unseen_is_caught() {
     let caught = (FIRST_DISASTER..FIRST_DISASTER + RUNS).any(|seed| {
         let mut simulation = Simulation::scripted(seed, plan);
         simulation.undertaker =
-            |ledger, seen, since, grace| match crate::plan::deletion::last_backup(ledger, seen, since, grace) {
+            |membership, seen, since, grace| match crate::plan::deletion::last_backup(membership, seen, since, grace) {
                 LastBackup::Wanted(_, Some(_)) => LastBackup::Impossible,
                 other => other,
             };

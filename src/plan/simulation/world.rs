@@ -16,22 +16,22 @@ use crate::{
     domain::peer_url,
     plan::{Endpoint, Machine, Step},
     protocol::{BackupRequest, Desired, Member, Operation},
-    state::Ledger,
+    state::Membership,
 };
 
 pub struct World {
     pub clock: Clock,
     pub hosts: BTreeMap<String, Host>,
-    /// One for each founding token that a machine has started with.
+    /// One for each `initial-cluster-token` that a machine has started with.
     pub stores: Vec<Store>,
     /// The first store that a client could have reached.
     pub first_served: Option<usize>,
     pub backups: Vec<Backup>,
     /// The backup that the manager asks for.
     pub request: Option<BackupRequest>,
-    /// The newest that any agent has been sent. It is stored with the ledger.
+    /// The newest that any agent has been sent. It is stored with the membership.
     pub generation: u64,
-    /// Whether the ledger is an old copy, and no member has been seen to serve since it was put back.
+    /// Whether the membership is an old copy, and no member has been seen to serve since it was put back.
     pub state_in_doubt: bool,
     /// As the manager's last round has found.
     pub may_steer: bool,
@@ -76,12 +76,12 @@ impl World {
         }
     }
 
-    pub fn tick(&mut self, ledger: &Ledger) {
+    pub fn tick(&mut self, membership: &Membership) {
         self.run_machines();
         let manager_runs = self.clock.due(self.manager_down_until);
-        let may_tell = manager_runs && ledger.is_sure() && !self.is_ahead_of(ledger);
+        let may_tell = manager_runs && membership.is_sure() && !self.is_ahead_of(membership);
         if may_tell {
-            self.send_orders(ledger);
+            self.send_orders(membership);
         }
         let can_download = self.clock.due(self.downloads_down_until);
         let now = self.clock.now;
@@ -105,9 +105,9 @@ impl World {
         self.build_seeds();
         self.answer_request();
         if may_tell && self.may_steer {
-            self.balance(ledger);
+            self.balance(membership);
         }
-        self.send_reports(ledger);
+        self.send_reports(membership);
     }
 
     fn nodes(&self, store: usize) -> Vec<Node> {
@@ -136,9 +136,9 @@ impl World {
         });
     }
 
-    pub fn can_reach(&self, name: &str, ledger: &Ledger) -> bool {
+    pub fn can_reach(&self, name: &str, membership: &Membership) -> bool {
         let now = self.clock.now;
-        let (Some(host), Some(record)) = (self.hosts.get(name), ledger.machines.get(name)) else {
+        let (Some(host), Some(record)) = (self.hosts.get(name), membership.machines.get(name)) else {
             return false;
         };
         host.is_up(now)
@@ -147,23 +147,24 @@ impl World {
             && host.machine.as_ref().is_some_and(|machine| !machine.addresses.is_empty())
     }
 
-    pub fn is_ahead_of(&self, ledger: &Ledger) -> bool {
+    pub fn is_ahead_of(&self, membership: &Membership) -> bool {
         self.hosts.iter().any(|(name, host)| {
             let held = host.agent.held.as_ref();
-            held.is_some_and(|held| held.generation > self.generation || ledger.is_behind(name, held))
-                && self.can_reach(name, ledger)
+            held.is_some_and(|held| held.generation > self.generation || membership.is_behind(name, held))
+                && self.can_reach(name, membership)
         })
     }
 
-    fn send_orders(&mut self, ledger: &Ledger) {
+    fn send_orders(&mut self, membership: &Membership) {
         let generation = self.generation + 1;
-        let live = ledger.machines.iter().filter(|(_, record)| record.role.is_live());
+        let live = membership.machines.iter().filter(|(_, record)| record.role.is_live());
         let peers: BTreeMap<_, _> = live.filter_map(|(name, r)| Some((name.clone(), *r.addresses.first()?))).collect();
-        for (name, record) in &ledger.machines {
-            let reachable = self.can_reach(name, ledger);
+        for (name, record) in &membership.machines {
+            let reachable = self.can_reach(name, membership);
             let Some(host) = self.hosts.get_mut(name).filter(|_| reachable) else { continue };
             let behind = host.agent.order() != Some(&record.order);
-            let is_news = host.agent.held.as_ref().is_none_or(|held| held.epoch != ledger.epoch || held.peers != peers);
+            let is_news =
+                host.agent.held.as_ref().is_none_or(|held| held.epoch != membership.epoch || held.peers != peers);
             let arrives = if behind { self.clock.soon() } else { is_news };
             if arrives {
                 if behind {
@@ -176,7 +177,7 @@ impl World {
                     credentials: Default::default(),
                     order: record.order.clone(),
                     verify: Vec::new(),
-                    epoch: ledger.epoch,
+                    epoch: membership.epoch,
                     pins: BTreeMap::new(),
                     backups: None,
                     shards: Default::default(),
@@ -195,41 +196,41 @@ impl World {
         }
     }
 
-    fn balance(&mut self, ledger: &Ledger) {
+    fn balance(&mut self, membership: &Membership) {
         let is_ready = |name: &&String| {
             self.hosts.get(*name).is_some_and(|host| {
                 host.serves(&self.stores) && host.disk.is_some_and(|disk| !self.stores[disk.store].is_corrupt())
             })
         };
-        let healthy: Vec<&String> = targets(ledger).filter(is_ready).collect();
+        let healthy: Vec<&String> = targets(membership).filter(is_ready).collect();
         let current =
-            targets(ledger).eq(&self.endpoint.registered) && healthy.iter().copied().eq(&self.endpoint.healthy);
+            targets(membership).eq(&self.endpoint.registered) && healthy.iter().copied().eq(&self.endpoint.healthy);
         if current || !self.clock.soon() {
             return;
         }
-        let behind = targets(ledger).find_map(|name| self.hosts.get(name)?.disk);
+        let behind = targets(membership).find_map(|name| self.hosts.get(name)?.disk);
         self.first_served = self.first_served.or(behind.map(|disk| disk.store));
-        self.endpoint.registered = targets(ledger).cloned().collect();
+        self.endpoint.registered = targets(membership).cloned().collect();
         self.endpoint.healthy = healthy.into_iter().cloned().collect();
         self.news = true;
     }
 
     /// The first of the writes that make a machine.
-    pub fn create_remains(&mut self, name: &str, ledger: &Ledger) {
-        let template = ledger.machines[name].template.digest.clone();
+    pub fn create_remains(&mut self, name: &str, membership: &Membership) {
+        let template = membership.machines[name].template.digest.clone();
         self.hosts.entry(name.into()).or_insert_with(|| Host { template, peer_url: peer_url(name), ..Host::default() });
     }
 
     /// Whether the step changed anything.
-    pub fn perform(&mut self, step: &Step, ledger: &Ledger) -> bool {
+    pub fn perform(&mut self, step: &Step, membership: &Membership) -> bool {
         let now = self.clock.now;
         match step {
             Step::CreateMachine(name) => {
-                self.create_remains(name, ledger);
+                self.create_remains(name, membership);
                 let Some(host) = self.hosts.get_mut(name).filter(|host| host.machine.is_none()) else {
                     return false;
                 };
-                let failure_domain = ledger.machines[name].failure_domain.clone();
+                let failure_domain = membership.machines[name].failure_domain.clone();
                 host.machine = Some(Machine { failure_domain, ..Machine::default() });
                 host.off_until = now + self.provision_seconds + self.clock.rng.u32(1..4);
                 true
@@ -244,7 +245,7 @@ impl World {
                 true
             }
             Step::Etcd { via, members, operation } => {
-                self.can_reach(via, ledger) && self.ask_etcd(via, members, operation)
+                self.can_reach(via, membership) && self.ask_etcd(via, members, operation)
             }
         }
     }

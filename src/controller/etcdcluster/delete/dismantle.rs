@@ -85,9 +85,9 @@ async fn delete_machines(
     secrets: &mut Secrets<'_>,
     state: Option<&Persisted>,
 ) -> Result<Option<String>, Error> {
-    let ledger = state.map(|state| &state.ledger);
-    let machines = machines::list(scope, ledger).await?;
-    if ledger.is_none()
+    let membership = state.map(|state| &state.membership);
+    let machines = machines::list(scope, membership).await?;
+    if membership.is_none()
         && !scope.etcd.spec.endpoint.is_proxied()
         && machines.values().any(|machine| !machine.is_deleting())
     {
@@ -96,7 +96,7 @@ async fn delete_machines(
             "without the state Secret the balancer and DNS name cannot be proved ours, and are left".into(),
         );
     }
-    let records = ledger.map(|ledger| &ledger.machines);
+    let records = membership.map(|membership| &membership.machines);
     let names: std::collections::BTreeSet<_> =
         machines.keys().chain(records.into_iter().flat_map(|all| all.keys())).collect();
     let mut remaining = None;

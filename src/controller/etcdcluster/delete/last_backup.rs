@@ -9,7 +9,7 @@ use crate::{
             secrets::Secrets,
             state_secret::{self, Persisted},
         },
-        services::{Services, backups, certificates::authorities::Keyring, links, machines, workload::probes},
+        services::{Services, backups, certificates::authorities::Authorities, links, machines, workload::probes},
     },
     plan::{
         Observation,
@@ -29,18 +29,20 @@ pub async fn take(
     secrets: &mut Secrets<'_>,
     state: &Persisted,
 ) -> Result<Option<String>, Error> {
-    let Some(backup) = scope.etcd.spec.backup.as_ref().filter(|_| state.ledger.published && !state.last_backup_settled)
+    let Some(backup) =
+        scope.etcd.spec.backup.as_ref().filter(|_| state.membership.published && !state.last_backup_settled)
     else {
         return Ok(None);
     };
     let mut links = links::Links::new();
-    if let Ok(control_ca) = Keyring::control(scope, secrets).await?.signer(&state.trust, Ca::Control) {
+    if let Ok(control_ca) = Authorities::control(scope, secrets).await?.signer(&state.trust, Ca::Control) {
         links = services.agents.connect(scope, state, &Default::default(), control_ca).await;
     }
     let sessions = links::sessions(&links);
     let agents = sessions.iter().map(|(name, session)| (name.clone(), session.clone().map(|s| s.report))).collect();
     let witness = Witness { terminated: probes::terminated(scope, state, &sessions).await?, ..Witness::default() };
-    let machines = machines::list(scope, Some(&state.ledger)).await?.into_keys().map(|name| (name, Default::default()));
+    let machines =
+        machines::list(scope, Some(&state.membership)).await?.into_keys().map(|name| (name, Default::default()));
     let seen = Observation {
         now: scope.now,
         machines: machines.collect(),
@@ -48,12 +50,12 @@ pub async fn take(
         agents,
         endpoint: Ok(Default::default()),
         cannot_provision: None,
-        cannot_found: None,
+        cannot_bootstrap: None,
         witness,
     };
     let mut next = (**state).clone();
     let grace = scope.etcd.spec.remediation.grace_period.0;
-    let (request, failure) = match deletion::last_backup(&state.ledger, &seen, state.unserved_since, grace) {
+    let (request, failure) = match deletion::last_backup(&state.membership, &seen, state.unserved_since, grace) {
         LastBackup::Wanted(request, failure) => (request, failure),
         LastBackup::Taken(manifest) => {
             scope.note(Reason::BackedUp, format!("the last backup is {}", backups::status(backup, &manifest).url));

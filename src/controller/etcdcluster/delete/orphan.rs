@@ -45,7 +45,7 @@ const NODE_PATIENCE: SignedDuration = SignedDuration::from_secs(30);
 /// being deleted, since its Machines go with that.
 pub async fn applies(scope: &Scope<'_>, state: &Result<Option<Persisted>, Obstacle>) -> Result<bool, Error> {
     let may_be_published = match state {
-        Ok(state) => state.as_ref().is_some_and(|state| state.ledger.published),
+        Ok(state) => state.as_ref().is_some_and(|state| state.membership.published),
         Err(_) => true,
     };
     if scope.etcd.spec.deletion_policy != DeletionPolicy::Orphan
@@ -127,7 +127,7 @@ pub async fn let_go(scope: &Scope<'_>, state: Option<&State>) -> Result<(), Erro
         }
     }
     let api = scope.api(&core_resource("Machine"));
-    for (name, machine) in machines::list(scope, state.map(|state| &state.ledger)).await? {
+    for (name, machine) in machines::list(scope, state.map(|state| &state.membership)).await? {
         if let Some(patch) = disowned(&machine.0.metadata, |owner| scope.is_owner(owner)) {
             unless_gone(merge(&api, &name, patch).await)?;
         }

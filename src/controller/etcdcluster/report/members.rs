@@ -19,10 +19,10 @@ impl Summary {
     }
 
     fn describe_members(&mut self, scope: &Scope<'_>, seen: &Observation, plan: &Plan) {
-        let ledger = &plan.ledger;
+        let membership = &plan.membership;
         let leader = plan.view.as_ref().map(|view| view.leader);
         let mut versions = Vec::new();
-        let members = ledger.machines.iter().filter_map(|(name, record)| {
+        let members = membership.machines.iter().filter_map(|(name, record)| {
             let id = record.role.member()?;
             let reported = seen.agents.get(name).and_then(|report| report.as_ref().ok()?.etcd.as_ref());
             // A member that is down keeps the version that it was last seen on.
@@ -46,14 +46,14 @@ impl Summary {
         });
         self.status.members = members.collect();
         self.status.version = versions.iter().min().map(ToString::to_string);
-        self.status.cluster_id = ledger.cluster.map(|id| id.to_string());
-        self.status.endpoints = if ledger.published { scope.etcd.spec.endpoint.urls() } else { Vec::new() };
-        self.status.last_recovery = ledger.last_recovery.as_ref().map(|outcome| RecoveryStatus {
+        self.status.cluster_id = membership.cluster.map(|id| id.to_string());
+        self.status.endpoints = if membership.published { scope.etcd.spec.endpoint.urls() } else { Vec::new() };
+        self.status.last_recovery = membership.last_recovery.as_ref().map(|outcome| RecoveryStatus {
             time: Time(whole_seconds(outcome.time)),
             source: outcome.source.clone(),
             kept_revision: outcome.kept_revision.unwrap_or_default(),
         });
-        let kept = ledger.machines.iter().filter(|(_, record)| record.role == Role::Kept);
+        let kept = membership.machines.iter().filter(|(_, record)| record.role == Role::Kept);
         self.status.kept_machines = kept.map(|(name, _)| name.clone()).collect();
         self.status.replicas = seen.machines.len().saturating_sub(self.status.kept_machines.len()).try_into().ok();
         self.status.ready_replicas = plan.healthy.len().try_into().ok();
@@ -62,7 +62,7 @@ impl Summary {
     fn describe_availability(&mut self, plan: &Plan) {
         let (reason, message) =
             plan.wait.as_ref().map_or((Reason::NotAvailable, String::new()), |w| (w.reason(), w.to_string()));
-        let switching = plan.ledger.recovery.as_ref().is_some_and(|r| r.phase >= Phase::Starting);
+        let switching = plan.membership.recovery.as_ref().is_some_and(|r| r.phase >= Phase::Starting);
         let unseen = matches!(plan.wait, Some(Wait::OutOfSight { .. }));
         let alarm = plan.view.iter().flat_map(|view| &view.alarms).map(|alarm| alarm.kind).max();
         match alarm {
@@ -81,7 +81,7 @@ impl Summary {
                 Reason::Corrupt,
                 "a corruption alarm is raised, and the store refuses writes",
             ),
-            None if plan.ledger.published && plan.view.is_some() && !switching => {
+            None if plan.membership.published && plan.view.is_some() && !switching => {
                 self.set(condition::AVAILABLE, true, Reason::Available, "")
             }
             None => self.set(condition::AVAILABLE, (!unseen).then_some(false), reason, message),
@@ -89,7 +89,7 @@ impl Summary {
 
         let voters = self.status.members.iter().filter(|member| !member.learner);
         let unhealthy: Vec<_> = voters.filter(|member| !member.healthy).map(|member| member.machine.as_str()).collect();
-        if plan.ledger.cluster.is_none() || unseen {
+        if plan.membership.cluster.is_none() || unseen {
             self.set(condition::MEMBERS_HEALTHY, None, Reason::NoMemberSeen, "");
         } else if unhealthy.is_empty() {
             self.set(condition::MEMBERS_HEALTHY, true, Reason::Healthy, "");
@@ -100,7 +100,7 @@ impl Summary {
     }
 
     fn describe_changes(&mut self, scope: &Scope<'_>, intent: &Intent, plan: &Plan) {
-        let live: Vec<_> = plan.ledger.machines.values().filter(|record| record.role.is_live()).collect();
+        let live: Vec<_> = plan.membership.machines.values().filter(|record| record.role.is_live()).collect();
         let current =
             live.iter().filter(|r| !intent.outdates(r, scope.now) && intent.is_met_by(&r.order.process)).count();
         let voters = live.iter().filter(|record| record.role.is_voter()).count();

@@ -9,7 +9,7 @@ use crate::{
     api::MemberStatus,
     controller::{
         scope::{Scope, metrics::Measures, status::Summary},
-        services::{Services, certificates::authorities::Keyring},
+        services::{Services, certificates::authorities::Authorities},
     },
     link::{Session, Sessions},
     metrics::{Member, Sight},
@@ -29,7 +29,14 @@ const CAS: [(Ca, &str); 3] = [(Ca::Main, "main-ca"), (Ca::Peer, "peer-ca"), (Ca:
 
 impl Summary {
     /// Follows [`Self::describe`], which lists the members.
-    pub fn measure(&mut self, scope: &Scope<'_>, sessions: &Sessions, plan: &Plan, keyring: &Keyring, trust: &Trust) {
+    pub fn measure(
+        &mut self,
+        scope: &Scope<'_>,
+        sessions: &Sessions,
+        plan: &Plan,
+        authorities: &Authorities,
+        trust: &Trust,
+    ) {
         let members = self.status.members.iter_mut().map(|status| {
             let session = sessions.get(&status.machine).and_then(|session| session.as_ref().ok());
             let member = measure_member(status, session, plan);
@@ -39,9 +46,9 @@ impl Summary {
         let sight = Sight { time: scope.now, has_quorum: plan.view.is_some(), members: members.collect() };
         let mut voters = self.status.members.iter().filter(|member| !member.learner);
         let is_seen = voters.any(|voter| sessions.get(&voter.machine).is_some_and(Result::is_ok));
-        let expiry = |(ca, label)| Some((label, keyring.signer(trust, ca).ok()?.lifetime.until));
+        let expiry = |(ca, label)| Some((label, authorities.signer(trust, ca).ok()?.lifetime.until));
         self.measures = Some(Measures {
-            sight: (plan.ledger.cluster.is_some() && is_seen).then_some(sight),
+            sight: (plan.membership.cluster.is_some() && is_seen).then_some(sight),
             ca_expiries: CAS.into_iter().filter_map(expiry).collect(),
         });
     }
@@ -82,7 +89,7 @@ fn copy_counters(member: &mut Member, report: &Report) {
 fn measure_member(status: &MemberStatus, session: Option<&Session>, plan: &Plan) -> Member {
     let report = session.map(|session| &session.report);
     // kine has no Raft, no database file and no quota.
-    let process = plan.ledger.machines.get(&status.machine).map(|record| &record.order.process);
+    let process = plan.membership.machines.get(&status.machine).map(|record| &record.order.process);
     let process = process.filter(|process| !process.release.version.is_kine());
     let raft = process.and(plan.view.as_ref());
     let held = session.and_then(|session| session.desired.as_ref());

@@ -7,7 +7,7 @@ mod spread;
 pub use metrics::refresh as refresh_metrics;
 
 use super::{
-    decide::{Decision, Membership},
+    decide::{Decision, MemberPlan},
     observe::Observed,
     prepare::Members,
 };
@@ -30,13 +30,13 @@ pub async fn report(
     summary: &mut Summary,
     errors: &mut Errors,
 ) {
-    let Members { keyring, machines, sessions, requests, .. } = &observed.members;
-    let Membership { intent, seen, plan } = &decision.membership;
+    let Members { authorities, machines, sessions, requests, .. } = &observed.members;
+    let MemberPlan { intent, seen, plan } = &decision.members;
     summary.progress(decision.wait.as_ref(), failure.as_deref().filter(|_| decision.wait == plan.wait));
     plan.wake_at.iter().chain(&decision.documents.renew_at).for_each(|time| summary.wake_at(*time, scope.now));
     summary.describe(scope, intent, seen, plan);
-    summary.measure(scope, sessions, plan, keyring, &state.trust);
-    spread::describe(scope, &state.ledger, seen, summary);
+    summary.measure(scope, sessions, plan, authorities, &state.trust);
+    spread::describe(scope, &state.membership, seen, summary);
     backups::describe(scope, state, sessions, decision.documents.backup_obstacle.clone(), summary);
     decision.publication.iter().for_each(|publication| publication.report(scope.now, summary));
     decision.rotation.iter().for_each(|rotation| rotation.report(scope, summary));

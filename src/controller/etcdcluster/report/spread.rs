@@ -4,12 +4,12 @@ use crate::{
     api::{Reason, names::condition::FAILURE_DOMAINS_SPREAD},
     controller::scope::{Scope, status::Summary},
     plan::Observation,
-    state::Ledger,
+    state::Membership,
 };
 
-pub fn describe(scope: &Scope<'_>, ledger: &Ledger, seen: &Observation, summary: &mut Summary) {
+pub fn describe(scope: &Scope<'_>, membership: &Membership, seen: &Observation, summary: &mut Summary) {
     let spec = &scope.etcd.spec;
-    let voters = ledger.machines.iter().filter(|(_, record)| record.role.is_voter());
+    let voters = membership.machines.iter().filter(|(_, record)| record.role.is_voter());
     let domains: Vec<_> = voters.map(|(name, _)| seen.machines.get(name)?.failure_domain.as_deref()).collect();
     if domains.len() < 2 || spec.replicas == 1 || spec.kine.is_some() {
         return summary.unset(FAILURE_DOMAINS_SPREAD);

@@ -1,4 +1,4 @@
-//! The Secret that names kine's database. The ledger holds only an ID for its content.
+//! The Secret that names kine's database. The membership holds only an ID for its content.
 
 use k8s_openapi::api::core::v1::Secret;
 
@@ -14,7 +14,7 @@ use crate::{
     domain::Redacted,
     link::Sessions,
     protocol::{Database, Databases},
-    state::{Record, State},
+    state::{MachineState, State},
 };
 
 /// kine's other drivers, and its default, would keep data on a machine that may be replaced.
@@ -39,7 +39,7 @@ impl Wanted {
 
     /// Without a usable Secret, what runs is what is wanted.
     pub fn id(&self, state: &State) -> Option<String> {
-        let mut voters = state.ledger.machines.values().filter(|record| record.role.is_voter());
+        let mut voters = state.membership.machines.values().filter(|record| record.role.is_voter());
         match self.0.as_ref()? {
             Ok((id, _)) => Some(id.clone()),
             Err(_) => voters.find_map(|record| record.order.process.database.clone()),
@@ -57,7 +57,7 @@ impl Wanted {
     }
 }
 
-pub fn needed_by(record: &Record, known: &Databases) -> Databases {
+pub fn needed_by(record: &MachineState, known: &Databases) -> Databases {
     let processes = [&record.order.process].into_iter().chain(&record.fallback).filter(|_| record.role.is_live());
     let ids = processes.filter_map(|process| process.database.as_ref());
     ids.filter_map(|id| Some((id.clone(), known.get(id)?.clone()))).collect()

@@ -9,7 +9,7 @@ use std::{
 
 use jiff::Timestamp;
 
-use super::{certificates::authorities::Keyring, sharding::gateway_config::Orders};
+use super::{certificates::authorities::Authorities, sharding::gateway_config::Orders};
 use crate::{
     api::{Reason, Role},
     controller::{runtime::error::Error, scope::Scope},
@@ -18,7 +18,7 @@ use crate::{
     pki::{self, Profile, Usage},
     plan::Note,
     protocol::{Backups, Credentials, Databases, Desired, Downloads, Leaf, SeedAccess},
-    state::{Record, State, trust::Ca},
+    state::{MachineState, State, trust::Ca},
 };
 
 /// What is the same in every agent's document.
@@ -37,7 +37,7 @@ pub struct Shared<'a> {
 /// Pins the keys of agents that have just enrolled.
 pub fn enrol(state: &mut State, sessions: &mut Sessions) -> Vec<Note> {
     let mut notes = Vec::new();
-    state.pins.retain(|name, _| state.ledger.machines.contains_key(name));
+    state.pins.retain(|name, _| state.membership.machines.contains_key(name));
     for (name, result) in sessions {
         let Ok(session) = result else { continue };
         let pin = state.pins.entry(name.clone()).or_insert_with(|| {
@@ -60,22 +60,22 @@ pub fn enrol(state: &mut State, sessions: &mut Sessions) -> Vec<Note> {
 pub fn changed(
     scope: &Scope<'_>,
     state: &mut State,
-    keyring: &Keyring,
+    authorities: &Authorities,
     sessions: &Sessions,
     shared: &Shared<'_>,
     wake_at: &mut Vec<Timestamp>,
 ) -> Result<BTreeMap<String, Desired>, Error> {
-    let live = || state.ledger.machines.iter().filter(|(_, record)| record.role.is_live());
+    let live = || state.membership.machines.iter().filter(|(_, record)| record.role.is_live());
     let peers: BTreeMap<_, _> = live().filter_map(|(name, r)| Some((name.clone(), *r.addresses.first()?))).collect();
     let in_doubt = live().filter(|(_, record)| !record.candidates.is_empty());
     let candidates: BTreeMap<_, _> = in_doubt.map(|(name, record)| (name.clone(), record.candidates.clone())).collect();
     let generation = state.generation + 1;
     let mut documents = BTreeMap::new();
-    for (name, record) in &state.ledger.machines {
+    for (name, record) in &state.membership.machines {
         let Some(Ok(session)) = sessions.get(name) else { continue };
         let held = session.desired.as_deref();
-        let signed = credentials(scope, state, keyring, name, record, session)
-            .and_then(|credentials| Ok((credentials, shared.shards.for_machine(scope, state, keyring, session)?)));
+        let signed = credentials(scope, state, authorities, name, record, session)
+            .and_then(|credentials| Ok((credentials, shared.shards.for_machine(scope, state, authorities, session)?)));
         let (credentials, shards) = match signed {
             // One machine's bad request must not hold up the others. It never gets in step.
             Err(Error::Pki(error)) => {
@@ -97,7 +97,7 @@ pub fn changed(
             credentials,
             order: record.order.clone(),
             verify: shared.verify.clone(),
-            epoch: state.ledger.epoch,
+            epoch: state.membership.epoch,
             pins: state.pins.clone(),
             call_out: scope.call_out(state),
             backups: shared.backups.clone().map(|backups| match session.report.protocol {
@@ -123,9 +123,9 @@ pub fn changed(
 fn credentials(
     scope: &Scope<'_>,
     state: &State,
-    keyring: &Keyring,
+    authorities: &Authorities,
     machine: &str,
-    record: &Record,
+    record: &MachineState,
     session: &Session,
 ) -> Result<Credentials, Error> {
     let spec = &scope.etcd.spec;
@@ -161,12 +161,12 @@ fn credentials(
             Leaf::Admin => (Ca::Peer, Profile::client("root", validity)),
         };
         let held = session.desired.as_ref().and_then(|held| held.credentials.leaves.get(leaf));
-        leaves.insert(*leaf, keyring.signer(&state.trust, ca)?.keep_or_sign(held, request, &profile, scope.now)?);
+        leaves.insert(*leaf, authorities.signer(&state.trust, ca)?.keep_or_sign(held, request, &profile, scope.now)?);
     }
     Ok(Credentials {
-        main_cas: keyring.bundle(&state.trust, Ca::Main),
-        peer_cas: keyring.bundle(&state.trust, Ca::Peer),
-        control_cas: keyring.bundle(&state.trust, Ca::Control),
+        main_cas: authorities.bundle(&state.trust, Ca::Main),
+        peer_cas: authorities.bundle(&state.trust, Ca::Peer),
+        control_cas: authorities.bundle(&state.trust, Ca::Control),
         leaves,
     })
 }

@@ -66,7 +66,7 @@ pub fn source(scope: &Scope<'_>, rollouts: &Rollouts, state: &State) -> AgentSou
         sha256,
         manager: scope.call_out(state).map(|call_out| call_out.manager),
         url_prefix: build.url_prefix.clone(),
-        members: state.ledger.serving().filter_map(|(_, record)| record.addresses.first().copied()).collect(),
+        members: state.membership.serving().filter_map(|(_, record)| record.addresses.first().copied()).collect(),
     }
 }
 

@@ -22,7 +22,7 @@ use crate::{
 };
 
 #[derive(Clone)]
-pub struct Keyring(BTreeMap<String, Arc<Authority>>);
+pub struct Authorities(BTreeMap<String, Arc<Authority>>);
 
 fn read(secret: &Secret, slot: &str) -> Result<Authority, pki::Error> {
     let part = |extension| secrets::text(secret, &format!("{slot}.{extension}")).unwrap_or_default();
@@ -34,15 +34,17 @@ pub fn authorities(secret: &Secret) -> impl Iterator<Item = Authority> {
     ["tls", "next"].into_iter().flat_map(|slot| read(secret, slot))
 }
 
-impl Keyring {
+impl Authorities {
     /// Makes each CA once. One that the state knows and no Secret holds halts everything.
     pub async fn load(scope: &Scope<'_>, secrets: &mut Secrets<'_>, trust: &mut Trust) -> Result<Self, Error> {
-        let mut keyring = Self(BTreeMap::new());
+        let mut authorities = Self(BTreeMap::new());
         if scope.etcd.spec.role == Role::Shard {
             let theirs =
                 ClusterCa::load(&scope.context.client, &scope.namespace, &scope.etcd.spec.cluster_name).await?;
             trust.borrowed = Some(theirs.fingerprints());
-            keyring.0.extend(theirs.trusted.into_iter().map(|authority| (authority.fingerprint.clone(), authority)));
+            authorities
+                .0
+                .extend(theirs.trusted.into_iter().map(|authority| (authority.fingerprint.clone(), authority)));
         }
         for ca in trust.own() {
             let name = secret::authority(&scope.name, ca.name());
@@ -52,15 +54,15 @@ impl Keyring {
                 }
                 let users = if ca == Ca::Main { users_authority(scope, secrets).await? } else { None };
                 let authority = users.map_or_else(|| generate(scope, ca), Ok)?;
-                current.insert(keyring.add(authority));
+                current.insert(authorities.add(authority));
             } else if let Some(secret) = secrets.get(&name).await? {
-                for authority in authorities(secret) {
-                    keyring.add(authority);
+                for authority in self::authorities(secret) {
+                    authorities.add(authority);
                 }
             }
-            keyring.store(scope, secrets, trust, ca).await?;
+            authorities.store(scope, secrets, trust, ca).await?;
         }
-        Ok(keyring)
+        Ok(authorities)
     }
 
     /// Only the CA that agents obey, which needs nothing of the Cluster.

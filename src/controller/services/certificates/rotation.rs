@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::authorities::{Keyring, generate, users_authority};
+use super::authorities::{Authorities, generate, users_authority};
 use crate::{
     api::{
         Obstacle, Reason, Role,
@@ -30,7 +30,7 @@ pub struct UsersCa(Result<Option<Arc<Authority>>, Obstacle>);
 #[derive(Default)]
 pub struct Rotation {
     /// With the new CAs, if the rotation begins now. Their keys are stored before the state that names them.
-    pub new_keys: Option<Keyring>,
+    pub new_keys: Option<Authorities>,
     pub note: Option<Note>,
     /// What the rotation is doing, if there is one.
     stage: Option<String>,
@@ -49,7 +49,7 @@ pub async fn observe(scope: &Scope<'_>, secrets: &mut Secrets<'_>, state: &State
 /// `laggard` names whoever has not caught up with `state`.
 pub fn plan(
     scope: &Scope<'_>,
-    keyring: &Keyring,
+    authorities: &Authorities,
     UsersCa(users): &UsersCa,
     state: &mut State,
     laggard: Option<String>,
@@ -57,13 +57,13 @@ pub fn plan(
     let (spec, now) = (&scope.etcd.spec, scope.now);
     let mut renew_at = BTreeMap::new();
     for ca in state.trust.own() {
-        renew_at.insert(ca, keyring.signer(&state.trust, ca)?.lifetime.renew_at(SignedDuration::MAX));
+        renew_at.insert(ca, authorities.signer(&state.trust, ca)?.lifetime.renew_at(SignedDuration::MAX));
     }
     let mut problem = users.as_ref().err().cloned();
     if let Some(name) = &spec.certificates.ca_secret_name
         && renew_at.remove(&Ca::Main).is_some_and(|due| due <= now)
     {
-        let until = keyring.signer(&state.trust, Ca::Main)?.lifetime.until;
+        let until = authorities.signer(&state.trust, Ca::Main)?.lifetime.until;
         let message = format!("your CA expires at {until}; put a new one in Secret {name}");
         problem = problem.or(Some((Reason::CAExpiring, message)));
     }
@@ -83,10 +83,10 @@ pub fn plan(
     planned.stage = Some(match rotation::decide(state, &seen, laggard) {
         Progress::Idle => return Ok(Rotation { problem, wake_at: seen.renew_at.into_values().collect(), ..planned }),
         Progress::Due(cas) => {
-            let (keyring, mut next) = (planned.new_keys.insert(keyring.clone()), BTreeMap::new());
+            let (authorities, mut next) = (planned.new_keys.insert(authorities.clone()), BTreeMap::new());
             for ca in &cas {
                 let users = users.filter(|_| *ca == Ca::Main).cloned();
-                next.insert(*ca, keyring.add(users.map_or_else(|| generate(scope, *ca).map(Arc::new), Ok)?));
+                next.insert(*ca, authorities.add(users.map_or_else(|| generate(scope, *ca).map(Arc::new), Ok)?));
             }
             state.trust.begin(next, now);
             let names = cas.iter().map(|ca| ca.name()).collect::<Vec<_>>().join(", ");

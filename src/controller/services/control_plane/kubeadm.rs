@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::{Handover, patch};
+use super::{ControlPlaneScope, patch};
 use crate::{
     api::{
         Obstacle, Reason, Wiring,
@@ -27,7 +27,7 @@ pub(super) struct Change {
     patch: Value,
 }
 
-impl Handover<'_> {
+impl ControlPlaneScope<'_> {
     pub(super) fn changes(&self) -> Vec<Change> {
         let (scope, mut changes) = (self.scope, Vec::new());
         let Some(control_plane) = self.control_plane.as_ref().filter(|_| self.refusal.is_none()) else {

@@ -23,7 +23,7 @@ use crate::{
     state::{State, control_plane::Gate},
 };
 
-pub struct Handover<'a> {
+pub struct ControlPlaneScope<'a> {
     scope: &'a Scope<'a>,
     cluster: &'a Cluster,
     control_plane: Option<ControlPlane>,
@@ -32,7 +32,7 @@ pub struct Handover<'a> {
     pub refusal: Option<Obstacle>,
 }
 
-impl<'a> Handover<'a> {
+impl<'a> ControlPlaneScope<'a> {
     pub async fn observe(
         scope: &'a Scope<'a>,
         secrets: &mut Secrets<'_>,
@@ -40,9 +40,9 @@ impl<'a> Handover<'a> {
         state: &State,
     ) -> Result<Self, Error> {
         let rke2 = cluster.control_plane().filter(|reference| reference.kind == rke2::KIND);
-        let mut handover = Self { scope, cluster, control_plane: None, rke2, refusal: None };
+        let mut this = Self { scope, cluster, control_plane: None, rke2, refusal: None };
         let mut names = Vec::new();
-        if !state.ledger.published {
+        if !state.membership.published {
             names.push(secret::connection(&scope.name));
             names.extend(scope.etcd.spec.endpoint.is_proxied().then(|| secret::proxy(&scope.name)));
         }
@@ -50,25 +50,25 @@ impl<'a> Handover<'a> {
             if let Some(reference) = cluster.control_plane().filter(|r| r.kind == ControlPlane::KIND) {
                 scope.context.watches.watch(&ControlPlane::resource(), Link::OfCluster);
                 let found = scope.api(&ControlPlane::resource()).get_opt(&reference.name).await?;
-                handover.control_plane = found.map(ControlPlane);
+                this.control_plane = found.map(ControlPlane);
             }
             let name = &scope.etcd.spec.cluster_name;
             // RKE2 keeps a CA of its own under the name that KCP reads ours from.
-            let (ca, client) = match handover.rke2 {
+            let (ca, client) = match this.rke2 {
                 Some(_) => (None, secret::rke2_datastore(name)),
                 None => (Some(secret::control_plane_ca(name)), secret::control_plane_client(name)),
             };
             let gate_is_open =
                 state.gate() == Gate::Open || secrets.get(&client).await?.is_some_and(|s| scope.is_ours(s));
             if !gate_is_open {
-                handover.refusal = handover.objection(state);
+                this.refusal = this.objection(state);
                 names.extend(ca.into_iter().chain([client]));
             }
         }
         for name in names {
-            handover.refusal = handover.refusal.or(secrets.conflict(&name).await?);
+            this.refusal = this.refusal.or(secrets.conflict(&name).await?);
         }
-        Ok(handover)
+        Ok(this)
     }
 
     fn objection(&self, state: &State) -> Option<Obstacle> {
@@ -86,7 +86,7 @@ impl<'a> Handover<'a> {
         let earlier = self.cluster.0.annotations().get(annotation::RESTORED_FROM).and_then(|mark| mark.split_once(' '));
         if self.cluster.is_initialized()
             && earlier.is_some_and(|(instance, url)| {
-                instance != state.ledger.instance && restored_from.is_some_and(|ours| ours == url)
+                instance != state.membership.instance && restored_from.is_some_and(|ours| ours == url)
             })
         {
             let message = format!(
@@ -96,7 +96,7 @@ impl<'a> Handover<'a> {
             return Some((Reason::ControlPlaneInitialized, message));
         }
         let is_restored = restored_from.is_some();
-        if self.rke2.is_some() && state.ledger.published && self.cluster.is_initialized() && !is_restored {
+        if self.rke2.is_some() && state.membership.published && self.cluster.is_initialized() && !is_restored {
             let connection = secret::connection(&self.scope.name);
             let message = format!(
                 "Cluster {cluster} was initialized without our datastore Secret, so it gets none; if it uses this store, keep it wired from Secret {connection}"
@@ -107,7 +107,7 @@ impl<'a> Handover<'a> {
             return Some(rke2::no_proxy());
         }
         // Another kind of control plane may be using the connection Secret of this very store.
-        let by_connection = self.control_plane.is_none() && state.ledger.published;
+        let by_connection = self.control_plane.is_none() && state.membership.published;
         let initialized =
             self.cluster.is_initialized() || self.control_plane.as_ref().is_some_and(ControlPlane::is_initialized);
         (initialized && !by_connection && !is_restored).then(|| {
@@ -117,14 +117,14 @@ impl<'a> Handover<'a> {
 
     /// Comes before anything is published.
     pub async fn mark_in_use(&self, state: &Persisted) -> Result<(), Error> {
-        if state.ledger.published && self.scope.annotation(annotation::IN_USE).is_empty() {
+        if state.membership.published && self.scope.annotation(annotation::IN_USE).is_empty() {
             let patch = json!({"metadata": {"annotations": {annotation::IN_USE: "true"}}});
             merge(&self.scope.etcd_api(), &self.scope.name, patch).await?;
         }
         // It outlasts the store, whose manifest may be applied again long after.
         let spec = &self.scope.etcd.spec;
-        let from = spec.restore_from.as_ref().filter(|_| state.ledger.published && spec.role == Role::ControlPlane);
-        if let Some(mark) = from.map(|from| format!("{} {}", state.ledger.instance, from.url))
+        let from = spec.restore_from.as_ref().filter(|_| state.membership.published && spec.role == Role::ControlPlane);
+        if let Some(mark) = from.map(|from| format!("{} {}", state.membership.instance, from.url))
             && self.cluster.0.annotations().get(annotation::RESTORED_FROM) != Some(&mark)
         {
             let patch = json!({"metadata": {"annotations": {annotation::RESTORED_FROM: mark}}});

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use k8s_openapi::{api::core::v1::Secret, apimachinery::pkg::apis::meta::v1::Time};
 use kube::ResourceExt;
 
-use super::Handover;
+use super::ControlPlaneScope;
 use crate::{
     api::{
         Obstacle, Reason, Role,
@@ -24,7 +24,7 @@ use crate::{
             status::Summary,
         },
         services::{
-            certificates::authorities::Keyring,
+            certificates::authorities::Authorities,
             sharding::{blockers, exchange::Exchange},
         },
     },
@@ -70,7 +70,7 @@ impl Consumers {
     }
 }
 
-impl Handover<'_> {
+impl ControlPlaneScope<'_> {
     /// The client certificate's Secret comes last, since the control plane goes on once it is there.
     fn secret_names(&self) -> Vec<String> {
         let cluster = &self.scope.etcd.spec.cluster_name;
@@ -111,19 +111,24 @@ impl Handover<'_> {
         Ok(consumers)
     }
 
-    pub fn plan(&self, consumers: &Consumers, keyring: &Keyring, state: &mut State) -> Result<Publication, Error> {
+    pub fn plan(
+        &self,
+        consumers: &Consumers,
+        authorities: &Authorities,
+        state: &mut State,
+    ) -> Result<Publication, Error> {
         let (scope, mut publication) = (self.scope, Publication::default());
         if scope.etcd.spec.role == Role::ControlPlane {
-            self.plan_control_plane(consumers, keyring, state, &mut publication)?;
+            self.plan_control_plane(consumers, authorities, state, &mut publication)?;
             self.describe(consumers, state, &mut publication);
         }
-        if state.ledger.published {
+        if state.membership.published {
             let name = secret::connection(&scope.name);
-            let (pair, lifetime) = self.client(consumers, keyring, state, &name, "etcd-client")?;
+            let (pair, lifetime) = self.client(consumers, authorities, state, &name, "etcd-client")?;
             publication.renew_at.push(lifetime.renew_at(scope.etcd.spec.certificates.validity.0));
             let data = vec![
                 ("endpoints", scope.etcd.spec.endpoint.urls().join(",")),
-                ("ca.crt", keyring.bundle(&state.trust, Ca::Main)),
+                ("ca.crt", authorities.bundle(&state.trust, Ca::Main)),
                 ("tls.crt", pair.certificate),
                 ("tls.key", pair.key.expose().into()),
             ];
@@ -138,7 +143,7 @@ impl Handover<'_> {
     fn plan_control_plane(
         &self,
         consumers: &Consumers,
-        keyring: &Keyring,
+        authorities: &Authorities,
         state: &mut State,
         publication: &mut Publication,
     ) -> Result<(), Error> {
@@ -153,13 +158,13 @@ impl Handover<'_> {
                 return Ok(());
             }
         };
-        if !state.ledger.published {
+        if !state.membership.published {
             return Ok(());
         }
         let mut names = self.secret_names();
         let name = names.pop().unwrap_or_default();
-        let (pair, certificate) = self.client(consumers, keyring, state, &name, "kube-apiserver-etcd-client")?;
-        let (cas, key) = (keyring.bundle(&state.trust, Ca::Main), pair.key.expose().to_owned());
+        let (pair, certificate) = self.client(consumers, authorities, state, &name, "kube-apiserver-etcd-client")?;
+        let (cas, key) = (authorities.bundle(&state.trust, Ca::Main), pair.key.expose().to_owned());
         let contents = match names.pop() {
             Some(of_cas) => vec![
                 Content { name: of_cas, data: vec![("tls.crt", cas)] },
@@ -192,11 +197,11 @@ impl Handover<'_> {
 
     fn describe(&self, consumers: &Consumers, state: &State, publication: &mut Publication) {
         let waiting = |message: &str| (Reason::WaitingForStore, message.to_owned());
-        let unpublished = (!state.ledger.published)
+        let unpublished = (!state.membership.published)
             .then(|| waiting("the control plane is held until a read has gone through the endpoint"));
         let (reason, message) = match consumers.unwired.clone().or(unpublished).or(consumers.unready_shard.clone()) {
             Some(obstacle) => {
-                if state.ledger.published || self.refusal.is_some() {
+                if state.membership.published || self.refusal.is_some() {
                     publication.plan.wait = Some(Wait::blocked(&obstacle));
                 }
                 obstacle
@@ -219,7 +224,7 @@ impl Handover<'_> {
     fn client(
         &self,
         consumers: &Consumers,
-        keyring: &Keyring,
+        authorities: &Authorities,
         state: &State,
         secret: &str,
         name: &str,
@@ -231,7 +236,7 @@ impl Handover<'_> {
             KeyedCertificate { certificate: certificate.into(), key: Redacted::new(key) }
         });
         let profile = Profile::client(name, self.scope.etcd.spec.certificates.validity.0);
-        let signer = keyring.signer(&state.trust, Ca::Main)?;
+        let signer = authorities.signer(&state.trust, Ca::Main)?;
         let pair = signer.keep_or_issue(held.unwrap_or_default(), &profile, self.scope.now)?;
         let lifetime = pki::lifetime(&pair.certificate)?;
         Ok((pair, lifetime))

@@ -3,7 +3,7 @@
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::Handover;
+use super::ControlPlaneScope;
 use crate::{
     api::{
         Obstacle, Reason,
@@ -23,7 +23,7 @@ pub fn no_proxy() -> Obstacle {
     (Reason::ProxyUnsupported, message.into())
 }
 
-impl Handover<'_> {
+impl ControlPlaneScope<'_> {
     /// A control plane that does not exist yet is no obstacle: it finds the Secret when it comes.
     pub(super) async fn rke2_obstacle(&self, reference: &Reference) -> Result<Option<Obstacle>, Error> {
         let (scope, secret) = (self.scope, secret::rke2_datastore(&self.scope.etcd.spec.cluster_name));

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, net::IpAddr, time::Duration};
 use super::{
     aws,
     site::{needed_secrets, site, with_tenants},
-    worker::{Job, Outcome, Passes},
+    worker::{Job, Outcome, Worker},
 };
 use crate::{
     api::{Dns, Obstacle, Reason, names::condition::ENDPOINT_READY},
@@ -17,24 +17,24 @@ use crate::{
     domain::IpFamily,
     endpoint::{self, Destination, Site, Targets},
     plan,
-    state::{Record, State, endpoint::Claim},
+    state::{MachineState, State, endpoint::Claim},
 };
 
-pub struct Named<'a> {
+pub struct DnsEndpoint<'a> {
     scope: &'a Scope<'a>,
     site: Result<Site, Obstacle>,
     /// Where the names were claimed, if the spec has been corrected since.
     obsolete: Option<Site>,
     /// What the state is to say from now on.
     claim: Option<Claim>,
-    worker: &'a Passes,
+    worker: &'a Worker,
 }
 
-impl<'a> Named<'a> {
+impl<'a> DnsEndpoint<'a> {
     /// The names are claimed once a pass has found that nobody else holds them.
     pub async fn locate(
         scope: &'a Scope<'a>,
-        worker: &'a Passes,
+        worker: &'a Worker,
         secrets: &mut Secrets<'_>,
         dns: &Dns,
         cluster: &Cluster,
@@ -45,14 +45,14 @@ impl<'a> Named<'a> {
             Ok(place) => place,
             Err(obstacle) => return Ok(Self { scope, site: Err(obstacle), obsolete: None, claim, worker }),
         };
-        let mut named = Self { scope, site: Ok(site), obsolete, claim, worker };
-        match named.result(state) {
-            Some(Ok(Outcome::Free)) => named.claim = Some(wanted),
-            Some(Ok(Outcome::Removed)) => (named.claim, named.obsolete) = (None, None),
-            _ if state.claim.is_some() && named.obsolete.is_none() => named.claim = Some(wanted),
+        let mut by_dns = Self { scope, site: Ok(site), obsolete, claim, worker };
+        match by_dns.result(state) {
+            Some(Ok(Outcome::Free)) => by_dns.claim = Some(wanted),
+            Some(Ok(Outcome::Removed)) => (by_dns.claim, by_dns.obsolete) = (None, None),
+            _ if state.claim.is_some() && by_dns.obsolete.is_none() => by_dns.claim = Some(wanted),
             _ => {}
         }
-        Ok(named)
+        Ok(by_dns)
     }
 
     pub fn claim(&self, state: &mut State) {
@@ -67,13 +67,13 @@ impl<'a> Named<'a> {
         self.scope.etcd.spec.endpoint.load_balancer.as_ref().map(|balancer| balancer.ip_family())
     }
 
-    fn target(&self, record: &Record) -> Option<IpAddr> {
+    fn target(&self, record: &MachineState) -> Option<IpAddr> {
         record.addresses.iter().copied().find(|address| self.family().is_none_or(|family| family.holds(*address)))
     }
 
     pub fn aim(&self, state: &mut State) {
         if self.family().is_none() {
-            let serving: Vec<_> = state.ledger.serving().map(|(name, _)| name).collect();
+            let serving: Vec<_> = state.membership.serving().map(|(name, _)| name).collect();
             plan::endpoint::point(&mut state.pointers, &self.scope.etcd.spec.endpoint.names(), &serving);
         }
     }
@@ -83,9 +83,9 @@ impl<'a> Named<'a> {
             return Some(Job::Remove(site.clone()));
         }
         let site = self.site.clone().ok()?;
-        let addresses = state.ledger.serving().filter_map(|(_, record)| self.target(record)).collect();
+        let addresses = state.membership.serving().filter_map(|(_, record)| self.target(record)).collect();
         let records = state.pointers.iter().filter_map(|(name, machine)| {
-            let all = &state.ledger.machines.get(machine)?.addresses;
+            let all = &state.membership.machines.get(machine)?.addresses;
             let best = [IpFamily::IPv4, IpFamily::IPv6].map(|family| all.iter().find(|a| family.holds(**a)));
             (!all.is_empty())
                 .then(|| (name.clone(), Destination::Addresses(best.into_iter().flatten().copied().collect())))
@@ -108,7 +108,7 @@ impl<'a> Named<'a> {
     ) -> Result<endpoint::Observed, Obstacle> {
         self.site.as_ref().map_err(Clone::clone)?;
         if let Some(family) = self.family()
-            && let Some((name, _)) = state.ledger.serving().find(|(_, record)| self.target(record).is_none())
+            && let Some((name, _)) = state.membership.serving().find(|(_, record)| self.target(record).is_none())
         {
             let message = format!("machine {name} has no {family:?} address, which the balancer's ipFamily asks for");
             return Err((Reason::InvalidEndpoint, message));
@@ -131,15 +131,15 @@ impl<'a> Named<'a> {
     }
 
     pub fn observe(&self, state: &State) -> Result<plan::Endpoint, String> {
-        let seen = if state.ledger.published { self.judge(state, self.result(state)) } else { self.whole(state) };
+        let seen = if state.membership.published { self.judge(state, self.result(state)) } else { self.whole(state) };
         let seen = seen.map_err(|(_, message)| message)?;
         let machines = |addresses: &BTreeSet<IpAddr>| {
-            let records = state.ledger.machines.iter();
+            let records = state.membership.machines.iter();
             let found = records.filter(|(_, r)| self.target(r).is_some_and(|target| addresses.contains(&target)));
             found.map(|(name, _)| name.clone()).collect()
         };
         let registered = match self.lingering() {
-            Some(_) => state.ledger.machines.keys().cloned().collect(),
+            Some(_) => state.membership.machines.keys().cloned().collect(),
             None => machines(&seen.registered),
         };
         Ok(plan::Endpoint { registered, healthy: machines(&seen.healthy), uninformed: None })
@@ -152,7 +152,7 @@ impl<'a> Named<'a> {
     }
 
     /// No store is started until its names are known to be its own.
-    pub fn cannot_found(&self, state: &State) -> Option<Obstacle> {
+    pub fn cannot_bootstrap(&self, state: &State) -> Option<Obstacle> {
         self.foreign().or_else(|| self.whole(state).err().filter(|_| state.claim.is_none()))
     }
 
@@ -180,7 +180,7 @@ impl<'a> Named<'a> {
         let has_looked = self.site.is_err() || self.worker.latest(&self.scope.key).is_some();
         match self.whole(state) {
             // A manager that has just started has no news yet.
-            Err(_) if !has_looked && state.ledger.published => {}
+            Err(_) if !has_looked && state.membership.published => {}
             Err((reason, message)) => summary.set(ENDPOINT_READY, false, reason, message),
             Ok(seen) if seen.healthy.is_empty() => {
                 let message = ["the endpoint leads to no healthy member".into()].into_iter().chain(seen.advice);
@@ -209,7 +209,7 @@ async fn place(
     let (wanted, aws) = aws::locate(scope, secrets, cluster, state.claim.as_ref()).await?;
     let elsewhere = |held: &&Claim| (&held.region, &held.hosted_zone_id) != (&wanted.region, &wanted.hosted_zone_id);
     let obsolete = match state.claim.as_ref().filter(elsewhere) {
-        Some(Claim { region, hosted_zone_id, .. }) if state.ledger.published => {
+        Some(Claim { region, hosted_zone_id, .. }) if state.membership.published => {
             let message = format!(
                 "the endpoint is in region {region} and hosted zone {hosted_zone_id}, and cannot move; set spec.endpoint back"
             );
@@ -235,7 +235,7 @@ async fn claimed_site(
 /// One step of removing the endpoint. Returns what it waits for.
 pub async fn remove(
     scope: &Scope<'_>,
-    worker: &Passes,
+    worker: &Worker,
     secrets: &mut Secrets<'_>,
     state: &Persisted,
 ) -> Result<Option<String>, Error> {

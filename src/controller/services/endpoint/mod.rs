@@ -11,8 +11,8 @@ mod worker;
 pub use dns::remove;
 pub use site::needed_secrets;
 
-use self::{dns::Named, proxies::Proxies};
-use super::{certificates::authorities::Keyring, links::Agents};
+use self::{dns::DnsEndpoint, proxies::Proxies};
+use super::{certificates::authorities::Authorities, links::Agents};
 use crate::{
     api::Obstacle,
     bootstrap::AgentSource,
@@ -29,75 +29,75 @@ use crate::{
 
 /// What is kept in memory for the endpoints of all stores.
 pub struct Endpoints {
-    pub worker: worker::Passes,
+    pub worker: worker::Worker,
     pub proxies: Agents,
     pub departures: departures::Departures,
 }
 
 impl Endpoints {
     pub async fn new(client: kube::Client) -> Self {
-        Self { worker: worker::Passes::new(client).await, proxies: Agents::default(), departures: Default::default() }
+        Self { worker: worker::Worker::new(client).await, proxies: Agents::default(), departures: Default::default() }
     }
 }
 
-pub enum Front<'a> {
-    Named(Box<Named<'a>>),
+pub enum StoreEndpoint<'a> {
+    Dns(Box<DnsEndpoint<'a>>),
     Proxies(Proxies<'a>),
 }
 
-impl<'a> Front<'a> {
+impl<'a> StoreEndpoint<'a> {
     pub async fn locate(
         scope: &'a Scope<'a>,
         endpoints: &'a Endpoints,
         secrets: &mut Secrets<'_>,
         cluster: &Cluster,
-        keyring: &Keyring,
+        authorities: &Authorities,
         state: &State,
     ) -> Result<Self, Error> {
         Ok(match &scope.etcd.spec.endpoint.dns {
             Some(dns) => {
-                Self::Named(Box::new(Named::locate(scope, &endpoints.worker, secrets, dns, cluster, state).await?))
+                Self::Dns(Box::new(DnsEndpoint::locate(scope, &endpoints.worker, secrets, dns, cluster, state).await?))
             }
-            None => Self::Proxies(Proxies::connect(scope, &endpoints.proxies, keyring, state).await?),
+            None => Self::Proxies(Proxies::connect(scope, &endpoints.proxies, authorities, state).await?),
         })
     }
 
     /// Records where the endpoint is and which Secrets it needs, before anything is made there.
     pub fn claim(&self, state: &mut State) {
-        self.named().into_iter().for_each(|named| named.claim(state));
+        self.by_dns().into_iter().for_each(|by_dns| by_dns.claim(state));
     }
 
     pub fn observe(&self, state: &State) -> Result<plan::Endpoint, String> {
         match self {
-            Self::Named(named) => named.observe(state),
+            Self::Dns(by_dns) => by_dns.observe(state),
             Self::Proxies(proxies) => Ok(proxies.observe(state)),
         }
     }
 
-    fn named(&self) -> Option<&Named<'a>> {
+    fn by_dns(&self) -> Option<&DnsEndpoint<'a>> {
         match self {
-            Self::Named(named) => Some(named),
+            Self::Dns(by_dns) => Some(by_dns),
             Self::Proxies(_) => None,
         }
     }
 
-    pub fn cannot_found(&self, state: &State) -> Option<Obstacle> {
-        self.named()?.cannot_found(state)
+    pub fn cannot_bootstrap(&self, state: &State) -> Option<Obstacle> {
+        self.by_dns()?.cannot_bootstrap(state)
     }
 
     pub fn cannot_provision(&self, state: &State) -> Option<Obstacle> {
-        self.named()?.cannot_provision(state)
+        self.by_dns()?.cannot_provision(state)
     }
 
     /// Whether agents may try the endpoints. On their machines, the proxy's address is the member's.
     pub fn can_be_verified(&self, state: &State) -> bool {
-        self.named().map_or_else(|| state.ledger.serving().next().is_some(), |named| named.resolves(state))
+        self.by_dns().map_or_else(|| state.membership.serving().next().is_some(), |by_dns| by_dns.resolves(state))
     }
 
-    /// Decides, from a new ledger, where clients are sent. The caller stores the state.
+    /// Decides, from a new membership, where clients are sent. The caller stores the state.
     pub fn aim(&self, state: &mut State, has_quorum: bool) {
         match self {
-            Self::Named(named) => named.aim(state),
+            Self::Dns(by_dns) => by_dns.aim(state),
             Self::Proxies(proxies) => proxies.aim(state, has_quorum),
         }
     }
@@ -105,7 +105,7 @@ impl<'a> Front<'a> {
     /// Carries out a state that has been stored.
     pub fn drive(&self, state: &Persisted, summary: &mut Summary) {
         match self {
-            Self::Named(named) => named.drive(state, summary),
+            Self::Dns(by_dns) => by_dns.drive(state, summary),
             Self::Proxies(proxies) => proxies.drive(state, summary),
         }
     }
@@ -119,7 +119,9 @@ impl<'a> Front<'a> {
         downloads: &Downloads,
     ) -> Result<(), Error> {
         match self {
-            Self::Proxies(proxies) if state.ledger.published => proxies.publish(secrets, state, agent, downloads).await,
+            Self::Proxies(proxies) if state.membership.published => {
+                proxies.publish(secrets, state, agent, downloads).await
+            }
             _ => Ok(()),
         }
     }
@@ -127,7 +129,7 @@ impl<'a> Front<'a> {
     /// Each proxy's machine and link, and whether it serves the control plane.
     pub fn proxies(&self) -> Vec<(&str, &Link, bool)> {
         match self {
-            Self::Named(_) => Vec::new(),
+            Self::Dns(_) => Vec::new(),
             Self::Proxies(proxies) => proxies.links(),
         }
     }
@@ -135,7 +137,7 @@ impl<'a> Front<'a> {
     /// A proxy that does not trust the control CAs of the stored state yet.
     pub fn laggard(&self, state: &State) -> Option<String> {
         match self {
-            Self::Named(_) => None,
+            Self::Dns(_) => None,
             Self::Proxies(proxies) => proxies.laggard(state),
         }
     }

@@ -19,7 +19,7 @@ use crate::{
             status::Summary,
         },
         services::{
-            certificates::authorities::Keyring,
+            certificates::authorities::Authorities,
             links::{Agents, Links},
             machines::on_host,
         },
@@ -52,16 +52,16 @@ impl<'a> Proxies<'a> {
     pub async fn connect(
         scope: &'a Scope<'a>,
         links: &Agents,
-        keyring: &Keyring,
+        authorities: &Authorities,
         state: &State,
     ) -> Result<Self, Error> {
         let mut machines = BTreeMap::new();
-        let labels: &[_] = if state.ledger.published { &[CONTROL_PLANE_LABEL, PROXY_LABEL] } else { &[] };
+        let labels: &[_] = if state.membership.published { &[CONTROL_PLANE_LABEL, PROXY_LABEL] } else { &[] };
         for label in labels {
             scope.context.watches.watch_cluster_machines(label);
             machines.extend(scope.cluster_machines(label).await?.into_iter().map(|found| (found.0.name_any(), found)));
         }
-        let control_ca = keyring.signer(&state.trust, Ca::Control)?;
+        let control_ca = authorities.signer(&state.trust, Ca::Control)?;
         let names_of =
             |machine: &Machine| machine.host_names().iter().map(|host| Caller::proxy_on(host)).collect::<HashSet<_>>();
         let mut bearers = HashMap::<_, usize>::new();
@@ -92,7 +92,7 @@ impl<'a> Proxies<'a> {
         });
         let mut all: Vec<_> = proxies.collect();
         all.sort_by_key(|proxy| !proxy.on_control_plane);
-        Ok(Self { scope, control_cas: keyring.bundle(&state.trust, Ca::Control), links, all })
+        Ok(Self { scope, control_cas: authorities.bundle(&state.trust, Ca::Control), links, all })
     }
 
     pub fn observe(&self, state: &State) -> plan::Endpoint {
@@ -101,14 +101,18 @@ impl<'a> Proxies<'a> {
         let listed = || state.roster.members.keys().cloned();
         let all_follow = reports().all(|report| report.roster == state.roster && !report.draining);
         plan::Endpoint {
-            registered: if all_follow { listed().collect() } else { state.ledger.machines.keys().cloned().collect() },
+            registered: if all_follow {
+                listed().collect()
+            } else {
+                state.membership.machines.keys().cloned().collect()
+            },
             healthy: listed().filter(|name| reports().all(|report| report.ready.contains(name))).collect(),
             uninformed: essential().find_map(Proxy::absence),
         }
     }
 
     pub fn aim(&self, state: &mut State, has_quorum: bool) {
-        let members = state.ledger.serving().map(|(name, record)| (name.clone(), record.addresses.clone()));
+        let members = state.membership.serving().map(|(name, record)| (name.clone(), record.addresses.clone()));
         let wanted = Roster {
             number: 0,
             members: members.collect(),

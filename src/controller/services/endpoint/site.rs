@@ -29,8 +29,11 @@ pub async fn site(
     aws: AwsSites,
 ) -> Result<Site, Error> {
     let endpoint = &scope.etcd.spec.endpoint;
-    let owner =
-        Owner { instance: state.ledger.instance.clone(), namespace: scope.namespace.clone(), name: scope.name.clone() };
+    let owner = Owner {
+        instance: state.membership.instance.clone(),
+        namespace: scope.namespace.clone(),
+        name: scope.name.clone(),
+    };
     let all = endpoint.names().iter().flat_map(|name| with_tenants(scope, name)).collect();
     let names = Names { owner, base: dns.canonical_name(), all, ttl: dns.ttl.unsigned_abs() };
     let dns = match (aws.zone, &dns.rfc2136) {

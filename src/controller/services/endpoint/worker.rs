@@ -58,13 +58,13 @@ struct Slot {
     settled: Option<Instant>,
 }
 
-pub struct Passes {
+pub struct Worker {
     backends: Arc<Backends>,
     routine: Arc<Semaphore>,
     slots: Arc<Mutex<HashMap<Key, Slot>>>,
 }
 
-impl Passes {
+impl Worker {
     pub async fn new(client: kube::Client) -> Self {
         let backends = Arc::new(Backends::new(client).await);
         Self { backends, routine: Arc::new(Semaphore::new(ROUTINE_PASSES)), slots: Arc::default() }

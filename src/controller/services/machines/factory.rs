@@ -27,7 +27,7 @@ use crate::{
 };
 
 /// Everything that a new machine is made from, read and checked before one is planned.
-pub struct Blueprint<'a> {
+pub struct Factory<'a> {
     scope: &'a Scope<'a>,
     cluster: &'a Cluster,
     template: DynamicObject,
@@ -39,7 +39,7 @@ pub struct Blueprint<'a> {
     call_out: Option<CallOut>,
 }
 
-impl<'a> Blueprint<'a> {
+impl<'a> Factory<'a> {
     pub async fn load(
         scope: &'a Scope<'a>,
         secrets: &mut Secrets<'_>,
@@ -78,16 +78,16 @@ impl<'a> Blueprint<'a> {
         let contents = contents(scope, secrets).await?;
         let downloads = downloads::read(scope, secrets).await?;
         let call_out = scope.call_out(state);
-        let blueprint = Self { scope, cluster, template, infra, contents, downloads, agent, control_cas, call_out };
+        let factory = Self { scope, cluster, template, infra, contents, downloads, agent, control_cas, call_out };
         // With the longest name and token there can be.
-        blueprint.data(&"m".repeat(63), crate::domain::Redacted::new("t".repeat(64)))?;
+        factory.data(&"m".repeat(63), crate::domain::Redacted::new("t".repeat(64)))?;
         if !cluster.is_provisioned() {
             return Err(halted(
                 Reason::WaitingForInfrastructure,
                 format!("the infrastructure of Cluster {} is not provisioned yet", spec.cluster_name),
             ));
         }
-        Ok(blueprint)
+        Ok(factory)
     }
 
     /// The machines' role, if it is one that the AWS provider gives to every cluster's nodes.
@@ -136,7 +136,7 @@ impl<'a> Blueprint<'a> {
         if let Some(version) = machines::version(scope, self.cluster).await? {
             spec["version"] = version.into();
         }
-        if let Some(domain) = state.ledger.machines.get(name).and_then(|record| record.failure_domain.clone()) {
+        if let Some(domain) = state.membership.machines.get(name).and_then(|record| record.failure_domain.clone()) {
             spec["failureDomain"] = domain.into();
         }
         machines::apply(scope, machines::metadata(scope, name), spec).await

@@ -30,7 +30,7 @@ use crate::{
     },
     domain::sha256_hex,
     plan::{self, Intent, Plan},
-    state::{Ledger, Template},
+    state::{Membership, Template},
 };
 
 /// Shows when a label or annotation has been taken out of the template.
@@ -44,15 +44,15 @@ fn api(scope: &Scope<'_>) -> Api<DynamicObject> {
     scope.api(&core_resource("Machine"))
 }
 
-pub async fn list(scope: &Scope<'_>, ledger: Option<&Ledger>) -> Result<Machines, Error> {
-    let known = |name: &String| ledger.is_some_and(|ledger| ledger.machines.contains_key(name));
+pub async fn list(scope: &Scope<'_>, membership: Option<&Membership>) -> Result<Machines, Error> {
+    let known = |name: &String| membership.is_some_and(|membership| membership.machines.contains_key(name));
     let labelled = api(scope).list(&ListParams::default().labels(&scope.selector())).await?;
     let ours = labelled.into_iter().filter(|machine| {
         known(&machine.name_any()) || machine.owner_references().iter().any(|owner| scope.is_owner(owner))
     });
     let mut machines: Machines = ours.map(|machine| (machine.name_any(), Machine(machine))).collect();
     // One whose label was removed is still there.
-    for name in ledger.iter().flat_map(|ledger| ledger.machines.keys()) {
+    for name in membership.iter().flat_map(|membership| membership.machines.keys()) {
         if !machines.contains_key(name)
             && let Some(machine) = api(scope).get_opt(name).await?
         {
@@ -118,10 +118,10 @@ pub async fn version(scope: &Scope<'_>, cluster: &Cluster) -> Result<Option<Stri
 pub async fn observe(
     scope: &Scope<'_>,
     machines: &Machines,
-    ledger: &Ledger,
+    membership: &Membership,
 ) -> Result<BTreeMap<String, plan::Machine>, Error> {
     let mut seen = BTreeMap::new();
-    for (name, machine) in machines.iter().filter(|(name, _)| ledger.machines.contains_key(*name)) {
+    for (name, machine) in machines.iter().filter(|(name, _)| membership.machines.contains_key(*name)) {
         let (addresses, complaint) = on_host(scope, machine).await?;
         let facts = plan::Machine {
             addresses,
@@ -142,10 +142,10 @@ pub async fn remains(
     scope: &Scope<'_>,
     secrets: &mut Secrets<'_>,
     machines: &Machines,
-    ledger: &Ledger,
+    membership: &Membership,
 ) -> Result<BTreeSet<String>, Error> {
     let mut remains = BTreeSet::new();
-    for (name, record) in ledger.machines.iter().filter(|(name, _)| !machines.contains_key(*name)) {
+    for (name, record) in membership.machines.iter().filter(|(name, _)| !machines.contains_key(*name)) {
         let Template { group, kind, .. } = &record.template;
         if secrets.get(name).await?.is_some_and(|secret| scope.is_ours(secret))
             || infra_machine(scope, name, group, kind).await?.is_some()
@@ -198,7 +198,7 @@ pub async fn update(
     intent: &Intent,
     plan: &Plan,
 ) -> Result<(), Error> {
-    for (name, record) in plan.ledger.machines.iter().filter(|(_, record)| record.role.is_live()) {
+    for (name, record) in plan.membership.machines.iter().filter(|(_, record)| record.role.is_live()) {
         let Some(Machine(machine)) = machines.get(name) else { continue };
         let wanted = metadata(scope, name);
         let holds = |actual: &BTreeMap<_, _>, wanted: &Option<BTreeMap<String, String>>| {

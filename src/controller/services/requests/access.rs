@@ -27,10 +27,11 @@ impl Accesses {
         requests: &Requests,
         state: &State,
     ) -> Result<Self, Error> {
-        let ledger = &state.ledger;
-        let is_over = |name: &String| ledger.recovery.is_none() && ledger.restores.contains_key(name);
+        let membership = &state.membership;
+        let is_over = |name: &String| membership.recovery.is_none() && membership.restores.contains_key(name);
         let restores = requests.restores.iter().filter(|restore| !is_over(&restore.name_any()));
-        let creation = scope.etcd.spec.restore_from.iter().filter(|_| !ledger.published || ledger.recovery.is_some());
+        let creation =
+            scope.etcd.spec.restore_from.iter().filter(|_| !membership.published || membership.recovery.is_some());
         let restores = restores.map(|restore| (Cause::Restore(restore.name_any()), &restore.spec.access));
         let wanted: Vec<_> = restores.chain(creation.map(|from| (Cause::Creation, &from.access))).collect();
         let mut special = Vec::new();
@@ -42,9 +43,9 @@ impl Accesses {
 
     /// For the recovery that is reading a backup now, if one is.
     pub fn needed(&self, state: &State) -> Result<SeedAccess, Error> {
-        let reading = state.ledger.recovery.as_ref().filter(|recovery| {
+        let reading = state.membership.recovery.as_ref().filter(|recovery| {
             matches!(recovery.origin, Origin::Latest { .. } | Origin::Backup { .. })
-                && state.ledger.machines.values().any(|record| record.order.seed.is_some())
+                && state.membership.machines.values().any(|record| record.order.seed.is_some())
         });
         let Some(recovery) = reading else { return Ok(SeedAccess::default()) };
         let special = self.special.iter().find(|(cause, _)| *cause == recovery.cause);

@@ -64,7 +64,7 @@ fn origin_at(url: &str) -> Origin {
 
 fn own_latest(scope: &Scope<'_>, state: &State) -> Option<Origin> {
     let folder = backups::folder(scope.etcd.spec.backup.as_ref()?);
-    Some(Origin::Latest { folder, instance: Some(state.ledger.instance.clone()) })
+    Some(Origin::Latest { folder, instance: Some(state.membership.instance.clone()) })
 }
 
 /// Whose backups a restore may take.
@@ -72,7 +72,7 @@ fn owners(scope: &Scope<'_>, state: &State, restore: &EtcdRestore) -> Vec<String
     match &restore.spec.from_etcd_cluster {
         Some(other) if other.contains('/') => vec![other.clone()],
         Some(other) => vec![format!("{}/{other}", scope.namespace)],
-        None => vec![format!("{}/{}", scope.namespace, scope.name), state.ledger.instance.clone()],
+        None => vec![format!("{}/{}", scope.namespace, scope.name), state.membership.instance.clone()],
     }
 }
 
@@ -93,9 +93,10 @@ impl Requests {
                 uid: restore.uid().unwrap_or_default(),
                 store_uid: scope.etcd.uid().unwrap_or_default(),
             };
-            let is_running = state.ledger.recovery.as_ref().is_some_and(|r| r.cause == Cause::Restore(name.clone()));
+            let is_running =
+                state.membership.recovery.as_ref().is_some_and(|r| r.cause == Cause::Restore(name.clone()));
             let is_owned = restore.owner_references().iter().any(|owner| scope.is_owner(owner));
-            if (is_running || state.ledger.restores.contains_key(&name))
+            if (is_running || state.membership.restores.contains_key(&name))
                 && !this.is_same_as(state.admitted.get(&name), is_owned)
             {
                 self.namesakes.push(restore);
@@ -121,7 +122,7 @@ impl Requests {
         for restore in &self.restores {
             let (source, failure) = (restore.spec.source.clone(), Some(cause.to_owned()));
             let outcome = Outcome { time: scope.now, source, kept_revision: None, failure };
-            state.ledger.restores.entry(restore.name_any()).or_insert(outcome);
+            state.membership.restores.entry(restore.name_any()).or_insert(outcome);
         }
     }
 
@@ -157,9 +158,9 @@ impl Requests {
 
     pub async fn wishes(&self, scope: &Scope<'_>, secrets: &mut Secrets<'_>, state: &State) -> Result<Wishes, Error> {
         let spec = &scope.etcd.spec;
-        let running = state.ledger.recovery.as_ref();
+        let running = state.membership.recovery.as_ref();
         let mut restores = Vec::new();
-        for restore in self.restores.iter().filter(|r| !state.ledger.restores.contains_key(&r.name_any())) {
+        for restore in self.restores.iter().filter(|r| !state.membership.restores.contains_key(&r.name_any())) {
             let name = restore.name_any();
             let begun = running.filter(|recovery| recovery.cause == Cause::Restore(name.clone()));
             let origin = match begun {

@@ -71,8 +71,8 @@ impl Requests {
         }
         for restore in &self.restores {
             let name = restore.name_any();
-            let running = state.ledger.recovery.as_ref().filter(|r| r.cause == Cause::Restore(name.clone()));
-            let (verdict, source, kept) = match (state.ledger.restores.get(&name), running) {
+            let running = state.membership.recovery.as_ref().filter(|r| r.cause == Cause::Restore(name.clone()));
+            let (verdict, source, kept) = match (state.membership.restores.get(&name), running) {
                 (Some(Outcome { source, kept_revision, failure, .. }), _) => {
                     let verdict = failure.as_ref().map_or_else(succeeded, |cause| waiting(Reason::Failed, cause));
                     (verdict, Some(source.clone()), *kept_revision)

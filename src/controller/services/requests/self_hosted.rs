@@ -18,9 +18,10 @@ const REFUSAL: &str = "the management cluster runs on this store, so the manager
 impl Requests {
     /// Why the restores that wait must fail, if so.
     pub async fn self_hosted(&self, scope: &Scope<'_>, state: &State) -> Result<Option<&'static str>, Error> {
-        let is_pending = self.restores.iter().any(|restore| !state.ledger.restores.contains_key(&restore.name_any()));
+        let is_pending =
+            self.restores.iter().any(|restore| !state.membership.restores.contains_key(&restore.name_any()));
         // A restore that began elsewhere may have moved here.
-        let is_too_late = state.ledger.recovery.as_ref().is_some_and(|recovery| recovery.phase >= Phase::Starting);
+        let is_too_late = state.membership.recovery.as_ref().is_some_and(|recovery| recovery.phase >= Phase::Starting);
         if !is_pending || is_too_late || scope.etcd.spec.role == Role::Standalone {
             return Ok(None);
         }

@@ -10,7 +10,7 @@ use crate::{
     controller::{
         runtime::error::{Error, halted},
         scope::Scope,
-        services::certificates::{authorities::Keyring, cluster_ca::ClusterCa},
+        services::certificates::{authorities::Authorities, cluster_ca::ClusterCa},
     },
     link::{Session, Sessions},
     pki::{Profile, Usage},
@@ -65,7 +65,7 @@ impl Orders {
         &self,
         scope: &Scope<'_>,
         state: &State,
-        keyring: &Keyring,
+        authorities: &Authorities,
         session: &Session,
     ) -> Result<Shards, Error> {
         let (spec, records) = (&scope.etcd.spec, &state.shards);
@@ -80,8 +80,9 @@ impl Orders {
             ..Shards::default()
         };
         // A gateway that is on its way out serves until its member's turn comes.
-        if needs_gateway(scope, state) || state.ledger.machines.values().any(|record| record.order.process.gateway) {
-            shards.client_certificate = keyring.signer(&state.trust, Ca::Main)?.keep_or_sign(
+        if needs_gateway(scope, state) || state.membership.machines.values().any(|record| record.order.process.gateway)
+        {
+            shards.client_certificate = authorities.signer(&state.trust, Ca::Main)?.keep_or_sign(
                 held.map(|held| &held.client_certificate),
                 request(Leaf::PeerClient),
                 &Profile::client("capi-etcd-gateway", validity),

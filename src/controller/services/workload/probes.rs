@@ -49,7 +49,7 @@ struct Inquiry {
 
 /// Consumers are asked in the background, since one that does not answer takes seconds to say so.
 #[derive(Default)]
-pub struct Witnesses {
+pub struct Probes {
     inquiries: Mutex<HashMap<Key, Inquiry>>,
     /// The state's generation when the store was last seen to serve.
     heard: Mutex<HashMap<Key, u64>>,
@@ -58,7 +58,7 @@ pub struct Witnesses {
 /// The machines out of reach that their provider says will never run again.
 pub async fn terminated(scope: &Scope<'_>, state: &State, sessions: &Sessions) -> Result<BTreeSet<String>, Error> {
     let mut terminated = BTreeSet::new();
-    for (name, record) in state.ledger.machines.iter().filter(|(_, record)| record.created) {
+    for (name, record) in state.membership.machines.iter().filter(|(_, record)| record.created) {
         if sessions.get(name).is_none_or(Result::is_err)
             && machines::is_terminated(scope, name, &record.template).await?
         {
@@ -68,7 +68,7 @@ pub async fn terminated(scope: &Scope<'_>, state: &State, sessions: &Sessions) -
     Ok(terminated)
 }
 
-impl Witnesses {
+impl Probes {
     pub fn forget(&self, key: &Key) {
         lock(&self.inquiries).remove(key);
         lock(&self.heard).remove(key);
@@ -86,7 +86,7 @@ impl Witnesses {
             lock(&self.heard).insert(scope.key.clone(), state.generation);
         }
         let mut witness = Witness::default();
-        if serves || state.ledger.cluster.is_none() {
+        if serves || state.membership.cluster.is_none() {
             lock(&self.inquiries).remove(&scope.key);
             return Ok(witness);
         }

@@ -81,9 +81,9 @@ fn a_store_at_its_quota_is_defragmented_or_said_to_be_full() {
 #[test]
 fn a_learner_that_is_cut_off_after_catching_up_is_not_promoted() {
     let mut store = Simulation::running(1);
-    let founder = store.leader();
+    let initial_member = store.leader();
     let learner = |store: &Simulation| {
-        let mut others = store.world.hosts.iter().filter(|(name, _)| **name != founder);
+        let mut others = store.world.hosts.iter().filter(|(name, _)| **name != initial_member);
         others.find(|(_, host)| host.disk.is_some_and(|disk| disk.caught_up)).map(|(name, _)| name.clone())
     };
     store.interrupt(Event::Replicas(3), |store| learner(store).is_some());
@@ -131,17 +131,17 @@ fn a_quota_below_the_data_is_held_back_also_from_a_new_member() {
     store.after(&[Event::Retry]);
     assert_eq!(store.wait.as_ref().unwrap().reason(), Reason::QuotaTooLow);
     store.after(&[Event::One(0, Fault::Destroy)]);
-    assert!(store.ledger.machines.values().all(|record| record.order.process.quota_bytes == quota));
+    assert!(store.membership.machines.values().all(|record| record.order.process.quota_bytes == quota));
 }
 
 #[test]
 fn a_full_store_gets_room_with_two_voters_and_a_version_that_cannot_be_had() {
     let mut store = Simulation::running(3);
-    store.planner = |intent, ledger, seen| {
+    store.planner = |intent, membership, seen| {
         let mut seen = seen.clone();
         seen.cannot_provision = Some((Reason::TemplateNotFound, String::new()));
         seen.agents.values_mut().flatten().for_each(|report| report.staged = None);
-        crate::plan::plan(intent, ledger, &seen)
+        crate::plan::plan(intent, membership, &seen)
     };
     store.after(&[Event::One(0, Fault::Destroy), Event::Version(6, 17)]);
     store.after(&[Event::Fill]);

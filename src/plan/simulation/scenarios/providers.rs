@@ -14,7 +14,7 @@ use crate::plan::{
 
 impl Simulation {
     fn addresses(&self) -> Vec<IpAddr> {
-        self.ledger.machines.values().map(|record| record.addresses[0]).collect()
+        self.membership.machines.values().map(|record| record.addresses[0]).collect()
     }
 
     /// Gives each host one more address, in 100.64.0.0/24.
@@ -49,7 +49,7 @@ fn machines_that_were_made_together_are_one_attempt_and_new_limits_start_afresh(
 }
 
 #[test]
-fn founders_and_joiners_take_the_address_that_their_peers_reach() {
+fn initial_and_later_members_take_the_address_that_their_peers_reach() {
     let mut store = Simulation::new(1, intent(3), plan);
     store.after(&[Event::Decoys]);
     store.after(&[Event::Replicas(5)]);
@@ -89,12 +89,12 @@ fn members_move_into_a_new_filter_only_where_they_are_reached() {
 }
 
 #[test]
-fn no_store_is_founded_outside_the_filter() {
+fn no_store_is_bootstrapped_outside_the_filter() {
     let mut store = Simulation::new(1, intent(3), plan);
     store.intent.cidrs = vec!["100.64.0.0/24".parse().unwrap()];
     store.after(&[]);
     assert!(store.wait.as_ref().unwrap().to_string().ends_with("is in spec.network.cidrs"));
-    assert_eq!((store.ledger.cluster, store.turnover().as_str()), (None, "+++"));
+    assert_eq!((store.membership.cluster, store.turnover().as_str()), (None, "+++"));
 }
 
 #[test]
@@ -104,9 +104,9 @@ fn a_slow_balancer_keeps_its_targets_through_a_blip_and_any_while_space_is_recla
             let mut store = Simulation::running(3);
             store.intent.slow_targets = slow_targets;
             store.apply(event);
-            store.run_until(|store| store.ledger.serving().count() < 3).unwrap();
+            store.run_until(|store| store.membership.serving().count() < 3).unwrap();
             assert_eq!(
-                store.ledger.serving().count() == 3,
+                store.membership.serving().count() == 3,
                 slow_targets || matches!(event, Event::Bloat(_)),
                 "{event:?}"
             );
