@@ -27,6 +27,8 @@ pub mod cli;
 mod controller;
 #[cfg(feature = "manager")]
 mod endpoint;
+#[cfg(test)]
+mod layers;
 #[cfg(feature = "manager")]
 mod link;
 #[cfg(feature = "manager")]

@@ -194,3 +194,25 @@ impl Reason {
         self.into()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::{fs, path::Path};
+
+    use strum::VariantNames;
+
+    use super::*;
+
+    fn text_under(path: &Path) -> String {
+        let Ok(entries) = fs::read_dir(path) else { return fs::read_to_string(path).unwrap() };
+        entries.map(|entry| text_under(&entry.unwrap().path())).collect()
+    }
+
+    /// So a variant that is renamed by mistake fails here.
+    #[test]
+    fn the_manual_has_every_reason() {
+        let manual = text_under(&Path::new(env!("CARGO_MANIFEST_DIR")).join("docs"));
+        let missing: Vec<_> = Reason::VARIANTS.iter().filter(|name| !manual.contains(&format!("`{name}`"))).collect();
+        assert!(missing.is_empty(), "{missing:?}");
+    }
+}

@@ -60,3 +60,13 @@ fn the_files_on_machines_open_whole() {
     // Its `roster` is what a proxy's roster.json holds.
     assert_opens_whole::<ProxyConfig>(include_str!("proxy.json"));
 }
+
+#[test]
+fn a_state_is_written_back_under_the_names_and_in_a_format_that_its_release_reads() {
+    let mut stored: Value = serde_json::from_str(include_str!("state.json")).unwrap();
+    let machine = stored["ledger"]["machines"].as_object_mut().unwrap().values_mut().next().unwrap();
+    machine["role"] = "founder".into();
+    let written = State::parse(&stored.to_string()).unwrap().to_json();
+    stored["format"] = 2.into();
+    assert_kept("", &stored, &serde_json::from_str(&written).unwrap());
+}

@@ -8,7 +8,7 @@ use kube::{
     runtime::events::{Event, EventType, Recorder, Reporter},
 };
 
-use crate::{api::Reason, domain::sha256_hex, plan::Note, sync::lock};
+use crate::{domain::sha256_hex, plan::Note, sync::lock};
 
 /// The API server's limit on an Event's note.
 const MAX_NOTE_BYTES: usize = 1024;
@@ -61,6 +61,7 @@ mod tests {
     use tokio::sync::mpsc;
 
     use super::*;
+    use crate::api::Reason;
 
     #[tokio::test]
     async fn a_repeat_is_folded_until_its_copy_has_been_let_go() {

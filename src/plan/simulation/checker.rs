@@ -32,6 +32,10 @@ pub enum Invariant {
     /// A restore that has succeeded has put the data that was asked for in place, and it has had quorum.
     SucceedsTruly,
     BacksUpLast,
+    /// Each member and API server trusts the CA of every certificate that it is shown.
+    TrustsEveryPeer,
+    /// No API server or gateway looks for objects in another store than the one that has them.
+    HidesNoObject,
     Converges,
     FallsSilent,
 }

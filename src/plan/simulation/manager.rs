@@ -6,6 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{
     checker::{Invariant, Violation, check},
+    crashes::Crash,
     events::Event,
     operator::Asked,
     script,
@@ -45,6 +46,8 @@ pub struct Simulation {
     pub wait: Option<Wait>,
     /// What has happened, if anyone wants to know. Writing it down costs more than simulating.
     pub trace: Option<Vec<String>>,
+    /// In place of crashes at random.
+    pub crash: Option<Crash>,
     script: VecDeque<(u32, Event)>,
     wake_at: Option<u32>,
     /// Steps are tried again at each stop of the clock.
@@ -67,6 +70,7 @@ impl Simulation {
             unserved_since: None,
             wait: None,
             trace: None,
+            crash: None,
             script: VecDeque::new(),
             wake_at: None,
             retrying: false,
@@ -231,8 +235,13 @@ impl Simulation {
 
         let mut changed = membership != self.membership || backup != self.world.request;
         let rng = &mut self.world.clock.rng;
-        let crashes = (changed || self.retrying) && rng.u8(..CRASH_ODDS) == 0;
-        let writes = if crashes { rng.usize(..=steps.len() + 1) } else { steps.len() + 1 };
+        let all = steps.len() + 1;
+        let cut = match &mut self.crash {
+            _ if !changed && !self.retrying => None,
+            Some(crash) => crash.cuts(all),
+            None => (rng.u8(..CRASH_ODDS) == 0).then(|| rng.usize(..=all)),
+        };
+        let (crashes, writes) = (cut.is_some(), cut.unwrap_or(all));
         if let Some(performed) = writes.checked_sub(1) {
             (self.membership, self.world.request) = (membership, backup);
             let may_steer = self.membership.may_steer(&seen);

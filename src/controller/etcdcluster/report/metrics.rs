@@ -63,15 +63,19 @@ pub async fn refresh(services: Arc<Services>) {
         for key in services.agents.stores() {
             let Some(sessions) = services.agents.sessions(&key) else { continue };
             context.settings.metrics.update_store(key.namespace.as_deref().unwrap_or_default(), &key.name, |store| {
-                let Some(sight) = store.sight.as_mut().filter(|_| store.is_current) else { return };
-                sight.time = Timestamp::now();
-                for member in &mut sight.members {
-                    if let Some(Ok(session)) = sessions.get(&member.machine) {
-                        copy_counters(member, &session.report);
-                    }
+                let report = |machine: &str| Some(&sessions.get(machine)?.as_ref().ok()?.report);
+                if let Some(sight) = store.sight.as_mut().filter(|_| store.is_current) {
+                    refresh_sight(sight, report, Timestamp::now());
                 }
             });
         }
+    }
+}
+
+fn refresh_sight<'a>(sight: &mut Sight, report: impl Fn(&str) -> Option<&'a Report>, now: Timestamp) {
+    sight.time = now;
+    for member in &mut sight.members {
+        report(&member.machine).into_iter().for_each(|report| copy_counters(member, report));
     }
 }
 
@@ -152,6 +156,18 @@ mod tests {
 
     fn sized(bytes: Option<i64>) -> Member {
         Member { db_bytes: bytes, db_used_bytes: bytes, ..Member::default() }
+    }
+
+    #[test]
+    fn between_reconciles_sizes_follow_the_reports_of_the_members_that_are_heard() {
+        let etcd = serde_json::json!({"cluster": crate::domain::ClusterId(1), "member": crate::domain::MemberId(1), "version": "v3.6.6", "dbBytes": 7, "dbUsedBytes": 5});
+        let report = Report { etcd: Some(serde_json::from_value(etcd).unwrap()), ..Report::default() };
+        let member = |machine: &str| Member { machine: machine.into(), quota_bytes: Some(9), ..sized(Some(1)) };
+        let mut sight =
+            Sight { time: Timestamp::MIN, has_quorum: true, members: vec![member("heard"), member("silent")] };
+        refresh_sight(&mut sight, |machine| (machine == "heard").then_some(&report), Timestamp::MAX);
+        let sizes: Vec<_> = sight.members.iter().map(|member| (member.db_bytes, member.db_used_bytes)).collect();
+        assert_eq!((sight.time, sizes), (Timestamp::MAX, vec![(Some(7), Some(5)), (Some(1), Some(1))]));
     }
 
     #[test]

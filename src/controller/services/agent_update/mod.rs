@@ -9,7 +9,7 @@ pub use rollouts::Rollouts;
 
 use std::collections::BTreeMap;
 
-use self::fleet::{Phase, Refusal, Standing};
+use self::fleet::{Phase, Refusal};
 use crate::{
     api::{
         AgentPin, Reason,
@@ -17,7 +17,7 @@ use crate::{
     },
     bootstrap::AgentSource,
     controller::{
-        runtime::{Key, conditions::Verdict},
+        runtime::conditions::Verdict,
         scope::{Scope, state_secret::Persisted, status::Summary},
     },
     link::{Builds, Link, Session},

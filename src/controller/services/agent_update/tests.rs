@@ -1,4 +1,8 @@
-use super::{fleet::Fleet, *};
+use super::{
+    fleet::{Fleet, Standing},
+    *,
+};
+use crate::controller::runtime::Key;
 
 fn build(sum: &str) -> Build {
     Build { url_prefix: format!("http://mirror/{sum}-"), sha256: [("amd64".into(), sum.into())].into() }

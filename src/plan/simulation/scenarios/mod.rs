@@ -1,5 +1,6 @@
 //! Behaviour that the invariants leave open, one story each. The checker watches these too.
 
+mod crashes;
 mod faults;
 mod operations;
 mod providers;
