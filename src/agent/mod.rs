@@ -50,7 +50,7 @@ use tokio::sync::{Mutex, watch};
 
 use crate::{
     domain::Redacted,
-    protocol::{Desired, Report},
+    protocol::{Desired, Report, ShardsReport},
 };
 
 const DESIRED_FILE: &str = "/var/lib/capi-etcd/desired.json";
@@ -145,6 +145,7 @@ pub async fn run() -> Result<(), Error> {
         host: watch::Sender::default(),
         downloads: watch::Sender::default(),
         report: watch::Sender::new(Report {
+            shards: Some(ShardsReport::default()),
             protocol: crate::protocol::PROTOCOL,
             addresses: addresses::own(),
             build: Some(updater.report.clone()),

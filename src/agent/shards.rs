@@ -59,7 +59,7 @@ async fn follow(agent: &Agent, desired: &Desired) {
         }
         let census = found.iter().map(|(key, example)| (key.clone(), example.is_some())).collect();
         let is_behind = gateway.is_some() && !in_force;
-        let shards = ShardsReport { gateway, counted: digest.clone(), census };
+        let shards = Some(ShardsReport { gateway, counted: digest.clone(), census });
         agent.report.send_if_modified(|report| std::mem::replace(&mut report.shards, shards) != report.shards);
         if !has_gateway && orders.census.is_empty() {
             return;

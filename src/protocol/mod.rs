@@ -155,6 +155,13 @@ mod tests {
     use super::*;
 
     #[test]
+    fn the_nulls_that_a_released_proxy_reports_are_read() {
+        let json =
+            r#"{"type":"report","problem":null,"staged":null,"etcd":null,"shards":null,"seed":null,"logEnd":null}"#;
+        assert_eq!(serde_json::from_str::<ToManager>(json).unwrap(), ToManager::Report(Box::default()));
+    }
+
+    #[test]
     fn messages_and_fields_of_a_later_release_are_tolerated() {
         let parse = |json| serde_json::from_str::<ToAgent>(json).unwrap();
         assert_eq!(parse(r#"{"type":"novel","x":1}"#), ToAgent::Unknown);

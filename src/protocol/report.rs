@@ -53,7 +53,8 @@ pub struct Report {
     /// The store that answered through each endpoint to verify, or the error.
     pub verified: BTreeMap<String, Result<ClusterId, String>>,
     pub backups: BackupReport,
-    pub shards: ShardsReport,
+    /// Absent from a proxy.
+    pub shards: Option<ShardsReport>,
     /// The outcome of the order's seed so far.
     pub seed: Option<SeedReport>,
     /// Reported with a `stopped` order that is carried out, if the member has a readable log.

@@ -96,7 +96,7 @@ impl Converger {
     pub(super) async fn keep_gateway(&mut self) -> Result<(), Error> {
         let (serves, was_started) = (self.serves(), self.gateway.started);
         let exits = self.gateway.keep_running(serves, &[ports::CLIENT, ports::HEALTH]).await?;
-        let is_silent = self.agent.report.borrow().shards.gateway.is_none();
+        let is_silent = self.agent.report.borrow().shards.as_ref().is_none_or(|shards| shards.gateway.is_none());
         if exits > self.host.exits {
             self.host.exits = exits;
             self.host.problem = Some(systemd::last_words(gateway::UNIT, "the gateway").await);

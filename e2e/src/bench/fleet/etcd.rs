@@ -62,6 +62,7 @@ impl Etcd {
         let blank = Report {
             free_bytes: FREE_BYTES,
             protocol: capi_etcd::protocol::PROTOCOL,
+            shards: Some(ShardsReport::default()),
             build: Some(self.build.clone()),
             ..Report::default()
         };
@@ -77,7 +78,7 @@ impl Etcd {
             fsyncs: etcd.is_some().then(|| self.fsyncs()),
             peers: others.map(|name| (name.clone(), answer.is_some() && self.runs(name))).collect(),
             verified: desired.verify.iter().map(|url| (url.clone(), answer.ok_or("no quorum".into()))).collect(),
-            shards: ShardsReport { counted: desired.shards.digest(), ..ShardsReport::default() },
+            shards: Some(ShardsReport { counted: desired.shards.digest(), ..ShardsReport::default() }),
             etcd,
             ..blank
         }
