@@ -96,7 +96,8 @@ pub fn decide(
     if let (Some(publication), Some(users_ca), Some(lagging_store)) =
         (&publication, &seen.users_ca, &seen.lagging_store)
     {
-        let laggard = lagging_member.or(publication.plan.laggard.clone()).or(seen.endpoint.laggard(state));
+        let lagging_proxy = seen.endpoint.laggard(state, &seen.agent, seen.downloads.as_ref().ok());
+        let laggard = lagging_member.or(publication.plan.laggard.clone()).or(lagging_proxy);
         rotation = errors.ok(rotation::plan(scope, authorities, users_ca, state, laggard.or(lagging_store.clone())));
     }
 

@@ -85,9 +85,8 @@ async fn reconcile(object: &Watched, services: &Services) -> Result<Action, Erro
             Err(ref error) => summary.fail(error),
             Ok(()) => {}
         }
-        if !summary.is_silent() {
-            let available = summary.verdict(condition::AVAILABLE);
-            services.shards.set_available(&scope.key, available.map(|verdict| verdict.status == Some(true)));
+        if let Some(available) = summary.verdict(condition::AVAILABLE) {
+            services.shards.set_available(&scope.key, available.status == Some(true));
         }
         // A halt is in the status. What was planned before it, such as the end of a grace, is still due.
         is_halted = matches!(outcome, Err(Error::Halted { .. }));

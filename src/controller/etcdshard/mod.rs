@@ -79,9 +79,9 @@ async fn traced(object: Arc<PartialObjectMeta<EtcdShard>>, services: Arc<Service
 async fn reconcile(services: &Services, id: ShardId) -> Result<Action, Error> {
     let context = &*services.context;
     let api = Api::<EtcdShard>::namespaced(context.client.clone(), &id.namespace);
-    let forget = || forget(services, &id.namespace, &id.name);
+
     let Some(object) = api.get_opt(&id.name).await? else {
-        forget();
+        forget(services, &id.namespace, &id.name);
         return Ok(Action::await_change());
     };
     let others = |resource| capi::api(&context.client, &id.namespace, &resource);
@@ -100,7 +100,7 @@ async fn reconcile(services: &Services, id: ShardId) -> Result<Action, Error> {
     let is_deleting = object.metadata.deletion_timestamp.is_some();
     let is_paused = object.annotations().contains_key(PAUSED) || cluster.as_ref().is_some_and(Cluster::is_paused);
     if is_paused || is_deleting {
-        forget();
+        context.settings.metrics.forget_shard(&id.namespace, &id.name);
     }
     let parsed = resources::parse(&object.spec.resources);
     let resources = parsed.clone().unwrap_or_default();

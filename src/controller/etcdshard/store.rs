@@ -58,9 +58,12 @@ impl<'a> Store<'a> {
     }
 
     pub fn check_available(&self) -> Result<(), Error> {
-        let is_available =
-            self.state.membership.published && self.services.shards.is_available(&self.key).ok_or(Error::TooEarly)?;
-        if is_available { Ok(()) } else { Err(self.waiting("is not available")) }
+        match (self.state.membership.published, self.services.shards.is_available(&self.key)) {
+            (true, Some(true)) => Ok(()),
+            (true, None) if self.services.shards.is_starting() => Err(Error::TooEarly),
+            (true, None) => Err(self.waiting("is not being reconciled")),
+            _ => Err(self.waiting("is not available")),
+        }
     }
 
     /// Whether an API server may have started on it.

@@ -76,10 +76,6 @@ impl Summary {
         (self.is_silent, self.wake) = (true, Duration::ZERO);
     }
 
-    pub fn is_silent(&self) -> bool {
-        self.is_silent
-    }
-
     pub fn fail(&mut self, error: &Error) {
         let (reason, message): Obstacle = error.obstacle();
         if matches!(error, Error::Halted { .. }) && self.verdict(condition::AVAILABLE).is_none() {

@@ -58,7 +58,7 @@ impl<'a> StoreEndpoint<'a> {
             Some(dns) => {
                 Self::Dns(Box::new(DnsEndpoint::locate(scope, &endpoints.worker, secrets, dns, cluster, state).await?))
             }
-            None => Self::Proxies(Proxies::connect(scope, &endpoints.proxies, authorities, state).await?),
+            None => Self::Proxies(Proxies::connect(scope, &endpoints.proxies, secrets, authorities, state).await?),
         })
     }
 
@@ -134,11 +134,11 @@ impl<'a> StoreEndpoint<'a> {
         }
     }
 
-    /// A proxy that does not trust the control CAs of the stored state yet.
-    pub fn laggard(&self, state: &State) -> Option<String> {
+    /// A proxy, or the installer of new ones, that does not trust the control CAs of the stored state yet.
+    pub fn laggard(&self, state: &State, agent: &AgentSource, downloads: Option<&Downloads>) -> Option<String> {
         match self {
             Self::Dns(_) => None,
-            Self::Proxies(proxies) => proxies.laggard(state),
+            Self::Proxies(proxies) => proxies.laggard(state, agent, downloads),
         }
     }
 }

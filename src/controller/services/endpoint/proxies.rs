@@ -15,7 +15,7 @@ use crate::{
         runtime::error::{Error, halted},
         scope::{
             Scope,
-            secrets::{Kind, Secrets},
+            secrets::{self, Kind, Secrets},
             status::Summary,
         },
         services::{
@@ -44,6 +44,8 @@ pub struct Proxies<'a> {
     scope: &'a Scope<'a>,
     control_cas: String,
     links: Links,
+    /// The script that new machines get.
+    installer: Option<String>,
     /// Those of the control plane first.
     all: Vec<Proxy>,
 }
@@ -52,6 +54,7 @@ impl<'a> Proxies<'a> {
     pub async fn connect(
         scope: &'a Scope<'a>,
         links: &Agents,
+        secrets: &mut Secrets<'_>,
         authorities: &Authorities,
         state: &State,
     ) -> Result<Self, Error> {
@@ -92,7 +95,9 @@ impl<'a> Proxies<'a> {
         });
         let mut all: Vec<_> = proxies.collect();
         all.sort_by_key(|proxy| !proxy.on_control_plane);
-        Ok(Self { scope, control_cas: authorities.bundle(&state.trust, Ca::Control), links, all })
+        let held = if state.membership.published { secrets.get(&secret::proxy(&scope.name)).await? } else { None };
+        let installer = held.and_then(|held| secrets::text(held, secret::PROXY_KEY)).map(str::to_owned);
+        Ok(Self { scope, installer, control_cas: authorities.bundle(&state.trust, Ca::Control), links, all })
     }
 
     pub fn observe(&self, state: &State) -> plan::Endpoint {
@@ -139,6 +144,14 @@ impl<'a> Proxies<'a> {
         }
     }
 
+    fn installer(&self, state: &State, agent: &AgentSource, downloads: &Downloads) -> Result<String, Error> {
+        let cluster = format!("{}/{}", self.scope.namespace, self.scope.name);
+        let config = ProxyConfig { token: state.token(TOKEN_NAME), roster: state.roster.clone(), cluster };
+        let agent_path = self.scope.etcd.spec.machine_template.agent_path.as_deref();
+        bootstrap::proxy_installer(&config, agent_path, agent, downloads)
+            .map_err(|error| halted(Reason::BootstrapDataInvalid, error.to_string()))
+    }
+
     pub async fn publish(
         &self,
         secrets: &mut Secrets<'_>,
@@ -146,11 +159,7 @@ impl<'a> Proxies<'a> {
         agent: &AgentSource,
         downloads: &Downloads,
     ) -> Result<(), Error> {
-        let cluster = format!("{}/{}", self.scope.namespace, self.scope.name);
-        let config = ProxyConfig { token: state.token(TOKEN_NAME), roster: state.roster.clone(), cluster };
-        let agent_path = self.scope.etcd.spec.machine_template.agent_path.as_deref();
-        let script = bootstrap::proxy_installer(&config, agent_path, agent, downloads)
-            .map_err(|error| halted(Reason::BootstrapDataInvalid, error.to_string()))?;
+        let script = self.installer(state, agent, downloads)?;
         secrets.put(&secret::proxy(&self.scope.name), &[(secret::PROXY_KEY, &script)], Kind::Derived).await
     }
 
@@ -160,9 +169,13 @@ impl<'a> Proxies<'a> {
         linked.collect()
     }
 
-    pub fn laggard(&self, state: &State) -> Option<String> {
+    pub fn laggard(&self, state: &State, agent: &AgentSource, downloads: Option<&Downloads>) -> Option<String> {
         if !state.trust.is_rotating(Ca::Control) {
             return None;
+        }
+        let wanted = downloads.and_then(|downloads| self.installer(state, agent, downloads).ok());
+        if state.membership.published && (wanted.is_none() || wanted != self.installer) {
+            return Some(format!("Secret {}", secret::proxy(&self.scope.name)));
         }
         let trusts = |proxy: &&Proxy| proxy.report.as_ref().is_ok_and(|r| r.roster.control_cas == self.control_cas);
         self.all.iter().find(|proxy| !trusts(proxy)).map(|proxy| format!("the proxy on machine {}", proxy.machine))

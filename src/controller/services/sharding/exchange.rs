@@ -11,7 +11,7 @@ use tokio::{
 
 use crate::{api::EtcdShard, controller::runtime::Key, state::shards::Records, sync::lock};
 
-/// Every other shard waits meanwhile.
+/// For the store to take a request. Every other shard waits meanwhile.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
 /// By then a manager that has started has reconciled every store of its own.
 const FIRST_ROUND: Duration = Duration::from_secs(120);
@@ -58,28 +58,31 @@ impl Exchange {
 
     /// Returns whether the store's reconcile, which `wake` starts, has stored the change.
     pub async fn request(&self, store: &Key, before: Records, after: Records, wake: impl Fn()) -> bool {
-        let (done, confirmed) = oneshot::channel();
+        let (done, mut confirmed) = oneshot::channel();
         lock(&self.requests).insert(store.clone(), Request { before, after, done });
         wake();
-        let is_stored = matches!(timeout(REQUEST_TIMEOUT, confirmed).await, Ok(Ok(())));
-        lock(&self.requests).remove(store);
-        is_stored
+        if let Ok(answer) = timeout(REQUEST_TIMEOUT, &mut confirmed).await {
+            return answer.is_ok();
+        }
+        // One that has been taken may yet be stored, and must not be after its shard has gone.
+        self.take_request(store).is_none() && confirmed.await.is_ok()
     }
 
     pub fn take_request(&self, store: &Key) -> Option<Request> {
         lock(&self.requests).remove(store)
     }
 
-    /// `None` is from a reconcile that did not get to look at the members.
-    pub fn set_available(&self, store: &Key, is_available: Option<bool>) {
-        let mut all = lock(&self.available);
-        let known = all.entry(store.clone()).or_default();
-        *known = is_available.unwrap_or(*known);
+    pub fn set_available(&self, store: &Key, is_available: bool) {
+        lock(&self.available).insert(store.clone(), is_available);
     }
 
-    /// `None` while a manager that has just started has yet to look.
+    /// `None` if this manager has not looked at its members.
     pub fn is_available(&self, store: &Key) -> Option<bool> {
-        lock(&self.available).get(store).copied().or((self.started.elapsed() > FIRST_ROUND).then_some(false))
+        lock(&self.available).get(store).copied()
+    }
+
+    pub fn is_starting(&self) -> bool {
+        self.started.elapsed() < FIRST_ROUND
     }
 
     pub fn forget_store(&self, store: &Key) {
@@ -128,5 +131,14 @@ mod tests {
         assert!(!ask(&|| drop(exchange.take_request(&store))).await);
         assert!(!ask(&|| {}).await);
         assert!(exchange.take_request(&store).is_none());
+
+        let slowly = || {
+            let request = exchange.take_request(&store).unwrap();
+            tokio::spawn(async {
+                tokio::time::sleep(REQUEST_TIMEOUT * 2).await;
+                request.confirm();
+            });
+        };
+        assert!(ask(&slowly).await);
     }
 }

@@ -32,12 +32,14 @@ pub fn store_of(shard: &EtcdShard) -> (String, String) {
 
 pub fn gateways(sessions: &Sessions) -> Gateways<'_> {
     let gateways = sessions.iter().map(|(name, session)| {
-        let gateway = session.as_ref().map(|session| Gateway {
-            orders: session.desired.as_ref().map(|held| &held.shards),
-            report: &session.report.shards,
-            problem: session.report.problem.as_deref(),
+        let gateway = session.as_ref().map_err(String::as_str).and_then(|session| {
+            Ok(Gateway {
+                orders: session.desired.as_ref().map(|held| &held.shards),
+                report: session.report.shards.as_ref().ok_or("what answers is no agent")?,
+                problem: session.report.problem.as_deref(),
+            })
         });
-        (name.as_str(), gateway.map_err(String::as_str))
+        (name.as_str(), gateway)
     });
     gateways.collect()
 }
