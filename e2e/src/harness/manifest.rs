@@ -88,6 +88,12 @@ impl Manifest {
         Ok(Store { name: self.name })
     }
 
+    /// For a manifest that something else applies: it is cleaned up like any other.
+    pub fn expect(&self) -> Store {
+        locked(&APPLIED).extend_from_slice(&self.objects);
+        Store { name: self.name }
+    }
+
     /// Applies it, and waits until the store is as wanted.
     pub fn create(&self) -> Result<Store> {
         let store = self.apply()?;

@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use super::{Store, at_exit, lab, say};
 
 const PAGES: &str = concat!(
+    include_str!("../../../docs/getting-started.md"),
     include_str!("../../../docs/operations/disaster-recovery.md"),
     include_str!("../../../docs/operations/leaving.md")
 );
@@ -33,6 +34,11 @@ pub(super) fn run_in(folder: &Path, store: Store, name: &str, variables: &[(&str
     words.extend(SHELL);
     words.push(block(name)?);
     lab::host(&words)
+}
+
+/// Runs a block in the repository's root, and returns all that a reader would see.
+pub fn in_checkout(name: &str) -> Result<String> {
+    lab::host(&[SHELL.as_slice(), &[&format!("exec 2>&1\n{}", block(name)?)]].concat())
 }
 
 /// Runs a block as root on a machine.

@@ -12,6 +12,7 @@ pub mod endpoints;
 mod enrolment;
 mod first_boot;
 pub mod gateway;
+mod getting_started;
 mod handover;
 mod heal_derived;
 mod ignition;
@@ -48,6 +49,7 @@ pub const CORE: &[&str] = &[
 
 const MAIN_JOB: &[Scenario] = &[
     ("create", create::run),
+    ("getting-started", getting_started::run),
     ("standalone", standalone::run),
     ("machines", machines::run),
     ("slow-boot", first_boot::slow),
