@@ -65,6 +65,19 @@ impl Machine {
         text(&self.0.data["status"]["nodeRef"]["name"])
     }
 
+    pub fn has_version(&self) -> bool {
+        !self.0.data["spec"]["version"].is_null()
+    }
+
+    pub fn has_bootstrap_data(&self) -> bool {
+        !self.0.data["spec"]["bootstrap"]["dataSecretName"].is_null()
+    }
+
+    /// Whether KubeadmControlPlane has read the expiry of its API server's certificate.
+    pub fn is_inspected(&self) -> bool {
+        !self.0.data["status"]["certificatesExpiryDate"].is_null()
+    }
+
     pub fn infrastructure(&self) -> Option<Reference> {
         Reference::read(&self.0.data["spec"]["infrastructureRef"])
     }

@@ -36,6 +36,8 @@ pub enum Invariant {
     TrustsEveryPeer,
     /// No API server or gateway looks for objects in another store than the one that has them.
     HidesNoObject,
+    /// One machine at a time tries a build, and none tries a build that has failed on another.
+    TriesOneAtATime,
     Converges,
     FallsSilent,
 }

@@ -5,7 +5,7 @@
 //! `SEED=n cargo test seeded` reruns one seed and prints its trace. Seeds from 1,000,000 on add restores,
 //! lost quorums, old copies of the membership, deletion and operators' mistakes.
 //!
-//! `trust` and `routes` have smaller worlds of their own, for the planners beside the membership's.
+//! `trust`, `routes` and `updates` have smaller worlds of their own, for the planners beside the membership's.
 
 mod agent;
 mod backups;
@@ -26,6 +26,7 @@ mod script;
 mod seeds;
 mod tests;
 mod trust;
+mod updates;
 mod world;
 
 pub(super) use script::{GRACE_SECONDS, intent};

@@ -158,10 +158,7 @@ async fn last_use(scope: &Scope<'_>, cluster: &Cluster) -> Result<Option<String>
     {
         return Ok(None);
     }
-    let is_new = |machine: &Machine| {
-        let status = &machine.0.data["status"];
-        status["nodeRef"].is_object() && status["certificatesExpiryDate"].is_null() && !machine.is_deleting()
-    };
+    let is_new = |machine: &Machine| machine.node().is_some() && !machine.is_inspected() && !machine.is_deleting();
     let new = scope.cluster_machines(CONTROL_PLANE_LABEL).await?.into_iter().find(is_new);
     Ok(new.map(|machine| format!("serving until control-plane machine {} has been inspected", machine.0.name_any())))
 }

@@ -46,7 +46,7 @@ impl ControlPlaneScope<'_> {
     /// A machine's RKE2Config backs off for up to 1000 s while the Secret is missing.
     pub(super) async fn wake_rke2(&self, machines: &[Machine]) -> Result<(), Error> {
         let scope = self.scope;
-        let waiting = machines.iter().filter(|machine| machine.0.data["spec"]["bootstrap"]["dataSecretName"].is_null());
+        let waiting = machines.iter().filter(|machine| !machine.has_bootstrap_data());
         for config in waiting.filter_map(|machine| machine.bootstrap_config()) {
             if config.kind == "RKE2Config"
                 && let Some(resource) = contract_resource(&scope.context.client, &config.group, &config.kind).await?

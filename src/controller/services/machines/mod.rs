@@ -224,7 +224,7 @@ pub async fn update(
 
         // The control plane may have come later than this Machine, and the provider be waiting for a version.
         if record.lacks_host()
-            && machine.data["spec"]["version"].is_null()
+            && !machines[name].has_version()
             && let Some(version) = version(scope, cluster).await?
         {
             unless_gone(merge(&api(scope), name, json!({"spec": {"version": version}})).await)?;

@@ -27,9 +27,9 @@ impl Requests {
         }
         let nodes = Api::<Node>::all(scope.context.client.clone());
         for machine in scope.cluster_machines(CONTROL_PLANE_LABEL).await? {
-            let Some(id) = machine.0.data["spec"]["providerID"].as_str() else { continue };
-            let candidates = match machine.0.data["status"]["nodeRef"]["name"].as_str() {
-                Some(name) => nodes.get_opt(name).await?.into_iter().collect(),
+            let Some(id) = machine.provider_id() else { continue };
+            let candidates = match machine.node() {
+                Some(name) => nodes.get_opt(&name).await?.into_iter().collect(),
                 // Just after a move, a Machine has no status.
                 None => nodes.list(&ListParams::default()).await?.items,
             };
