@@ -186,7 +186,7 @@ impl<'a> Planner<'a> {
             _ if report.disk_full && report.view().is_none() => format!("the disk of {DATA_DIR} is full"),
             (Some(problem), _) => problem.clone(),
             _ if record.is_some_and(MachineState::lacks_address) => self.outside_filter(name),
-            _ if self.settled(name).is_none() => "its agent is setting it up".into(),
+            _ if self.settled(name).is_none() => "its agent is carrying out a change".into(),
             (None, None) => "its agent answers, but etcd does not".into(),
             (None, Some(etcd)) if etcd.view.is_none() => "etcd answers, but serves no reads".into(),
             (None, Some(_)) => "etcd answers".into(),

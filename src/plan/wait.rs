@@ -28,7 +28,7 @@ pub enum Wait {
     OutOfSight { detail: String },
     #[error(
         "no quorum can be seen, so no member is removed. {detail}. Bring back members with \
-         their data until {needed} of {voters} run, or make an EtcdRestore from `survivor` or `latest`"
+         their data until {needed} of {voters} run, or make an EtcdRestore from `survivor` or, if there are backups, `latest`"
     )]
     NoQuorum { detail: String, needed: usize, voters: usize },
     #[error("member {machine} is unhealthy: {cause}. It is replaced if it is not back by {deadline:.0}")]
@@ -70,8 +70,8 @@ pub enum Wait {
     Restoring { from: String, stage: String },
     #[error(
         "a majority of the old voters must be proved stopped, or two stores could take writes; nothing \
-         is known of {machines}. Bring their agents back, delete their Machines, or stop them and set \
-         spec.confirmUnreachableStopped on an EtcdRestore"
+         is known of {machines}. Bring their agents back, or power them off and set spec.confirmUnreachableStopped \
+         on the EtcdRestore. Deleting their Machines is proof too, but destroys their disks"
     )]
     WaitingForProof { machines: String },
     #[error("waiting for etcd to move the store to {to}")]
