@@ -35,3 +35,15 @@ pub fn after_each_write(mut story: impl FnMut(&mut Crash) -> Result<(), Violatio
         }
     }
 }
+
+/// The same, for each seed below `seeds`.
+pub fn for_each_seed(
+    seeds: u64,
+    mut story: impl FnMut(u64, &mut Crash) -> Result<(), Violation>,
+) -> Result<(), Violation> {
+    (0..seeds).try_for_each(|seed| {
+        let placed =
+            |violation: Violation| Violation { detail: format!("seed {seed}, {}", violation.detail), ..violation };
+        after_each_write(|crash| story(seed, crash)).map(drop).map_err(placed)
+    })
+}

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::{
     checker::{Invariant, Violation, require},
     clock::Clock,
-    crashes::{Crash, after_each_write},
+    crashes::{Crash, for_each_seed},
     intent,
 };
 use crate::{
@@ -170,12 +170,7 @@ fn run(seed: u64, planner: Planner, crash: &mut Crash) -> Result<bool, Violation
 /// Returns in how many runs the shard held objects.
 fn search(planner: Planner) -> Result<usize, Violation> {
     let mut used = 0;
-    for seed in 0..SEEDS {
-        let placed =
-            |violation: Violation| Violation { detail: format!("seed {seed}, {}", violation.detail), ..violation };
-        after_each_write(|crash| run(seed, planner, crash).map(|was_used| used += usize::from(was_used)))
-            .map_err(placed)?;
-    }
+    for_each_seed(SEEDS, |seed, crash| run(seed, planner, crash).map(|was_used| used += usize::from(was_used)))?;
     Ok(used)
 }
 

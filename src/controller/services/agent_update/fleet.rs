@@ -28,6 +28,8 @@ pub enum Refusal {
     /// With the store on which the build has failed.
     Halted(String),
     Queued,
+    /// A manager that has just started is still reading how far other stores have come.
+    Undecided,
 }
 
 #[derive(Default)]

@@ -76,6 +76,8 @@ pub struct Step {
     pub note: Option<Note>,
     condition: Option<Verdict>,
     order: Option<(Link, UpdateStep)>,
+    /// The condition then stays as it is.
+    is_undecided: bool,
 }
 
 /// `machines` has each agent and proxy, and whether no other may be restarted while that one does not work.
@@ -117,7 +119,7 @@ pub fn plan<'a>(
             order = step.map(|step| (machine, step));
             (Phase::Updating, Some(false), Reason::Updating, message)
         }
-        Choice::Next { machine, step } => match rollouts.admit(&scope.key, &wanted) {
+        Choice::Next { machine, step } => match rollouts.admit(&scope.key, state, &wanted) {
             Ok(()) => {
                 let message = format!("machine {machine} is next");
                 if step == UpdateStep::Try {
@@ -130,6 +132,7 @@ pub fn plan<'a>(
                 let message = format!("the new build has failed on EtcdCluster {store}");
                 (Phase::Queued, Some(false), Reason::RolloutHalted, message)
             }
+            Err(Refusal::Undecided) => return Step { is_undecided: true, ..Step::default() },
             Err(Refusal::Queued) => {
                 (Phase::Queued, Some(false), Reason::Queued, "other stores are being updated first".into())
             }
@@ -164,12 +167,13 @@ pub fn plan<'a>(
         note: news.map(|failure| Note { warning: true, reason: Reason::UpdateFailed, message: failure.to_string() }),
         condition: Some(Verdict::new(AGENTS_UP_TO_DATE, status, reason, message)),
         order: order.and_then(|(machine, step)| Some(((*links.get(machine.as_str())?).clone(), step))),
+        is_undecided: false,
     }
 }
 
 impl Step {
     pub fn is_updating(&self) -> bool {
-        self.condition.as_ref().is_some_and(|condition| condition.reason == Reason::Updating)
+        self.is_undecided || self.condition.as_ref().is_some_and(|condition| condition.reason == Reason::Updating)
     }
 
     /// The state says whose turn it is.
@@ -184,6 +188,7 @@ impl Step {
     pub fn report(&self, summary: &mut Summary) {
         match &self.condition {
             Some(Verdict { kind, status, reason, message }) => summary.set(kind, *status, *reason, message),
+            None if self.is_undecided => {}
             None => summary.unset(AGENTS_UP_TO_DATE),
         }
         if self.is_updating() {

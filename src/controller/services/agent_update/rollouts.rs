@@ -56,15 +56,15 @@ impl Rollouts {
         lock(&self.fleet).casualty(build).is_some()
     }
 
-    pub(super) fn admit(&self, key: &Key, build: &Build) -> Result<(), Refusal> {
+    pub(super) fn admit(&self, key: &Key, state: &State, build: &Build) -> Result<(), Refusal> {
         let mut fleet = lock(&self.fleet);
         if fleet.is_complete {
             return fleet.admit(key, build);
         }
         // Under the same lock as the end of the reading, which wakes those that are queued.
-        fleet.note(key, Standing { phase: Phase::Queued, failed: None });
+        fleet.note(key, standing(state, if state.updates.turn.is_some() { Phase::Updating } else { Phase::Queued }));
         self.is_needed.notify_one();
-        Err(Refusal::Queued)
+        Err(Refusal::Undecided)
     }
 
     pub(super) fn note(&self, scope: &Scope<'_>, state: &State, phase: Phase) {

@@ -1,15 +1,10 @@
 use super::*;
-use crate::plan::simulation::crashes::after_each_write;
+use crate::plan::simulation::crashes::for_each_seed;
 
 const SEEDS: u64 = 100;
 
 fn search(planners: Planners) -> Result<(), Violation> {
-    for seed in 0..SEEDS {
-        let placed =
-            |violation: Violation| Violation { detail: format!("seed {seed}, {}", violation.detail), ..violation };
-        after_each_write(|crash| run(seed, planners, crash)).map_err(placed)?;
-    }
-    Ok(())
+    for_each_seed(SEEDS, |seed, crash| run(seed, planners, crash))
 }
 
 fn assert_caught(invariant: Invariant, planners: Planners) {
