@@ -91,8 +91,11 @@ fn only_reports_need_the_database(workload: &Workload, reports: &Collection) -> 
 
     lab::command(&["service", "stop", "postgres"])?;
     until("without its database, kine is not ready", || answers("5"))?;
-    // kine passes on the words of its PostgreSQL driver.
-    refused(reports.create("database-down", json!({})), &["failed to connect to"])?;
+    // kine passes on the words of its PostgreSQL driver, which depend on whether it still has a connection.
+    let refusal = reports.create("database-down", json!({})).err().context("a report was accepted with no database")?;
+    let refusal = format!("{refusal:#}");
+    let of_driver = ["failed to connect to", "conn closed", "SQLSTATE 57P01"];
+    ensure!(of_driver.iter().any(|words| refusal.contains(words)), "the refusal is not the database's: {refusal}");
     let mut watch = config_maps.watch()?;
     config_maps.create("database-down", json!({}))?;
     watch.sees(&["Added database-down"])?;
