@@ -18,7 +18,7 @@ pub use self::runtime::Settings;
 pub use self::{
     runtime::error::Error as ReconcileError,
     scope::state_secret::read as read_state,
-    services::{certificates::cluster_ca::ClusterCa, control_plane::patch::advice as wiring_advice},
+    services::{certificates::cluster_ca::ClusterCa, control_plane::kubeadm::changes as wiring_changes},
 };
 
 use std::sync::Arc;

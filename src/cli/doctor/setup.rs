@@ -7,10 +7,9 @@ use kube::{Api, api::ListParams};
 use super::{Finding, bad, untried};
 use crate::{
     api::{Role, names::secret},
-    bootstrap::PROXY_INSTALLER_PATH,
     capi::{self, Cluster, ControlPlane, core_resource},
     cli::{Error, access::Access, screen::moment, session::Session, store::Store},
-    controller::wiring_advice,
+    controller::wiring_changes,
     manager::LEASE,
     pki,
 };
@@ -107,19 +106,10 @@ async fn try_wiring(session: &Session, store: &Store, access: Option<&Access>) -
         return Ok(vec![bad(format!("{name} uses stacked etcd"), fix)]);
     };
 
-    let mut changes = Vec::new();
-    let script = control_plane.script_patch(&secret::proxy(&store.name), secret::PROXY_KEY, PROXY_INSTALLER_PATH);
-    if endpoint.is_proxied() && !script.is_empty() {
-        changes.push(("does not install the proxy", script.into()));
-    }
-    if listed != endpoint.urls() {
-        changes.push(("lists other etcd endpoints", ControlPlane::endpoints_patch(&endpoint.urls())));
-    }
-    let mut findings = Vec::new();
-    for (complaint, patch) in changes {
-        findings
-            .push(bad(format!("{name} is not wired to this store"), wiring_advice(&control_plane, complaint, &patch)));
-    }
+    let changes = wiring_changes(&control_plane, &store.name, endpoint);
+    let unwired =
+        changes.iter().map(|change| bad(format!("{name} is not wired to this store"), change.advice(&control_plane)));
+    let mut findings: Vec<_> = unwired.collect();
     if findings.is_empty() {
         findings.push(Finding::Good(format!("{name} lists {}", listed.join(", "))));
     }

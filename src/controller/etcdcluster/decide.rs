@@ -16,6 +16,7 @@ use crate::{
             agent_update, backups,
             certificates::rotation::{self, Rotation},
             control_plane::Publication,
+            links,
             sharding::{self, gateway_config},
         },
     },
@@ -149,7 +150,7 @@ fn members(
         now: scope.now,
         machines: facts.clone(),
         remains: observed.remains.clone(),
-        agents: sessions.iter().map(|(name, session)| (name.clone(), session.clone().map(|s| s.report))).collect(),
+        agents: links::reports(sessions),
         endpoint: endpoint
             .observe(state)
             .map(|seen| plan::Endpoint { uninformed: seen.uninformed.or(uninformed), ..seen }),

@@ -20,7 +20,7 @@ pub async fn reconcile_normal(
     summary: &mut Summary,
 ) -> Result<bool, Error> {
     let secrets = &mut Secrets::list(scope).await?;
-    let Some((mut next, members)) = prepare(scope, services, secrets).await? else {
+    let Some((stored, mut next, members)) = prepare(scope, services, secrets).await? else {
         summary.again();
         return Ok(false);
     };
@@ -28,7 +28,7 @@ pub async fn reconcile_normal(
     let mut errors = Errors::default();
     let seen = observe(scope, services, cluster, secrets, &next, members, &mut errors).await?;
     let decision = decide(scope, services, &seen, &mut next, refusal, &mut errors)?;
-    let state = persist(scope, secrets, next, &decision).await?;
+    let state = persist(scope, secrets, &stored, next, &decision).await?;
     let failure = apply(scope, secrets, &state, &seen, &decision, summary, &mut errors).await;
     report(scope, services, secrets, &state, (&seen, &decision, failure), summary, &mut errors).await;
     errors.into_result().map(|()| decision.is_at_rest())

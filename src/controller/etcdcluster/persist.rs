@@ -17,6 +17,7 @@ use crate::{
 pub async fn persist(
     scope: &Scope<'_>,
     secrets: &mut Secrets<'_>,
+    stored: &Persisted,
     next: State,
     decision: &Decision,
 ) -> Result<Persisted, Error> {
@@ -26,13 +27,17 @@ pub async fn persist(
             authorities.store(scope, secrets, &next.trust, ca).await?;
         }
     }
-    write(scope, secrets, next).await
+    write(scope, secrets, stored, next).await
 }
 
 /// A user's Secret is let go before the state forgets it, so that no crash leaves a finalizer behind.
-pub async fn write(scope: &Scope<'_>, secrets: &mut Secrets<'_>, next: State) -> Result<Persisted, Error> {
-    let stored = state_secret::load(scope, secrets).await?;
-    for name in stored.iter().flat_map(|stored| stored.held_secrets()) {
+pub async fn write(
+    scope: &Scope<'_>,
+    secrets: &mut Secrets<'_>,
+    stored: &Persisted,
+    next: State,
+) -> Result<Persisted, Error> {
+    for name in stored.held_secrets() {
         if next.held_secrets().all(|kept| kept != name) {
             secrets.hold(name, false).await?;
         }

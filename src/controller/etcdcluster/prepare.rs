@@ -10,7 +10,11 @@ use crate::{
     },
     controller::{
         runtime::error::{Error, halted},
-        scope::{Scope, secrets::Secrets, state_secret},
+        scope::{
+            Scope,
+            secrets::Secrets,
+            state_secret::{self, Persisted},
+        },
         services::{
             Services, agent_config,
             certificates::authorities::Authorities,
@@ -36,14 +40,14 @@ pub struct Members {
     pub enrolments: Vec<Note>,
 }
 
-/// Returns the draft of the next state, with new agents' keys and new requests in it. `None` if the
+/// Returns the stored state and a draft of the next, with new agents' keys and new requests in it. `None` if the
 /// state first had to be made, given its CAs or brought up to what the agents hold: that was this
 /// reconcile's one write.
 pub async fn prepare(
     scope: &Scope<'_>,
     services: &Services,
     secrets: &mut Secrets<'_>,
-) -> Result<Option<(State, Members)>, Error> {
+) -> Result<Option<(Persisted, State, Members)>, Error> {
     let stored = state_secret::load(scope, secrets).await?;
     let (machines, mut requests) = futures::try_join!(
         machines::list(scope, stored.as_ref().map(|state| &state.membership)),
@@ -80,7 +84,7 @@ pub async fn prepare(
     if let Some(why) = next.membership.staleness(!scope.annotation(annotation::IN_USE).is_empty(), staying) {
         return Err(stale(why));
     }
-    Ok(Some((next, Members { authorities, machines, facts, links, sessions, requests, enrolments })))
+    Ok(Some((stored, next, Members { authorities, machines, facts, links, sessions, requests, enrolments })))
 }
 
 /// The state is the first thing that is made, so anything else of ours shows that it was lost.

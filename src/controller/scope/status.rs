@@ -48,8 +48,12 @@ impl Summary {
         reason: Reason,
         message: impl Into<String>,
     ) {
-        self.verdicts.retain(|verdict| verdict.kind != kind);
-        self.verdicts.push(Verdict::new(kind, status, reason, message));
+        self.put(Verdict::new(kind, status, reason, message));
+    }
+
+    pub fn put(&mut self, verdict: Verdict) {
+        self.verdicts.retain(|other| other.kind != verdict.kind);
+        self.verdicts.push(verdict);
     }
 
     pub fn unset(&mut self, kind: &str) {

@@ -16,7 +16,7 @@ use crate::{
     link::{Expect, Link, Sessions, Target},
     pki::Authority,
     plan,
-    protocol::Caller,
+    protocol::{Caller, Report},
     sync::lock,
 };
 
@@ -106,4 +106,8 @@ impl Agents {
         }
         links
     }
+}
+
+pub fn reports(sessions: &Sessions) -> BTreeMap<String, Result<Report, String>> {
+    sessions.iter().map(|(name, session)| (name.clone(), session.clone().map(|session| session.report))).collect()
 }

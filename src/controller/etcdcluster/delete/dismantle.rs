@@ -45,7 +45,7 @@ pub async fn next_stage(
         }
         let mut next = (**state).clone();
         next.claim = None;
-        return persist::write(scope, secrets, next).await.map(|_| Some("removing the endpoint".into()));
+        return persist::write(scope, secrets, state, next).await.map(|_| Some("removing the endpoint".into()));
     }
     summary.set(condition::ENDPOINT_READY, false, Reason::Deleting, "");
     let state = commit(scope, secrets, state, cluster.is_some_and(Cluster::is_deleting)).await?;
@@ -62,10 +62,11 @@ async fn commit(
     if scope.etcd.metadata.deletion_timestamp.is_none() {
         unless_gone(scope.etcd_api().delete(&scope.name, &DeleteParams::default()).await)?;
     }
-    let state = match state.as_deref().cloned() {
-        Some(mut next) => {
+    let state = match state {
+        Some(stored) => {
+            let mut next = stored.clone();
             (next.dismantling, next.held_credentials, next.held_dns_credentials) = (true, None, None);
-            Some(persist::write(scope, secrets, next).await?)
+            Some(persist::write(scope, secrets, &stored, next).await?)
         }
         None => release_named_secrets(scope, secrets).await.map(|()| None)?,
     };

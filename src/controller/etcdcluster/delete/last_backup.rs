@@ -39,7 +39,7 @@ pub async fn take(
         links = services.agents.connect(scope, state, &Default::default(), control_ca).await;
     }
     let sessions = links::sessions(&links);
-    let agents = sessions.iter().map(|(name, session)| (name.clone(), session.clone().map(|s| s.report))).collect();
+    let agents = links::reports(&sessions);
     let witness = Witness { terminated: probes::terminated(scope, state, &sessions).await?, ..Witness::default() };
     let machines =
         machines::list(scope, Some(&state.membership)).await?.into_keys().map(|name| (name, Default::default()));

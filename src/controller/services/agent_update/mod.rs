@@ -187,7 +187,7 @@ impl Step {
     /// A store that waits does not poll, since the whole fleet may be waiting for hours.
     pub fn report(&self, summary: &mut Summary) {
         match &self.condition {
-            Some(Verdict { kind, status, reason, message }) => summary.set(kind, *status, *reason, message),
+            Some(condition) => summary.put(condition.clone()),
             None if self.is_undecided => {}
             None => summary.unset(AGENTS_UP_TO_DATE),
         }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{ControlPlaneScope, patch};
 use crate::{
     api::{
-        Obstacle, Reason, Wiring,
+        Endpoint, Obstacle, Reason, Wiring,
         names::{annotation, secret},
     },
     bootstrap::PROXY_INSTALLER_PATH,
@@ -20,34 +20,38 @@ use crate::{
 };
 
 /// A patch that the control plane needs.
-pub(super) struct Change {
+pub struct Change {
     reason: Reason,
     complaint: &'static str,
     done: &'static str,
     patch: Value,
 }
 
-impl ControlPlaneScope<'_> {
-    pub(super) fn changes(&self) -> Vec<Change> {
-        let (scope, mut changes) = (self.scope, Vec::new());
-        let Some(control_plane) = self.control_plane.as_ref().filter(|_| self.refusal.is_none()) else {
-            return changes;
-        };
-        let endpoint = &scope.etcd.spec.endpoint;
-        let script = control_plane.script_patch(&secret::proxy(&scope.name), secret::PROXY_KEY, PROXY_INSTALLER_PATH);
-        // The proxy comes first: a machine made in between must be able to use the endpoints.
-        if endpoint.is_proxied() && !script.is_empty() {
-            let (complaint, done) = ("does not install the proxy", "added the proxy to");
-            changes.push(Change { reason: Reason::ProxyMissing, complaint, done, patch: script.into() });
-        }
-        if control_plane.endpoints() != Some(endpoint.urls()) {
-            let (complaint, done) = ("lists other etcd endpoints", "set the etcd endpoints of");
-            let patch = ControlPlane::endpoints_patch(&endpoint.urls());
-            changes.push(Change { reason: Reason::EndpointsDiffer, complaint, done, patch });
-        }
-        changes
+impl Change {
+    /// What the owner has to do.
+    pub fn advice(&self, control_plane: &ControlPlane) -> String {
+        patch::advice(control_plane, self.complaint, &self.patch)
     }
+}
 
+/// What `control_plane` needs in order to use the EtcdCluster named `store`.
+pub fn changes(control_plane: &ControlPlane, store: &str, endpoint: &Endpoint) -> Vec<Change> {
+    let mut changes = Vec::new();
+    let script = control_plane.script_patch(&secret::proxy(store), secret::PROXY_KEY, PROXY_INSTALLER_PATH);
+    // The proxy comes first: a machine made in between must be able to use the endpoints.
+    if endpoint.is_proxied() && !script.is_empty() {
+        let (complaint, done) = ("does not install the proxy", "added the proxy to");
+        changes.push(Change { reason: Reason::ProxyMissing, complaint, done, patch: script.into() });
+    }
+    if control_plane.endpoints() != Some(endpoint.urls()) {
+        let (complaint, done) = ("lists other etcd endpoints", "set the etcd endpoints of");
+        let patch = ControlPlane::endpoints_patch(&endpoint.urls());
+        changes.push(Change { reason: Reason::EndpointsDiffer, complaint, done, patch });
+    }
+    changes
+}
+
+impl ControlPlaneScope<'_> {
     pub(super) fn kubeadm_obstacle(&self) -> Option<Obstacle> {
         let scope = self.scope;
         let Some(control_plane) = &self.control_plane else {
@@ -57,17 +61,16 @@ impl ControlPlaneScope<'_> {
             );
             return Some((Reason::ControlPlaneNotFound, message));
         };
-        let change =
-            self.changes().into_iter().next().filter(|_| scope.etcd.spec.control_plane_wiring == Wiring::Verify)?;
-        Some((change.reason, patch::advice(control_plane, change.complaint, &change.patch)))
+        let change = self.changes.first().filter(|_| scope.etcd.spec.control_plane_wiring == Wiring::Verify)?;
+        Some((change.reason, change.advice(control_plane)))
     }
 
     /// Makes the changes, if the spec allows that.
     pub async fn wire(&self) -> Result<(), Error> {
         let (scope, Some(control_plane)) = (self.scope, &self.control_plane) else { return Ok(()) };
-        for Change { complaint, done, patch, .. } in self.changes() {
+        for Change { complaint, done, patch, .. } in &self.changes {
             let wiring = scope.etcd.spec.control_plane_wiring;
-            if patch::wire(&scope.context.client, control_plane, wiring, complaint, patch).await?.is_none() {
+            if patch::wire(&scope.context.client, control_plane, wiring, complaint, patch.clone()).await?.is_none() {
                 scope.note(
                     Reason::ControlPlaneWired,
                     format!("{done} KubeadmControlPlane {}", control_plane.0.name_any()),

@@ -1,6 +1,6 @@
 //! The Cluster's control plane: whether it may have this store, and giving it the store.
 
-mod kubeadm;
+pub mod kubeadm;
 pub mod patch;
 mod publication;
 mod rke2;
@@ -28,6 +28,8 @@ pub struct ControlPlaneScope<'a> {
     cluster: &'a Cluster,
     control_plane: Option<ControlPlane>,
     rke2: Option<Reference>,
+    /// What the KubeadmControlPlane lacks, unless it is refused.
+    changes: Vec<kubeadm::Change>,
     /// Why this Cluster must not be given this store.
     pub refusal: Option<Obstacle>,
 }
@@ -40,7 +42,7 @@ impl<'a> ControlPlaneScope<'a> {
         state: &State,
     ) -> Result<Self, Error> {
         let rke2 = cluster.control_plane().filter(|reference| reference.kind == rke2::KIND);
-        let mut this = Self { scope, cluster, control_plane: None, rke2, refusal: None };
+        let mut this = Self { scope, cluster, control_plane: None, rke2, changes: Vec::new(), refusal: None };
         let mut names = Vec::new();
         if !state.membership.published {
             names.push(secret::connection(&scope.name));
@@ -52,21 +54,20 @@ impl<'a> ControlPlaneScope<'a> {
                 let found = scope.api(&ControlPlane::resource()).get_opt(&reference.name).await?;
                 this.control_plane = found.map(ControlPlane);
             }
-            let name = &scope.etcd.spec.cluster_name;
-            // RKE2 keeps a CA of its own under the name that KCP reads ours from.
-            let (ca, client) = match this.rke2 {
-                Some(_) => (None, secret::rke2_datastore(name)),
-                None => (Some(secret::control_plane_ca(name)), secret::control_plane_client(name)),
-            };
+            let ours = this.secret_names();
+            let client = ours.last().cloned().unwrap_or_default();
             let gate_is_open =
                 state.gate() == Gate::Open || secrets.get(&client).await?.is_some_and(|s| scope.is_ours(s));
             if !gate_is_open {
                 this.refusal = this.objection(state);
-                names.extend(ca.into_iter().chain([client]));
+                names.extend(ours);
             }
         }
         for name in names {
             this.refusal = this.refusal.or(secrets.conflict(&name).await?);
+        }
+        if let Some(control_plane) = this.control_plane.as_ref().filter(|_| this.refusal.is_none()) {
+            this.changes = kubeadm::changes(control_plane, &scope.name, &scope.etcd.spec.endpoint);
         }
         Ok(this)
     }

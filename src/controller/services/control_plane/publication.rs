@@ -72,7 +72,8 @@ impl Consumers {
 
 impl ControlPlaneScope<'_> {
     /// The client certificate's Secret comes last, since the control plane goes on once it is there.
-    fn secret_names(&self) -> Vec<String> {
+    /// RKE2 keeps a CA of its own under the name that KCP reads ours from.
+    pub(super) fn secret_names(&self) -> Vec<String> {
         let cluster = &self.scope.etcd.spec.cluster_name;
         match (self.scope.etcd.spec.role, &self.rke2) {
             (Role::ControlPlane, Some(_)) => vec![secret::rke2_datastore(cluster)],
@@ -180,7 +181,7 @@ impl ControlPlaneScope<'_> {
         let seen = control_plane::Seen {
             now: self.scope.now,
             validity: spec.certificates.validity.0,
-            is_wired: consumers.unwired.is_none() && self.changes().is_empty(),
+            is_wired: consumers.unwired.is_none() && self.changes.is_empty(),
             shards_are_ready: consumers.unready_shard.is_none(),
             is_in_secrets: contents.iter().all(|content| consumers.holds(content)),
             certificate,
@@ -211,7 +212,7 @@ impl ControlPlaneScope<'_> {
                 publication.plan.wait = Some(Wait::Underway { reason, message: message.clone() });
                 (reason, message)
             }
-            None if !self.changes().is_empty() => return,
+            None if !self.changes.is_empty() => return,
             None if self.rke2.is_some() => {
                 (Reason::Published, format!("Secret {} is there for RKE2", self.secret_names().concat()))
             }
@@ -287,8 +288,8 @@ async fn put(secrets: &mut Secrets<'_>, contents: &[Content]) -> Result<(), Erro
 
 impl Publication {
     pub fn report(&self, now: Timestamp, summary: &mut Summary) {
-        if let Some(Verdict { kind, status, reason, message }) = &self.condition {
-            summary.set(kind, *status, *reason, message);
+        if let Some(condition) = &self.condition {
+            summary.put(condition.clone());
         }
         if !self.of_control_plane.is_empty() {
             summary.status.client_certificate_expiry = self.plan.expiry.map(Time);
