@@ -123,7 +123,7 @@ pub(super) fn take_applied() -> Vec<Value> {
     std::mem::take(&mut *locked(&APPLIED))
 }
 
-pub(super) fn kubectl(words: &[&str], objects: &[Value]) -> Result<String> {
+pub fn kubectl(words: &[&str], objects: &[Value]) -> Result<String> {
     let list = json!({"apiVersion": "v1", "kind": "List", "items": objects});
     lab::host_with_input(&[&["kubectl"], words, &["-f", "-"]].concat(), &list.to_string())
 }

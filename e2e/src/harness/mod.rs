@@ -16,7 +16,7 @@ mod holds;
 mod informer;
 pub mod lab;
 mod load;
-mod manifest;
+pub mod manifest;
 mod members;
 pub mod namespace;
 pub mod objects;

@@ -67,11 +67,12 @@ pub async fn observe<'a>(
     let agent = agent_update::source(scope, &services.rollouts, state);
     let (template, control_cas) =
         (spec::template(&scope.etcd.spec.machine_template), authorities.bundle(&state.trust, Ca::Control));
+    let endpoint = StoreEndpoint::locate(scope, &services.endpoints, secrets, cluster, authorities, state).await?;
+    let lacks_installer = endpoint.lacks_installer();
     Ok(Observed {
         remains: machines::remains(scope, secrets, machines, &state.membership).await?,
         factory: contained(Factory::load(scope, secrets, cluster, state, &template, control_cas, agent.clone()).await)?,
         downloads: contained(downloads::read(scope, secrets).await)?,
-        endpoint: StoreEndpoint::locate(scope, &services.endpoints, secrets, cluster, authorities, state).await?,
         database: database::Wanted::read(scope, secrets, state).await?,
         tenants: Orders::load(scope, state).await,
         witness: services.probes.ask(scope, secrets, state, sessions).await?,
@@ -80,13 +81,14 @@ pub async fn observe<'a>(
         accesses: Accesses::read(scope, secrets, requests, state).await?,
         backup_credentials: backups::credentials(scope, secrets).await?,
         unfit_identity: backups::check_identity(scope, secrets).await?,
-        consumers: errors.ok(control_plane.consumers(secrets, &services.shards, state).await),
+        consumers: errors.ok(control_plane.consumers(secrets, &services.shards, lacks_installer, state).await),
         users_ca: errors.ok(rotation::observe(scope, secrets, state).await),
         lagging_store: errors.ok(blockers::on_rotation(scope, state).await),
         endangered_secret: secrets.endangered(),
         cluster,
         members,
         agent,
+        endpoint,
         control_plane,
     })
 }

@@ -1,13 +1,18 @@
 //! A control plane that does not install the proxy is held at the gate until it does.
 
-use crate::harness::prelude::*;
+use crate::harness::{manifest, prelude::*};
 
 const OWN_FILE: &str = "/etc/motd";
 const OWN_COMMAND: &str = "echo \"it's mine\"";
+const REFUSAL: &str = "this Secret is not allowed";
 
 pub fn run() -> Result<()> {
+    let refusal = refuse_secret(&secret::proxy("proxy-apply"))?;
     let applied = without_the_proxy("proxy-apply", "Apply")?;
     let verified = without_the_proxy("proxy-verify", "Verify")?;
+    applied.comes_to_say(condition::PROGRESSING, &[REFUSAL])?;
+    stays(5, "the gate waits for the installer", || Kind::SECRET.absent(&secret::control_plane_client(applied.name)))?;
+    manifest::kubectl(&["delete"], &refusal)?;
     is_wired(applied)?;
 
     let before = kubeadm_settings(verified)?;
@@ -23,6 +28,20 @@ pub fn run() -> Result<()> {
     lab::host(&["sh", "-ec", &message[start..]])?;
     is_wired(verified)?;
     grows_while_the_script_cannot_be_written(applied)
+}
+
+fn refuse_secret(name: &str) -> Result<Vec<Value>> {
+    let object = |kind: &str, spec: Value| json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec});
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["secrets"], "resourceNames": [name]});
+    let policy = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": "false", "message": REFUSAL}]});
+    let objects = vec![
+        object("ValidatingAdmissionPolicy", policy),
+        object("ValidatingAdmissionPolicyBinding", json!({"policyName": name, "validationActions": ["Deny"]})),
+    ];
+    let left = objects.clone();
+    at_exit(move || manifest::kubectl(&["delete", "--ignore-not-found"], &left).map(drop));
+    manifest::kubectl(&["apply"], &objects)?;
+    Ok(objects)
 }
 
 /// The script lists the members, so it is due again when the second has joined.

@@ -44,6 +44,8 @@ pub struct Consumers {
     /// Why the control plane does not use the store, if only its owner can change that.
     unwired: Option<Obstacle>,
     unready_shard: Option<Obstacle>,
+    /// The control plane's machines cannot boot without the proxy's installer.
+    lacks_installer: bool,
     machines: Vec<Machine>,
 }
 
@@ -88,9 +90,10 @@ impl ControlPlaneScope<'_> {
         &self,
         secrets: &mut Secrets<'_>,
         shards: &Exchange,
+        lacks_installer: bool,
         state: &State,
     ) -> Result<Consumers, Error> {
-        let (scope, mut consumers) = (self.scope, Consumers::default());
+        let (scope, mut consumers) = (self.scope, Consumers { lacks_installer, ..Consumers::default() });
         let of_control_plane = self.secret_names().into_iter().filter(|_| state.gate() != Gate::Shut);
         for name in of_control_plane.chain([secret::connection(&scope.name)]) {
             consumers.held.extend(secrets.get(&name).await?.map(|found| (name.clone(), found.clone())));
@@ -181,7 +184,7 @@ impl ControlPlaneScope<'_> {
         let seen = control_plane::Seen {
             now: self.scope.now,
             validity: spec.certificates.validity.0,
-            is_wired: consumers.unwired.is_none() && self.changes.is_empty(),
+            is_wired: consumers.unwired.is_none() && self.changes.is_empty() && !consumers.lacks_installer,
             shards_are_ready: consumers.unready_shard.is_none(),
             is_in_secrets: contents.iter().all(|content| consumers.holds(content)),
             certificate,

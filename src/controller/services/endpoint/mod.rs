@@ -126,6 +126,10 @@ impl<'a> StoreEndpoint<'a> {
         }
     }
 
+    pub fn lacks_installer(&self) -> bool {
+        matches!(self, Self::Proxies(proxies) if proxies.installer.is_none())
+    }
+
     /// Each proxy's machine and link, and whether it serves the control plane.
     pub fn proxies(&self) -> Vec<(&str, &Link, bool)> {
         match self {

@@ -45,7 +45,7 @@ pub struct Proxies<'a> {
     control_cas: String,
     links: Links,
     /// The script that new machines get.
-    installer: Option<String>,
+    pub(super) installer: Option<String>,
     /// Those of the control plane first.
     all: Vec<Proxy>,
 }
