@@ -7,7 +7,7 @@ use etcd_client::GetOptions;
 use jiff::Timestamp;
 use kube::runtime::watcher::Config;
 
-use super::{Sheet, Side, Target, objects, seconds, sides};
+use super::{Sheet, Side, Target, memory, objects, seconds, sides};
 use crate::{
     harness::{Backups, Restore, blocking::call, closely, prelude::*},
     scenarios::gateway::rig::with_rig,
@@ -15,7 +15,7 @@ use crate::{
 
 const BYTES: i64 = 1_000_000_000;
 const MEMBERS: f64 = 3.0;
-const LIMIT_SECONDS: u64 = 300;
+pub const LIMIT_SECONDS: u64 = 300;
 
 /// What an operator would type. `$0` is a folder that holds the identity, and `$1` the backup's URL.
 const BY_HAND: &str = r#"cd "$0"
@@ -39,18 +39,21 @@ pub fn both(sheet: &mut Sheet) -> Result<()> {
     big.compare_restores(sheet)
 }
 
-struct Big {
-    store: Store,
-    backups: Backups,
+pub struct Big {
+    pub store: Store,
+    pub backups: Backups,
     objects: usize,
 }
 
 impl Big {
-    fn fill(sheet: &mut Sheet) -> Result<Self> {
+    /// Leaves continuous backup off, or the whole filling would go into the log.
+    pub fn fill(sheet: &mut Sheet) -> Result<Self> {
         let store = Manifest::standalone("big")?.create()?;
         let backups = Backups::restorable(store)?;
         let folder = backups.folder.clone();
         at_exit(move || folder.clear());
+        store.change(json!({"backup": {"continuous": {"enabled": false}}}))?;
+        store.converges()?;
         let leader = Etcd::url(Store::address(&store.leader()?)?);
         let objects = objects::fill(&mut Etcd::through(store, &leader)?, BYTES)?;
         say("the store holds 1 GB");
@@ -63,7 +66,7 @@ impl Big {
         for run in 0..sheet.runs {
             for side in sides(run) {
                 let took = match side {
-                    Side::Ours => self.watching_memory(sheet, "backup", |sheet| self.snapshot(sheet, run))?,
+                    Side::Ours => memory::watching(self.store, sheet, "backup", |sheet| self.snapshot(sheet, run))?,
                     Side::Baseline => save_by_hand(&self.store.leader()?)?,
                 };
                 let figure = sheet.figure("Backup of 1 GB", "s").aim(Target::RatioAtMost(1.3));
@@ -93,7 +96,7 @@ impl Big {
         for run in 0..sheet.runs {
             for side in sides(run) {
                 let took = match side {
-                    Side::Ours => self.watching_memory(sheet, "restore", |_| self.restore(&backup, run))?,
+                    Side::Ours => memory::watching(self.store, sheet, "restore", |_| self.restore(&backup, run))?,
                     Side::Baseline => self.restore_by_hand(&backup)?,
                 };
                 let figure = sheet.figure("Restore of 1 GB on three members, request to writable", "s");
@@ -147,29 +150,6 @@ impl Big {
         })?;
         Ok(took)
     }
-
-    fn watching_memory(
-        &self,
-        sheet: &mut Sheet,
-        what: &str,
-        work: impl FnOnce(&mut Sheet) -> Result<f64>,
-    ) -> Result<f64> {
-        let mut agents = Vec::new();
-        for machine in self.store.machines()? {
-            // This resets the peak. An agent that restarts has another ID, and fails the reading below.
-            let reset =
-                format!("id=$(systemctl show -P MainPID {}); echo 5 >/proc/$id/clear_refs; echo $id", lab::AGENT_UNIT);
-            agents.push((lab::on(&machine, &reset)?, machine));
-        }
-        let took = work(sheet)?;
-        let mut peak = 0.0_f64;
-        for (id, machine) in agents {
-            let kib = lab::on(&machine, &format!("awk '/^VmHWM/ {{ print $2 }}' /proc/{id}/status"))?;
-            peak = peak.max(kib.parse::<f64>()? / 1024.0);
-        }
-        sheet.figure(&format!("Largest agent's peak in a {what}"), "MiB").aim(Target::AtMost(64.0)).sample(peak);
-        Ok(took)
-    }
 }
 
 fn save_by_hand(machine: &str) -> Result<f64> {
@@ -178,7 +158,7 @@ fn save_by_hand(machine: &str) -> Result<f64> {
 }
 
 /// So that no sample pays for what the one before it left to be written.
-fn settle(store: Store) -> Result<()> {
+pub fn settle(store: Store) -> Result<()> {
     lab::host(&["sync", "--file-system", &lab::folder()?.display().to_string()])?;
     store.converges()
 }

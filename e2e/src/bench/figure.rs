@@ -7,6 +7,7 @@ use serde::Serialize;
 #[serde(rename_all = "camelCase")]
 pub enum Target {
     AtMost(f64),
+    AtLeast(f64),
     /// Ours divided by the baseline.
     RatioAtMost(f64),
     RatioAtLeast(f64),
@@ -79,6 +80,7 @@ impl Figure {
     pub fn met(&self) -> Option<bool> {
         match self.target? {
             Target::AtMost(limit) => Summary::of(&self.ours).map(|ours| ours.median <= limit),
+            Target::AtLeast(limit) => Summary::of(&self.ours).map(|ours| ours.median >= limit),
             Target::RatioAtMost(limit) => self.medians().map(|(ours, baseline)| ours <= limit * baseline),
             Target::RatioAtLeast(limit) => self.medians().map(|(ours, baseline)| ours >= limit * baseline),
             Target::ExcessAtMost(limit) => self.medians().map(|(ours, baseline)| ours - baseline <= limit),

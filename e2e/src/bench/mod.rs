@@ -1,6 +1,7 @@
 //! Benchmarks, whose methods are in docs/contributing/benchmarks.md. A row fails only if it cannot measure, never for being slow.
 
 mod big;
+mod bring_back;
 mod control_plane;
 mod create;
 mod failover;
@@ -9,7 +10,9 @@ mod fleet;
 mod flood;
 mod floor;
 mod gateway;
+mod log;
 mod losses;
+mod memory;
 mod objects;
 mod proxy;
 mod report;
@@ -32,6 +35,8 @@ const ROWS: &[Row] = &[
     ("recover", losses::recover),
     ("backup", big::backup),
     ("restore", big::restore),
+    ("log", log::run),
+    ("bring-back", bring_back::run),
     ("proxy", proxy::run),
     ("gateway", gateway::run),
     ("failover", failover::run),

@@ -1,6 +1,6 @@
 //! Data like a Kubernetes cluster's: repeated field names around random names, IDs and digests.
 
-use etcd_client::{Txn, TxnOp};
+use etcd_client::{GetOptions, KeyValue, Txn, TxnOp};
 use fastrand::Rng;
 
 use crate::harness::{blocking::call, prelude::*};
@@ -8,6 +8,7 @@ use crate::harness::{blocking::call, prelude::*};
 pub const PREFIX: &str = "/registry/pods/";
 /// Below etcd's limits for one transaction.
 const BATCH: usize = 100;
+const LARGEST_ANSWER: usize = 64 << 20;
 
 /// Writes objects until the database has that size, and returns how many.
 pub fn fill(etcd: &mut Etcd, bytes: i64) -> Result<usize> {
@@ -18,6 +19,29 @@ pub fn fill(etcd: &mut Etcd, bytes: i64) -> Result<usize> {
         count += BATCH;
     }
     Ok(count)
+}
+
+/// Writes `count` objects, and returns the prefix of their keys.
+pub fn fill_namespace(etcd: &mut Etcd, namespace: &str, count: usize) -> Result<String> {
+    let (mut random, prefix) = (Rng::with_seed(1), format!("{PREFIX}{namespace}/"));
+    for first in (0..count).step_by(BATCH) {
+        let put = |number| TxnOp::put(format!("{prefix}pod-{number}"), pod(&mut random), None);
+        let puts: Vec<_> = (first..count.min(first + BATCH)).map(put).collect();
+        call(etcd.client.txn(Txn::new().and_then(puts)))?;
+    }
+    Ok(prefix)
+}
+
+/// The first KiB of each of `count` objects.
+pub fn values(count: usize) -> Vec<Vec<u8>> {
+    let mut random = Rng::with_seed(2);
+    (0..count).map(|_| pod(&mut random).bytes().take(1024).collect()).collect()
+}
+
+/// In order of key.
+pub fn read(store: Store, prefix: &str) -> Result<Vec<KeyValue>> {
+    let mut client = Etcd::of(store)?.client.kv_client().max_decoding_message_size(LARGEST_ANSWER);
+    Ok(call(client.get(prefix, Some(GetOptions::new().with_prefix())))?.kvs().to_vec())
 }
 
 fn hex(random: &mut Rng, length: usize) -> String {

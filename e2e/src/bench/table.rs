@@ -24,6 +24,7 @@ fn line(row: &str, figure: &Figure) -> String {
     let baseline = figure.baseline.as_ref().map(|base| format!("{}: {}", base.name, spread(&base.samples, unit)));
     let target = figure.target.map(|target| match target {
         Target::AtMost(limit) => format!("at most {limit} {unit}"),
+        Target::AtLeast(limit) => format!("at least {limit} {unit}"),
         Target::RatioAtMost(limit) => format!("ratio at most {limit}"),
         Target::RatioAtLeast(limit) => format!("ratio at least {limit}"),
         Target::ExcessAtMost(limit) => format!("at most {limit} {unit} more"),

@@ -129,7 +129,8 @@ fn storm(
         let burst = schedule.next_burst();
         operator.ask_for_more()?;
         let struck = if number % BURSTS_TO_A_RESTORE == 0 {
-            let (has_succeeded, struck) = clients.paused(|| restores::under(&burst, store, &backups, number))?;
+            let point = schedule.next_point();
+            let (has_succeeded, struck) = clients.paused(|| restores::under(&burst, point, store, &backups, number))?;
             if has_succeeded {
                 *founded_as = convergence::cluster_id(store)?;
             }

@@ -9,6 +9,7 @@ use super::{
 use crate::harness::prelude::*;
 
 const AT_ONCE: usize = 2;
+const VERIFY: &str = "etcd.cluster.x-k8s.io/verify";
 
 pub fn machine_spec() -> Value {
     json!({"dataDisk": {"sizeMiB": DISK_MIB}})
@@ -97,6 +98,7 @@ impl Operator {
                 old.push(self.trusted()?);
                 store.annotate(annotation::ROTATE_CA, &self.asked.to_string())?;
             }
+            Operation::Drill => store.annotate(VERIFY, &self.asked.to_string())?,
         }
         Ok(old)
     }
@@ -141,6 +143,12 @@ impl Operator {
                 let trusted = self.trusted()?;
                 !old.iter().any(|ca| trusted.contains(ca.trim()))
                     && self.store.object()?.condition(condition::CERTIFICATES_AVAILABLE)["reason"] == "Available"
+            }
+            // One that ends in any other way stays unfinished, and the store fails to converge.
+            Operation::Drill => {
+                let object = self.store.object()?;
+                object["status"]["lastVerification"]["request"] == object["metadata"]["annotations"][VERIFY]
+                    && object.condition("BackupVerified")["reason"] == "Verified"
             }
         })
     }

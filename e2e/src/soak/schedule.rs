@@ -26,6 +26,15 @@ pub enum Operation {
     Rollout,
     VersionChange,
     Rotation,
+    Drill,
+}
+
+/// What a restore goes back to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Point {
+    Snapshot,
+    Revision,
+    EndOfLog,
 }
 
 pub struct Strike {
@@ -48,19 +57,28 @@ pub struct Burst {
 pub struct Schedule {
     random: Rng,
     /// They are asked for in this order, over and over.
-    pub operations: [Operation; 4],
+    pub operations: [Operation; 5],
     /// The store begins on the first, and moves to each in turn.
     pub versions: [&'static str; 4],
+    points: [Point; 3],
 }
 
 impl Schedule {
     pub fn new(seed: u64) -> Self {
         let mut random = Rng::with_seed(seed);
-        let mut operations = [Operation::Scaling, Operation::Rollout, Operation::VersionChange, Operation::Rotation];
+        let mut operations =
+            [Operation::Scaling, Operation::Rollout, Operation::VersionChange, Operation::Rotation, Operation::Drill];
         random.shuffle(&mut operations);
         let mut versions = ["v3.5.36", "v3.6.17", "v3.7.4", "v3.6.17"];
         versions.rotate_left(random.usize(..4));
-        Self { random, operations, versions }
+        let mut points = [Point::Snapshot, Point::Revision, Point::EndOfLog];
+        random.shuffle(&mut points);
+        Self { random, operations, versions, points }
+    }
+
+    pub fn next_point(&mut self) -> Point {
+        self.points.rotate_left(1);
+        self.points[0]
     }
 
     pub fn next_burst(&mut self) -> Burst {
