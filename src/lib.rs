@@ -10,6 +10,8 @@ pub mod protocol;
 
 #[cfg(feature = "agent")]
 pub mod agent;
+#[cfg(feature = "agent")]
+pub mod changes;
 #[cfg(all(feature = "agent", any(test, fuzzing)))]
 pub mod fuzzing;
 #[cfg(feature = "agent")]

@@ -177,6 +177,18 @@ tests:
         exp_samples:
           - {value: 1, labels: '{alertname="CapiEtcdBackupStale", severity="warning", name="late"}'}
 
+  - name: a drill has failed
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'capi_etcd_cluster_condition{namespace="a", name="bad", condition="BackupVerified"}', values: 0x10}
+      - {series: 'capi_etcd_cluster_condition{namespace="a", name="good", condition="BackupVerified"}', values: 1x10}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 6m
+        exp_samples:
+          - {value: 1, labels: '{alertname="CapiEtcdBackupUnverified", severity="warning", name="bad"}'}
+
   - name: an update of agents has failed, and another only waits for its turn
     interval: 1m
     input_series:

@@ -95,6 +95,13 @@ spec:
           annotations:
             summary: The backups of {{ $labels.namespace }}/{{ $labels.name }} are late, failing or not set up.
             runbook_url: https://github.com/cluster-api-provider-etcd/cluster-api-provider-etcd/blob/main/docs/troubleshooting.md#capietcdbackupstale
+        - alert: CapiEtcdBackupUnverified
+          expr: max by (namespace, name) (capi_etcd_cluster_condition{condition="BackupVerified"}) == 0
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: The last drill could not prove the backups of {{ $labels.namespace }}/{{ $labels.name }}.
+            runbook_url: https://github.com/cluster-api-provider-etcd/cluster-api-provider-etcd/blob/main/docs/troubleshooting.md#capietcdbackupunverified
         - alert: CapiEtcdOperationStuck
           expr: |
             max by (namespace, name) (capi_etcd_cluster_operation_seconds) > 2 * 3600

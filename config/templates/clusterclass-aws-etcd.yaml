@@ -80,6 +80,7 @@ spec:
           required: [url]
           properties:
             url: {type: string}
+            until: {type: string}
             credentialsSecretName: {type: string}
             identitySecretName: {type: string}
     - name: managementCIDR

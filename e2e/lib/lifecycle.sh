@@ -30,7 +30,7 @@ down() {
 # start_lab BINARIES ETCD_MINOR...
 start_lab() {
   umask 022
-  mkdir "$LAB_DIR" "$LAB_DIR"/{bin,run} "$LOGS" "$MACHINES"
+  mkdir "$LAB_DIR" "$LAB_DIR"/{bin,run,shared} "$LOGS" "$MACHINES"
   printf '%s\n' "${@:2}" >"$ETCD_MINORS_FILE"
   cgroup_homes >"$CGROUP_HOMES"
   # A lab whose folder was deleted may still be running.

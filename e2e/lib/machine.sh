@@ -159,7 +159,7 @@ boot() {
     --register=no --keep-unit --settings=no --console=pipe --link-journal=no --resolv-conf=off --timezone=off \
     --network-namespace-path="/proc/$$/ns/net" \
     --capability=all --drop-capability=CAP_SYS_MODULE,CAP_SYS_TIME --system-call-filter='@keyring bpf' \
-    --bind="$MACHINE/containerd:/var/lib/containerd" \
+    --bind="$MACHINE/containerd:/var/lib/containerd" --bind="$LAB_DIR/shared:/mnt/shared" \
     --bind-ro="$KUBERNETES_BIN:/opt/lab/kubernetes" --bind-ro="$DEFAULT_ETCD:/opt/lab/etcd" "${releases[@]}" "$@"
 }
 

@@ -23,14 +23,16 @@ const DATABASE_KEY: &str = "/capi-etcd/database";
 
 pub async fn within<T>(limit: Duration, call: impl Future<Output = Result<T, etcd_client::Error>>) -> Result<T, Error> {
     let result = timeout(limit, call).await;
-    result.map_err(|_| Error::Etcd(format!("no answer in {} s", limit.as_secs())))?.map_err(|error| {
-        Error::Etcd(match error {
-            etcd_client::Error::GRpcStatus(status) => match std::error::Error::source(&status) {
-                Some(source) => with_causes(source),
-                None => status.message().to_owned(),
-            },
-            other => with_causes(&other),
-        })
+    result.map_err(|_| Error::Etcd(format!("no answer in {} s", limit.as_secs())))?.map_err(error)
+}
+
+pub fn error(error: etcd_client::Error) -> Error {
+    Error::Etcd(match error {
+        etcd_client::Error::GRpcStatus(status) => match std::error::Error::source(&status) {
+            Some(source) => with_causes(source),
+            None => status.message().to_owned(),
+        },
+        other => with_causes(&other),
     })
 }
 

@@ -21,6 +21,11 @@ impl Failure {
         Self { cause: cause.into(), permanent: false }
     }
 
+    /// Adds advice to a failure that will last.
+    pub fn and(self, advice: &str) -> Self {
+        if self.permanent { Self::permanent(format!("{self}; {advice}")) } else { self }
+    }
+
     pub fn disk_full() -> Self {
         Self::permanent(format!("the disk of {} is full; enlarge it", crate::domain::DATA_DIR))
     }

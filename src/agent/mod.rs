@@ -8,6 +8,7 @@ mod backup;
 mod converge;
 mod data_dir;
 pub(crate) mod download;
+mod drill;
 pub(crate) mod etcd;
 mod failure;
 mod files;
@@ -19,6 +20,7 @@ mod identity;
 mod kine;
 mod log;
 mod operations;
+mod part;
 mod port;
 mod probe;
 pub mod proxy;
@@ -36,13 +38,17 @@ mod wal;
 pub(crate) use converge::Progress;
 
 #[cfg(any(test, fuzzing))]
-pub(crate) use backup::parse_manifest;
-#[cfg(feature = "manager")]
-pub(crate) use backup::{Catalog, Folder, settings};
+pub(crate) use backup::{log::Segment, parse_manifest};
 pub use failure::Failure;
 pub use gateway::run_gateway;
 pub use log::start_logging;
 pub use recover::{Recovery, recover};
+#[cfg(feature = "manager")]
+pub(crate) use {
+    backup::{Catalog, Folder, log as backup_log, settings},
+    part::Missing,
+    seed::{Fetch, Source, Work},
+};
 
 use std::{io, path::PathBuf, sync::Arc};
 
@@ -161,6 +167,8 @@ pub async fn run() -> Result<(), Error> {
     tasks.spawn(converge::keep_converging(converge::Converger::new(agent.clone())?));
     tasks.spawn(releases::keep_fetching(agent.clone()));
     tasks.spawn(backup::keep_backing_up(agent.clone()));
+    tasks.spawn(backup::log::keep_shipping(agent.clone()));
+    tasks.spawn(drill::keep_drilling(agent.clone()));
     tasks.spawn(seed::keep_seeding(agent.clone()));
     tasks.spawn(shards::keep_reporting(agent.clone()));
     tasks.spawn(probe::watch_member(agent.clone()));

@@ -16,17 +16,15 @@ use tokio::{
 };
 
 use super::{
-    DESIRED_FILE, Error, Failure,
-    backup::Folder,
-    data_dir, etcd, files, halt,
+    DESIRED_FILE, Error, Failure, data_dir, etcd, files, halt,
     identity::Identity,
     operations, releases,
-    seed::{self, Build, Material, Work},
+    seed::{Build, Material, Source, Work},
     systemd::{UNIT, systemctl},
 };
 use crate::{
     domain::{DATA_DIR, Redacted, peer_name, ports},
-    protocol::{Desired, Operation, Origin, Permit, Seed},
+    protocol::{Desired, Operation, Origin, Permit, Seed, SeedAccess},
 };
 
 const AGENT_UNIT: &str = "capi-etcd-agent.service";
@@ -40,6 +38,9 @@ pub struct Recovery {
     /// A backup or snapshot: `latest`, a URL or a file. The default is this machine's own data
     #[arg(long, value_name = "URL|FILE")]
     from: Option<String>,
+    /// Replay the backup's log up to a time, a revision or `end`. With no --from, it implies `latest`
+    #[arg(long, value_name = "POINT", allow_hyphen_values = true)]
+    until: Option<String>,
     /// The age identity file that opens an encrypted backup
     #[arg(long, value_name = "FILE")]
     identity: Option<PathBuf>,
@@ -67,7 +68,8 @@ pub async fn recover(recovery: Recovery) -> Result<(), Failure> {
     let key = recovery.identity.map(|path| std::fs::read_to_string(&path).map_err(files::at(&path)));
     let key = key.transpose()?.map(Redacted::new);
     refuse_if_serving(&held, machine).await?;
-    let material = material(&held, recovery.from.as_deref()).await?;
+    let from = recovery.from.or(recovery.until.as_ref().map(|_| "latest".into()));
+    let material = material(&held, from.as_deref(), recovery.until, key.clone()).await?;
     println!("{}", warning(&held, machine, &material));
     if !recovery.yes {
         confirm()?;
@@ -79,7 +81,7 @@ pub async fn recover(recovery: Recovery) -> Result<(), Failure> {
     let seed = Seed {
         id: now.as_microsecond().unsigned_abs(),
         // Only the marker records this. The material says what is restored.
-        origin: recovery.from.map_or(Origin::Survivor, |url| Origin::Backup { url }),
+        origin: from.map_or(Origin::Survivor, |url| Origin::Backup { url }),
         members: vec![machine.clone()],
         token: format!("recovered-{}", now.as_microsecond()),
         revision: now.as_microsecond(),
@@ -147,36 +149,33 @@ async fn refuse_if_serving(held: &Desired, machine: &str) -> Result<(), Failure>
     )))
 }
 
-async fn material(held: &Desired, from: Option<&str>) -> Result<Material, Failure> {
-    let options = held.backups.as_ref().map_or(&held.seed_access.options, |held| &held.options);
-    let (url, instance) = match from {
+async fn material(
+    held: &Desired,
+    from: Option<&str>,
+    until: Option<String>,
+    identities: Option<Redacted>,
+) -> Result<Material, Failure> {
+    let options = held.backups.as_ref().map_or(&held.seed_access.options, |held| &held.options).clone();
+    let origin = match from {
         None if data_dir::has_log()? => return Ok(Material::Survivor),
-        None => {
-            return Err(Failure::permanent("this machine has no data; name a backup with --from"));
-        }
+        None => return Err(Failure::permanent("this machine has no data; name a backup with --from")),
         Some("latest") => {
-            let backups = held
-                .backups
-                .as_ref()
-                .ok_or_else(|| Failure::permanent("this store has no backup folder; give --from a URL or a file"))?;
-            (backups.url.as_str(), Some(backups.instance.as_str()))
+            let none = || Failure::permanent("this store has no backup folder; give --from a URL or a file");
+            let backups = held.backups.as_ref().ok_or_else(none)?;
+            Origin::Latest { folder: backups.url.clone(), instance: Some(backups.instance.clone()) }
         }
-        Some(path) if !path.contains("://") => return Ok(Material::File(path.into())),
-        Some(url) if url.ends_with('/') => (url, None),
-        Some(url) => {
-            let (folder, name) = Folder::holding(url, options).await?;
-            return Ok(Material::Object(folder, name));
-        }
+        Some(url) if url.contains("://") => Origin::at(url),
+        Some(_) if until.is_some() => return Err(Failure::permanent("a lone file has no log; give --from a URL")),
+        Some(path) => return Ok(Material::File(path.into())),
     };
-    let folder = Folder::open(url, options).await?;
-    let name = seed::latest(&folder, instance, &[]).await?;
-    Ok(Material::Object(folder, name))
+    let origin = origin.until(until, Timestamp::now());
+    Ok(Material::Object(Source::find(&origin, &SeedAccess { options, identities }, &[]).await?))
 }
 
 fn warning(held: &Desired, machine: &str, material: &Material) -> String {
-    let since = "Every write since it was taken will be lost.";
+    let since = "Every later write will be lost.";
     let (source, loss) = match material {
-        Material::Object(folder, name) => (folder.url_of(name), since),
+        Material::Object(source) => (source.origin().to_string(), since),
         Material::File(path) => (path.display().to_string(), since),
         Material::Survivor => ("its own data".into(), "Writes that never reached it will be lost."),
         Material::Empty => ("nothing".into(), "All data will be lost."),
@@ -236,7 +235,7 @@ async fn take_over(
 fn recovered(mut desired: Desired, seed: &Seed, now: Timestamp) -> Desired {
     desired.epoch = (desired.epoch + 1).max(now.as_second().unsigned_abs());
     desired.generation += LEAP;
-    desired.seed_access = <_>::default();
+    (desired.seed_access, desired.drill) = <_>::default();
     if let Some(backups) = &mut desired.backups {
         backups.requests.clear();
     }

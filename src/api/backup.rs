@@ -1,18 +1,22 @@
 //! The parts of the spec about backups, and about coming back from them.
 
+use std::borrow::Cow;
+
+use jiff::SignedDuration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 use super::Span;
 
-pub(super) const STORE_URL: &str = r"^(s3|gs|az)://[-._a-zA-Z0-9]+(/[-._a-zA-Z0-9:=+@]+)*/?$";
+pub(super) const STORE_URL: &str = r"^((s3|gs|az)://|file:///)[-._a-zA-Z0-9]+(/[-._a-zA-Z0-9:=+@]+)*/?$";
 pub(super) const OBJECT_NAME: &str = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$";
 
 #[derive(JsonSchema, Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Backup {
-    /// The folder: `s3://bucket/path`, `gs://bucket/path` or `az://container/path`.
+    /// The folder: `s3://bucket/path`, `gs://bucket/path`, `az://container/path`, or `file:///path`
+    /// on a file system that every machine has mounted.
     #[schemars(length(max = 512), pattern(STORE_URL))]
     pub url: String,
 
@@ -36,6 +40,75 @@ pub struct Backup {
     /// Which backups are deleted. The latest never is, nor one whose EtcdSnapshot exists.
     #[serde(default)]
     pub retention: Retention,
+
+    /// The log of every change, with which a restore can go to any second.
+    #[serde(default)]
+    pub continuous: Continuous,
+
+    /// Drills, which restore the latest backup beside a member and compare the two.
+    #[serde(default)]
+    pub verify: Verify,
+}
+
+#[derive(JsonSchema, Clone, Debug, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Continuous {
+    /// Whether the log is written.
+    pub enabled: bool,
+
+    /// How often, from 1s to 1m. The loss of all machines costs about this long of writes.
+    #[schemars(extend("x-kubernetes-validations" = [{
+        "rule": "duration(self) >= duration('1s') && duration(self) <= duration('1m')",
+        "message": "interval must be from 1s to 1m",
+    }]))]
+    pub interval: Span,
+}
+
+impl Default for Continuous {
+    fn default() -> Self {
+        Self { enabled: true, interval: Span(SignedDuration::from_secs(5)) }
+    }
+}
+
+#[derive(JsonSchema, Clone, Debug, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Verify {
+    /// When to run one: a cron expression in UTC.
+    #[schemars(length(max = 128))]
+    pub schedule: String,
+}
+
+impl Default for Verify {
+    fn default() -> Self {
+        Self { schedule: "@daily".into() }
+    }
+}
+
+/// What `until` takes. YAML makes a number of a revision.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Point {
+    Revision(i64),
+    Text(String),
+}
+
+impl Point {
+    pub fn text(&self) -> String {
+        match self {
+            Self::Revision(revision) => revision.to_string(),
+            Self::Text(text) => text.clone(),
+        }
+    }
+}
+
+impl JsonSchema for Point {
+    fn schema_name() -> Cow<'static, str> {
+        "Point".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"x-kubernetes-int-or-string": true, "maxLength": 64})
+    }
 }
 
 fn hourly() -> String {
@@ -50,7 +123,7 @@ pub struct Encryption {
     pub recipients: Vec<String>,
 
     /// A Secret in this namespace with an age identity file under the key identity. It need not
-    /// exist until a restore. If it does, it is checked against the recipients.
+    /// exist until a restore. If it does, it is checked against the recipients, and drills use it.
     #[schemars(length(max = 253), pattern(OBJECT_NAME))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub identity_secret_name: Option<String>,
@@ -88,6 +161,11 @@ pub struct RestoreFrom {
     #[schemars(length(max = 512), pattern(STORE_URL))]
     pub url: String,
 
+    /// Replays the log up to a time, a revision or `end`, as in an EtcdRestore. `10m ago` counts from
+    /// the creation of the EtcdCluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub until: Option<Point>,
+
     #[serde(flatten)]
     pub access: BackupAccess,
 }
@@ -104,6 +182,16 @@ pub struct BackupAccess {
     #[schemars(length(max = 253), pattern(OBJECT_NAME))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub identity_secret_name: Option<String>,
+}
+
+impl BackupAccess {
+    /// The names of the Secrets with the credentials and with the identity.
+    pub fn or_those_of<'a>(&'a self, backup: Option<&'a Backup>) -> (Option<&'a String>, Option<&'a String>) {
+        (
+            self.credentials_secret_name.as_ref().or_else(|| backup?.credentials_secret_name.as_ref()),
+            self.identity_secret_name.as_ref().or_else(|| backup?.encryption.as_ref()?.identity_secret_name.as_ref()),
+        )
+    }
 }
 
 #[derive(JsonSchema, Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -135,4 +223,21 @@ pub struct RecoveryStatus {
     pub source: String,
     /// The last revision of the old store that was kept.
     pub kept_revision: i64,
+}
+
+#[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RecoveryWindow {
+    /// The first time that can be restored.
+    pub earliest: Time,
+    /// The last time that was known to be. While the store lives, later ones follow within seconds.
+    pub latest: Time,
+}
+
+#[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct VerificationStatus {
+    /// When it ended.
+    pub time: Time,
+    /// The value of the annotation etcd.cluster.x-k8s.io/verify when it began.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub request: String,
 }

@@ -1,18 +1,19 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
-use kube::CustomResource;
+use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{BackupAccess, backup::OBJECT_NAME};
+use super::{BackupAccess, Point, backup::OBJECT_NAME};
+use crate::protocol::Only;
 
 /// The restore that is wanted.
-#[derive(CustomResource, JsonSchema, Clone, Debug, Serialize, Deserialize)]
+#[derive(CustomResource, KubeSchema, Clone, Debug, Serialize, Deserialize)]
 #[kube(
     group = "etcd.cluster.x-k8s.io",
     version = "v1alpha1",
     kind = "EtcdRestore",
     namespaced,
-    doc = "Replaces the data of an EtcdCluster, once. A later one of the same name fails.",
+    doc = "Replaces the data of an EtcdCluster, or brings back a part of it, once. A later one of the same name fails.",
     category = "cluster-api",
     status = "EtcdRestoreStatus",
     label("cluster.x-k8s.io/v1beta2", "v1alpha1"),
@@ -22,6 +23,14 @@ use super::{BackupAccess, backup::OBJECT_NAME};
     printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#,
     printcolumn = r#"{"name":"Message","type":"string","priority":1,"jsonPath":".status.conditions[?(@.type==\"Completed\")].message"}"#
 )]
+#[x_kube(validation = Rule::new("has(self.until) == has(oldSelf.until) && (!has(self.until) || string(self.until) == string(oldSelf.until))")
+    .message("until is immutable; make another EtcdRestore"))]
+#[x_kube(validation = Rule::new("has(self.only) == has(oldSelf.only) && (!has(self.only) || self.only == oldSelf.only)")
+    .message("only is immutable; make another EtcdRestore"))]
+#[x_kube(validation = Rule::new("!has(self.only) || (has(self.only.namespaces) && size(self.only.namespaces) > 0) || (has(self.only.prefixes) && size(self.only.prefixes) > 0)")
+    .message("only must name a namespace or a prefix"))]
+#[x_kube(validation = Rule::new("self.source != 'survivor' || !(has(self.until) || has(self.only))")
+    .message("until and only need a backup as the source, and not a survivor"))]
 #[serde(rename_all = "camelCase")]
 pub struct EtcdRestoreSpec {
     /// The EtcdCluster, in this namespace. Immutable.
@@ -37,13 +46,23 @@ pub struct EtcdRestoreSpec {
     /// snapshot, or of a folder (ending in a slash) for the latest backup in it. Immutable.
     #[schemars(length(max = 512))]
     #[schemars(extend("x-kubernetes-validations" = [{
-        "rule": "self.matches('^(latest|survivor|snapshot/[-a-z0-9.]+|(s3|gs|az)://[-._a-zA-Z0-9]+(/[-._a-zA-Z0-9:=+@]+)*/?)$')",
-        "message": "source must be latest, survivor, snapshot/NAME, or an s3://, gs:// or az:// URL",
+        "rule": "self.matches('^(latest|survivor|snapshot/[-a-z0-9.]+|((s3|gs|az)://|file:///)[-._a-zA-Z0-9]+(/[-._a-zA-Z0-9:=+@]+)*/?)$')",
+        "message": "source must be latest, survivor, snapshot/NAME, or an s3://, gs://, az:// or file:/// URL",
     }, {
         "rule": "self == oldSelf",
         "message": "source is immutable; make another EtcdRestore",
     }]))]
     pub source: String,
+
+    /// Replays the log up to a time such as 2027-01-05T10:41:00Z or `10m ago`, a revision, or `end`.
+    /// The source then only says whose backups are meant, and the right one is chosen. Immutable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub until: Option<Point>,
+
+    /// Puts back only these keys, and only those that are missing now. It stops nothing and
+    /// overwrites nothing. Immutable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub only: Option<Only>,
 
     /// Another EtcdCluster, as NAME or NAMESPACE/NAME, whose backup is wanted. Without this, a
     /// backup that is not of the EtcdCluster being restored is refused.

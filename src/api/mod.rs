@@ -24,7 +24,8 @@ mod units;
 
 pub use agent::AgentPin;
 pub use backup::{
-    Backup, BackupAccess, BackupStatus, Encryption, OnQuorumLoss, RecoveryStatus, RestoreFrom, Retention,
+    Backup, BackupAccess, BackupStatus, Continuous, Encryption, OnQuorumLoss, Point, RecoveryStatus, RecoveryWindow,
+    RestoreFrom, Retention, VerificationStatus, Verify,
 };
 pub use dns::{Dns, ExternalDns, Rfc2136, Route53};
 pub use downloads::Downloads;

@@ -20,6 +20,8 @@ pub mod annotation {
     pub const REBOOT: &str = "etcd.cluster.x-k8s.io/reboot";
     /// Each new value asks for one rotation of the CAs.
     pub const ROTATE_CA: &str = "etcd.cluster.x-k8s.io/rotate-ca";
+    /// Each new value asks for one drill of the backups.
+    pub const VERIFY: &str = "etcd.cluster.x-k8s.io/verify";
     /// Each new value restarts a replacement or an upgrade that has stopped.
     pub const RETRY: &str = "etcd.cluster.x-k8s.io/retry";
     /// The ID of another database, with other data, that kine is to serve from now on.
@@ -63,6 +65,7 @@ pub mod condition {
     pub const SCALING_DOWN: &str = "ScalingDown";
     pub const REMEDIATING: &str = "Remediating";
     pub const BACKUP_CURRENT: &str = "BackupCurrent";
+    pub const BACKUP_VERIFIED: &str = "BackupVerified";
     pub const FAILURE_DOMAINS_SPREAD: &str = "FailureDomainsSpread";
     pub const NODES_REGISTERED: &str = "NodesRegistered";
     /// On a Cluster: whether its main store is available.

@@ -2,7 +2,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{BackupStatus, RecoveryStatus};
+use super::{BackupStatus, RecoveryStatus, RecoveryWindow, VerificationStatus};
 
 /// A report. No decision depends on it.
 #[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -53,6 +53,14 @@ pub struct EtcdClusterStatus {
     /// The latest backup.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_backup: Option<BackupStatus>,
+
+    /// The times to which an EtcdRestore's until can go, since the last restore or gap in the log.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recovery_window: Option<RecoveryWindow>,
+
+    /// The last drill. The condition BackupVerified says what it found.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_verification: Option<VerificationStatus>,
 
     /// The last restore, recovery or rebuild.
     #[serde(skip_serializing_if = "Option::is_none")]

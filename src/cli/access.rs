@@ -51,11 +51,27 @@ impl Access {
 
     /// A linearizable read, as an agent makes it.
     pub async fn read(&self, url: &str) -> Result<ResponseHeader, String> {
+        self.connect(url).await.map(|(_, header)| header)
+    }
+
+    pub async fn any_member(&self, urls: &[String]) -> Result<Client, String> {
+        let mut failure = "it has no member".into();
+        for url in urls {
+            match self.connect(url).await {
+                Ok((client, _)) => return Ok(client),
+                Err(cause) => failure = cause,
+            }
+        }
+        Err(format!("the store cannot be read from this computer: {failure}"))
+    }
+
+    async fn connect(&self, url: &str) -> Result<(Client, ResponseHeader), String> {
         let tls = TlsOptions::new()
             .ca_certificate(Certificate::from_pem(&self.cas))
             .identity(Identity::from_pem(&self.client.certificate, self.client.key.expose()));
         let options = ConnectOptions::new().with_tls(tls).with_connect_timeout(READ_TIMEOUT);
         let connected = etcd::within(READ_TIMEOUT, Client::connect([url], Some(options))).await;
-        etcd::read(&mut connected.map_err(|error| error.to_string())?).await.map_err(|error| error.to_string())
+        let mut client = connected.map_err(|error| error.to_string())?;
+        etcd::read(&mut client).await.map(|header| (client, header)).map_err(|error| error.to_string())
     }
 }

@@ -1,6 +1,6 @@
 //! Reading a backup folder from this computer.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::Path};
 
 use k8s_openapi::api::core::v1::Secret;
 
@@ -60,7 +60,7 @@ fn variables(cloud: Cloud) -> &'static [&'static str] {
 /// Secret names no file, and chooses no server for keys that are not its own.
 fn settle(url: &str, stored: &StoreOptions, variable: impl Fn(&str) -> Option<String>) -> Result<StoreOptions, Error> {
     let cloud = url.split_once("://").and_then(|(scheme, _)| Cloud::of(scheme));
-    let cloud = cloud.ok_or_else(|| Error::Usage(format!("{url} is not an s3://, gs:// or az:// URL")))?;
+    let cloud = cloud.ok_or_else(|| Error::Usage(format!("{url} is not an s3://, gs://, az:// or file:/// URL")))?;
     let mut options = settings::read(cloud, stored).map_err(Error::Failed)?;
     options.retain(|name, value| {
         let is_file = has_any(name, &["file", "application_credentials"]) || name == "google_service_account";
@@ -91,13 +91,22 @@ fn settle(url: &str, stored: &StoreOptions, variable: impl Fn(&str) -> Option<St
     Ok(options.into_iter().map(|(name, value)| (name, Redacted::new(value))).collect())
 }
 
-pub async fn list(session: &Session, url: &str, credentials: Option<&String>) -> Result<Catalog, Error> {
+pub async fn options(session: &Session, url: &str, credentials: Option<&String>) -> Result<StoreOptions, Error> {
+    if let Some(path) = url.strip_prefix("file://") {
+        let absent = || Error::Forbidden(format!("the machines have {path} mounted, and this computer does not"));
+        let folder = Path::new(path).ancestors().find(|path| !path.is_file());
+        return folder.filter(|folder| folder.is_dir()).map(|_| StoreOptions::new()).ok_or_else(absent);
+    }
     let data = match credentials {
         Some(name) => session.get::<Secret>(name).await?.data.unwrap_or_default(),
         None => BTreeMap::new(),
     };
     let stored = data.into_iter().map(|(name, value)| (name, Redacted::new(String::from_utf8_lossy(&value.0))));
-    let options = settle(url, &stored.collect(), |name| std::env::var(name).ok().filter(|value| !value.is_empty()))?;
+    settle(url, &stored.collect(), |name| std::env::var(name).ok().filter(|value| !value.is_empty()))
+}
+
+pub async fn list(session: &Session, url: &str, credentials: Option<&String>) -> Result<Catalog, Error> {
+    let options = options(session, url, credentials).await?;
     let mut catalog = Catalog::default();
     catalog.refresh(&Folder::open(url.trim_end_matches('/'), &options).await?).await?;
     Ok(catalog)

@@ -2,11 +2,14 @@
 //! decision about a store to the manager.
 
 mod access;
+mod bring_back;
 mod bucket;
 mod bundle;
 mod doctor;
 mod error;
 mod etcdctl;
+mod inspect;
+mod past;
 mod prepare_move;
 mod restore;
 mod rotate;
@@ -15,6 +18,7 @@ mod session;
 mod snapshot;
 mod status;
 mod store;
+mod verify;
 
 use std::{path::Path, process::ExitCode, time::Duration};
 
@@ -41,11 +45,13 @@ enum Command {
     Status(status::Flags),
     /// Try the network, DNS, certificates, wiring and backups, and print a fix for each failure
     Doctor(doctor::Flags),
-    /// Take and list backups
+    /// Take, list, open and verify backups
     #[command(subcommand)]
     Snapshot(snapshot::Command),
-    /// Replace a store's data with a backup
+    /// Replace a store's data with a backup, or bring back a part of it
     Restore(restore::Flags),
+    /// Show when a key changed or went
+    History(inspect::History),
     /// Run etcdctl against a store, with a short-lived certificate
     Etcdctl(etcdctl::Flags),
     /// Replace a store's CAs
@@ -87,6 +93,7 @@ async fn run(cli: Cli, host: &str) -> Result<ExitCode, Error> {
         Command::Doctor(flags) => doctor::run(&connect().await?, flags).await?,
         Command::Snapshot(command) => snapshot::run(&connect().await?, command).await?,
         Command::Restore(flags) => restore::run(&connect().await?, flags).await?,
+        Command::History(flags) => inspect::history(&connect().await?, flags).await?,
         Command::Etcdctl(flags) => return etcdctl::run(&connect().await?, flags).await,
         Command::Rotate(flags) => rotate::run(&connect().await?, flags).await?,
         Command::PrepareMove(flags) => prepare_move::run(&connect().await?, flags).await?,

@@ -13,14 +13,19 @@ use kube::{ResourceExt, api::PostParams};
 use super::{
     Error,
     access::Access,
-    bucket,
+    bring_back, bucket,
+    past::Past,
     screen::{self, moment},
     session::{Progress, Session, follow},
     store::{self, Store, describe},
 };
-use crate::api::{
-    BackupAccess, EtcdRestore, EtcdRestoreSpec, EtcdSnapshot, Role, find_condition,
-    names::condition::{COMPLETED, ENDPOINT_READY},
+use crate::{
+    api::{
+        BackupAccess, EtcdRestore, EtcdRestoreSpec, EtcdSnapshot, Point, Role, find_condition,
+        names::condition::{COMPLETED, ENDPOINT_READY},
+    },
+    domain::Until,
+    protocol::Only,
 };
 
 #[derive(clap::Args)]
@@ -29,8 +34,20 @@ pub struct Flags {
     name: String,
 
     /// `latest`, `snapshot/NAME`, `survivor`, the URL of a backup, or that of a folder with a final slash
-    #[arg(long, value_name = "SOURCE")]
-    from: String,
+    #[arg(long, value_name = "SOURCE", required_unless_present_any = ["until", "only_namespace", "only_prefix"])]
+    from: Option<String>,
+
+    /// Replay the log up to a time such as 2027-01-05T10:41:00Z or `10m ago`, a revision, or `end`
+    #[arg(long, value_name = "POINT", allow_hyphen_values = true)]
+    until: Option<String>,
+
+    /// Put back only what this namespace lacks now, and stop nothing
+    #[arg(long, value_name = "NAMESPACE", value_delimiter = ',')]
+    only_namespace: Vec<String>,
+
+    /// The same for the keys that start with this
+    #[arg(long, value_name = "PREFIX")]
+    only_prefix: Vec<String>,
 
     /// Another EtcdCluster, if it is a backup of that one that is wanted
     #[arg(long, value_name = "[NAMESPACE/]NAME")]
@@ -40,7 +57,7 @@ pub struct Flags {
     #[arg(short, long)]
     yes: bool,
 
-    /// Show what would be lost, and stop there
+    /// Show what would be lost, or would come back, and stop there
     #[arg(long)]
     dry_run: bool,
 
@@ -77,9 +94,12 @@ pub async fn run(session: &Session, flags: Flags) -> Result<(), Error> {
     let store = session.store(&flags.name).await?;
     store.runs_etcd()?;
     store.accepts_requests()?;
+    let only = Only { namespaces: flags.only_namespace, prefixes: flags.only_prefix };
     let spec = EtcdRestoreSpec {
         etcd_cluster_name: flags.name,
-        source: flags.from,
+        source: flags.from.unwrap_or("latest".into()),
+        until: flags.until.map(|typed| fixed(&store, &typed)).transpose()?,
+        only: Some(only).filter(|only| *only != Only::default()),
         from_etcd_cluster: flags.from_etcd_cluster,
         access: BackupAccess {
             credentials_secret_name: flags.credentials_secret,
@@ -92,9 +112,18 @@ pub async fn run(session: &Session, flags: Flags) -> Result<(), Error> {
     (wanted.metadata.name, wanted.metadata.generate_name) = (None, Some(format!("{}-", store.name)));
     // Bad input and missing rights show before the question.
     let api = session.api::<EtcdRestore>();
-    session.call(api.create(&PostParams { dry_run: true, ..PostParams::default() }, &wanted)).await?;
+    let taken = session.call(api.create(&PostParams { dry_run: true, ..PostParams::default() }, &wanted)).await?.spec;
+    if (taken.until.is_some(), &taken.only) != (wanted.spec.until.is_some(), &wanted.spec.only) {
+        return Err(Error::Refused(
+            "the provider is too old for --until and --only-*, and would restore all; upgrade it".into(),
+        ));
+    }
     has_its_secrets(session, &store, &wanted.spec).await?;
 
+    if let Some(only) = wanted.spec.only.as_ref().filter(|_| flags.dry_run) {
+        let past = find(session, &store, &wanted.spec).await?;
+        return bring_back::rehearse(session, &store, &past, only, &owners(&store, &wanted.spec)).await;
+    }
     let source = resolve(session, &store, &wanted.spec).await?;
     for line in consequences(session, &store, &wanted.spec, &source).await? {
         screen::print(&screen::one_line(&line))?;
@@ -115,8 +144,17 @@ pub async fn run(session: &Session, flags: Flags) -> Result<(), Error> {
     let outcome = follow(flags.timeout, &afterwards, async || {
         let status = session.get::<EtcdRestore>(&name).await?.status.unwrap_or_default();
         match find_condition(&status.conditions, COMPLETED) {
+            Some(found) if found.status == "True" && wanted.spec.only.is_some() => {
+                Ok(Progress::Done(format!("{}.", found.message)))
+            }
             Some(found) if found.status == "True" => Ok(match takes_clients_again(session, &store).await? {
-                true => Progress::Done((status.resolved_source, status.kept_revision)),
+                true => {
+                    let (from, revision) =
+                        (status.resolved_source.unwrap_or_default(), status.kept_revision.unwrap_or_default());
+                    // A replay's source says its revision already.
+                    let from = from.trim_end_matches(&format!(" up to revision {revision}"));
+                    Progress::Done(format!("Restored {} from {from}, up to revision {revision}.", store.name))
+                }
                 false => Progress::At("restored; waiting for the endpoint to lead to a member".into()),
             }),
             Some(found) if found.reason == "Failed" => {
@@ -125,9 +163,29 @@ pub async fn run(session: &Session, flags: Flags) -> Result<(), Error> {
             found => Ok(Progress::At(found.map_or("waiting for the manager".into(), describe))),
         }
     });
-    let (from, revision) = outcome.await?;
-    let (from, revision) = (from.unwrap_or(wanted.spec.source), revision.unwrap_or_default());
-    screen::print(&screen::one_line(&format!("Restored {} from {from}, up to revision {revision}.", store.name)))
+    screen::print(&screen::one_line(&outcome.await?))
+}
+
+/// `10m ago` must not move while the question stands.
+fn fixed(store: &Store, typed: &str) -> Result<Point, Error> {
+    match Until::parse(typed, Timestamp::now()) {
+        Ok(Until::Time(time)) => Ok(Point::Text(time.to_string())),
+        Ok(Until::Revision(_) | Until::End) => Ok(Point::Text(typed.trim().into())),
+        Err(cause) => Err(Error::Usage(match &store.status.recovery_window {
+            Some(window) => format!("{cause}; the recovery window is {} to {}", window.earliest.0, window.latest.0),
+            None => format!("{cause}; the store has no recovery window"),
+        })),
+    }
+}
+
+fn owners(store: &Store, spec: &EtcdRestoreSpec) -> [String; 1] {
+    let owner = spec.from_etcd_cluster.as_ref().unwrap_or(&store.name);
+    [if owner.contains('/') { owner.clone() } else { format!("{}/{owner}", store.namespace) }]
+}
+
+async fn find(session: &Session, store: &Store, spec: &EtcdRestoreSpec) -> Result<Past, Error> {
+    let point = (spec.source.as_str(), spec.until.as_ref().map(Point::text));
+    Past::find(session, store, point, (&spec.access, None), &owners(store, spec)).await
 }
 
 async fn takes_clients_again(session: &Session, before: &Store) -> Result<bool, Error> {
@@ -137,18 +195,10 @@ async fn takes_clients_again(session: &Session, before: &Store) -> Result<bool, 
     Ok(store.status.last_recovery != before.status.last_recovery && !leads_nowhere)
 }
 
-fn credentials<'a>(store: &'a Store, spec: &'a EtcdRestoreSpec) -> Option<&'a String> {
-    spec.access
-        .credentials_secret_name
-        .as_ref()
-        .or_else(|| store.spec.backup.as_ref()?.credentials_secret_name.as_ref())
-}
-
 /// Without them the EtcdRestore would wait, and start whenever someone makes them.
 async fn has_its_secrets(session: &Session, store: &Store, spec: &EtcdRestoreSpec) -> Result<(), Error> {
-    let usual = || store.spec.backup.as_ref()?.encryption.as_ref()?.identity_secret_name.as_ref();
-    let identity = spec.access.identity_secret_name.as_ref().or_else(usual);
-    for name in credentials(store, spec).into_iter().chain(identity).filter(|_| spec.source != "survivor") {
+    let (credentials, identity) = spec.access.or_those_of(store.spec.backup.as_ref());
+    for name in credentials.into_iter().chain(identity).filter(|_| spec.source != "survivor") {
         // The manager reads them, so the user need not be allowed to.
         if let Err(Error::NotFound(cause)) = session.get::<Secret>(name).await {
             return Err(Error::NotFound(format!("{cause}, and the restore needs it to read the backup")));
@@ -159,6 +209,18 @@ async fn has_its_secrets(session: &Session, store: &Store, spec: &EtcdRestoreSpe
 
 async fn resolve(session: &Session, store: &Store, spec: &EtcdRestoreSpec) -> Result<Source, Error> {
     let unresolved = |why: String| Ok(Source { name: spec.source.clone(), holds: Err(why) });
+    if let Some(until) = spec.until.as_ref().map(Point::text) {
+        return match find(session, store, spec).await.map(|past| (past.source.revision, past.source.time)) {
+            Ok((Some(revision), Some(time))) => Ok(Source { name: spec.source.clone(), holds: Ok((time, revision)) }),
+            Ok((Some(revision), None)) => unresolved(format!("every write after revision {revision}")),
+            Ok((None, _)) => unresolved("every write since the latest backup, which no log goes on from".into()),
+            Err(Error::Refused(cause)) if cause.contains("window") || cause.contains("last point") => {
+                Err(Error::Refused(cause))
+            }
+            // The machines may well be able to.
+            Err(error) => unresolved(format!("every write after {until} ({error})")),
+        };
+    }
     let (folder, file) = match (spec.source.as_str(), spec.source.strip_prefix("snapshot/")) {
         ("survivor", _) => return unresolved("the writes that the most advanced member never got are lost".into()),
         (_, Some(name)) => {
@@ -170,7 +232,7 @@ async fn resolve(session: &Session, store: &Store, spec: &EtcdRestoreSpec) -> Re
         (url, _) => url.rsplit_once('/').filter(|(folder, _)| folder.contains("://")).unwrap_or((url, "")),
     };
     let listing = async {
-        let catalog = bucket::list(session, folder, credentials(store, spec)).await?;
+        let catalog = bucket::list(session, folder, spec.access.or_those_of(store.spec.backup.as_ref()).0).await?;
         let own = if spec.source == "latest" { Some(store.state(session).await?.membership.instance) } else { None };
         Ok::<_, Error>((catalog, own))
     };
@@ -184,10 +246,8 @@ async fn resolve(session: &Session, store: &Store, spec: &EtcdRestoreSpec) -> Re
             };
         }
     };
-    let owner = spec.from_etcd_cluster.as_ref().unwrap_or(&store.name);
-    let owners = [if owner.contains('/') { owner.clone() } else { format!("{}/{owner}", store.namespace) }];
     let found = match file {
-        "" => catalog.latest_to_restore(own.as_deref(), &owners).map_err(Error::Refused)?,
+        "" => catalog.latest_to_restore(own.as_deref(), &owners(store, spec)).map_err(Error::Refused)?,
         _ => catalog.backups().map(|(manifest, _)| manifest).find(|manifest| manifest.file == file),
     };
     match found {
@@ -203,10 +263,16 @@ async fn consequences(
     spec: &EtcdRestoreSpec,
     source: &Source,
 ) -> Result<Vec<String>, Error> {
-    let mut lines = vec![
-        format!("This replaces all data of EtcdCluster {}/{}.", store.namespace, store.name),
-        format!("  From:  {}", source.name),
-    ];
+    let from = format!(
+        "  From:  {}{}",
+        source.name,
+        spec.until.as_ref().map(|at| format!(", until {}", at.text())).unwrap_or_default()
+    );
+    if let Some(only) = &spec.only {
+        let what = format!("This puts back what EtcdCluster {}/{} lacks of {only}.", store.namespace, store.name);
+        return Ok(vec![what, from, "Nothing is stopped or overwritten. --dry-run lists the keys.".into()]);
+    }
+    let mut lines = vec![format!("This replaces all data of EtcdCluster {}/{}.", store.namespace, store.name), from];
     lines.push(match &source.holds {
         Ok((time, revision)) => {
             let now = current_revision(session, store).await.map(|now| format!("; the store is at revision {now}"));

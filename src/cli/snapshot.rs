@@ -10,10 +10,11 @@ use kube::{
 use serde_json::json;
 
 use super::{
-    Error, bucket,
+    Error, bucket, inspect,
     screen::{self, Format},
     session::{Progress, Session, follow},
     store::describe,
+    verify,
 };
 use crate::api::{EtcdSnapshot, EtcdSnapshotSpec, find_condition, names::condition::COMPLETED};
 
@@ -41,11 +42,17 @@ pub enum Command {
         #[arg(short, long)]
         output: Option<Format>,
     },
+    /// List the keys in a backup
+    Ls(inspect::Ls),
+    /// Restore the latest backup and its log beside a member, and compare the two
+    Verify(verify::Flags),
 }
 
 pub async fn run(session: &Session, command: Command) -> Result<(), Error> {
     match command {
         Command::Save { name, snapshot_name, timeout } => save(session, name, snapshot_name, timeout).await,
+        Command::Ls(flags) => inspect::ls(session, flags).await,
+        Command::Verify(flags) => verify::run(session, flags).await,
         Command::List { name, output } => list(session, name.as_deref(), output).await,
     }
 }

@@ -3,11 +3,13 @@
 mod identity;
 mod redacted;
 mod schedule;
+mod until;
 mod version;
 
 pub use identity::{ClusterId, MemberId, initial_cluster, peer_name, peer_url};
 pub use redacted::Redacted;
 pub use schedule::{InvalidSchedule, Schedule};
+pub use until::Until;
 pub use version::{EtcdVersion, InvalidVersion, Minor};
 
 use std::{

@@ -13,8 +13,9 @@ use jiff::Timestamp;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    agent::parse_manifest,
-    domain::{EtcdVersion, Schedule},
+    agent::{Segment, parse_manifest},
+    changes::segment,
+    domain::{EtcdVersion, Schedule, Until},
     gateway::keys::{Prefix, Routes, Span},
     protocol::{Call, MAX_CALL_BYTES, ToAgent, ToManager},
 };
@@ -51,6 +52,30 @@ pub fn call(input: &[u8]) -> bool {
 
 pub fn manifest(input: &[u8]) -> bool {
     parse_manifest(input).inspect(survives).is_some()
+}
+
+/// Takes `NAME|CONTENT` of a segment of the log, as it is within zstd, whose checksum no mutation would pass.
+pub fn segment(input: &[u8]) -> bool {
+    let [name, content] = input.splitn(2, |byte| *byte == SEPARATOR).collect::<Vec<_>>()[..] else { return false };
+    let _ = segment::read(content, "log", 1..=1, |_| Ok(()));
+    let Some(Segment { first, last, .. }) = Segment::parse(&String::from_utf8_lossy(name)) else { return false };
+    let mut revisions = Vec::new();
+    let read = segment::read_plain(content, "log", first..=last, |change| {
+        revisions.push(change.revision());
+        Ok(())
+    });
+    revisions.dedup();
+    assert!(read.is_err() || revisions.into_iter().eq(first..=last), "a replay would skip or repeat a revision");
+    read.is_ok()
+}
+
+pub fn until(input: &[u8]) -> bool {
+    let now = Timestamp::constant(1_800_000_000, 0);
+    let Ok(until) = Until::parse(&String::from_utf8_lossy(input), now) else { return false };
+    if let Until::Time(time) = until {
+        assert_eq!(Until::parse(&time.to_string(), now), Ok(until), "the CLI would ask for another time than it shows");
+    }
+    true
 }
 
 pub fn version(input: &[u8]) -> bool {

@@ -54,6 +54,16 @@ fn any_manifest_is_refused_or_survives_storing() {
 }
 
 #[test]
+fn any_segment_is_refused_or_has_each_of_its_revisions_in_order() {
+    assert_holds("segment", super::segment);
+}
+
+#[test]
+fn any_point_is_refused_or_keeps_its_meaning() {
+    assert_holds("until", super::until);
+}
+
+#[test]
 fn any_version_is_refused_or_safe_to_print() {
     assert_holds("version", super::version);
 }

@@ -28,6 +28,8 @@ pub struct Store {
     pub expiries: Vec<(&'static str, Timestamp)>,
     pub validity: Option<SignedDuration>,
     pub last_backup: Option<Timestamp>,
+    pub restorable_until: Option<Timestamp>,
+    pub last_verified: Option<Timestamp>,
 }
 
 #[derive(Debug)]
@@ -68,7 +70,7 @@ impl Store {
 type OfStore = fn(&Store, Timestamp) -> Option<i64>;
 type OfMember = fn(&Member) -> Option<i64>;
 
-const STORE_GAUGES: [(&str, &str, OfStore); 8] = [
+const STORE_GAUGES: [(&str, &str, OfStore); 10] = [
     ("cluster_seen", "Whether the manager can tell how the store is.", |store, now| {
         (!store.is_unborn).then(|| store.sight(now).is_some().into())
     }),
@@ -85,6 +87,12 @@ const STORE_GAUGES: [(&str, &str, OfStore); 8] = [
     }),
     ("cluster_last_backup_timestamp_seconds", "When the latest backup was taken.", |store, _| {
         Some(store.last_backup?.as_second())
+    }),
+    ("cluster_restorable_until_timestamp_seconds", "The end of the recovery window.", |store, _| {
+        Some(store.restorable_until?.as_second())
+    }),
+    ("cluster_backup_verified_timestamp_seconds", "When the last drill ended, if it found no fault.", |store, _| {
+        Some(store.last_verified?.as_second())
     }),
     ("cluster_certificate_validity_seconds", "The life of a new certificate.", |store, _| {
         Some(store.validity?.as_secs())

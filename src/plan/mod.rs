@@ -9,6 +9,7 @@ pub mod agent_update;
 mod bootstrap;
 pub mod control_plane;
 pub mod deletion;
+pub mod drill;
 pub mod endpoint;
 
 mod inputs;

@@ -1,6 +1,6 @@
 //! Backups: what agents are told about them, and what they say back.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -18,6 +18,9 @@ pub struct Backups {
     pub recipients: Vec<String>,
     /// A cron expression, in UTC. Absent during a restore, when nothing is pruned either.
     pub schedule: Option<String>,
+    /// How often a segment of the log is written. With none, there is no log.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log_interval: Option<SignedDuration>,
     pub keep: u32,
     pub max_age: Option<SignedDuration>,
     /// Beyond `keep`, the last scheduled backup of this many days, and of this many weeks, stays.
@@ -41,6 +44,16 @@ fn is_zero(count: &u32) -> bool {
 }
 
 impl Backups {
+    /// As much as an agent of that protocol can hold. One that dropped a field could never be in step.
+    pub fn for_protocol(self, protocol: u32) -> Self {
+        match protocol {
+            // It would prune what is pinned, so it prunes nothing.
+            0 if !self.pins.is_empty() => Self { keep: u32::MAX, max_age: None, log_interval: None, ..self },
+            ..super::WITH_LOG => Self { log_interval: None, ..self },
+            _ => self,
+        }
+    }
+
     /// Short, since there may be thousands.
     pub fn pin(file: &str) -> String {
         crate::domain::sha256_hex(file)[..12].into()
@@ -78,6 +91,9 @@ pub struct Manifest {
     pub time: Timestamp,
     /// The backup holds at least this revision.
     pub revision: i64,
+    /// It holds nothing after this. Older backups do not say, so no log goes on from them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub at_most: Option<Mark>,
     pub epoch: u64,
     pub etcd_version: EtcdVersion,
     pub cluster: String,
@@ -87,6 +103,9 @@ pub struct Manifest {
     /// The size of the object, and of the snapshot in it.
     pub bytes: u64,
     pub snapshot_bytes: u64,
+    /// Of the object, so that it can be checked without a key. Older backups do not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub crc32c: Option<u32>,
     pub encrypted: bool,
     /// The age public keys. Older backups do not say.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -124,4 +143,61 @@ pub struct BackupReport {
     /// Whether one is being taken now.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub running: bool,
+    /// Only from the leader.
+    #[serde(skip_serializing_if = "LogReport::is_empty")]
+    pub log: LogReport,
+}
+
+/// A store's revision at some time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Mark {
+    pub revision: i64,
+    pub time: Timestamp,
+}
+
+/// Every time and revision from one mark to the other can be restored.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Window {
+    pub from: Mark,
+    pub to: Mark,
+}
+
+impl fmt::Display for Window {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { from, to } = self;
+        write!(f, "{:.6} to {:.6}, or revisions {} to {}", from.time, to.time, from.revision, to.revision)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct LogReport {
+    pub window: Option<Window>,
+    /// The time between that window and the one before it.
+    pub gap: Option<(Timestamp, Timestamp)>,
+    /// The log is unbroken after this revision, so it needs a snapshot that has it.
+    pub unbroken_after: Option<i64>,
+    pub problem: Option<String>,
+}
+
+impl LogReport {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DrillReport {
+    pub id: u64,
+    pub proof: Proof,
+}
+
+/// What a drill has found, in words.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Proof {
+    Whole(String),
+    /// Nothing was wrong, but not all could be checked.
+    Partial(String),
+    Failed(String),
 }

@@ -30,6 +30,9 @@ pub struct Desired {
     pub pins: BTreeMap<String, String>,
     #[serde(default)]
     pub backups: Option<Backups>,
+    /// The ID of a drill to run now, with the identity of `seed_access`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub drill: Option<u64>,
     #[serde(default)]
     pub shards: Shards,
     /// For kine: the one that the order names, and the one that it may have to go back to.

@@ -20,7 +20,10 @@ pub mod tls;
 mod update;
 
 pub(crate) use admission::Admission;
-pub use backup::{BackupReason, BackupReport, BackupRequest, Backups, Manifest, StoreOptions};
+pub use backup::{
+    BackupReason, BackupReport, BackupRequest, Backups, DrillReport, LogReport, Manifest, Mark, Proof, StoreOptions,
+    Window,
+};
 pub use call::{Call, CallOut, Caller, MAX_CALL_BYTES};
 pub use database::{Database, Databases};
 pub use desired::{Credentials, Defrag, Desired, Leaf, Order, Permit, Process, Release, Setting, Source};
@@ -29,7 +32,7 @@ pub use enrolment::{AgentConfig, prove, verify_proof};
 pub use frame::{Channel, FrameError, MAX_MESSAGE_BYTES};
 pub use report::{Alarm, AlarmKind, Data, EtcdStatus, Fsyncs, Member, Reach, Report, View};
 pub use roster::{ProxyConfig, ProxyReport, Roster};
-pub use seed::{LogEnd, Origin, Seed, SeedAccess, SeedReport, Seeded, is_anothers};
+pub use seed::{LogEnd, Only, Origin, Seed, SeedAccess, SeedReport, Seeded, is_anothers};
 pub use shards::{Route, Shards, ShardsReport, Tenant};
 pub use update::{BuildReport, FailedBuild, MAX_BUILD_BYTES, Piece, PlaceInBuild, Update, UpdateStep};
 
@@ -103,7 +106,9 @@ pub enum ToManager {
 ///
 /// - 0: release 0.1.0.
 /// - 1: heeds [`Seed::owners`] and a backup's pin, tries candidate addresses, and knows its member as `localhost`.
-pub const PROTOCOL: u32 = 1;
+/// - 2: writes and replays the log, brings back a part, and drills.
+pub const PROTOCOL: u32 = 2;
+pub const WITH_LOG: u32 = 2;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, net::IpAddr};
 
 use serde::{Deserialize, Serialize};
 
-use super::{BackupReport, BuildReport, LogEnd, ProxyReport, SeedReport, ShardsReport};
+use super::{BackupReport, BuildReport, DrillReport, LogEnd, ProxyReport, SeedReport, ShardsReport};
 use crate::domain::{ClusterId, EtcdVersion, MemberId, Minor};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -53,6 +53,9 @@ pub struct Report {
     /// The store that answered through each endpoint to verify, or the error.
     pub verified: BTreeMap<String, Result<ClusterId, String>>,
     pub backups: BackupReport,
+    /// The outcome of the document's drill, once it has ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub drill: Option<DrillReport>,
     /// Absent from a proxy.
     pub shards: Option<ShardsReport>,
     /// The outcome of the order's seed so far.
@@ -198,6 +201,9 @@ impl Report {
         (self.free_bytes, self.behind_at) = (other.free_bytes, other.behind_at);
         self.fsyncs.clone_from(&other.fsyncs);
         self.backups.running = other.backups.running;
+        if let (Some(window), Some(other)) = (&mut self.backups.log.window, other.backups.log.window) {
+            window.to = other.to;
+        }
         if let (Some(etcd), Some(other)) = (&mut self.etcd, &other.etcd) {
             (etcd.db_bytes, etcd.db_used_bytes) = (other.db_bytes, other.db_used_bytes);
             if let (Some(view), Some(other)) = (&mut etcd.view, &other.view) {

@@ -5,6 +5,7 @@
 pub mod admitted;
 pub mod agent_update;
 pub mod control_plane;
+pub mod drills;
 pub mod endpoint;
 pub mod membership;
 pub mod recovery;
@@ -84,6 +85,8 @@ pub struct State {
     pub shards: Records,
     #[serde(default, skip_serializing_if = "agent_update::Progress::is_empty")]
     pub updates: agent_update::Progress,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub drills: Option<drills::Drills>,
 }
 
 impl State {

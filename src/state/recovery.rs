@@ -71,25 +71,36 @@ pub struct Outcome {
     pub source: String,
     pub kept_revision: Option<i64>,
     pub failure: Option<String>,
+    /// What was done, if it was only a part.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub brought_back: Option<String>,
+}
+
+impl Outcome {
+    /// Of a restore that never began.
+    pub fn refused(time: Timestamp, source: String, cause: String) -> Self {
+        Self { time, source, kept_revision: None, failure: Some(cause), brought_back: None }
+    }
 }
 
 impl Recovery {
+    pub fn is_of_a_part(&self) -> bool {
+        matches!(self.asked, Origin::Part { .. })
+    }
+
     pub fn had_quorum(&self) -> bool {
         self.survivors.is_none()
     }
 
     pub fn source(&self) -> String {
         match (&self.origin, self.members.first()) {
-            (Origin::Latest { folder, .. }, _) => format!("the latest backup in {folder}"),
-            (Origin::Backup { url }, _) => url.clone(),
             (Origin::Survivor, Some(machine)) => format!("survivor {machine}"),
-            (Origin::Survivor, None) => "a survivor".into(),
-            (Origin::Empty, _) => "nothing".into(),
+            (origin, _) => origin.to_string(),
         }
     }
 
     pub fn outcome(&self, time: Timestamp, failure: Option<String>) -> Outcome {
         let kept_revision = self.kept_revision.filter(|_| failure.is_none());
-        Outcome { time, source: self.source(), kept_revision, failure }
+        Outcome { time, source: self.source(), kept_revision, failure, brought_back: None }
     }
 }

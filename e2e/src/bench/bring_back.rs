@@ -11,7 +11,7 @@ use crate::harness::prelude::*;
 
 const NAMESPACE: &str = "shop";
 const OBJECTS: usize = 1000;
-const VERIFY: &str = "etcd.cluster.x-k8s.io/verify";
+const VERIFY: &str = annotation::VERIFY;
 
 pub fn run(sheet: &mut Sheet) -> Result<()> {
     let Big { store, backups, .. } = Big::fill(sheet)?;
@@ -48,6 +48,6 @@ fn drill(store: Store, request: &str) -> Result<f64> {
     store.annotate(VERIFY, request)?;
     let has_ended = |version: &Value| version["status"]["lastVerification"]["request"] == request;
     let ended = within(LIMIT_SECONDS, "the drill has ended", || history.first(has_ended))?;
-    store.says("BackupVerified", &["=True Verified"])?;
+    store.says(condition::BACKUP_VERIFIED, &["=True Verified"])?;
     Ok(seconds(began, ended))
 }

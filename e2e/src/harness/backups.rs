@@ -90,6 +90,14 @@ impl Backups {
         found.with_context(|| format!("the bucket has no manifest for {status}"))
     }
 
+    pub fn has_logged(&self, revision: i64) -> Result<()> {
+        within(LONG_SECONDS, &format!("the log has revision {revision}"), || {
+            let last = self.folder.segments()?.pop();
+            ensure!(last.as_ref().is_some_and(|(_, _, last)| *last >= revision), "it ends with {last:?}");
+            Ok(())
+        })
+    }
+
     pub fn snapshot(&self, name: &str) -> Result<Manifest> {
         self.request(name)?;
         self.completes(name)

@@ -46,11 +46,25 @@ impl Folder {
         Ok(Path::parse(format!("{}/{file}", self.path))?)
     }
 
-    /// In order of name.
+    /// Those in the folder itself, in order of name.
     pub fn files(&self) -> Result<Vec<String>> {
+        Ok(self.paths()?.into_iter().filter(|path| !path.contains('/')).collect())
+    }
+
+    /// The path of each segment of the logs, and its first and last revisions, in order.
+    pub fn segments(&self) -> Result<Vec<(String, i64, i64)>> {
+        let segment = |path: String| {
+            let mut numbers = path.split_once('/')?.1.split('-').map(str::parse);
+            let (first, last) = (numbers.next()?.ok()?, numbers.next()?.ok()?);
+            Some((path, first, last))
+        };
+        Ok(self.paths()?.into_iter().filter_map(segment).collect())
+    }
+
+    fn paths(&self) -> Result<Vec<String>> {
         let folder = Path::parse(&self.path)?;
         let found: Vec<_> = call(async { self.s3.list(Some(&folder)).try_collect().await })?;
-        Ok(found.iter().filter_map(|object| object.location.filename()).map(Into::into).collect())
+        Ok(found.iter().map(|object| object.location.as_ref()[self.path.len() + 1..].to_owned()).collect())
     }
 
     fn find(&self, file: &str) -> Result<Option<Vec<u8>>> {
@@ -84,7 +98,11 @@ impl Folder {
     }
 
     pub fn clear(&self) -> Result<()> {
-        self.files()?.iter().try_for_each(|file| call(self.s3.delete(&self.path_of(file)?)))
+        self.paths()?.iter().try_for_each(|path| self.delete(path))
+    }
+
+    pub fn delete(&self, file: &str) -> Result<()> {
+        call(self.s3.delete(&self.path_of(file)?))
     }
 
     /// The manifests, oldest first.

@@ -58,6 +58,17 @@ impl Store {
         Ok(())
     }
 
+    /// Waits until the recovery window reaches the present, and returns its ends.
+    pub fn can_restore_now(self) -> Result<(Timestamp, Timestamp)> {
+        let now = Timestamp::now();
+        within(LONG_SECONDS, "the recovery window reaches the present", || {
+            let window = &self.status()?["recoveryWindow"];
+            let ends = (window["earliest"].text().parse()?, window["latest"].text().parse()?);
+            ensure!(ends.1 >= now, "it is {window}");
+            Ok(ends)
+        })
+    }
+
     pub fn comes_to_take_writes(self) -> Result<()> {
         within(LONG_SECONDS, "the endpoint takes writes", || self.takes_a_write())
     }

@@ -23,6 +23,14 @@ impl Restore {
         Ok(Self { name })
     }
 
+    /// To a point in the store's own backups, as the runbook says.
+    pub fn until(store: Store, suffix: &str, until: &str) -> Result<Self> {
+        let name = format!("{}-{suffix}", store.name);
+        runbook::delete_at_exit("etcdrestore", &name);
+        runbook::run(store, "restore-until", &[("NAME", &name), ("UNTIL", until)])?;
+        Ok(Self { name })
+    }
+
     /// For the fields that the runbook's command lacks.
     pub fn with(store: Store, suffix: &str, mut spec: Value) -> Result<Self> {
         let name = format!("{}-{suffix}", store.name);

@@ -18,6 +18,7 @@ mod heal_derived;
 mod ignition;
 mod image;
 mod install_elsewhere;
+mod log;
 mod machines;
 mod manager_crash;
 mod moving;
@@ -45,6 +46,8 @@ pub const CORE: &[&str] = &[
     "two-lost",
     "endpoint-service",
     "gateway-differential",
+    "change-stream",
+    "mounted-folder",
 ];
 
 const MAIN_JOB: &[Scenario] = &[
@@ -81,6 +84,16 @@ const MAIN_JOB: &[Scenario] = &[
 pub const ON_REQUEST: &[Scenario] = &[("qemu", first_boot::qemu)];
 
 pub fn all() -> Vec<Scenario> {
-    [MAIN_JOB, operations::ALL, recovery::ALL, endpoints::ALL, aws::ALL, gateway::ALL, shards::ALL, observability::ALL]
-        .concat()
+    [
+        MAIN_JOB,
+        operations::ALL,
+        recovery::ALL,
+        log::ALL,
+        endpoints::ALL,
+        aws::ALL,
+        gateway::ALL,
+        shards::ALL,
+        observability::ALL,
+    ]
+    .concat()
 }

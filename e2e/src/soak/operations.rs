@@ -9,7 +9,7 @@ use super::{
 use crate::harness::prelude::*;
 
 const AT_ONCE: usize = 2;
-const VERIFY: &str = "etcd.cluster.x-k8s.io/verify";
+const VERIFY: &str = annotation::VERIFY;
 
 pub fn machine_spec() -> Value {
     json!({"dataDisk": {"sizeMiB": DISK_MIB}})
@@ -148,7 +148,7 @@ impl Operator {
             Operation::Drill => {
                 let object = self.store.object()?;
                 object["status"]["lastVerification"]["request"] == object["metadata"]["annotations"][VERIFY]
-                    && object.condition("BackupVerified")["reason"] == "Verified"
+                    && object.condition(condition::BACKUP_VERIFIED)["reason"] == "Verified"
             }
         })
     }

@@ -46,7 +46,7 @@ pub fn parse_manifest(json: &[u8]) -> Option<Manifest> {
     serde_json::from_slice::<Manifest>(json).ok().filter(|manifest| manifest.format == FORMAT)
 }
 
-fn instance_tag(instance: &str) -> String {
+pub fn instance_tag(instance: &str) -> String {
     instance.chars().filter(char::is_ascii_alphanumeric).take(8).collect()
 }
 
@@ -137,7 +137,7 @@ impl Catalog {
     }
 
     /// Only backups whose object is there in full can stand in for others.
-    fn whole(&self, instance: &str) -> Vec<&Manifest> {
+    pub fn whole(&self, instance: &str) -> Vec<&Manifest> {
         self.backups().filter(|(m, is_whole)| m.instance == instance && *is_whole).map(|(m, _)| m).collect()
     }
 
@@ -151,6 +151,16 @@ impl Catalog {
 
     pub fn answer(&self, instance: &str, request: &BackupRequest) -> Option<&Manifest> {
         self.whole(instance).into_iter().find(|manifest| answers(manifest, request))
+    }
+
+    pub fn refuse_if_replaced(&self, config: &Backups, epoch: u64) -> Result<(), Failure> {
+        match self.last_epoch(&config.instance) {
+            Some(last) if last > epoch => Err(Failure::permanent(format!(
+                "{} holds backups of epoch {last}, so this store, of epoch {epoch}, has been replaced and takes none",
+                config.url
+            ))),
+            _ => Ok(()),
+        }
     }
 
     pub fn last_epoch(&self, instance: &str) -> Option<u64> {

@@ -56,13 +56,26 @@ pub fn pack(snapshot: impl Read, recipients: &[Recipient], output: &mut impl Wri
     if recipients.is_empty() {
         return compress(snapshot, output);
     }
-    let keys = recipients.iter().map(|key| key as &dyn age::Recipient);
-    let encryptor = age::Encryptor::with_recipients(keys)
-        .map_err(|error| Failure::permanent(format!("cannot encrypt: {error}")))?;
-    let mut sealed = encryptor.wrap_output(output).map_err(unwritten)?;
+    let mut sealed = encrypt(recipients, output)?;
     let size = compress(snapshot, &mut sealed)?;
     sealed.finish().map_err(unwritten)?;
     Ok(size)
+}
+
+/// Encrypts a segment of the log, if there is anyone to encrypt it for.
+pub fn seal(plain: Vec<u8>, keys: &[String]) -> Result<Vec<u8>, Failure> {
+    if keys.is_empty() {
+        return Ok(plain);
+    }
+    let mut sealed = encrypt(&recipients(keys)?, Vec::new())?;
+    sealed.write_all(&plain).and_then(|()| sealed.finish()).map_err(unwritten)
+}
+
+fn encrypt<W: Write>(recipients: &[Recipient], output: W) -> Result<age::stream::StreamWriter<W>, Failure> {
+    let keys = recipients.iter().map(|key| key as &dyn age::Recipient);
+    let encryptor = age::Encryptor::with_recipients(keys)
+        .map_err(|error| Failure::permanent(format!("cannot encrypt: {error}")))?;
+    encryptor.wrap_output(output).map_err(unwritten)
 }
 
 fn compress(snapshot: impl Read, output: &mut impl Write) -> Result<u64, Failure> {
@@ -85,7 +98,7 @@ pub fn unpack(
     }
 }
 
-fn decrypt<R: BufRead>(sealed: R, identities: Option<&Redacted>) -> Result<age::stream::StreamReader<R>, Failure> {
+pub fn decrypt<R: BufRead>(sealed: R, identities: Option<&Redacted>) -> Result<age::stream::StreamReader<R>, Failure> {
     let text = identities
         .map(|text| text.expose().trim())
         .ok_or_else(|| Failure::permanent("the backup is encrypted, and no age identity was given"))?;

@@ -2,6 +2,7 @@
 
 use std::{fs, sync::Arc, time::Duration};
 
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 use object_store::{
     BackoffConfig, Certificate, ClientOptions, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig,
     aws::AmazonS3Builder,
@@ -13,7 +14,7 @@ use object_store::{
 use tokio::time::timeout;
 
 use super::{
-    s3,
+    mounted, s3,
     settings::{self, Cloud, Settings, has_any, is_secret, is_url},
 };
 use crate::{agent::Failure, domain::with_causes, protocol::StoreOptions};
@@ -38,9 +39,22 @@ pub struct Folder {
 }
 
 impl Folder {
+    /// What S3 takes in one request.
+    pub const DELETED_AT_ONCE: usize = 1000;
+
     pub async fn open(url: &str, options: &StoreOptions) -> Result<Self, Failure> {
-        let invalid = || Failure::permanent(format!("{url} is not a valid s3://, gs:// or az:// URL"));
+        let invalid = || Failure::permanent(format!("{url} is not a valid s3://, gs://, az:// or file:/// URL"));
         let (scheme, rest) = url.split_once("://").ok_or_else(invalid)?;
+        if scheme == "file" && rest.starts_with('/') {
+            let (prefix, store) = (Path::parse(rest).map_err(|_| invalid())?, Arc::new(mounted::open(rest).await?));
+            return Ok(Self {
+                store,
+                prefix,
+                by_prefix: None,
+                url: url.trim_end_matches('/').into(),
+                secrets: Vec::new(),
+            });
+        }
         let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
         let (cloud, prefix) = Cloud::of(scheme).zip(Path::parse(prefix).ok()).ok_or_else(invalid)?;
         let mut settings = settings::read(cloud, options).map_err(Failure::permanent)?;
@@ -86,6 +100,10 @@ impl Folder {
             }
             _ => Err(Failure::permanent(format!("{url} names a folder, and not a backup"))),
         }
+    }
+
+    pub fn within(&self, name: &str) -> Self {
+        Self { prefix: self.prefix.clone().join(name), url: self.url_of(name), ..self.clone() }
     }
 
     pub fn url_of(&self, name: &str) -> String {
@@ -140,6 +158,37 @@ impl Folder {
         self.call("list", "", CALL_TIMEOUT, list).await
     }
 
+    pub async fn subfolders(&self) -> Result<Vec<String>, Failure> {
+        let listed = self.call("list", "", CALL_TIMEOUT, self.store.list_with_delimiter(Some(&self.prefix))).await?;
+        Ok(listed.common_prefixes.iter().filter_map(Path::filename).map(Into::into).collect())
+    }
+
+    /// For a folder of our own with too many objects to hold, or to list in one call's time.
+    pub async fn each_name(&self, mut visit: impl FnMut(&str)) -> Result<(), Failure> {
+        let mut objects = self.store.list(Some(&self.prefix));
+        while let Some(object) = self.call("list", "", CALL_TIMEOUT, objects.try_next()).await? {
+            object.location.filename().into_iter().for_each(&mut visit);
+        }
+        Ok(())
+    }
+
+    /// An object of any size.
+    pub async fn chunks<'a>(
+        &'a self,
+        name: &'a str,
+    ) -> Result<impl Stream<Item = Result<Vec<u8>, Failure>> + use<'a>, Failure> {
+        let body = self.call("read", name, CALL_TIMEOUT, self.store.get(&self.path_of(name)?)).await?;
+        Ok(stream::try_unfold(body.into_stream(), move |mut body| async move {
+            let chunk = self.call("read", name, CALL_TIMEOUT, body.try_next()).await?;
+            Ok(chunk.map(|chunk| (chunk.to_vec(), body)))
+        }))
+    }
+
+    /// A small object.
+    pub async fn write(&self, name: &str, bytes: Vec<u8>) -> Result<(), Failure> {
+        self.call("write", name, CALL_TIMEOUT, self.store.put(&self.path_of(name)?, bytes.into())).await.map(drop)
+    }
+
     /// A small object, which need not exist.
     pub async fn read(&self, name: &str) -> Result<Option<Vec<u8>>, Failure> {
         let path = self.path_of(name)?;
@@ -151,6 +200,16 @@ impl Folder {
         let path = self.path_of(name)?;
         let delete = unless_missing(self.store.delete(&path));
         self.call("delete", name, CALL_TIMEOUT, delete).await.map(drop)
+    }
+
+    pub async fn delete_all(&self, names: &[String]) -> Result<(), Failure> {
+        let paths = names.iter().map(|name| self.path_of(name)).collect::<Result<Vec<_>, _>>()?;
+        let mut deleted = self.store.delete_stream(stream::iter(paths).map(Ok).boxed());
+        while !matches!(
+            self.call("delete from", "", CALL_TIMEOUT, unless_missing(deleted.try_next())).await?,
+            Some(None)
+        ) {}
+        Ok(())
     }
 }
 

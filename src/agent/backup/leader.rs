@@ -43,7 +43,7 @@ impl Leader {
     }
 
     pub async fn pass(&mut self, agent: &Agent, desired: &Desired) {
-        if Instant::now() < self.retry_at || !has_come(self.due) {
+        if Instant::now() < self.retry_at || !(has_come(self.due) || self.log_lacks_a_base(agent)) {
             return;
         }
         let result = self.work(agent, desired).await;
@@ -87,7 +87,7 @@ impl Leader {
         let latest = self.catalog.latest(&self.config.instance).filter(|_| self.config.schedule.is_some());
         let unfit =
             latest.and_then(|latest| latest.unfit_for(desired.order.process.release.version, &self.config.recipients));
-        if unfit.is_some() || has_come(self.next_tick()?) {
+        if unfit.is_some() || self.log_lacks_a_base(agent) || has_come(self.next_tick()?) {
             self.take(agent, desired, &folder, None).await?;
         }
         self.show_backups(agent);
@@ -111,14 +111,14 @@ impl Leader {
     async fn refresh(&mut self, folder: &Folder) -> Result<(), Failure> {
         self.catalog.refresh(folder).await?;
         self.listed = true;
-        match self.catalog.last_epoch(&self.config.instance) {
-            Some(last) if last > self.epoch => Err(Failure::permanent(format!(
-                "{} holds backups of epoch {last}, so this store, of epoch {}, has been replaced \
-                 and takes none",
-                self.config.url, self.epoch
-            ))),
-            _ => Ok(()),
-        }
+        self.catalog.refuse_if_replaced(&self.config, self.epoch)
+    }
+
+    /// After a gap, the log is of no use until a snapshot reaches it.
+    fn log_lacks_a_base(&self, agent: &Agent) -> bool {
+        let latest = self.catalog.latest(&self.config.instance).filter(|latest| latest.at_most.is_some());
+        let needed = agent.report.borrow().backups.log.unbroken_after.filter(|_| self.config.schedule.is_some());
+        needed > latest.map(|latest| latest.revision)
     }
 
     async fn take(

@@ -6,6 +6,8 @@ mod catalog;
 mod codec;
 mod folder;
 mod leader;
+pub mod log;
+mod mounted;
 mod s3;
 pub mod settings;
 mod take;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use futures::stream;
+use futures::{StreamExt, stream};
 use jiff::Timestamp;
 
 use super::{catalog, folder::Folder, upload};
@@ -12,7 +12,7 @@ use crate::{
         etcd::{self, READ_TIMEOUT, within},
     },
     domain::ClusterId,
-    protocol::{BackupReason, BackupRequest, Backups, Desired, Manifest},
+    protocol::{BackupReason, BackupRequest, Backups, Desired, Manifest, Mark},
 };
 
 const STALL_TIMEOUT: Duration = Duration::from_secs(30);
@@ -31,12 +31,17 @@ pub async fn take(
     if status.leader() != header.member_id() {
         return Err(Failure::passing("this member no longer leads"));
     }
+    let mut messages = within(STALL_TIMEOUT, client.snapshot()).await?;
+    // With its first message the snapshot is fixed.
+    let first = within(STALL_TIMEOUT, messages.message()).await?.map(|message| Ok(message.blob().to_vec()));
+    let at_most = Mark { revision: etcd::read(&mut client).await?.revision(), time: Timestamp::now() };
     let manifest = Manifest {
         format: catalog::FORMAT,
         file: catalog::name(config, desired.epoch, time, request),
         reason: request.map_or(BackupReason::Scheduled, |request| request.reason),
         time,
         revision: header.revision(),
+        at_most: Some(at_most),
         epoch: desired.epoch,
         etcd_version: status.version().parse().map_err(|error| Error::Etcd(format!("{error}")))?,
         cluster: config.cluster.clone(),
@@ -44,15 +49,15 @@ pub async fn take(
         cluster_id: ClusterId(header.cluster_id()),
         bytes: 0,
         snapshot_bytes: 0,
+        crc32c: None,
         encrypted: !config.recipients.is_empty(),
         recipients: config.recipients.clone(),
     };
-    let messages = within(STALL_TIMEOUT, client.snapshot()).await?;
     let snapshot = stream::try_unfold(messages, |mut messages| async move {
         let message = within(STALL_TIMEOUT, messages.message()).await?;
         Ok::<_, Error>(message.map(|message| (message.blob().to_vec(), messages)))
     });
-    let manifest = upload::store(folder, snapshot, &config.recipients, manifest).await?;
+    let manifest = upload::store(folder, stream::iter(first).chain(snapshot), &config.recipients, manifest).await?;
     tracing::info!(file = manifest.file, bytes = manifest.bytes, "took a backup");
     Ok(manifest)
 }

@@ -13,12 +13,13 @@ use crate::{
     protocol::{BackupReason, BackupRequest, Manifest},
 };
 
-fn config(instance: &str) -> Backups {
+pub fn config(instance: &str) -> Backups {
     Backups {
         url: "s3://b/etcd".into(),
         options: <_>::default(),
         recipients: vec![],
         schedule: Some("0 * * * *".into()),
+        log_interval: None,
         keep: 1,
         max_age: None,
         daily: 0,
@@ -30,7 +31,7 @@ fn config(instance: &str) -> Backups {
     }
 }
 
-fn at(hour: i64) -> Timestamp {
+pub fn at(hour: i64) -> Timestamp {
     Timestamp::from_second(hour * 3600).unwrap()
 }
 
@@ -38,13 +39,15 @@ fn request(id: &str, reason: BackupReason) -> BackupRequest {
     BackupRequest { id: id.into(), reason }
 }
 
-fn draft(instance: &str, epoch: u64, hour: i64, request: Option<&BackupRequest>) -> Manifest {
+pub fn draft(instance: &str, epoch: u64, hour: i64, request: Option<&BackupRequest>) -> Manifest {
     Manifest {
         format: catalog::FORMAT,
         file: catalog::name(&config(instance), epoch, at(hour), request),
         reason: request.map_or(BackupReason::Scheduled, |request| request.reason),
         time: at(hour),
         revision: 1,
+        at_most: None,
+        crc32c: None,
         epoch,
         etcd_version: EtcdVersion::new(6, 17),
         cluster: "default/prod".into(),
@@ -57,7 +60,7 @@ fn draft(instance: &str, epoch: u64, hour: i64, request: Option<&BackupRequest>)
     }
 }
 
-async fn add(folder: &Folder, draft: Manifest) -> Manifest {
+pub async fn add(folder: &Folder, draft: Manifest) -> Manifest {
     upload::store(folder, stream::iter([Ok(snapshot(1))]), &[], draft).await.unwrap()
 }
 

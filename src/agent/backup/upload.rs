@@ -41,21 +41,20 @@ pub async fn store(
         let (chunks, inlet) = mpsc::channel(QUEUED_CHUNKS);
         let (outlet, parts) = mpsc::channel(1);
         let packer = spawn_blocking(move || {
-            let mut outlet = Outlet { parts: outlet, part: Vec::new(), bytes: 0 };
+            let mut outlet = Outlet { parts: outlet, part: Vec::new(), bytes: 0, checksum: 0 };
             let size = codec::pack(Inlet::new(inlet), &recipients, &mut outlet)?;
             outlet.send().map_err(|error| Failure::passing(error.to_string()))?;
-            Ok::<_, Failure>((outlet.bytes, size))
+            Ok::<_, Failure>((outlet.bytes, size, Some(outlet.checksum)))
         });
         tokio::try_join!(feed(snapshot, chunks), send(folder, &name, upload, parts))?;
-        (manifest.bytes, manifest.snapshot_bytes) = packer.await??;
+        (manifest.bytes, manifest.snapshot_bytes, manifest.crc32c) = packer.await??;
         folder.call("write", &name, PART_TIMEOUT, upload.complete()).await?;
     }
     unfinished.0 = None;
 
     let name = catalog::manifest_name(&name);
     let json = serde_json::to_vec_pretty(&manifest).map_err(io::Error::from);
-    let (path, json) = (folder.path_of(&name)?, json.map_err(files::at(&name))?);
-    folder.call("write", &name, CALL_TIMEOUT, folder.store.put(&path, json.into())).await?;
+    folder.write(&name, json.map_err(files::at(&name))?).await?;
     Ok(manifest)
 }
 
@@ -106,6 +105,7 @@ struct Outlet {
     parts: mpsc::Sender<Vec<u8>>,
     part: Vec<u8>,
     bytes: u64,
+    checksum: u32,
 }
 
 impl Outlet {
@@ -125,6 +125,7 @@ impl Write for Outlet {
         self.part.reserve_exact(room);
         self.part.extend_from_slice(&bytes[..count]);
         self.bytes += count as u64;
+        self.checksum = crc32c::crc32c_append(self.checksum, &bytes[..count]);
         Ok(count)
     }
 

@@ -7,11 +7,13 @@ use tokio::task::spawn_blocking;
 
 use super::{
     fetch::{Fetch, refuse_newer},
-    scratch, tools,
+    scratch,
+    source::Source,
+    tools,
     work::{LOG_BYTES, Work},
 };
 use crate::{
-    agent::{Failure, backup::Folder, files, identity::Identity},
+    agent::{Failure, files, identity::Identity},
     domain::{EtcdVersion, Redacted, initial_cluster, peer_url},
     protocol::{Process, Seed},
 };
@@ -20,7 +22,7 @@ use crate::{
 const BLIND_BUMP: i64 = 1_000_000_000;
 
 pub enum Material {
-    Object(Folder, String),
+    Object(Source),
     File(PathBuf),
     /// The member must be stopped.
     Survivor,
@@ -55,13 +57,13 @@ impl Build<'_> {
         result
     }
 
-    async fn fill(&self, work: &Work, material: &Material) -> Result<i64, Failure> {
+    pub async fn fill(&self, work: &Work, material: &Material) -> Result<i64, Failure> {
         let release = self.process.release.version;
         // Not in the background, where a cancelled attempt could empty the next one's folder.
         tokio::task::block_in_place(|| work.begin())?;
         let fetch = Fetch { work, release, identities: self.identities, owners: &self.seed.owners };
         match material {
-            Material::Object(folder, name) => fetch.object(folder, name).await?,
+            Material::Object(source) => fetch.source(source).await?,
             Material::File(path) => fetch.file(path).await?,
             Material::Survivor => scratch::survivor(work, self.process).await?,
             Material::Empty => scratch::empty(work, self.process).await?,
@@ -102,10 +104,14 @@ fn usable_revision(status: &[u8], release: EtcdVersion) -> Result<i64, Failure> 
     Ok(revision)
 }
 
-/// The bump depends only on the seed and the snapshot, so every member ends up the same.
-fn restore_flags(machine: &str, seed: &Seed, revision: i64) -> Vec<String> {
+/// Where data of that revision goes on. It depends on nothing else, so every member ends up the same.
+pub fn first_revision(seed: &Seed, revision: i64) -> i64 {
     // Never further than needed: a store that runs ahead of the clock makes the next restore guess.
-    let bump = if seed.revision > revision { seed.revision - revision } else { BLIND_BUMP };
+    if seed.revision > revision { seed.revision } else { revision + BLIND_BUMP }
+}
+
+fn restore_flags(machine: &str, seed: &Seed, revision: i64) -> Vec<String> {
+    let bump = first_revision(seed, revision) - revision;
     vec![
         format!("--name={machine}"),
         format!("--initial-advertise-peer-urls={}", peer_url(machine)),

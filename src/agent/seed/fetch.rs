@@ -4,7 +4,6 @@ use std::{
     fs::{self, File},
     io::Write,
     path::Path,
-    time::Duration,
 };
 
 use futures::{Stream, TryStreamExt, stream};
@@ -22,11 +21,10 @@ use crate::{
     protocol::{Manifest, is_anothers},
 };
 
-const STALL_TIMEOUT: Duration = Duration::from_secs(15);
 const QUEUED_CHUNKS: usize = 8;
 const FILE_CHUNK_BYTES: usize = 256 << 10;
 /// How much is written between two looks at the disk's free space.
-const STRIDE_BYTES: u64 = 8 << 20;
+pub const STRIDE_BYTES: u64 = 8 << 20;
 
 /// Returns the name of the latest backup.
 pub async fn latest(folder: &Folder, instance: Option<&str>, owners: &[String]) -> Result<String, Failure> {
@@ -60,11 +58,7 @@ impl Fetch<'_> {
         let object = folder.call("read", name, CALL_TIMEOUT, unless_missing(folder.store.head(&path)));
         let size = object.await?.ok_or_else(|| missing(&folder.url_of(name)))?.size;
         self.check(manifest_beside(folder, name).await?, size)?;
-        let body = folder.call("read", name, CALL_TIMEOUT, folder.store.get(&path)).await?;
-        let chunks = stream::try_unfold(body.into_stream(), move |mut body| async move {
-            let chunk = folder.call("read", name, STALL_TIMEOUT, body.try_next()).await?;
-            Ok::<_, Failure>(chunk.map(|chunk| (chunk.to_vec(), body)))
-        });
+        let chunks = folder.chunks(name).await?;
         self.write(chunks).await
     }
 
@@ -125,7 +119,7 @@ impl Fetch<'_> {
     }
 }
 
-async fn manifest_beside(folder: &Folder, name: &str) -> Result<Option<Manifest>, Failure> {
+pub async fn manifest_beside(folder: &Folder, name: &str) -> Result<Option<Manifest>, Failure> {
     let name = backup::manifest_name(name);
     let path = folder.path_of(&name)?;
     let read = async {
@@ -150,7 +144,7 @@ mod tests {
     #[tokio::test]
     async fn a_missing_backup_and_a_lack_of_room_are_permanent() {
         let (folder, data) = (Folder::in_memory(), tempfile::tempdir().unwrap());
-        let work = Work { folder: data.path().to_owned() };
+        let work = Work::at(data.path().to_owned());
         let fetch = Fetch { work: &work, release: EtcdVersion::new(6, 17), identities: None, owners: &[] };
         for (failure, words) in [
             (fetch.object(&folder, "gone.db").await.unwrap_err(), "does not exist"),

@@ -1,13 +1,18 @@
 //! Seeds: the data of a new epoch, built in the background beside whatever the machine runs.
 
+mod bring_back;
 mod build;
 mod fetch;
+mod replay;
 mod scratch;
+mod source;
 mod tools;
 mod work;
 
-pub use build::{Build, Material};
-pub use fetch::latest;
+pub use build::{Build, Material, first_revision};
+pub use fetch::{Fetch, manifest_beside};
+pub use scratch::Scratch;
+pub use source::Source;
 pub use work::Work;
 
 use std::{sync::Arc, time::Duration};
@@ -17,7 +22,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{Agent, Error, Failure, backup::Folder, data_dir, releases};
+use super::{Agent, Error, Failure, data_dir, releases};
 use crate::protocol::{Desired, Origin, Process, Seed, SeedAccess, SeedReport, Seeded};
 
 const WAIT_INTERVAL: Duration = Duration::from_millis(50);
@@ -83,8 +88,9 @@ async fn pursue(agent: &Agent, wanted: Option<&Wanted>) {
     let Some(wanted) = wanted else { return std::future::pending().await };
     let job = wanted.job.as_ref().filter(|job| !job.needs_stop);
     let ready = job.and_then(|job| {
-        let revision = Work::of(job.seed.id).ready(&job.seed)?;
-        Some(SeedReport { id: job.seed.id, outcome: Seeded::Ready { revision } })
+        let work = Work::of(job.seed.id);
+        let outcome = work.ready(&job.seed).map(|revision| Seeded::Ready { revision }).or_else(|| work.conclusion())?;
+        Some(SeedReport { id: job.seed.id, outcome })
     });
     show(agent, ready.clone());
     wanted.sweep();
@@ -130,17 +136,13 @@ fn show(agent: &Agent, seed: Option<SeedReport>) {
 async fn attempt(agent: &Agent, job: &Job) -> Result<Seeded, Failure> {
     let Job { seed, access, process, .. } = job;
     let material = match &seed.origin {
-        Origin::Latest { folder, instance } => {
-            let folder = Folder::open(folder, &access.options).await?;
-            let name = latest(&folder, instance.as_deref(), &seed.owners).await?;
-            return Ok(Seeded::Found { url: folder.url_of(&name) });
-        }
-        Origin::Backup { url } => {
-            let (folder, name) = Folder::holding(url, &access.options).await?;
-            Material::Object(folder, name)
-        }
         Origin::Survivor => Material::Survivor,
         Origin::Empty => Material::Empty,
+        Origin::Part { of, only, asked } => return bring_back::conclude(agent, seed, of, only, *asked).await,
+        origin => match Source::find(origin, access, &seed.owners).await? {
+            source if origin.is_vague() => return Ok(Seeded::Found { url: source.url(), revision: source.revision }),
+            source => Material::Object(source),
+        },
     };
     while !can_begin(agent, seed)? {
         sleep(WAIT_INTERVAL).await;

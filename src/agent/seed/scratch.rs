@@ -7,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use etcd_client::{Channel, Client};
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::{
     io::AsyncReadExt,
@@ -15,13 +16,14 @@ use tokio::{
     task::spawn_blocking,
     time::{sleep, timeout},
 };
+use tonic::transport::Endpoint;
 
 use super::{
     tools::{self, TOOL_TIMEOUT},
     work::{LOG_BYTES, Work},
 };
 use crate::{
-    agent::{Failure, files, wal},
+    agent::{Failure, etcd, files, wal},
     domain::DATA_DIR,
     net::http,
     protocol::{COMPACTION_KEY, Process},
@@ -57,14 +59,14 @@ pub async fn survivor(work: &Work, process: &Process) -> Result<(), Failure> {
         tokio::fs::copy(&original, to.join(name)).await.map_err(files::at(&original))?;
     }
     let end = spawn_blocking(move || wal::commit_all(&to)).await??;
-    let mut etcd = Scratch::start(work, process, &["--force-new-cluster"])?;
+    let mut etcd = Scratch::start(work, &data(work), process, &["--force-new-cluster"])?;
     etcd.applied_past(end.index).await?;
     etcd.leave_snapshot().await
 }
 
 pub async fn empty(work: &Work, process: &Process) -> Result<(), Failure> {
     work.require_room(LOG_BYTES)?;
-    let mut etcd = Scratch::start(work, process, &[])?;
+    let mut etcd = Scratch::start(work, &data(work), process, &[])?;
     etcd.applied_past(0).await?;
     let mut put = tools::command(work, process.release.version, "etcdctl");
     put.arg(format!("--endpoints=unix://{CLIENT_SOCKET}")).args(["put", COMPACTION_KEY, "0"]);
@@ -80,17 +82,30 @@ fn log(work: &Work) -> PathBuf {
     work.folder.join("scratch.log")
 }
 
-struct Scratch<'a> {
+pub struct Scratch<'a> {
     work: &'a Work,
     child: Child,
     notices: UnixDatagram,
 }
 
 impl<'a> Scratch<'a> {
-    fn start(work: &'a Work, process: &Process, flags: &[&str]) -> Result<Self, Failure> {
+    /// On the data directory that the work has built. It ends when this is dropped.
+    pub async fn restored(work: &'a Work, process: &Process) -> Result<Self, Failure> {
+        let mut etcd = Self::start(work, &work.restored(), process, &[])?;
+        etcd.applied_past(0).await?;
+        Ok(etcd)
+    }
+
+    pub async fn client(&self) -> Result<Client, Failure> {
+        let socket = format!("unix://{}", self.work.folder.join(CLIENT_SOCKET).display());
+        let endpoint = Endpoint::from_shared(socket).map_err(|error| Failure::passing(error.to_string()))?;
+        Ok(etcd::within(ANSWER_TIMEOUT, Client::from_channel(Channel::Tonic(endpoint.connect_lazy()), None)).await?)
+    }
+
+    fn start(work: &'a Work, data: &Path, process: &Process, flags: &[&str]) -> Result<Self, Failure> {
         let log = File::create(log(work)).map_err(files::at(log(work)))?;
         let mut etcd = tools::command(work, process.release.version, "etcd");
-        etcd.arg("--data-dir").arg(data(work)).args(flags).stdout(Stdio::null()).stderr(log);
+        etcd.arg("--data-dir").arg(data).args(flags).stdout(Stdio::null()).stderr(log);
         etcd.args([
             format!("--listen-client-urls=unix://{CLIENT_SOCKET}"),
             format!("--advertise-client-urls=unix://{CLIENT_SOCKET}"),

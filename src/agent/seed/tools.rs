@@ -13,8 +13,15 @@ use crate::{
 /// Enough to read or replay the largest store on a slow disk.
 pub const TOOL_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 
+/// It gets what time is left, and is the first to be killed for memory.
+const YIELDING: &str = r#"echo 1000 >/proc/self/oom_score_adj && exec nice -n 19 "$0" "$@""#;
+
 pub fn command(work: &Work, release: EtcdVersion, program: &str) -> Command {
-    let mut command = Command::new(releases::folder(release).join(program));
+    let program = releases::folder(release).join(program);
+    let mut command = Command::new(if work.yields.is_some() { "/bin/sh".as_ref() } else { program.as_os_str() });
+    if work.yields.is_some() {
+        command.args(["-c", YIELDING]).arg(program);
+    }
     // Each of them takes settings from variables, which a shell may have set.
     command.env_clear().current_dir(&work.folder).stdin(Stdio::null()).kill_on_drop(true);
     command

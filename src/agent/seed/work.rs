@@ -12,10 +12,11 @@ use serde::{Deserialize, Serialize};
 use crate::{
     agent::{Error, Failure, files, systemd::Account},
     domain::DATA_DIR,
-    protocol::Seed,
+    protocol::{Seed, Seeded},
 };
 
 const PREFIX: &str = "seed-";
+const CONCLUSION: &str = "concluded.json";
 /// Left free at all times, for the member that may be running on the same disk.
 const MARGIN_BYTES: u64 = 128 << 20;
 /// What etcd and etcdutl allocate for a log: one segment, and the next.
@@ -31,11 +32,21 @@ struct Marker {
 #[derive(Clone)]
 pub struct Work {
     pub folder: PathBuf,
+    /// Of a drill, which must never be in the member's way: the bytes that it leaves free for it.
+    pub yields: Option<u64>,
 }
 
 impl Work {
     pub fn of(id: u64) -> Self {
-        Self { folder: Path::new(DATA_DIR).join(format!("{PREFIX}{id}")) }
+        Self::at(Path::new(DATA_DIR).join(format!("{PREFIX}{id}")))
+    }
+
+    pub fn of_drill(spared_bytes: u64) -> Self {
+        Self { folder: Path::new(DATA_DIR).join("drill"), yields: Some(spared_bytes) }
+    }
+
+    pub fn at(folder: PathBuf) -> Self {
+        Self { folder, yields: None }
     }
 
     pub fn snapshot(&self) -> PathBuf {
@@ -64,12 +75,13 @@ impl Work {
     pub fn require_room(&self, bytes: u64) -> Result<(), Failure> {
         let disk = rustix::fs::statvfs(&self.folder).map_err(io::Error::from);
         let disk = disk.map_err(files::at(&self.folder))?;
-        let needed = bytes.saturating_add(MARGIN_BYTES);
-        if disk.f_bavail.saturating_mul(disk.f_frsize) < needed {
+        let margin = self.yields.unwrap_or(MARGIN_BYTES);
+        if disk.f_bavail.saturating_mul(disk.f_frsize) < bytes.saturating_add(margin) {
             return Err(Failure::permanent(format!(
-                "the disk of {DATA_DIR} is too full: the restored data needs twice the size of \
-                 the snapshot and {} MiB; enlarge it, or delete set-aside data",
-                (MARGIN_BYTES + LOG_BYTES) >> 20
+                "the disk of {} is too full: the restored data needs twice the size of the snapshot, the size of its log \
+                 and {} MiB; enlarge it, or delete set-aside data",
+                self.folder.parent().unwrap_or(&self.folder).display(),
+                (margin + LOG_BYTES) >> 20
             )));
         }
         Ok(())
@@ -87,6 +99,16 @@ impl Work {
     pub fn ready(&self, seed: &Seed) -> Option<i64> {
         let marker = files::read_json::<Marker>(self.marker()).ok()??;
         (marker.seed == *seed && self.member().exists()).then_some(marker.revision)
+    }
+
+    /// Keeps only how a part has ended, so that a restart of the agent does not run it again.
+    pub fn conclude(&self, outcome: &Seeded) -> Result<(), Error> {
+        self.begin()?;
+        files::write_json(self.folder.join(CONCLUSION), outcome)
+    }
+
+    pub fn conclusion(&self) -> Option<Seeded> {
+        files::read_json(self.folder.join(CONCLUSION)).ok()?
     }
 
     /// Moves the seed to `member` unless it has been. Returns false if there never was one.
@@ -144,7 +166,7 @@ mod tests {
     #[test]
     fn only_a_finished_seed_is_planted_and_only_once() {
         let data = tempfile::tempdir().unwrap();
-        let (work, member) = (Work { folder: data.path().join("seed-1") }, data.path().join("member"));
+        let (work, member) = (Work::at(data.path().join("seed-1")), data.path().join("member"));
         let seed = Seed {
             id: 1,
             origin: Origin::Empty,

@@ -87,6 +87,12 @@ pub fn one(store: &Store, shards: Option<&[&EtcdShard]>, palette: Palette, now: 
         (None, Some(_)) => field("Last backup", None, "none yet".into()),
         (None, None) => field("Last backup", None, "none: there is no spec.backup".into()),
     }
+    if let Some(window) = &status.recovery_window {
+        field("Restorable", None, format!("{} to {}", window.earliest.0, window.latest.0));
+    }
+    if let Some(found) = store.condition(condition::BACKUP_VERIFIED) {
+        field("Verified", (found.status == "False").then_some(Colour::Red), describe(found));
+    }
     if let Some(cause) = trouble(condition::BACKUP_CURRENT) {
         field("", Some(Colour::Red), cause);
     }

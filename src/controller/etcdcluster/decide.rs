@@ -16,7 +16,7 @@ use crate::{
             agent_update, backups,
             certificates::rotation::{self, Rotation},
             control_plane::Publication,
-            links,
+            drills, links,
             sharding::{self, gateway_config},
         },
     },
@@ -30,6 +30,7 @@ use crate::{
 pub struct Decision {
     pub members: MemberPlan,
     pub documents: Documents,
+    pub drill: plan::drill::Plan,
     pub may_drive_endpoint: bool,
     pub may_publish_endpoint: bool,
     /// These two are `None` if an error kept them from being planned.
@@ -72,6 +73,7 @@ pub fn decide(
     let unwanted = seen.control_plane.refusal.clone().filter(|_| state.membership.cluster.is_none());
     seen.endpoint.claim(state);
     let members = members(scope, seen, state, unwanted.as_ref())?;
+    let drill = drills::plan(scope, state, &members.seen, members.plan.wait.is_none() && state.membership.is_sure());
     let documents = documents(scope, seen, state, &members.plan)?;
 
     // Until a takeover is through, the membership is no guide to what agents or the endpoint should do.
@@ -117,7 +119,17 @@ pub fn decide(
     let runners: Vec<_> = agents.chain(seen.endpoint.proxies()).collect();
     let update = agent_update::plan(scope, &services.rollouts, state, runners.into_iter(), wait.as_ref());
     let may_drive_endpoint = may_publish_endpoint && may_steer;
-    Ok(Decision { members, documents, may_drive_endpoint, may_publish_endpoint, publication, rotation, update, wait })
+    Ok(Decision {
+        members,
+        documents,
+        drill,
+        may_drive_endpoint,
+        may_publish_endpoint,
+        publication,
+        rotation,
+        update,
+        wait,
+    })
 }
 
 fn unreadable_tenant(seen: &Observed<'_>, state: &State) -> Option<Obstacle> {

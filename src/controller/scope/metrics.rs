@@ -11,12 +11,13 @@ use crate::{
     metrics::{Progress, Sight},
 };
 
-const EXPORTED_CONDITIONS: [&str; 6] = [
+const EXPORTED_CONDITIONS: [&str; 7] = [
     condition::AVAILABLE,
     condition::ENDPOINT_READY,
     condition::CERTIFICATES_AVAILABLE,
     condition::CONTROL_PLANE_WIRED,
     condition::BACKUP_CURRENT,
+    condition::BACKUP_VERIFIED,
     condition::AGENTS_UP_TO_DATE,
 ];
 
@@ -49,6 +50,9 @@ impl Summary {
             store.conditions = EXPORTED_CONDITIONS.into_iter().filter_map(|kind| Some((kind, holds(kind)?))).collect();
             store.validity = Some(spec.certificates.validity.0);
             store.last_backup = spec.backup.as_ref().and(status.last_backup.as_ref()).map(|backup| backup.time.0);
+            store.restorable_until = status.recovery_window.as_ref().map(|window| window.latest.0);
+            let passed = status.last_verification.as_ref().filter(|_| holds(condition::BACKUP_VERIFIED) == Some(true));
+            store.last_verified = passed.map(|drill| drill.time.0);
             if let Some(Measures { sight, ca_expiries }) = measures {
                 let copies = status.client_certificate_expiry.iter().map(|time| ("control-plane-client", time.0));
                 store.is_current = true;

@@ -151,7 +151,7 @@ pub(super) fn is_alarming(verdict: &Verdict) -> bool {
     verdict.status == Some(false)
         && match verdict.kind {
             condition::PROGRESSING => verdict.reason != Reason::Converged,
-            condition::BACKUP_CURRENT => verdict.reason != Reason::Pending,
+            condition::BACKUP_CURRENT | condition::BACKUP_VERIFIED => verdict.reason != Reason::Pending,
             condition::CERTIFICATES_AVAILABLE => verdict.reason == Reason::CAExpiring,
             _ => false,
         }

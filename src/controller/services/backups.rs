@@ -5,7 +5,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use crate::{
     api::{
-        Backup, BackupAccess, BackupStatus, Encryption, Obstacle, OnQuorumLoss, Reason,
+        Backup, BackupAccess, BackupStatus, Encryption, Obstacle, OnQuorumLoss, Reason, RecoveryWindow, find_condition,
         names::condition::BACKUP_CURRENT,
     },
     controller::{
@@ -18,7 +18,7 @@ use crate::{
     },
     domain::{EtcdVersion, Redacted, Schedule, whole_seconds},
     link::Sessions,
-    protocol::{BackupReport, BackupRequest, Backups, Manifest, SeedAccess, StoreOptions},
+    protocol::{BackupReport, BackupRequest, Backups, Manifest, SeedAccess, StoreOptions, Window},
     state::State,
 };
 
@@ -63,13 +63,11 @@ pub async fn credentials(scope: &Scope<'_>, secrets: &mut Secrets<'_>) -> Result
     contained(options(secrets, name).await)
 }
 
-/// What it takes to read a backup. Only a restore sends the identity anywhere.
+/// What it takes to read a backup. Only a restore or a drill sends the identity anywhere.
 pub async fn access(scope: &Scope<'_>, secrets: &mut Secrets<'_>, own: &BackupAccess) -> Result<SeedAccess, Error> {
-    let backup = scope.etcd.spec.backup.as_ref();
-    let credentials = own.credentials_secret_name.as_ref().or(backup.and_then(|b| b.credentials_secret_name.as_ref()));
-    let default_identity = backup.and_then(|backup| backup.encryption.as_ref()?.identity_secret_name.as_ref());
+    let (credentials, identity) = own.or_those_of(scope.etcd.spec.backup.as_ref());
     let mut identities = None;
-    if let Some(name) = own.identity_secret_name.as_ref().or(default_identity) {
+    if let Some(name) = identity {
         let missing = || halted(Reason::InvalidBackup, format!("Secret {name} does not exist or has no key identity"));
         let identity = secrets.get(name).await?.and_then(|secret| secrets::text(secret, "identity"));
         identities = Some(Redacted::new(identity.ok_or_else(missing)?));
@@ -130,6 +128,7 @@ pub fn settings(
                 options,
                 recipients: backup.encryption.iter().flat_map(|encryption| encryption.recipients.clone()).collect(),
                 schedule: Some(backup.schedule.trim().to_owned()),
+                log_interval: backup.continuous.enabled.then_some(backup.continuous.interval.0),
                 keep: backup.retention.count.unsigned_abs(),
                 max_age: backup.retention.max_age.map(|age| age.0),
                 cluster: format!("{}/{}", scope.namespace, scope.name),
@@ -161,6 +160,7 @@ pub fn describe(
     summary: &mut Summary,
 ) {
     let Some(backup) = &scope.etcd.spec.backup else {
+        summary.status.recovery_window = None;
         let spec = &scope.etcd.spec;
         let is_expendable = spec.on_quorum_loss == OnQuorumLoss::Rebuild && !state.shards.has_precious_shard();
         if spec.without_backups || spec.kine.is_some() || is_expendable {
@@ -177,11 +177,12 @@ pub fn describe(
     let unfit = reported.zip(running).and_then(|(manifest, running)| manifest.unfit_for(running, recipients));
     let reported = reported.map(|manifest| status(backup, manifest));
     let earlier = summary.status.last_backup.take().filter(|last| last.url.starts_with(&(folder(backup) + "/")));
+    let (log_problem, gap) = describe_log(scope, backup, sessions, earlier.is_some(), summary);
     summary.status.last_backup = earlier.into_iter().chain(reported).max_by_key(|last| last.time.0);
 
     let last = summary.status.last_backup.as_ref().map(|last| last.time.0);
     let deadline = last.and_then(|last| deadline(&backup.schedule.parse().ok()?, last));
-    let problem = reports(sessions).find_map(|report| report.problem.clone());
+    let problem = reports(sessions).find_map(|report| report.problem.clone()).or(log_problem);
     let verdict = match (obstacle, problem, last.zip(deadline)) {
         (Some(obstacle), _, _) => Some(obstacle),
         (_, problem, Some((last, deadline))) if deadline <= scope.now => {
@@ -194,12 +195,47 @@ pub fn describe(
     };
     deadline.into_iter().for_each(|deadline| summary.wake_at(deadline, scope.now));
     match verdict {
-        None => summary.set(BACKUP_CURRENT, true, Reason::Current, ""),
+        None => summary.set(BACKUP_CURRENT, true, Reason::Current, gap),
         Some((reason, message)) => {
             summary.set(BACKUP_CURRENT, false, reason, message);
             summary.poll();
         }
     }
+}
+
+/// Returns why the log is not being written, and words for its last gap. With no leader, what was written still holds.
+fn describe_log(
+    scope: &Scope<'_>,
+    backup: &Backup,
+    sessions: &Sessions,
+    is_same_folder: bool,
+    summary: &mut Summary,
+) -> (Option<String>, String) {
+    summary.status.recovery_window.take_if(|_| !is_same_folder || !backup.continuous.enabled);
+    let of_folder =
+        reports(sessions).filter(|report| backup.continuous.enabled && report.folder == Some(folder(backup)));
+    let logs: Vec<_> = of_folder.map(|report| &report.log).collect();
+    let problem = logs.iter().find_map(|log| Some(format!("the log is not being written: {}", log.problem.as_ref()?)));
+    let shown = find_condition(&summary.status.conditions, BACKUP_CURRENT);
+    let shown = shown.filter(|shown| shown.status == "True").map(|shown| shown.message.clone()).unwrap_or_default();
+    let Some(log) =
+        logs.into_iter().filter(|log| log.unbroken_after.is_some()).max_by_key(|log| log.window.map(|w| w.to))
+    else {
+        return (problem, if backup.continuous.enabled { shown } else { String::new() });
+    };
+    // Both ends are rounded inwards.
+    summary.status.recovery_window = log.window.and_then(|Window { from, to }| {
+        let (earliest, latest) = (whole_seconds(from.time) + SignedDuration::from_secs(1), whole_seconds(to.time));
+        (earliest <= latest).then_some(RecoveryWindow { earliest: Time(earliest), latest: Time(latest) })
+    });
+    // The window's end moves with no news.
+    summary.poll();
+    let gap =
+        log.gap.map(|(from, to)| format!("the log has a gap from {from:.0} to {to:.0}, which a new backup has closed"));
+    if let Some(gap) = gap.clone().filter(|gap| *gap != shown && problem.is_none()) {
+        scope.warn(Reason::LogGap, gap);
+    }
+    (problem, gap.unwrap_or_default())
 }
 
 fn deadline(schedule: &Schedule, last: Timestamp) -> Option<Timestamp> {

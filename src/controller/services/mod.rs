@@ -6,6 +6,7 @@ pub mod backups;
 pub mod certificates;
 pub mod control_plane;
 pub mod downloads;
+pub mod drills;
 pub mod endpoint;
 pub mod links;
 pub mod machines;

@@ -35,8 +35,7 @@ impl Planner<'_> {
             }
             if let Some(cause) = self.refusal_of(restore) {
                 self.warn(Reason::RestoreFailed, format!("restoring from {source} failed: {cause}"));
-                let outcome =
-                    Outcome { time: self.seen.now, source: source.clone(), kept_revision: None, failure: Some(cause) };
+                let outcome = Outcome::refused(self.seen.now, source.clone(), cause);
                 self.plan.membership.restores.insert(name.clone(), outcome);
             }
         }
@@ -64,9 +63,12 @@ impl Planner<'_> {
 
     /// For a restore that keeps failing before it has stopped anything. It holds up all repair.
     pub(super) fn is_out_of_patience(&mut self, recovery: &Recovery) -> bool {
-        let failing: Vec<_> = self.each(Role::is_voter).filter_map(|(_, record)| record.failing_since).collect();
         matches!(recovery.cause, Cause::Restore(_))
-            && (self.elapsed(recovery.since, self.intent.join_timeout)
-                || (recovery.had_quorum() && failing.into_iter().any(|since| self.elapsed(since, self.intent.grace))))
+            && (self.elapsed(recovery.since, self.intent.join_timeout) || self.holds_up_a_repair(recovery))
+    }
+
+    pub(super) fn holds_up_a_repair(&mut self, recovery: &Recovery) -> bool {
+        let failing: Vec<_> = self.each(Role::is_voter).filter_map(|(_, record)| record.failing_since).collect();
+        recovery.had_quorum() && failing.into_iter().any(|since| self.elapsed(since, self.intent.grace))
     }
 }

@@ -6,6 +6,7 @@
 mod admission;
 mod fencing;
 mod inputs;
+mod part;
 mod phases;
 mod seeding;
 #[cfg(test)]
@@ -55,10 +56,11 @@ impl Planner<'_> {
         for (name, _) in self.records(|_| true) {
             self.update(&name, |record| (record.order.seed, record.order.stopped) = (None, false));
         }
-        let Outcome { source, kept_revision, failure, .. } = &outcome;
-        match failure {
-            Some(cause) => self.warn(Reason::RestoreFailed, format!("restoring from {source} failed: {cause}")),
-            None => {
+        let Outcome { source, kept_revision, failure, brought_back, .. } = &outcome;
+        match (failure, brought_back) {
+            (None, Some(summary)) => self.note(Reason::BroughtBack, format!("from {source}: {summary}")),
+            (Some(cause), _) => self.warn(Reason::RestoreFailed, format!("restoring from {source} failed: {cause}")),
+            (None, None) => {
                 let kept = kept_revision.unwrap_or_default();
                 self.note(
                     Reason::Restored,

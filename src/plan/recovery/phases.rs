@@ -12,6 +12,11 @@ use crate::{
 
 impl Planner<'_> {
     pub(super) fn run_phase(&mut self, recovery: &mut Recovery, view: Option<&View>) -> Option<Outcome> {
+        if recovery.is_of_a_part() {
+            return self
+                .bring_back(recovery)
+                .unwrap_or_else(|cause| Some(recovery.outcome(self.seen.now, Some(cause))));
+        }
         let result = match recovery.phase {
             Phase::Resolving if recovery.origin == Origin::Survivor => Ok(Some(Phase::Stopping)),
             Phase::Resolving => self.resolve(recovery),

@@ -78,7 +78,12 @@ impl Planner<'_> {
     }
 
     /// Orders the seed on `machines` and nowhere else. Returns their outcomes once all have one.
-    fn sow(&mut self, recovery: &Recovery, machines: &[String]) -> Result<Option<Vec<Seeded>>, String> {
+    pub(super) fn sow(&mut self, recovery: &Recovery, machines: &[String]) -> Result<Option<Vec<Seeded>>, String> {
+        if let Some(name) = machines.iter().find(|name| self.is_too_old(name, &recovery.origin)) {
+            return Err(format!(
+                "the agent on machine {name} is too old for this; update it, or give only the URL of a backup"
+            ));
+        }
         let ordered = self.plan.membership.machines.values().filter_map(|record| record.order.seed.clone());
         let seen = self.seen.agents.values().flatten().filter_map(|r| Some(r.view()?.revision));
         let highest = seen.fold(self.plan.membership.first_revision, i64::max);
@@ -95,7 +100,8 @@ impl Planner<'_> {
             quota_bytes: None,
         });
         // A store that is down is better off full than not back at all.
-        let is_chosen = recovery.cause != Cause::LostQuorum && matches!(recovery.origin, Origin::Backup { .. });
+        let is_chosen = recovery.cause != Cause::LostQuorum
+            && matches!(recovery.origin, Origin::Backup { .. } | Origin::Replay { .. });
         let quotas = self.each(Role::is_voter).map(|(_, record)| record.order.process.quota_bytes);
         let seed =
             Seed { quota_bytes: is_chosen.then(|| quotas.fold(self.intent.process.quota_bytes, u64::max)), ..seed };
@@ -123,21 +129,28 @@ impl Planner<'_> {
         Ok(complete.then_some(outcomes))
     }
 
-    /// One machine finds the latest backup, once, so that all restore the same.
+    fn is_too_old(&self, name: &str, origin: &Origin) -> bool {
+        self.report(name).is_some_and(|report| report.protocol < origin.least_protocol())
+    }
+
+    /// One machine finds the backup and the revision, once, so that all restore the same.
     pub(super) fn resolve(&mut self, recovery: &mut Recovery) -> Result<Option<Phase>, String> {
-        if matches!(recovery.origin, Origin::Latest { .. }) {
+        if recovery.origin.is_vague() {
             if !self.gather(recovery) {
                 return Ok(None);
             }
-            let is_of_any = matches!(recovery.origin, Origin::Latest { instance: None, .. });
-            if is_of_any && self.report(&recovery.members[0]).is_some_and(|report| report.protocol == 0) {
-                return Err(
-                    "its agents are too old to tell whose backups a folder has; give the URL of a backup".into()
-                );
+            // Nobody has chosen to lose anything, so the log is replayed to its end where agents can do that.
+            let to_end = recovery.origin.clone().until(Some("end".into()), self.seen.now);
+            let can_replay = |name: &String| self.report(name).is_some() && !self.is_too_old(name, &to_end);
+            if recovery.cause == Cause::LostQuorum
+                && to_end != recovery.origin
+                && recovery.members.iter().all(can_replay)
+            {
+                (recovery.origin, recovery.id) = (to_end, self.plan.membership.next());
             }
             let outcomes = self.sow(recovery, &recovery.members[..1])?;
-            let Some([Seeded::Found { url }]) = outcomes.as_deref() else { return Ok(None) };
-            (recovery.origin, recovery.id) = (Origin::Backup { url: url.clone() }, self.plan.membership.next());
+            let Some([Seeded::Found { url, revision }]) = outcomes.as_deref() else { return Ok(None) };
+            (recovery.origin, recovery.id) = (Origin::found(url.clone(), *revision), self.plan.membership.next());
         }
         Ok(Some(Phase::Preparing))
     }

@@ -179,7 +179,7 @@ impl World {
         let peers = self.membership.machines.keys().filter(|peer| *peer != name);
         let seed = order.seed.as_ref().and_then(|seed| {
             let outcome = match seed.origin {
-                Origin::Latest { .. } => Seeded::Found { url: self.facts.latest.clone() },
+                Origin::Latest { .. } => Seeded::Found { url: self.facts.latest.clone(), revision: None },
                 _ => self.facts.built.clone()?,
             };
             Some(SeedReport { id: seed.id, outcome })
@@ -419,6 +419,7 @@ fn a_takeover_adopts_orders_and_roles_and_doubts_a_stale_spec() {
         epoch: 7,
         pins: BTreeMap::new(),
         backups: None,
+        drill: None,
         seed_access: Default::default(),
     };
     for name in MACHINES {

@@ -19,7 +19,8 @@ impl<'a> Planner<'a> {
 
     fn next_restore(&self, but: Option<&Cause>) -> Option<&'a Restore> {
         self.intent.wishes.restores.iter().find(|restore| {
-            restore.origin.is_ok()
+            // A part needs a store that serves, so it is no reason to call off a recovery.
+            restore.origin.as_ref().is_ok_and(|origin| but.is_none() || !matches!(origin, Origin::Part { .. }))
                 && !self.plan.membership.restores.contains_key(&restore.name)
                 && but != Some(&Cause::Restore(restore.name.clone()))
         })
@@ -62,6 +63,10 @@ impl<'a> Planner<'a> {
             let failure = "the store has quorum, so there is nothing to recover from".to_owned();
             self.end_recovery(&recovery, recovery.outcome(self.seen.now, Some(failure)));
             return None;
+        }
+        if recovery.is_of_a_part() {
+            self.note(Reason::Restoring, format!("bringing back missing keys from {}", recovery.source()));
+            return Some(Recovery { survivors: None, ..recovery });
         }
         self.warn(Reason::Restoring, format!("making the store anew from {}", recovery.source()));
         Some(recovery)

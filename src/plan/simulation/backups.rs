@@ -64,6 +64,8 @@ impl World {
             reason: request.reason,
             time: jiff::Timestamp::UNIX_EPOCH,
             revision: 0,
+            at_most: None,
+            crc32c: None,
             epoch: 0,
             etcd_version: EtcdVersion::new(5, 0),
             cluster: String::new(),

@@ -31,6 +31,8 @@ pub enum Invariant {
     KeepsUniqueWrites,
     /// A restore that has succeeded has put the data that was asked for in place, and it has had quorum.
     SucceedsTruly,
+    /// One member at most brings back a part, and none is stopped for it.
+    PartStopsNothing,
     BacksUpLast,
     /// Each member and API server trusts the CA of every certificate that it is shown.
     TrustsEveryPeer,

@@ -162,8 +162,7 @@ impl Simulation {
         if let Some(newest) = ahead.iter().map(|(_, held)| held.generation).max() {
             self.world.generation = self.world.generation.max(newest);
             for Asked { restore, .. } in &self.asked {
-                let outcome =
-                    Outcome { time: now, source: String::new(), kept_revision: None, failure: Some("stale".into()) };
+                let outcome = Outcome::refused(now, String::new(), "stale".into());
                 self.membership.restores.entry(restore.name.clone()).or_insert(outcome);
             }
             self.has_taken_over = true;

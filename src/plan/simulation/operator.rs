@@ -11,6 +11,10 @@ use crate::{
 pub enum Source {
     Latest,
     First,
+    /// The end of the log.
+    End,
+    /// One namespace.
+    Part,
     Survivor,
     Mistyped,
     Unreachable,
@@ -30,8 +34,12 @@ pub struct Asked {
 impl Simulation {
     pub fn ask_for_restore(&mut self, source: Source, attested: bool) {
         let backup = |url: &str| Ok(Origin::Backup { url: url.into() });
+        let (asked, latest) =
+            (self.world.clock.timestamp(), || self.intent.wishes.latest.clone().ok_or(Unusable::Yet(String::new())));
         let origin = match source {
-            Source::Latest => self.intent.wishes.latest.clone().ok_or(Unusable::Yet(String::new())),
+            Source::Latest => latest(),
+            Source::End => latest().map(|latest| latest.until(Some("end".into()), asked)),
+            Source::Part => latest().map(|of| Origin::Part { of: Box::new(of), only: <_>::default(), asked }),
             Source::First => backup(&url(0)),
             Source::Survivor => Ok(Origin::Survivor),
             Source::Mistyped => backup("bakcup/0"),

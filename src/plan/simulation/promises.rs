@@ -11,6 +11,7 @@ use super::{
 use crate::{
     plan::{Plan, Step, deletion::LastBackup, recovery::Policy},
     protocol::Origin,
+    state::recovery::Cause,
 };
 
 impl Simulation {
@@ -42,13 +43,28 @@ impl Simulation {
         }
         for asked in self.unfinished() {
             let name = &asked.restore.name;
-            if plan.membership.restores.get(name).is_some_and(|outcome| outcome.failure.is_none()) {
+            if matches!(asked.restore.origin, Ok(Origin::Part { .. })) {
+                self.check_part(plan, name)?;
+            } else if plan.membership.restores.get(name).is_some_and(|outcome| outcome.failure.is_none()) {
                 let store = self.world.stores.iter().position(|store| Some(store.id) == plan.membership.cluster);
                 let is_true = store.is_some_and(|store| self.is_as_asked(store, asked));
                 require(is_true, Invariant::SucceedsTruly, || format!("{name} has not put its source in place"))?;
             }
         }
         Ok(())
+    }
+
+    fn check_part(&self, plan: &Plan, name: &str) -> Result<(), Violation> {
+        let orders = || plan.membership.machines.values().map(|record| &record.order);
+        if plan.membership.recovery.as_ref().is_some_and(|recovery| recovery.cause == Cause::Restore(name.into())) {
+            let is_gentle =
+                orders().all(|order| !order.stopped) && orders().filter(|order| order.seed.is_some()).count() <= 1;
+            require(is_gentle, Invariant::PartStopsNothing, || format!("{name} stops a member, or runs on two"))?;
+        }
+        let has_succeeded = plan.membership.restores.get(name).is_some_and(|outcome| outcome.failure.is_none());
+        require(!has_succeeded || self.world.has_brought_back, Invariant::SucceedsTruly, || {
+            format!("{name} has brought nothing back")
+        })
     }
 
     /// Of a machine that its user has not deleted, and that has never learnt of its store's end.
@@ -76,7 +92,8 @@ impl Simulation {
         let store = &self.world.stores[index];
         let Some((built, born)) = &store.restored else { return false };
         let is_right = match (&asked.restore.origin, &built.seed.origin) {
-            (Ok(Origin::Latest { .. }), Origin::Backup { url: taken }) => {
+            (Ok(Origin::Latest { .. }), Origin::Backup { url: taken })
+            | (Ok(Origin::Point { .. }), Origin::Replay { url: taken, .. }) => {
                 (asked.latest.unwrap_or(0)..self.world.backups.len()).any(|index| url(index) == *taken)
             }
             (Ok(wanted), taken) => wanted == taken,

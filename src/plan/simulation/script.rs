@@ -91,7 +91,7 @@ pub fn draw_disaster(rng: &mut Rng) -> (Intent, Vec<(u32, Event)>) {
         let event = match rng.u8(..20) {
             0..=5 => {
                 let source =
-                    pick(rng, &[Latest, Latest, First, First, Survivor, Survivor, Mistyped, Unreachable, Locked]);
+                    pick(rng, &[Latest, End, First, First, Part, Survivor, Survivor, Mistyped, Unreachable, Locked]);
                 Event::Restore(source, rng.u8(..3) == 0)
             }
             6..=9 => {

@@ -32,12 +32,32 @@ impl World {
             host.agent.built.take_if(|built| Some(&built.seed) != seed);
             let Some(seed) = seed.filter(|_| host.agent.built.is_none() && self.clock.soon()) else { continue };
             let failed = |permanent| (Seeded::Failed { cause: "it cannot be read".into(), permanent }, None);
+            let found = |index, revision| (Seeded::Found { url: url(index), revision }, None);
             let ready = |content: Content| {
                 let revision = self.stores[content.store].revision + content.writes.cast_signed();
                 (Seeded::Ready { revision }, Some(content))
             };
             let (outcome, content) = match &seed.origin {
-                Origin::Latest { .. } => latest.map_or(failed(true), |index| (Seeded::Found { url: url(index) }, None)),
+                Origin::Latest { .. } => latest.map_or(failed(true), |index| found(index, None)),
+                // The log trails the store by a write, and goes on growing, so no two looks need agree.
+                Origin::Point { .. } => latest.map_or(failed(true), |index| {
+                    let Content { store, writes } = self.backups[index].content;
+                    found(index, Some(self.stores[store].writes.saturating_sub(1).max(writes).cast_signed()))
+                }),
+                Origin::Replay { url: wanted, revision } => {
+                    let base = self.backups.iter().enumerate().find(|(index, _)| url(*index) == *wanted);
+                    base.map_or(failed(true), |(_, base)| {
+                        ready(Content { writes: revision.unsigned_abs(), ..base.content })
+                    })
+                }
+                Origin::Part { .. } => {
+                    let serves = host.disk.is_some_and(|disk| self.stores[disk.store].leader.is_some());
+                    if serves {
+                        (Seeded::BroughtBack { revision: 1, summary: String::new() }, None)
+                    } else {
+                        failed(false)
+                    }
+                }
                 Origin::Backup { url: wanted } => match (0..self.backups.len()).find(|index| url(*index) == *wanted) {
                     Some(index) => ready(self.backups[index].content),
                     None => failed(wanted != UNREACHABLE),
@@ -45,6 +65,7 @@ impl World {
                 Origin::Survivor => host.disk.map_or(failed(true), |disk| ready(disk.content())),
                 Origin::Empty => (Seeded::Ready { revision: 1 }, None),
             };
+            self.has_brought_back |= matches!(outcome, Seeded::BroughtBack { .. });
             host.agent.built = Some(Built { seed: seed.clone(), outcome, content });
         }
     }

@@ -246,6 +246,19 @@ fn a_restore_that_succeeds_with_other_data_or_none_is_caught() {
 }
 
 #[test]
+fn a_part_that_is_restored_like_a_whole_is_caught() {
+    assert_caught_in_disaster(Invariant::PartStopsNothing, |intent, membership, seen| {
+        let mut intent = intent.clone();
+        for restore in &mut intent.wishes.restores {
+            if let Ok(Origin::Part { of, .. }) = &restore.origin {
+                restore.origin = Ok(*of.clone());
+            }
+        }
+        plan(&intent, membership, seen)
+    });
+}
+
+#[test]
 fn deleting_a_store_that_serves_unseen_is_caught() {
     let caught = (FIRST_DISASTER..FIRST_DISASTER + RUNS).any(|seed| {
         let mut simulation = Simulation::scripted(seed, plan);

@@ -27,6 +27,7 @@ pub struct World {
     /// The first store that a client could have reached.
     pub first_served: Option<usize>,
     pub backups: Vec<Backup>,
+    pub has_brought_back: bool,
     /// The backup that the manager asks for.
     pub request: Option<BackupRequest>,
     /// The newest that any agent has been sent. It is stored with the membership.
@@ -62,6 +63,7 @@ impl World {
             stores: Vec::new(),
             first_served: None,
             backups: Vec::new(),
+            has_brought_back: false,
             request: None,
             generation: 0,
             state_in_doubt: false,
@@ -180,6 +182,7 @@ impl World {
                     epoch: membership.epoch,
                     pins: BTreeMap::new(),
                     backups: None,
+                    drill: None,
                     shards: Default::default(),
                     databases: Default::default(),
                     seed_access: Default::default(),

@@ -82,9 +82,10 @@ pub fn all_lost() -> Result<()> {
     let store = Manifest::standalone("all-lost")?.create()?;
     let backups = Backups::restorable(store)?;
     Etcd::of(store)?.put("witness", "in the backup")?;
-    let (backup, revision) = (backups.snapshot("all-lost-now")?, store.revision()?);
-    Etcd::of(store)?.put("witness", "too late")?;
+    let backup = backups.snapshot("all-lost-now")?;
+    Etcd::of(store)?.put("witness", "in the log")?;
     let before = store.baseline()?;
+    backups.has_logged(before.revision)?;
 
     each(&before.machines, "power off")?;
     store.comes_to_say(condition::PROGRESSING, &["AgentsUnreachable"])?;
@@ -100,8 +101,8 @@ pub fn all_lost() -> Result<()> {
     store.change(grace("5m"))?;
     let recovery = before.gives_way()?;
     ensure!(recovery["source"].text().contains(&backup.file), "not {}: {recovery}", backup.file);
-    ensure!(recovery["keptRevision"] == revision, "the backup has {revision}: {recovery}");
-    store.holds("witness", Some("in the backup"))?;
+    ensure!(recovery["keptRevision"] == before.revision, "the log has {}: {recovery}", before.revision);
+    store.holds("witness", Some("in the log"))?;
     store.replaces(&before.machines)
 }
 

@@ -10,7 +10,9 @@ pub fn break_glass() -> Result<()> {
     let backups = Backups::restorable(store)?;
     store.control_plane_comes_up()?;
     create_config_map(store, "backed-up")?;
-    backups.snapshot("break-glass-now")?;
+    backups.has_logged(store.revision()?)?;
+    store.change(json!({"backup": {"continuous": {"enabled": false}}}))?;
+    store.converges()?;
     create_config_map(store, "local")?;
     let (before, first) = (store.baseline()?, store.leader()?);
     let lost = others(store, &first)?;

@@ -77,16 +77,19 @@ pub async fn take(
     let (backups, obstacle) = backups::settings(scope, &credentials, state, &sessions, vec![request], Vec::new());
     // Nothing is pruned on the way out.
     let backups = backups.map(|backups| Backups { keep: u32::MAX, max_age: None, ..backups });
-    let held = sessions
-        .iter()
-        .filter_map(|(name, session)| Some((links.get(name)?, session.as_ref().ok()?.desired.as_deref()?)));
-    let uninformed: Vec<_> = held.filter(|(_, held)| held.backups != backups).collect();
+    let uninformed = sessions.iter().filter_map(|(name, session)| {
+        let (session, link) = (session.as_ref().ok()?, links.get(name)?);
+        let (held, backups) =
+            (session.desired.as_deref()?, backups.clone().map(|b| b.for_protocol(session.report.protocol)));
+        (held.backups != backups).then(|| (link, Desired { backups, drill: None, ..held.clone() }))
+    });
+    let uninformed: Vec<_> = uninformed.collect();
     if let Some(newest) = uninformed.iter().map(|(_, held)| held.generation).max() {
         next.generation = state.generation.max(newest) + 1;
     }
     let state = state_secret::write(scope, secrets, next).await?;
-    for (link, held) in uninformed {
-        link.desire(Desired { generation: state.generation, backups: backups.clone(), ..held.clone() });
+    for (link, wanted) in uninformed {
+        link.desire(Desired { generation: state.generation, ..wanted });
     }
     Ok(Some(match failure.or(obstacle.map(|(_, message)| message)) {
         Some(cause) => format!("{STAGE}: {cause}. Remove spec.backup to go on without one"),

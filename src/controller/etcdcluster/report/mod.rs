@@ -16,7 +16,7 @@ use crate::{
     controller::{
         runtime::error::Errors,
         scope::{Scope, secrets::Secrets, state_secret::Persisted, status::Summary},
-        services::{Services, backups, machines, workload::nodes},
+        services::{Services, backups, drills, machines, workload::nodes},
     },
 };
 
@@ -38,6 +38,7 @@ pub async fn report(
     summary.measure(scope, sessions, plan, authorities, &state.trust);
     spread::describe(scope, &state.membership, seen, summary);
     backups::describe(scope, state, sessions, decision.documents.backup_obstacle.clone(), summary);
+    drills::describe(scope, state, &decision.drill, summary);
     decision.publication.iter().for_each(|publication| publication.report(scope.now, summary));
     decision.rotation.iter().for_each(|rotation| rotation.report(scope, summary));
     decision.update.report(summary);

@@ -30,7 +30,7 @@ pub struct Shared<'a> {
     pub shards: &'a Orders,
     /// Each machine is given only those that it needs.
     pub databases: Databases,
-    /// Given only to machines that build a seed.
+    /// Given only to machines that build a seed or run a drill.
     pub seed_access: SeedAccess,
 }
 
@@ -89,6 +89,9 @@ pub fn changed(
             wake_at.push(lifetime.renew_at(scope.etcd.spec.certificates.validity.0));
         }
         let downloads = shared.downloads.as_ref().or(held.map(|held| &held.downloads));
+        let drill = state.drills.as_ref().and_then(|drills| drills.running.as_ref());
+        let drill = drill.filter(|drill| drill.machine == *name).map(|drill| drill.id);
+        let reads_backups = drill.is_some() || record.order.seed.is_some();
         let desired = Desired {
             generation: held.map_or(0, |held| held.generation),
             peers: peers.clone(),
@@ -100,15 +103,12 @@ pub fn changed(
             epoch: state.membership.epoch,
             pins: state.pins.clone(),
             call_out: scope.call_out(state),
-            backups: shared.backups.clone().map(|backups| match session.report.protocol {
-                // It would prune what is pinned, so it prunes nothing.
-                0 if !backups.pins.is_empty() => Backups { keep: u32::MAX, max_age: None, ..backups },
-                _ => backups,
-            }),
+            backups: shared.backups.clone().map(|backups| backups.for_protocol(session.report.protocol)),
+            drill,
             downloads: downloads.cloned().unwrap_or_default(),
             shards,
             databases: database::needed_by(record, &shared.databases),
-            seed_access: record.order.seed.as_ref().map(|_| shared.seed_access.clone()).unwrap_or_default(),
+            seed_access: if reads_backups { shared.seed_access.clone() } else { SeedAccess::default() },
         };
         if held != Some(&desired) {
             documents.insert(name.clone(), Desired { generation, ..desired });

@@ -10,7 +10,7 @@ use crate::{
         scope::{Scope, secrets::Secrets},
         services::backups,
     },
-    protocol::{Origin, SeedAccess},
+    protocol::SeedAccess,
     state::{State, recovery::Cause},
 };
 
@@ -41,13 +41,16 @@ impl Accesses {
         Ok(Self { special, default: contained(backups::access(scope, secrets, &Default::default()).await)? })
     }
 
-    /// For the recovery that is reading a backup now, if one is.
+    /// For the recovery or the drill that is reading a backup now. A drill does without an identity that is missing.
     pub fn needed(&self, state: &State) -> Result<SeedAccess, Error> {
         let reading = state.membership.recovery.as_ref().filter(|recovery| {
-            matches!(recovery.origin, Origin::Latest { .. } | Origin::Backup { .. })
+            recovery.origin.is_in_a_folder()
                 && state.membership.machines.values().any(|record| record.order.seed.is_some())
         });
-        let Some(recovery) = reading else { return Ok(SeedAccess::default()) };
+        let Some(recovery) = reading else {
+            let is_drilling = state.drills.as_ref().is_some_and(|drills| drills.running.is_some());
+            return Ok(self.default.clone().ok().filter(|_| is_drilling).unwrap_or_default());
+        };
         let special = self.special.iter().find(|(cause, _)| *cause == recovery.cause);
         special.map_or(&self.default, |(_, access)| access).clone().map_err(|(reason, message)| halted(reason, message))
     }

@@ -8,12 +8,16 @@ mod self_hosted;
 pub use access::Accesses;
 pub use report::report_missing;
 
-use kube::{Api, Client, Resource, ResourceExt, api::ListParams};
+use jiff::Timestamp;
+use kube::{
+    Api, Client, Resource, ResourceExt,
+    api::{ListParams, ObjectMeta},
+};
 use serde::de::DeserializeOwned;
 
 use super::backups;
 use crate::{
-    api::{BackupStatus, EtcdRestore, EtcdSnapshot, OnQuorumLoss, Role, names::annotation},
+    api::{BackupStatus, EtcdRestore, EtcdSnapshot, OnQuorumLoss, Point, Role, names::annotation},
     controller::{
         runtime::error::{Error, contained},
         scope::{Scope, secrets::Secrets},
@@ -55,11 +59,8 @@ fn request(snapshot: &EtcdSnapshot) -> BackupRequest {
     BackupRequest { id: format!("snapshot/{}", snapshot.uid().unwrap_or_default()), reason: BackupReason::Requested }
 }
 
-fn origin_at(url: &str) -> Origin {
-    match url.strip_suffix('/') {
-        Some(folder) => Origin::Latest { folder: folder.into(), instance: None },
-        None => Origin::Backup { url: url.into() },
-    }
+fn made(scope: &Scope<'_>, object: &ObjectMeta) -> Timestamp {
+    object.creation_timestamp.as_ref().map_or(scope.now, |time| time.0)
 }
 
 fn own_latest(scope: &Scope<'_>, state: &State) -> Option<Origin> {
@@ -120,8 +121,7 @@ impl Requests {
     /// Fails every restore that has not finished: it was not written with this store in mind.
     pub fn refuse_restores(&self, scope: &Scope<'_>, state: &mut State, cause: &str) {
         for restore in &self.restores {
-            let (source, failure) = (restore.spec.source.clone(), Some(cause.to_owned()));
-            let outcome = Outcome { time: scope.now, source, kept_revision: None, failure };
+            let outcome = Outcome::refused(scope.now, restore.spec.source.clone(), cause.into());
             state.membership.restores.entry(restore.name_any()).or_insert(outcome);
         }
     }
@@ -146,12 +146,18 @@ impl Requests {
                     snapshot.as_ref().map(|found| format!("{}/{}", scope.namespace, found.spec.etcd_cluster_name));
                 match owner.filter(|owner| !owners(scope, state, restore).contains(owner)) {
                     Some(owner) => Err(Unusable::Ever(format!("EtcdSnapshot {name} {}", is_anothers(&owner)))),
-                    None => (snapshot.as_ref().and_then(taken).map(|backup| origin_at(&backup.url)))
+                    None => (snapshot.as_ref().and_then(taken).map(|backup| Origin::at(&backup.url)))
                         .ok_or(Unusable::Yet(format!("EtcdSnapshot {name} does not exist or has not completed"))),
                 }
             }
-            (url, None) => Ok(origin_at(url)),
+            (url, None) => Ok(Origin::at(url)),
         };
+        let asked = made(scope, restore.meta());
+        let origin = origin.map(|origin| origin.until(restore.spec.until.as_ref().map(Point::text), asked));
+        let origin = origin.map(|origin| match restore.spec.only.clone() {
+            Some(only) => Origin::Part { of: Box::new(origin), only, asked },
+            None => origin,
+        });
         let access = contained(backups::access(scope, secrets, &restore.spec.access).await)?;
         Ok(origin.and_then(|origin| access.map(|_| origin).map_err(|(_, message)| Unusable::Yet(message))))
     }
@@ -169,7 +175,7 @@ impl Requests {
             };
             restores.push(Restore {
                 name,
-                made: restore.creation_timestamp().map_or(scope.now, |time| time.0),
+                made: made(scope, restore.meta()),
                 source: restore.spec.source.clone(),
                 origin,
                 owners: owners(scope, state, restore),
@@ -185,7 +191,9 @@ impl Requests {
                 OnQuorumLoss::Rebuild if state.shards.has_precious_shard() => Policy::Halt,
                 OnQuorumLoss::Rebuild => Policy::Rebuild,
             },
-            restore_from: spec.restore_from.as_ref().map(|from| origin_at(&from.url)),
+            restore_from: spec.restore_from.as_ref().map(|from| {
+                Origin::at(&from.url).until(from.until.as_ref().map(Point::text), made(scope, scope.etcd.meta()))
+            }),
             restores,
             serves_kubernetes: spec.role != Role::Standalone,
         })

@@ -73,8 +73,10 @@ impl Requests {
             let name = restore.name_any();
             let running = state.membership.recovery.as_ref().filter(|r| r.cause == Cause::Restore(name.clone()));
             let (verdict, source, kept) = match (state.membership.restores.get(&name), running) {
-                (Some(Outcome { source, kept_revision, failure, .. }), _) => {
-                    let verdict = failure.as_ref().map_or_else(succeeded, |cause| waiting(Reason::Failed, cause));
+                (Some(Outcome { source, kept_revision, failure, brought_back, .. }), _) => {
+                    let done =
+                        Verdict::new(COMPLETED, true, Reason::Succeeded, brought_back.clone().unwrap_or_default());
+                    let verdict = failure.as_ref().map_or(done, |cause| waiting(Reason::Failed, cause));
                     (verdict, Some(source.clone()), *kept_revision)
                 }
                 (None, Some(recovery)) => {

@@ -45,6 +45,8 @@ fn every_operation_ends_well_wherever_the_manager_dies() {
         &[Event::NewTemplate],
         &[Event::Version(7, 4), Event::Version(6, 17)],
         &[Event::BackUp, Event::Restore(Source::Latest, false)],
+        &[Event::BackUp, Event::Restore(Source::End, false)],
+        &[Event::BackUp, Event::Restore(Source::Part, false)],
         &[Event::BackUp, Event::All(Fault::Destroy), Event::Restore(Source::Latest, false)],
     ] {
         assert!(survives(events) > bootstrap, "{events:?} made the manager write nothing");

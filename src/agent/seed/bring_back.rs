@@ -1,0 +1,46 @@
+//! An order to bring back a part. It builds no data directory: the keys go to the member that runs.
+
+use jiff::{SignedDuration, Timestamp};
+use tokio::task::block_in_place;
+
+use super::{Fetch, Source, Work, replay::new_file};
+use crate::{
+    agent::{Agent, Failure, etcd, part::Missing},
+    protocol::{Desired, Only, Origin, Seed, Seeded},
+};
+
+/// With no manager to call it off, an old order must not bring back what has been deleted on purpose since.
+const VALID_FOR: SignedDuration = SignedDuration::from_hours(2);
+
+/// A refusal is its end too: it must not go ahead later, when nobody expects it.
+pub async fn conclude(
+    agent: &Agent,
+    seed: &Seed,
+    of: &Origin,
+    only: &Only,
+    asked: Timestamp,
+) -> Result<Seeded, Failure> {
+    let desired = agent.desired().ok_or(Failure::passing("the agent has no document"))?;
+    let outcome = match run(&desired, seed, of, only, asked).await {
+        Err(Failure { cause, permanent: true }) => Seeded::Failed { cause, permanent: true },
+        outcome => outcome?,
+    };
+    block_in_place(|| Work::of(seed.id).conclude(&outcome))?;
+    Ok(outcome)
+}
+
+async fn run(desired: &Desired, seed: &Seed, of: &Origin, only: &Only, asked: Timestamp) -> Result<Seeded, Failure> {
+    if Timestamp::now().duration_since(asked) > VALID_FOR {
+        return Err(Failure::permanent("it was asked for over two hours ago; make a new EtcdRestore"));
+    }
+    let (source, work) = (&Source::find(of, &desired.seed_access, &seed.owners).await?, Work::of(seed.id));
+    block_in_place(|| work.begin())?;
+    let (release, identities) = (desired.order.process.release.version, desired.seed_access.identities.as_ref());
+    let replay = Fetch { work: &work, release, identities, owners: &seed.owners }.replay(source).await?;
+    let (revision, client) = (replay.revision, etcd::connect_locally(&desired.credentials).await?);
+    let routed: Vec<_> = desired.shards.routes.values().flat_map(|route| route.keys.clone()).collect();
+    let missing = Missing::find(replay, only, &client, &routed, new_file(&work.folder.join("values"))?).await?;
+    let partly = |failure: Failure| Failure { cause: format!("{failure}; some keys may be back already"), ..failure };
+    let count = missing.put_back(&client).await.map_err(partly)?;
+    Ok(Seeded::BroughtBack { revision, summary: missing.summary(count, "are back") })
+}
