@@ -97,6 +97,29 @@ spec:
                 description: Backups, which the machines take and write straight to an object store.
                 nullable: true
                 properties:
+                  continuous:
+                    default:
+                      enabled: true
+                      interval: 5s
+                    description: The log of every change, with which a restore can go to any second.
+                    properties:
+                      enabled:
+                        default: true
+                        description: Whether the log is written.
+                        type: boolean
+                      interval:
+                        default: 5s
+                        description: >-
+                          How often, from 1s to 1m. The loss of all machines costs about this long of
+                          writes.
+                        maxLength: 21
+                        minLength: 2
+                        pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$
+                        type: string
+                        x-kubernetes-validations:
+                        - message: interval must be from 1s to 1m
+                          rule: duration(self) >= duration('1s') && duration(self) <= duration('1m')
+                    type: object
                   credentialsSecretName:
                     description: >-
                       A Secret in this namespace whose keys are the object store's usual variables,
@@ -113,7 +136,8 @@ spec:
                       identitySecretName:
                         description: >-
                           A Secret in this namespace with an age identity file under the key identity. It
-                          need not exist until a restore. If it does, it is checked against the recipients.
+                          need not exist until a restore. If it does, it is checked against the
+                          recipients, and drills use it.
                         maxLength: 253
                         nullable: true
                         pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
@@ -176,10 +200,21 @@ spec:
                     pattern: ^\s*(@[a-z]+|\S+(\s+\S+){4,5})\s*$
                     type: string
                   url:
-                    description: "The folder: `s3://bucket/path`, `gs://bucket/path` or `az://container/path`."
+                    description: "The folder: `s3://bucket/path`, `gs://bucket/path`, `az://container/path`, or `file:///path` on a file system that every machine has mounted."
                     maxLength: 512
-                    pattern: ^(s3|gs|az)://[-._a-zA-Z0-9]+(/[-._a-zA-Z0-9:=+@]+)*/?$
+                    pattern: ^((s3|gs|az)://|file:///)[-._a-zA-Z0-9]+(/[-._a-zA-Z0-9:=+@]+)*/?$
                     type: string
+                  verify:
+                    default:
+                      schedule: "@daily"
+                    description: Drills, which restore the latest backup beside a member and compare the two.
+                    properties:
+                      schedule:
+                        default: "@daily"
+                        description: "When to run one: a cron expression in UTC."
+                        maxLength: 128
+                        type: string
+                    type: object
                 required:
                 - url
                 type: object
@@ -1133,12 +1168,19 @@ spec:
                     nullable: true
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
+                  until:
+                    description: >-
+                      Replays the log up to a time, a revision or `end`, as in an EtcdRestore. `10m
+                      ago` counts from the creation of the EtcdCluster.
+                    maxLength: 64
+                    nullable: true
+                    x-kubernetes-int-or-string: true
                   url:
                     description: >-
                       A backup, a plain snapshot, or a folder (ending in a slash) for the latest
                       backup in it.
                     maxLength: 512
-                    pattern: ^(s3|gs|az)://[-._a-zA-Z0-9]+(/[-._a-zA-Z0-9:=+@]+)*/?$
+                    pattern: ^((s3|gs|az)://|file:///)[-._a-zA-Z0-9]+(/[-._a-zA-Z0-9:=+@]+)*/?$
                     type: string
                 required:
                 - url
@@ -1395,6 +1437,20 @@ spec:
                 - source
                 - time
                 type: object
+              lastVerification:
+                description: The last drill. The condition BackupVerified says what it found.
+                nullable: true
+                properties:
+                  request:
+                    description: The value of the annotation etcd.cluster.x-k8s.io/verify when it began.
+                    type: string
+                  time:
+                    description: When it ended.
+                    format: date-time
+                    type: string
+                required:
+                - time
+                type: object
               members:
                 description: The members of the store.
                 items:
@@ -1465,6 +1521,26 @@ spec:
                 format: int32
                 nullable: true
                 type: integer
+              recoveryWindow:
+                description: >-
+                  The times to which an EtcdRestore's until can go, since the last restore or gap
+                  in the log.
+                nullable: true
+                properties:
+                  earliest:
+                    description: The first time that can be restored.
+                    format: date-time
+                    type: string
+                  latest:
+                    description: >-
+                      The last time that was known to be. While the store lives, later ones follow
+                      within seconds.
+                    format: date-time
+                    type: string
+                required:
+                - earliest
+                - latest
+                type: object
               replicas:
                 description: The number of machines.
                 format: int32

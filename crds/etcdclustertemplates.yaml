@@ -67,6 +67,21 @@ spec:
                         description: Backups, which the machines take and write straight to an object store.
                         nullable: true
                         properties:
+                          continuous:
+                            description: The log of every change, with which a restore can go to any second.
+                            properties:
+                              enabled:
+                                description: Whether the log is written.
+                                type: boolean
+                              interval:
+                                description: >-
+                                  How often, from 1s to 1m. The loss of all machines costs about this long of
+                                  writes.
+                                maxLength: 21
+                                minLength: 2
+                                pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$
+                                type: string
+                            type: object
                           credentialsSecretName:
                             description: >-
                               A Secret in this namespace whose keys are the object store's usual variables,
@@ -83,7 +98,8 @@ spec:
                               identitySecretName:
                                 description: >-
                                   A Secret in this namespace with an age identity file under the key identity. It
-                                  need not exist until a restore. If it does, it is checked against the recipients.
+                                  need not exist until a restore. If it does, it is checked against the
+                                  recipients, and drills use it.
                                 maxLength: 253
                                 nullable: true
                                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
@@ -138,10 +154,18 @@ spec:
                             pattern: ^\s*(@[a-z]+|\S+(\s+\S+){4,5})\s*$
                             type: string
                           url:
-                            description: "The folder: `s3://bucket/path`, `gs://bucket/path` or `az://container/path`."
+                            description: "The folder: `s3://bucket/path`, `gs://bucket/path`, `az://container/path`, or `file:///path` on a file system that every machine has mounted."
                             maxLength: 512
-                            pattern: ^(s3|gs|az)://[-._a-zA-Z0-9]+(/[-._a-zA-Z0-9:=+@]+)*/?$
+                            pattern: ^((s3|gs|az)://|file:///)[-._a-zA-Z0-9]+(/[-._a-zA-Z0-9:=+@]+)*/?$
                             type: string
+                          verify:
+                            description: Drills, which restore the latest backup beside a member and compare the two.
+                            properties:
+                              schedule:
+                                description: "When to run one: a cron expression in UTC."
+                                maxLength: 128
+                                type: string
+                            type: object
                         required:
                         - url
                         type: object

@@ -35,7 +35,9 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Replaces the data of an EtcdCluster, once. A later one of the same name fails.
+        description: >-
+          Replaces the data of an EtcdCluster, or brings back a part of it, once. A later
+          one of the same name fails.
         properties:
           spec:
             description: The restore that is wanted.
@@ -77,6 +79,29 @@ spec:
                 nullable: true
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                 type: string
+              only:
+                description: >-
+                  Puts back only these keys, and only those that are missing now. It stops
+                  nothing and overwrites nothing. Immutable.
+                nullable: true
+                properties:
+                  namespaces:
+                    description: Kubernetes namespaces, each with its own object and all objects in it.
+                    items:
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    maxItems: 32
+                    type: array
+                  prefixes:
+                    description: What keys in etcd start with, such as /registry/secrets/shop/.
+                    items:
+                      maxLength: 512
+                      minLength: 1
+                      type: string
+                    maxItems: 32
+                    type: array
+                type: object
               skipBackup:
                 default: false
                 description: >-
@@ -88,15 +113,38 @@ spec:
                 maxLength: 512
                 type: string
                 x-kubernetes-validations:
-                - message: source must be latest, survivor, snapshot/NAME, or an s3://, gs:// or az:// URL
+                - message: >-
+                    source must be latest, survivor, snapshot/NAME, or an s3://, gs://, az:// or
+                    file:/// URL
                   rule: >-
-                    self.matches('^(latest|survivor|snapshot/[-a-z0-9.]+|(s3|gs|az)://[-._a-zA-Z0-9]+(/[-._a-zA-Z0-9:=+@]+)*/?)$')
+                    self.matches('^(latest|survivor|snapshot/[-a-z0-9.]+|((s3|gs|az)://|file:///)[-._a-zA-Z0-9]+(/[-._a-zA-Z0-9:=+@]+)*/?)$')
                 - message: source is immutable; make another EtcdRestore
                   rule: self == oldSelf
+              until:
+                description: >-
+                  Replays the log up to a time such as 2027-01-05T10:41:00Z or `10m ago`, a
+                  revision, or `end`. The source then only says whose backups are meant, and the right
+                  one is chosen. Immutable.
+                maxLength: 64
+                nullable: true
+                x-kubernetes-int-or-string: true
             required:
             - etcdClusterName
             - source
             type: object
+            x-kubernetes-validations:
+            - message: until is immutable; make another EtcdRestore
+              rule: >-
+                has(self.until) == has(oldSelf.until) && (!has(self.until) ||
+                string(self.until) == string(oldSelf.until))
+            - message: only is immutable; make another EtcdRestore
+              rule: >-
+                has(self.only) == has(oldSelf.only) && (!has(self.only) || self.only ==
+                oldSelf.only)
+            - message: only must name a namespace or a prefix
+              rule: "!has(self.only) || (has(self.only.namespaces) && size(self.only.namespaces) > 0) || (has(self.only.prefixes) && size(self.only.prefixes) > 0)"
+            - message: until and only need a backup as the source, and not a survivor
+              rule: self.source != 'survivor' || !(has(self.until) || has(self.only))
           status:
             description: How far the restore has come.
             nullable: true

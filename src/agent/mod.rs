@@ -46,7 +46,7 @@ pub use recover::{Recovery, recover};
 #[cfg(feature = "manager")]
 pub(crate) use {
     backup::{Catalog, Folder, log as backup_log, settings},
-    part::Missing,
+    part::{Missing, Target},
     seed::{Fetch, Source, Work},
 };
 

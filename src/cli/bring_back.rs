@@ -8,7 +8,10 @@ use super::{
     session::Session,
     store::Store,
 };
-use crate::{agent::Missing, protocol::Only};
+use crate::{
+    agent::{Missing, Target},
+    protocol::Only,
+};
 
 /// Does on this computer all that the machine would, but for the writing.
 pub async fn rehearse(
@@ -20,10 +23,11 @@ pub async fn rehearse(
 ) -> Result<(), Error> {
     let client = Access::sign(session, store).await?.any_member(&store.urls()).await.map_err(Error::Unreachable)?;
     let routes = store.state(session).await?.shards.routes;
-    let routed: Vec<_> = routes.into_values().flat_map(|route| route.keys).collect();
+    let routed = routes.into_values().flat_map(|route| route.keys).collect();
+    let target = Target { client: &client, routed, quota_bytes: store.spec.etcd.quota.0 };
     let (replay, folder) = past.fetch(owners).await?;
     let values = tempfile::tempfile_in(&folder).map_err(|error| Error::Failed(error.to_string()))?;
-    let missing = Missing::find(replay, only, &client, &routed, values).await.map_err(refusal)?;
+    let missing = Missing::find(replay, only, &target, values).await.map_err(refusal)?;
     missing.keys().try_for_each(|key| screen::print(&key.escape_ascii().to_string()))?;
-    screen::print(&screen::one_line(&missing.summary(missing.keys().count(), "would come back")))
+    screen::print(&screen::one_line(&missing.summary(missing.keys().count(), "that would come back")))
 }

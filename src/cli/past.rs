@@ -61,7 +61,11 @@ pub async fn access(
 ) -> Result<SeedAccess, Error> {
     let (credentials, identity) = own.or_those_of(store.spec.backup.as_ref());
     if let Some(name) = identity.filter(|_| identities.is_none()) {
-        identities = Some(Redacted::new(session.secret_text(name, "identity").await?));
+        identities = match session.secret_text(name, "identity").await {
+            // The backup may not be encrypted, and says so if it is.
+            Err(Error::NotFound(_)) => None,
+            text => Some(Redacted::new(text?)),
+        };
     }
     Ok(SeedAccess { options: bucket::options(session, url, credentials).await?, identities })
 }

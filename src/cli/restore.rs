@@ -22,7 +22,7 @@ use super::{
 use crate::{
     api::{
         BackupAccess, EtcdRestore, EtcdRestoreSpec, EtcdSnapshot, Point, Role, find_condition,
-        names::condition::{COMPLETED, ENDPOINT_READY},
+        names::condition::{BACKUP_VERIFIED, COMPLETED, ENDPOINT_READY},
     },
     domain::Until,
     protocol::Only,
@@ -113,7 +113,10 @@ pub async fn run(session: &Session, flags: Flags) -> Result<(), Error> {
     // Bad input and missing rights show before the question.
     let api = session.api::<EtcdRestore>();
     let taken = session.call(api.create(&PostParams { dry_run: true, ..PostParams::default() }, &wanted)).await?.spec;
-    if (taken.until.is_some(), &taken.only) != (wanted.spec.until.is_some(), &wanted.spec.only) {
+    // The API may be newer than the manager, which gives each store with backups this condition once it knows them.
+    let is_known = store.spec.backup.is_none() || store.condition(BACKUP_VERIFIED).is_some();
+    let kept = (is_known && taken.until.is_some(), is_known && taken.only.is_some());
+    if kept != (wanted.spec.until.is_some(), wanted.spec.only.is_some()) {
         return Err(Error::Refused(
             "the provider is too old for --until and --only-*, and would restore all; upgrade it".into(),
         ));

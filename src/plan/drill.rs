@@ -35,15 +35,11 @@ pub struct Plan {
     pub wake_at: Option<Timestamp>,
 }
 
-fn leads(report: &Report) -> bool {
-    report.etcd.as_ref().zip(report.view()).is_some_and(|(etcd, view)| etcd.member == view.leader)
-}
-
 impl Seen<'_> {
     /// The leader only if it is alone.
     fn can_spare(&self, report: &Report) -> bool {
         let is_alone = report.view().is_some_and(|view| view.members.len() == 1);
-        self.is_settled && report.protocol >= WITH_LOG && report.view().is_some() && (is_alone || !leads(report))
+        self.is_settled && report.protocol >= WITH_LOG && report.view().is_some() && (is_alone || !report.leads())
     }
 }
 
@@ -104,7 +100,6 @@ mod tests {
 
     struct World {
         drills: Option<Drills>,
-        hour: i64,
         leader: u64,
         is_settled: bool,
         request: &'static str,
@@ -113,7 +108,7 @@ mod tests {
 
     impl World {
         fn new() -> Self {
-            Self { drills: None, hour: 1, leader: 2, is_settled: true, request: "", proof: None }
+            Self { drills: None, leader: 2, is_settled: true, request: "", proof: None }
         }
 
         /// The higher its number, the more room a machine has.
@@ -137,9 +132,8 @@ mod tests {
 
         /// The machine that drills after a round at that hour.
         fn at(&mut self, hour: i64) -> Option<String> {
-            self.hour = hour;
             let seen = Seen {
-                now: Timestamp::from_second(self.hour * 3600).unwrap(),
+                now: Timestamp::from_second(hour * 3600).unwrap(),
                 folder: "s3://b".into(),
                 schedule: "@daily".parse().ok(),
                 request: self.request.into(),

@@ -179,6 +179,10 @@ impl Report {
         self.etcd.as_ref()?.view.as_ref()
     }
 
+    pub fn leads(&self) -> bool {
+        self.etcd.as_ref().zip(self.view()).is_some_and(|(etcd, view)| etcd.member == view.leader)
+    }
+
     /// How many Raft entries the member has yet to apply. Reports are seconds apart, so the index
     /// of one that has just served a linearizable read says less than the read, which waited for all.
     pub fn lag(&self, newest: &View) -> Option<u64> {

@@ -8,6 +8,7 @@ use super::{Store, at_exit, lab, say};
 
 const PAGES: &str = concat!(
     include_str!("../../../docs/getting-started.md"),
+    include_str!("../../../docs/operations/backups.md"),
     include_str!("../../../docs/operations/disaster-recovery.md"),
     include_str!("../../../docs/operations/leaving.md")
 );

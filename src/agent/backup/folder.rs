@@ -186,6 +186,10 @@ impl Folder {
 
     /// A small object.
     pub async fn write(&self, name: &str, bytes: Vec<u8>) -> Result<(), Failure> {
+        // It may have been unmounted since it was opened.
+        if let Some(path) = self.url.strip_prefix("file://") {
+            mounted::open(path).await?;
+        }
         self.call("write", name, CALL_TIMEOUT, self.store.put(&self.path_of(name)?, bytes.into())).await.map(drop)
     }
 

@@ -116,9 +116,10 @@ impl Leader {
 
     /// After a gap, the log is of no use until a snapshot reaches it.
     fn log_lacks_a_base(&self, agent: &Agent) -> bool {
-        let latest = self.catalog.latest(&self.config.instance).filter(|latest| latest.at_most.is_some());
+        // Not the latest by time, which a new one never is while a clock that ran ahead has dated the last.
+        let bases = self.catalog.whole(&self.config.instance).into_iter().filter(|base| base.at_most.is_some());
         let needed = agent.report.borrow().backups.log.unbroken_after.filter(|_| self.config.schedule.is_some());
-        needed > latest.map(|latest| latest.revision)
+        needed > bases.map(|base| base.revision).max()
     }
 
     async fn take(

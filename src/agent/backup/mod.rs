@@ -62,9 +62,7 @@ pub async fn keep_backing_up(agent: Arc<Agent>) {
 pub fn leads(agent: &Agent, desired: &Desired) -> bool {
     let honoured = agent.host.borrow().permit;
     let is_current = desired.order.permit.as_ref().is_some_and(|permit| Some(permit.id) == honoured);
-    let report = agent.report.borrow();
-    let leads = report.etcd.as_ref().zip(report.view()).is_some_and(|(e, v)| v.leader == e.member);
-    is_current && !desired.order.stopped && leads
+    is_current && !desired.order.stopped && agent.report.borrow().leads()
 }
 
 /// Whether a backup that began under `then` is still worth finishing.

@@ -6,7 +6,7 @@ use etcd_client::Client;
 use serde_json::Value;
 
 use super::{
-    CALL_TIMEOUT, Held, Item,
+    CALL_TIMEOUT, Held, Item, Target,
     object::{DEFINITIONS, NAMESPACES, Object, Place, SERVICES, namespace_named, seal},
 };
 use crate::{
@@ -31,7 +31,7 @@ fn places(held: &Held) -> impl Iterator<Item = (&Item, Place<'_>)> {
     held.items.iter().filter_map(|item| Some((item, Place::of(&item.key)?)))
 }
 
-async fn live(client: &Client, key: &str) -> Result<Option<Vec<u8>>, Failure> {
+pub async fn live(client: &Client, key: &[u8]) -> Result<Option<Vec<u8>>, Failure> {
     Ok(within(CALL_TIMEOUT, client.kv_client().get(key, None)).await?.kvs().first().map(|pair| pair.value().to_vec()))
 }
 
@@ -50,12 +50,26 @@ async fn search<T>(
     Ok(None)
 }
 
-pub async fn check(held: &Held, client: &Client, routed: &[String]) -> Result<(), Failure> {
+pub async fn check(held: &Held, Target { client, routed, quota_bytes }: &Target<'_>) -> Result<(), Failure> {
+    room(held, client, *quota_bytes).await?;
     shards(held, routed)?;
     namespaces(held, client).await?;
     definitions(held, client).await?;
     services(held, client).await?;
     encryption(held, client).await
+}
+
+/// A store that is full refuses every write. Half again is for pages that are not full, and a tenth stays for others.
+async fn room(held: &Held, client: &Client, quota: u64) -> Result<(), Failure> {
+    let used = within(CALL_TIMEOUT, client.clone().status()).await?.raft_used_db_size().unsigned_abs();
+    let needed = held.items.iter().map(|item| (item.key.len() + item.bytes) as u64).sum::<u64>() * 3 / 2;
+    if needed > 0 && used + needed > quota / 10 * 9 {
+        let [used, needed, quota] = [used, needed, quota].map(|bytes| bytes.div_ceil(1 << 20));
+        return refuse(format!(
+            "it needs {needed} MiB, and the store has used {used} of its {quota}; raise spec.etcd.quota"
+        ));
+    }
+    Ok(())
 }
 
 pub fn shards(held: &Held, routed: &[String]) -> Result<(), Failure> {
@@ -86,7 +100,7 @@ async fn namespaces(held: &Held, client: &Client) -> Result<(), Failure> {
     let used: BTreeSet<_> =
         places(held).filter_map(|(_, place)| place.namespace).chain(coming.keys().copied()).collect();
     for name in used.into_iter().filter(|_| held.has_namespaces) {
-        let now = live(client, &format!("{NAMESPACES}{name}")).await?.map(|value| Object::read(b"", &value));
+        let now = live(client, format!("{NAMESPACES}{name}").as_bytes()).await?.map(|value| Object::read(b"", &value));
         let cause = match now.as_ref().or(coming.get(name).copied()) {
             None => "does not exist; name it in namespaces, or create it",
             Some(object) if !object.is_readable => "is encrypted at rest, so nothing shows whether it is being deleted",
@@ -107,7 +121,8 @@ async fn definitions(held: &Held, client: &Client) -> Result<(), Failure> {
     });
     for (key, version) in stored.collect::<BTreeSet<_>>() {
         let name = &key[DEFINITIONS.len()..];
-        match live(client, &key).await?.map(|json| serde_json::from_slice::<Value>(&json).unwrap_or_default()) {
+        match live(client, key.as_bytes()).await?.map(|json| serde_json::from_slice::<Value>(&json).unwrap_or_default())
+        {
             None if held.items.iter().any(|item| item.key == key.as_bytes() && !item.object.is_deleting) => {}
             None => return refuse(format!("the CRD {name} is gone; install it, or add the prefix {key}")),
             Some(crd) if crd["metadata"]["deletionTimestamp"].is_string() => {

@@ -4,11 +4,12 @@
 mod hazards;
 mod object;
 mod order;
+mod owners;
 #[cfg(test)]
 mod tests;
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     fs::File,
     io::{self, Write},
     os::unix::fs::FileExt,
@@ -50,6 +51,16 @@ struct Held {
     definitions: BTreeSet<Vec<u8>>,
     /// False of a shard's store, which has objects but not their namespaces.
     has_namespaces: bool,
+    /// See [`owners::locate`].
+    owners: BTreeMap<String, Vec<u8>>,
+}
+
+/// The store that keys come back to.
+pub struct Target<'a> {
+    pub client: &'a Client,
+    /// The resources that live in shards, each as `/registry/GROUP/PLURAL`.
+    pub routed: Vec<String>,
+    pub quota_bytes: u64,
 }
 
 /// What would come back, found to be safe.
@@ -94,7 +105,7 @@ fn read(replay: &Replay, only: &Only, mut values: &File) -> io::Result<Held> {
             Ok(())
         },
     )?;
-    Ok(held)
+    Ok(Held { owners: owners::locate(replay, &held.items)?, ..held })
 }
 
 async fn exist(client: &Client, items: &[Item]) -> Result<Vec<bool>, Failure> {
@@ -109,14 +120,9 @@ async fn exist(client: &Client, items: &[Item]) -> Result<Vec<bool>, Failure> {
 }
 
 impl Missing {
-    /// `routed` are the resources that live in shards, each as `/registry/GROUP/PLURAL`. `values` is an empty file.
-    pub async fn find(
-        replay: Replay,
-        only: &Only,
-        client: &Client,
-        routed: &[String],
-        values: File,
-    ) -> Result<Self, Failure> {
+    /// `values` is an empty file.
+    pub async fn find(replay: Replay, only: &Only, target: &Target<'_>, values: File) -> Result<Self, Failure> {
+        let Target { client, routed, .. } = target;
         let (wanted, revision) = (only.clone(), replay.revision);
         let (held, values) = spawn_blocking(move || (read(&replay, &wanted, &values), values)).await?;
         let mut held = held.map_err(|error| Failure::permanent(format!("cannot read {only}: {error}")))?;
@@ -133,14 +139,18 @@ impl Missing {
         }
         let (all, mut exist) = (held.items.len(), exist(client, &held.items).await?.into_iter());
         held.items.retain(|_| exist.next() == Some(false));
-        hazards::check(&held, client, routed).await?;
+        let present = all - held.items.len();
+        let orphans = owners::leave_out_orphans(&mut held.items, &held.owners, client).await?;
+        hazards::check(&held, target).await?;
 
+        let example = orphans.first().map(|key| key.escape_ascii().to_string()).unwrap_or_default();
         let counts = [
-            (all - held.items.len(), "exist, and stay as they are"),
-            (held.leased, "had a lease, as Events do, and stay away"),
+            (present, "left as they are now".into()),
+            (held.leased, "left out for having a lease, as Events do".into()),
+            (orphans.len(), format!("left out since their owners are gone, such as {example}")),
         ];
-        let mut notes: Vec<_> =
-            counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")).collect();
+        let counts = counts.into_iter().filter(|(count, _)| *count > 0);
+        let mut notes: Vec<_> = counts.map(|(count, what): (usize, String)| format!("{what}: {count}")).collect();
         if !routed.is_empty() && !only.namespaces.is_empty() {
             notes.push(format!("{} are in shards, so bring those back from their own stores", routed.join(", ")));
         }
@@ -151,9 +161,9 @@ impl Missing {
         self.rounds.iter().flatten().map(|item| item.key.as_slice())
     }
 
-    /// Such as `3 keys are back; 2 exist, and stay as they are`.
+    /// Such as `keys brought back: 3; left as they are now: 2`.
     pub fn summary(&self, count: usize, verb: &str) -> String {
-        [vec![format!("{count} keys {verb}")], self.notes.clone()].concat().join("; ")
+        [vec![format!("keys {verb}: {count}")], self.notes.clone()].concat().join("; ")
     }
 
     /// Returns how many it has written.

@@ -5,7 +5,10 @@ use tokio::task::block_in_place;
 
 use super::{Fetch, Source, Work, replay::new_file};
 use crate::{
-    agent::{Agent, Failure, etcd, part::Missing},
+    agent::{
+        Agent, Failure, etcd,
+        part::{Missing, Target},
+    },
     protocol::{Desired, Only, Origin, Seed, Seeded},
 };
 
@@ -38,9 +41,10 @@ async fn run(desired: &Desired, seed: &Seed, of: &Origin, only: &Only, asked: Ti
     let (release, identities) = (desired.order.process.release.version, desired.seed_access.identities.as_ref());
     let replay = Fetch { work: &work, release, identities, owners: &seed.owners }.replay(source).await?;
     let (revision, client) = (replay.revision, etcd::connect_locally(&desired.credentials).await?);
-    let routed: Vec<_> = desired.shards.routes.values().flat_map(|route| route.keys.clone()).collect();
-    let missing = Missing::find(replay, only, &client, &routed, new_file(&work.folder.join("values"))?).await?;
+    let routed = desired.shards.routes.values().flat_map(|route| route.keys.clone()).collect();
+    let target = Target { client: &client, routed, quota_bytes: desired.order.process.quota_bytes };
+    let missing = Missing::find(replay, only, &target, new_file(&work.folder.join("values"))?).await?;
     let partly = |failure: Failure| Failure { cause: format!("{failure}; some keys may be back already"), ..failure };
     let count = missing.put_back(&client).await.map_err(partly)?;
-    Ok(Seeded::BroughtBack { revision, summary: missing.summary(count, "are back") })
+    Ok(Seeded::BroughtBack { revision, summary: missing.summary(count, "brought back") })
 }

@@ -145,9 +145,14 @@ fn members(
 ) -> Result<MemberPlan, Error> {
     let Observed { members: Members { facts, sessions, requests, .. }, endpoint, database, factory, .. } = observed;
     let is_new = state.membership.cluster.is_none();
-    let too_early = is_new.then_some("the store did not exist yet; spec.restoreFrom starts one from a backup");
-    if let Some(cause) = too_early.or(observed.self_hosted) {
-        requests.refuse_restores(scope, state, cause);
+    if is_new {
+        requests.refuse_restores(
+            scope,
+            state,
+            "the store did not exist yet; spec.restoreFrom starts one from a backup",
+        );
+    } else if let Some(cause) = observed.self_hosted {
+        requests.refuse_whole_restores(scope, state, cause);
     }
     let mut wishes = observed.wishes.clone();
     wishes.restores.retain(|restore| !state.membership.restores.contains_key(&restore.name));

@@ -18,7 +18,7 @@ use crate::{
     },
     domain::{EtcdVersion, Redacted, Schedule, whole_seconds},
     link::Sessions,
-    protocol::{BackupReport, BackupRequest, Backups, Manifest, SeedAccess, StoreOptions, Window},
+    protocol::{BackupReport, BackupRequest, Backups, Manifest, SeedAccess, StoreOptions, WITH_LOG, Window},
     state::State,
 };
 
@@ -212,6 +212,11 @@ fn describe_log(
     summary: &mut Summary,
 ) -> (Option<String>, String) {
     summary.status.recovery_window.take_if(|_| !is_same_folder || !backup.continuous.enabled);
+    let mut leaders = sessions.values().flatten().map(|session| &session.report).filter(|report| report.leads());
+    if backup.continuous.enabled && leaders.any(|leader| leader.protocol < WITH_LOG) {
+        summary.status.recovery_window = None;
+        return (None, "there is no log, since the leader's agent is too old to write one".into());
+    }
     let of_folder =
         reports(sessions).filter(|report| backup.continuous.enabled && report.folder == Some(folder(backup)));
     let logs: Vec<_> = of_folder.map(|report| &report.log).collect();

@@ -81,10 +81,17 @@ pub fn run() -> Result<()> {
     kubectl(store, "label configmap held -n shop newer=yes")?;
     kubectl(store, "delete secret password -n shop")?;
     let said = cli(&["restore", store.name, "--until", &open, "--only-namespace", "shop", "--yes"])?;
-    ensure!(said.contains("\n1 keys are back"), "{said}");
+    ensure!(said.contains("keys brought back: 1;"), "{said}");
     ensure!(
         kubectl(store, "get configmap held -n shop -o jsonpath={.metadata.labels.newer}")? == "yes",
         "it is the old one"
+    );
+    kubectl(store, "delete widget owner -n shop")?;
+    until("its Secret is collected", || refused(kubectl(store, "get secret owned -n shop"), &["not found"]))?;
+    let said = cli(&["restore", store.name, "--until", &open, "--only-prefix", "/registry/secrets/shop/", "--yes"])?;
+    ensure!(
+        said.contains("back: 0;") && said.contains("owners are gone, such as /registry/secrets/shop/owned"),
+        "{said}"
     );
     ensure!(store.status()?["lastRecovery"].is_null(), "the store counts as made anew");
     before.is_undisturbed()

@@ -89,20 +89,35 @@ fn starts_another_store(backups: &Backups) -> Result<()> {
     heir.holds("witness", Some("fourth"))
 }
 
+fn fills_no_quota(store: Store) -> Result<()> {
+    let mut etcd = Etcd::of(store)?;
+    etcd.fill("large/", 12)?;
+    let spec = json!({"source": "latest", "until": store.revision()?, "only": {"prefixes": ["large/"]}});
+    etcd.delete("large/")?;
+    store.can_restore_now()?;
+    Restore::with(store, "large", spec)?.fails(&["raise spec.etcd.quota"])
+}
+
 /// A folder that all of the lab's machines share stands in for NFS. These backups are not encrypted.
 pub fn mounted_folder() -> Result<()> {
     let backup = |url: &str| json!({"backup": {"url": url, "continuous": {"interval": "1s"}}});
-    let store =
-        Manifest::standalone("mounted")?.etcd(json!({"replicas": 1})).etcd(backup("file:///mnt/none/a")).create()?;
+    let store = Manifest::standalone("mounted")?
+        .etcd(json!({"replicas": 1, "etcd": {"quota": "32Mi"}}))
+        .etcd(backup("file:///mnt/none/a"))
+        .create()?;
     store.comes_to_say(condition::BACKUP_CURRENT, &["=False Failing", "own disk"])?;
     let folder = format!("/mnt/shared/{:08x}/prod", fastrand::u32(..));
     store.change(backup(&format!("file://{folder}")))?;
     store.comes_to_say(condition::BACKUP_CURRENT, &["=True"])?;
     let (machine, _) = store.first_machine()?;
     ensure!(lab::on(&machine, &format!("stat -c %a {folder}"))? == "700", "others can read the backups");
+    lab::on(&machine, "mkdir /mnt/aside; mount --bind /mnt/shared /mnt/aside; umount /mnt/shared")?;
+    store.comes_to_say(condition::BACKUP_CURRENT, &["=False Failing", "own disk"])?;
+    lab::on(&machine, "rmdir /mnt/shared; mkdir /mnt/shared; mount --bind /mnt/aside /mnt/shared")?;
     let first = witness(store, "first")?;
     witness(store, "second")?;
     store.can_restore_now()?;
+    fills_no_quota(store)?;
 
     let before = store.baseline()?;
     Restore::until(store, "first", &first.to_string())?.succeeds()?;

@@ -2,7 +2,7 @@
 
 use std::{convert::Infallible, sync::Mutex, time::Duration};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use tokio::time::sleep;
 
 use super::{
@@ -22,6 +22,8 @@ use crate::{
 const LOOK_INTERVAL: Duration = Duration::from_millis(250);
 /// Others can delete objects too.
 const SURVEY_INTERVAL: Duration = Duration::from_secs(3600);
+/// What lies further back may only have been pruned.
+const GAP_IS_NEWS: SignedDuration = SignedDuration::from_hours(24);
 
 pub struct Archive<'a> {
     agent: &'a Agent,
@@ -78,12 +80,14 @@ impl<'a> Archive<'a> {
 
     fn show(&self) {
         let Known { log, backups, start } = &*lock(&self.known);
-        let windows = windows(&log.spans(backups));
+        let running = self.agent.desired().map(|desired| desired.order.process.release.version.minor);
+        let windows = windows(&log.spans(backups.iter().filter(|base| Some(base.etcd_version.minor) <= running)));
         let unbroken_after = start.map(|start| log.unbroken_after(start));
         publish(self.agent, |report| {
             let (log, mut windows) = (&mut report.log, windows.iter().rev());
             log.window = windows.next().copied();
-            log.gap = windows.next().zip(log.window).map(|(before, after)| (before.to.time, after.from.time));
+            let before = windows.next().filter(|before| Timestamp::now().duration_since(before.to.time) < GAP_IS_NEWS);
+            log.gap = before.zip(log.window).map(|(before, after)| (before.to.time, after.from.time));
             log.unbroken_after = unbroken_after;
         });
     }

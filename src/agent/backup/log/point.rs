@@ -73,36 +73,43 @@ pub async fn resolve(folder: &Folder, wanted: &Wanted<'_>, now: Timestamp) -> Re
     // Oldest first, since a log's name starts with its epoch.
     let spans: Vec<_> = logs.iter().flat_map(|log| log.spans(whole())).collect();
     let refusal = |cause: String| Failure::permanent(format!("{cause}; {}", offer(&windows(&spans))));
+    // The newest that will do, unless the one that was named will too.
+    let choose = |fits: &dyn Fn(&Span<'_>) -> bool| {
+        let newest = spans.iter().rfind(|span| fits(span))?;
+        let is_named =
+            |span: &&Span<'_>| span.base.file == wanted.file && span.to.revision == newest.to.revision && fits(span);
+        Some(*spans.iter().find(is_named).unwrap_or(newest))
+    };
     match Until::parse(wanted.until, wanted.asked).map_err(refusal)? {
         Until::End => {
             let newest = own().map(|(manifest, _)| manifest).max_by_key(|manifest| (manifest.epoch, manifest.time));
-            end(newest.ok_or_else(missing)?, &logs, &spans)
+            end(newest.ok_or_else(missing)?, &logs, choose(&|_| true))
         }
         Until::Revision(revision) => {
-            let span = spans.iter().rfind(|span| (span.from.revision..=span.to.revision).contains(&revision));
+            let span = choose(&|span| (span.from.revision..=span.to.revision).contains(&revision));
             let span = span.ok_or_else(|| refusal(format!("revision {revision} cannot be restored")))?;
             Ok(Point { base: span.base.clone(), revision: Some(revision), time: None })
         }
         Until::Time(time) => {
-            let Some(span) = spans.iter().rfind(|span| (span.from.time..=span.to.time).contains(&time)) else {
+            let Some(span) = choose(&|span| (span.from.time..=span.to.time).contains(&time)) else {
                 let is_due = |last: &Span<'_>| {
                     (last.to.time..=now).contains(&time) && now.duration_since(last.to.time) < CATCHES_UP_IN
                 };
                 let failure = refusal(format!("{time} cannot be restored"));
                 return Err(Failure { permanent: !spans.last().is_some_and(is_due), ..failure });
             };
-            let revision = revision_at(folder, span, time, wanted.identities).await?;
+            let revision = revision_at(folder, &span, time, wanted.identities).await?;
             Ok(Point { base: span.base.clone(), revision: Some(revision), time: Some(time) })
         }
     }
 }
 
 /// All that there is. Nobody gets less unawares, so a hole in the log is an error, and so is a damaged last snapshot.
-fn end(newest: &Manifest, logs: &[Log], spans: &[Span<'_>]) -> Result<Point, Failure> {
+fn end(newest: &Manifest, logs: &[Log], last: Option<Span<'_>>) -> Result<Point, Failure> {
     let name = name_of(newest);
     let known = logs.iter().find(|log| log.name == name).and_then(Log::end);
     let held = newest.at_most.map_or(newest.revision, |mark| mark.revision);
-    match (spans.last().filter(|span| span.log.name == name), known) {
+    match (last.filter(|span| span.log.name == name), known) {
         (Some(span), Some(known)) if span.to.revision >= known.revision.max(held) => {
             Ok(Point { base: span.base.clone(), revision: Some(span.to.revision), time: Some(span.to.time) })
         }

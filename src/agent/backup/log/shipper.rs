@@ -58,7 +58,7 @@ fn interval_of(desired: &Desired) -> Option<SignedDuration> {
 }
 
 async fn ship_while_leading(agent: &Agent, sightings: &Mutex<Sightings>) {
-    let wanted = || agent.desired().filter(|desired| interval_of(desired).is_some() && leads(agent, desired));
+    let wanted = || agent.desired().filter(|desired| desired.backups.is_some() && leads(agent, desired));
     loop {
         if let Some(desired) = wanted() {
             let is_same = |now: Arc<Desired>| {
@@ -102,13 +102,17 @@ async fn run(
     last_success: &mut Instant,
 ) -> Result<Infallible, Failure> {
     let folder = Folder::open(&config.url, &config.options).await?;
+    let Some(interval) = config.log_interval else {
+        // What was logged earlier still expires.
+        return Archive::open(agent, &folder, "log", desired.epoch).await?.keep_in_step().await;
+    };
     let mut client = etcd::connect_locally(&desired.credentials).await?;
     let cluster = ClusterId(etcd::read(&mut client).await?.cluster_id());
     let name = index::name(desired.epoch, &config.instance, cluster);
     let archive = Archive::open(agent, &folder, &name, desired.epoch).await?;
     let mut shipper = Shipper {
         folder: folder.within(&name),
-        interval: config.log_interval.unwrap_or_default(),
+        interval,
         recipients: &config.recipients,
         name: &name,
         archive: &archive,

@@ -7,6 +7,8 @@ use crate::protocol::{Manifest, Mark, Window};
 
 /// A log reaches back this far, if its snapshots do. A longer one would take minutes to list.
 const KEPT_FOR: SignedDuration = SignedDuration::from_hours(48);
+/// Enough for weekly snapshots. One that is pinned for good must not hold the log for good.
+const LONGEST: SignedDuration = SignedDuration::from_hours(10 * 24);
 
 /// What can be restored from one snapshot.
 #[derive(Clone, Copy)]
@@ -37,8 +39,10 @@ impl Log {
     pub fn expired_to(&self, backups: &[Manifest], is_current: bool, now: Timestamp) -> i64 {
         let is_old = |time: Timestamp| now.duration_since(time) > KEPT_FOR;
         let bases = || backups.iter().filter(|base| name_of(base) == self.name && base.at_most.is_some());
-        let newest_old = bases().filter(|base| is_old(base.time)).map(|base| base.revision).max();
-        match newest_old.or(bases().map(|base| base.revision).min()) {
+        let (old, young): (Vec<_>, Vec<_>) = bases().partition(|base| is_old(base.time));
+        let is_too_old = |base: &&Manifest| !young.is_empty() && now.duration_since(base.time) > LONGEST;
+        let newest_old = old.into_iter().max_by_key(|base| base.revision).filter(|base| !is_too_old(base));
+        match newest_old.or(young.iter().copied().min_by_key(|base| base.revision)).map(|base| base.revision) {
             Some(revision) if is_current || self.end().is_some_and(|end| !is_old(end.time)) => revision,
             // Its first snapshot is being taken.
             None if is_current => 0,

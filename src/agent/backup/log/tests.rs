@@ -137,6 +137,22 @@ fn a_log_is_kept_back_to_a_snapshot_of_two_days_ago_and_never_without_one() {
 }
 
 #[test]
+fn a_pinned_snapshot_holds_the_log_for_ten_days_unless_it_is_the_only_one() {
+    let log = Log { name: name_of(&base(0, 1)), ..Log::default() };
+    let expired = |young, hour| log.expired_to(&[base(0, 10), base(0, young)], true, at(hour));
+    assert_eq!([expired(249, 250), expired(249, 251), expired(10, 900)], [10, 249, 10]);
+}
+
+#[tokio::test]
+async fn a_snapshot_that_is_named_is_used_if_it_can_be_so_that_a_damaged_one_can_be_passed_over() {
+    let ((folder, _), file) = (folder_with(&[2, 6], &[(3, 9)]).await, base(0, 2).file);
+    for until in ["end", "7", "3h"] {
+        let wanted = Wanted { file: &file, instance: None, owners: &[], until, asked: at(10), identities: None };
+        assert_eq!(resolve(&folder, &wanted, at(10)).await.unwrap().base.file, file);
+    }
+}
+
+#[test]
 fn changes_are_dated_by_their_first_sight_unless_nobody_was_looking() {
     let mut sightings = Sightings::default();
     for (revision, hour) in [(5, 5), (5, 6), (8, 7), (9, 12)] {

@@ -120,7 +120,16 @@ impl Requests {
 
     /// Fails every restore that has not finished: it was not written with this store in mind.
     pub fn refuse_restores(&self, scope: &Scope<'_>, state: &mut State, cause: &str) {
-        for restore in &self.restores {
+        self.refuse(scope, state, cause, |_| true);
+    }
+
+    /// The same for those that would stop the store.
+    pub fn refuse_whole_restores(&self, scope: &Scope<'_>, state: &mut State, cause: &str) {
+        self.refuse(scope, state, cause, |restore| restore.spec.only.is_none());
+    }
+
+    fn refuse(&self, scope: &Scope<'_>, state: &mut State, cause: &str, is_meant: fn(&EtcdRestore) -> bool) {
+        for restore in self.restores.iter().filter(|restore| is_meant(restore)) {
             let outcome = Outcome::refused(scope.now, restore.spec.source.clone(), cause.into());
             state.membership.restores.entry(restore.name_any()).or_insert(outcome);
         }
