@@ -86,13 +86,10 @@ pub fn run() -> Result<()> {
         kubectl(store, "get configmap held -n shop -o jsonpath={.metadata.labels.newer}")? == "yes",
         "it is the old one"
     );
-    kubectl(store, "delete widget owner -n shop")?;
-    until("its Secret is collected", || refused(kubectl(store, "get secret owned -n shop"), &["not found"]))?;
-    let said = cli(&["restore", store.name, "--until", &open, "--only-prefix", "/registry/secrets/shop/", "--yes"])?;
-    ensure!(
-        said.contains("back: 0;") && said.contains("owners are gone, such as /registry/secrets/shop/owned"),
-        "{said}"
-    );
+    kubectl(store, "delete deployment web -n shop --cascade=foreground")?;
+    let prefixes = ["--only-prefix=/registry/replicasets/shop/", "--only-prefix=/registry/pods/shop/"];
+    let said = cli(&[&["restore", store.name, "--until", &open, "--yes"], &prefixes[..]].concat())?;
+    ensure!(said.contains("back: 0; left out since their owners are gone") && said.ends_with(": 3."), "{said}");
     ensure!(store.status()?["lastRecovery"].is_null(), "the store counts as made anew");
     before.is_undisturbed()
 }

@@ -105,6 +105,7 @@ pub fn mounted_folder() -> Result<()> {
         .etcd(json!({"replicas": 1, "etcd": {"quota": "32Mi"}}))
         .etcd(backup("file:///mnt/none/a"))
         .create()?;
+    at_exit(move || store.change(json!({"backup": null})));
     store.comes_to_say(condition::BACKUP_CURRENT, &["=False Failing", "own disk"])?;
     let folder = format!("/mnt/shared/{:08x}/prod", fastrand::u32(..));
     store.change(backup(&format!("file://{folder}")))?;

@@ -50,21 +50,20 @@ impl<'a> Archive<'a> {
     }
 
     /// Where the log could go on from, best first. A new store's first snapshot is waited for, which spares it a second.
-    pub async fn starts(&self) -> Vec<Mark> {
-        loop {
-            let starts: Vec<_> = {
-                let Known { log, backups, .. } = &*lock(&self.known);
-                let latest = backups.iter().filter(|base| name_of(base) == log.name).max_by_key(|base| base.time);
-                log.end()
-                    .into_iter()
-                    .chain(latest.map(|base| Mark { revision: base.revision, time: base.time }))
-                    .collect()
-            };
-            if !starts.is_empty() {
-                return starts;
+    pub async fn starts(&self) -> Result<Vec<Mark>, Failure> {
+        let known = || {
+            let Known { log, backups, .. } = &*lock(&self.known);
+            let bases = backups.iter().filter(|base| name_of(base) == log.name);
+            let latest = bases.map(|base| Mark { revision: base.revision, time: base.time }).max();
+            log.end().into_iter().chain(latest).collect::<Vec<_>>()
+        };
+        if known().is_empty() {
+            while self.agent.report.borrow().backups.latest.as_ref().is_none_or(|latest| latest.epoch != self.epoch) {
+                sleep(LOOK_INTERVAL).await;
             }
-            sleep(LOOK_INTERVAL).await;
+            self.survey(&mut Catalog::default()).await?;
         }
+        Ok(known())
     }
 
     pub fn goes_on_from(&self, revision: i64) {

@@ -149,7 +149,7 @@ fn unwritten(error: io::Error) -> Failure {
 impl Shipper<'_> {
     /// Goes on from the log's end, or else from the latest snapshot, or else from now, which takes a new snapshot.
     async fn run(&mut self) -> Result<Infallible, Failure> {
-        let mut starts = self.archive.starts().await;
+        let mut starts = self.archive.starts().await?;
         loop {
             let present = self.present().await?;
             lock(self.sightings).note(present);
