@@ -100,7 +100,7 @@ pub fn unpack(
 
 pub fn decrypt<R: BufRead>(sealed: R, identities: Option<&Redacted>) -> Result<age::stream::StreamReader<R>, Failure> {
     let text = identities
-        .map(|text| text.expose().trim())
+        .map(|text| text.expose().trim_start_matches('\u{feff}').trim())
         .ok_or_else(|| Failure::permanent("the backup is encrypted, and no age identity was given"))?;
     if text.is_empty() {
         // So it is after the agent restarts, until the manager has sent it again.

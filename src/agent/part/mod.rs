@@ -157,6 +157,7 @@ impl Missing {
         Ok(Self { rounds: order::rounds(held.items), values, notes })
     }
 
+    #[cfg(feature = "manager")]
     pub fn keys(&self) -> impl Iterator<Item = &[u8]> {
         self.rounds.iter().flatten().map(|item| item.key.as_slice())
     }

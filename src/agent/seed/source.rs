@@ -16,6 +16,7 @@ pub struct Source {
     pub name: String,
     pub revision: Option<i64>,
     /// Up to when its writes reach, if choosing it has shown that.
+    #[cfg_attr(not(feature = "manager"), expect(dead_code, reason = "only the CLI shows it"))]
     pub time: Option<Timestamp>,
 }
 

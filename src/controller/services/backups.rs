@@ -1,5 +1,7 @@
 //! What agents are told about backups, and what their reports say of them.
 
+use std::time::Duration;
+
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
@@ -24,6 +26,7 @@ use crate::{
 
 /// A backup is overdue once the tick after it has come too, or this long after its own.
 const LONGEST_DELAY: SignedDuration = SignedDuration::from_mins(15);
+const WINDOW_REFRESH: Duration = Duration::from_secs(5);
 
 pub fn folder(backup: &Backup) -> String {
     backup.url.trim_end_matches('/').to_owned()
@@ -234,7 +237,7 @@ fn describe_log(
         (earliest <= latest).then_some(RecoveryWindow { earliest: Time(earliest), latest: Time(latest) })
     });
     // The window's end moves with no news.
-    summary.poll();
+    summary.wake_in(scope.pace.stretch(WINDOW_REFRESH));
     let gap =
         log.gap.map(|(from, to)| format!("the log has a gap from {from:.0} to {to:.0}, which a new backup has closed"));
     if let Some(gap) = gap.clone().filter(|gap| *gap != shown && problem.is_none()) {
