@@ -29,6 +29,7 @@ adopt_manager() { adopt_deployment "$MANAGER" "$MANAGER" --namespace "$MANAGER_N
 
 redeploy_product() {
   require_lab
+  write_repository "$REPOSITORY"
   provider_components | kube apply --server-side --force-conflicts -f - >/dev/null
   deploy_product "$1"
 }

@@ -49,6 +49,15 @@ pub fn run() -> Result<()> {
     for machine in &before.machines {
         lab::on(machine, "test ! -e /var/lib/etcd/drill && test \"$(pgrep -cx etcd)\" = 1")?;
     }
+    before.is_undisturbed()?;
+    leaves_a_small_disk_to_the_member()
+}
+
+fn leaves_a_small_disk_to_the_member() -> Result<()> {
+    let spec = json!({"replicas": 1, "machineTemplate": {"dataDisk": {"device": "/dev/labdata"}}});
+    let store = Manifest::standalone("cramped")?.machines(json!({"dataDisk": {"sizeMiB": 640}})).etcd(spec).create()?;
+    let (_backups, before) = (logged(store)?, store.baseline()?);
+    refused(cli(&["snapshot", "verify", store.name]), &["VerificationFailed", "is too full"])?;
     before.is_undisturbed()
 }
 
