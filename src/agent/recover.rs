@@ -169,7 +169,10 @@ async fn material(
         Some(path) => return Ok(Material::File(path.into())),
     };
     let origin = origin.until(until, Timestamp::now());
-    Ok(Material::Object(Source::find(&origin, &SeedAccess { options, identities }, &[]).await?))
+    Ok(Material::Object(
+        Source::find(&origin, &SeedAccess { options, identities }, &[], held.order.process.release.version.minor)
+            .await?,
+    ))
 }
 
 fn warning(held: &Desired, machine: &str, material: &Material) -> String {

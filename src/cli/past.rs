@@ -14,6 +14,9 @@ use crate::{
     protocol::{Origin, SeedAccess},
 };
 
+/// No etcd opens a backup here, so none is too new.
+const ANY_RELEASE: EtcdVersion = EtcdVersion::new(255, 0);
+
 #[derive(clap::Args)]
 pub struct Keys {
     /// The age identity file that opens encrypted backups [default: the Secret of spec.backup.encryption]
@@ -85,7 +88,9 @@ impl Past {
     ) -> Result<Self, Error> {
         let (origin, url) = origin(session, store, source).await?;
         let access = access(session, store, &url, own, identities).await?;
-        let source = Source::find(&origin.until(until, Timestamp::now()), &access, owners).await.map_err(refusal)?;
+        let source = Source::find(&origin.until(until, Timestamp::now()), &access, owners, ANY_RELEASE.minor)
+            .await
+            .map_err(refusal)?;
         Ok(Self { source, access })
     }
 
@@ -94,8 +99,7 @@ impl Past {
         let mut builder = tempfile::Builder::new();
         let folder = builder.prefix("clusterctl-etcd-").permissions(Permissions::from_mode(0o700)).tempdir();
         let folder = folder.map_err(|error| Error::Failed(format!("cannot make a temporary folder: {error}")))?;
-        // No etcd opens it here, so any series will do.
-        let (work, release) = (Work::at(folder.path().into()), EtcdVersion::new(u8::MAX.into(), 0));
+        let (work, release) = (Work::at(folder.path().into()), ANY_RELEASE);
         let fetch = Fetch { work: &work, release, identities: self.access.identities.as_ref(), owners };
         Ok((fetch.replay(&self.source).await.map_err(refusal)?, folder))
     }

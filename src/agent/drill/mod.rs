@@ -64,7 +64,7 @@ async fn run(agent: &Agent, desired: &Desired, id: u64) -> Result<Proof, Failure
     let access = SeedAccess { options, identities: desired.seed_access.identities.clone() };
     let (now, file, until) = (Timestamp::now(), String::new(), "end".into());
     let origin = Origin::Point { folder: url, file, instance: Some(instance), until, asked: now };
-    let source = Source::find(&origin, &access, &[]).await?;
+    let source = Source::find(&origin, &access, &[], desired.order.process.release.version.minor).await?;
     let base = manifest_beside(&source.folder, &source.name).await?;
     let base = base.ok_or_else(|| Failure::passing(format!("{} has just been deleted", source.url())))?;
     if access.identities.is_none()

@@ -36,9 +36,10 @@ async fn run(desired: &Desired, seed: &Seed, of: &Origin, only: &Only, asked: Ti
     if Timestamp::now().duration_since(asked) > VALID_FOR {
         return Err(Failure::permanent("it was asked for over two hours ago; make a new EtcdRestore"));
     }
-    let (source, work) = (&Source::find(of, &desired.seed_access, &seed.owners).await?, Work::of(seed.id));
-    block_in_place(|| work.begin())?;
     let (release, identities) = (desired.order.process.release.version, desired.seed_access.identities.as_ref());
+    let (source, work) =
+        (&Source::find(of, &desired.seed_access, &seed.owners, release.minor).await?, Work::of(seed.id));
+    block_in_place(|| work.begin())?;
     let replay = Fetch { work: &work, release, identities, owners: &seed.owners }.replay(source).await?;
     let (revision, client) = (replay.revision, etcd::connect_locally(&desired.credentials).await?);
     let routed = desired.shards.routes.values().flat_map(|route| route.keys.clone()).collect();

@@ -139,7 +139,7 @@ async fn attempt(agent: &Agent, job: &Job) -> Result<Seeded, Failure> {
         Origin::Survivor => Material::Survivor,
         Origin::Empty => Material::Empty,
         Origin::Part { of, only, asked } => return bring_back::conclude(agent, seed, of, only, *asked).await,
-        origin => match Source::find(origin, access, &seed.owners).await? {
+        origin => match Source::find(origin, access, &seed.owners, process.release.version.minor).await? {
             source if origin.is_vague() => return Ok(Seeded::Found { url: source.url(), revision: source.revision }),
             source => Material::Object(source),
         },

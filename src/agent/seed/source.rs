@@ -8,6 +8,7 @@ use crate::{
         Failure,
         backup::{Folder, log},
     },
+    domain::Minor,
     protocol::{Origin, SeedAccess},
 };
 
@@ -21,7 +22,8 @@ pub struct Source {
 }
 
 impl Source {
-    pub async fn find(origin: &Origin, access: &SeedAccess, owners: &[String]) -> Result<Self, Failure> {
+    /// `series` is that of the etcd which is to open it.
+    pub async fn find(origin: &Origin, access: &SeedAccess, owners: &[String], series: Minor) -> Result<Self, Failure> {
         let (folder, name, revision, time) = match origin {
             Origin::Latest { folder, instance } => {
                 let folder = Folder::open(folder, &access.options).await?;
@@ -30,8 +32,15 @@ impl Source {
             }
             Origin::Point { folder, file, instance, until, asked } => {
                 let (folder, identities) = (Folder::open(folder, &access.options).await?, access.identities.as_ref());
-                let wanted =
-                    log::Wanted { file, instance: instance.as_deref(), owners, until, asked: *asked, identities };
+                let wanted = log::Wanted {
+                    file,
+                    instance: instance.as_deref(),
+                    owners,
+                    until,
+                    asked: *asked,
+                    series,
+                    identities,
+                };
                 let point = log::resolve(&folder, &wanted, Timestamp::now()).await?;
                 (folder, point.base.file, point.revision, point.time)
             }

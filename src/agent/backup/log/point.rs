@@ -15,7 +15,7 @@ use crate::{
         Failure,
         backup::{Catalog, Folder},
     },
-    domain::{Redacted, Until},
+    domain::{Minor, Redacted, Until},
     protocol::{Manifest, Mark, Window},
 };
 
@@ -30,6 +30,8 @@ pub struct Wanted<'a> {
     pub owners: &'a [String],
     pub until: &'a str,
     pub asked: Timestamp,
+    /// Of the etcd that is to open it.
+    pub series: Minor,
     pub identities: Option<&'a Redacted>,
 }
 
@@ -75,7 +77,12 @@ pub async fn resolve(folder: &Folder, wanted: &Wanted<'_>, now: Timestamp) -> Re
     let refusal = |cause: String| Failure::permanent(format!("{cause}; {}", offer(&windows(&spans))));
     // The newest that will do, unless the one that was named will too.
     let choose = |fits: &dyn Fn(&Span<'_>) -> bool| {
-        let newest = spans.iter().rfind(|span| fits(span))?;
+        let fitting = spans.iter().filter(|span| fits(span));
+        let last = fitting.clone().next_back()?;
+        // After a downgrade, the log leads there from an earlier snapshot too.
+        let opens =
+            |span: &&Span<'_>| span.to.revision == last.to.revision && span.base.etcd_version.minor <= wanted.series;
+        let newest = fitting.clone().rfind(opens).unwrap_or(last);
         let is_named =
             |span: &&Span<'_>| span.base.file == wanted.file && span.to.revision == newest.to.revision && fits(span);
         Some(*spans.iter().find(is_named).unwrap_or(newest))

@@ -10,6 +10,7 @@ use crate::{
         },
     },
     changes::{Change, Pair, segment},
+    domain::{EtcdVersion, Minor},
     protocol::{Manifest, Mark},
 };
 
@@ -46,7 +47,8 @@ async fn folder_with(bases: &[i64], segments: &[(i64, i64)]) -> (Folder, Folder)
 
 /// The base's revision, and the one that is replayed to.
 async fn point(folder: &Folder, until: &str, now: Timestamp) -> Result<(i64, Option<i64>), Failure> {
-    let wanted = Wanted { file: "", instance: Some("a"), owners: &[], until, asked: now, identities: None };
+    let wanted =
+        Wanted { file: "", instance: Some("a"), owners: &[], until, asked: now, identities: None, series: Minor(6) };
     resolve(folder, &wanted, now).await.map(|point| (point.base.revision, point.revision))
 }
 
@@ -79,6 +81,13 @@ async fn a_quiet_store_can_be_restored_up_to_its_last_sign_of_life_and_the_next_
     assert_eq!(point(&folder, "2h", at(10)).await.unwrap(), (2, Some(4)));
     assert!(!point(&folder, "1s", at(8) + SignedDuration::from_secs(5)).await.unwrap_err().permanent);
     assert!(point(&folder, "1s", at(9)).await.unwrap_err().permanent);
+}
+
+#[tokio::test]
+async fn a_snapshot_of_a_newer_etcd_is_passed_over_if_an_earlier_one_leads_there() {
+    let (folder, _) = folder_with(&[2], &[(3, 9)]).await;
+    add(&folder, Manifest { etcd_version: EtcdVersion::new(7, 4), ..base(0, 6) }).await;
+    assert_eq!(point(&folder, "7", at(10)).await.unwrap(), (2, Some(7)));
 }
 
 #[tokio::test]
@@ -147,7 +156,15 @@ fn a_pinned_snapshot_holds_the_log_for_ten_days_unless_it_is_the_only_one() {
 async fn a_snapshot_that_is_named_is_used_if_it_can_be_so_that_a_damaged_one_can_be_passed_over() {
     let ((folder, _), file) = (folder_with(&[2, 6], &[(3, 9)]).await, base(0, 2).file);
     for until in ["end", "7", "3h"] {
-        let wanted = Wanted { file: &file, instance: None, owners: &[], until, asked: at(10), identities: None };
+        let wanted = Wanted {
+            file: &file,
+            instance: None,
+            owners: &[],
+            until,
+            asked: at(10),
+            identities: None,
+            series: Minor(6),
+        };
         assert_eq!(resolve(&folder, &wanted, at(10)).await.unwrap().base.file, file);
     }
 }
