@@ -59,7 +59,7 @@ fn clear() {
 }
 
 async fn run(agent: &Agent, desired: &Desired, id: u64) -> Result<Proof, Failure> {
-    let Backups { url, options, instance, .. } =
+    let Backups { url, options, instance, recipients, .. } =
         desired.backups.clone().ok_or(Failure::permanent("it has no backups"))?;
     let access = SeedAccess { options, identities: desired.seed_access.identities.clone() };
     let (now, file, until) = (Timestamp::now(), String::new(), "end".into());
@@ -67,9 +67,7 @@ async fn run(agent: &Agent, desired: &Desired, id: u64) -> Result<Proof, Failure
     let source = Source::find(&origin, &access, &[], desired.order.process.release.version.minor).await?;
     let base = manifest_beside(&source.folder, &source.name).await?;
     let base = base.ok_or_else(|| Failure::passing(format!("{} has just been deleted", source.url())))?;
-    if access.identities.is_none()
-        && !desired.backups.iter().all(|backups| backups.recipients.is_empty() && !base.encrypted)
-    {
+    if access.identities.is_none() && (base.encrypted || !recipients.is_empty()) {
         return sealed::check(&source, &base).await;
     }
     let size = agent.report.borrow().etcd.as_ref().map_or(0, |etcd| etcd.db_bytes).max(base.snapshot_bytes);

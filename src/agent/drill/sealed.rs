@@ -21,7 +21,7 @@ pub async fn check(source: &Source, base: &Manifest) -> Result<Proof, Failure> {
         return Err(Failure::permanent(format!("{} is truncated or fails its checksum", source.url())));
     }
     let (log, revision) = (Log::list(folder, &log::name_of(base)).await?, revision.unwrap_or(base.revision));
-    let segments: Vec<_> = log.after(base.revision).take_while(|segment| segment.first <= revision).copied().collect();
+    let segments = log.between(base.revision, revision);
     let mut objects = pin!(log::fetch(folder, &log, segments));
     while let Some((_, object)) = objects.next().await {
         object?;

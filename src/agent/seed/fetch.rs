@@ -23,8 +23,6 @@ use crate::{
 
 const QUEUED_CHUNKS: usize = 8;
 const FILE_CHUNK_BYTES: usize = 256 << 10;
-/// How much is written between two looks at the disk's free space.
-pub const STRIDE_BYTES: u64 = 8 << 20;
 
 /// Returns the name of the latest backup.
 pub async fn latest(folder: &Folder, instance: Option<&str>, owners: &[String]) -> Result<String, Failure> {
@@ -97,13 +95,9 @@ impl Fetch<'_> {
         let mut file = File::create_new(&path).map_err(files::at(&path))?;
         let (sender, receiver) = mpsc::channel(QUEUED_CHUNKS);
         let writer = spawn_blocking(move || {
-            let mut unchecked = 0;
+            let mut guard = work.room_guard();
             backup::unpack(Inlet::new(receiver), identities.as_ref(), |bytes| {
-                unchecked += bytes.len() as u64;
-                if unchecked >= STRIDE_BYTES {
-                    unchecked = 0;
-                    work.require_room(STRIDE_BYTES)?;
-                }
+                guard(bytes.len())?;
                 Ok(file.write_all(bytes).map_err(files::at(&path))?)
             })
         });

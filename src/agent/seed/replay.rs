@@ -6,9 +6,9 @@ use futures::StreamExt;
 use tokio::task::spawn_blocking;
 
 use super::{
-    fetch::{Fetch, STRIDE_BYTES, manifest_beside},
+    fetch::{Fetch, manifest_beside},
     source::Source,
-    work::Work,
+    work::{STRIDE_BYTES, Work},
 };
 use crate::{
     agent::{
@@ -43,15 +43,8 @@ impl Fetch<'_> {
         files::remove(work.snapshot())?;
         let output = new_file(&work.snapshot())?;
         let write = move || {
-            let mut unchecked = 0;
-            let on_progress = |bytes| {
-                unchecked += bytes as u64;
-                if unchecked < STRIDE_BYTES {
-                    return Ok(());
-                }
-                unchecked = 0;
-                work.require_room(STRIDE_BYTES).map_err(io::Error::other)
-            };
+            let mut guard = work.room_guard();
+            let on_progress = |bytes| guard(bytes).map_err(io::Error::other);
             replay.write(output, on_progress).map_err(|error| failure(&work, error))
         };
         spawn_blocking(write).await?
@@ -70,7 +63,7 @@ impl Fetch<'_> {
         let base = manifest_beside(folder, name).await?.ok_or_else(no_manifest)?;
         let log = Log::list(folder, &log::name_of(&base)).await?;
         let mut reached = Mark { revision: replay.revision, time: base.time };
-        let segments = log.after(reached.revision).take_while(|segment| segment.first <= wanted).copied().collect();
+        let segments = log.between(reached.revision, wanted);
         let path = work.folder.join("changes");
         let mut spool = replay.continued_in(new_file(&path)?).map_err(failed)?;
         files::remove(path)?;

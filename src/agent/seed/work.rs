@@ -21,6 +21,8 @@ const CONCLUSION: &str = "concluded.json";
 const MARGIN_BYTES: u64 = 128 << 20;
 /// What etcd and etcdutl allocate for a log: one segment, and the next.
 pub const LOG_BYTES: u64 = 128 << 20;
+/// How much is written between two looks at the disk's free space.
+pub const STRIDE_BYTES: u64 = 8 << 20;
 
 /// Written last. It outlasts the move, which tells a seed that was moved from one never made.
 #[derive(Serialize, Deserialize)]
@@ -85,6 +87,19 @@ impl Work {
             )));
         }
         Ok(())
+    }
+
+    /// To be told the size of each write. It fails once the disk is too full for more.
+    pub fn room_guard(&self) -> impl FnMut(usize) -> Result<(), Failure> {
+        let mut unchecked = 0;
+        move |bytes| {
+            unchecked += bytes as u64;
+            if unchecked < STRIDE_BYTES {
+                return Ok(());
+            }
+            unchecked = 0;
+            self.require_room(STRIDE_BYTES)
+        }
     }
 
     pub fn finish(&self, seed: Seed, revision: i64, owner: Account) -> Result<(), Error> {

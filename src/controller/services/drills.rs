@@ -2,6 +2,7 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
+use super::backups;
 use crate::{
     api::{
         Reason, VerificationStatus,
@@ -21,7 +22,7 @@ pub fn plan(scope: &Scope<'_>, state: &mut State, seen: &Observation, is_settled
     };
     let seen = drill::Seen {
         now: scope.now,
-        folder: backup.url.trim_end_matches('/').into(),
+        folder: backups::folder(backup),
         schedule: backup.verify.schedule.parse().ok(),
         request: scope.annotation(annotation::VERIFY).to_string(),
         is_settled,

@@ -94,6 +94,11 @@ impl Log {
         })
     }
 
+    /// As many of those as it takes to reach `until`.
+    pub fn between(&self, revision: i64, until: i64) -> Vec<Segment> {
+        self.after(revision).take_while(|segment| segment.first <= until).copied().collect()
+    }
+
     /// The revision after which it has no hole, given that its writer went on from `start`.
     pub fn unbroken_after(&self, start: i64) -> i64 {
         let (mut after, mut reached) = (0, 0);

@@ -66,14 +66,13 @@ pub async fn resolve(folder: &Folder, wanted: &Wanted<'_>, now: Timestamp) -> Re
     let missing =
         || Failure::permanent(format!("a backup with a manifest does not exist at {}", folder.url_of(wanted.file)));
     let instance = &chosen.ok_or_else(missing)?.instance;
-    let own = || catalog.backups().filter(|(manifest, _)| manifest.instance == *instance);
-    let whole = || own().filter(|(_, is_whole)| *is_whole).map(|(manifest, _)| manifest);
+    let own = || catalog.backups().map(|(manifest, _)| manifest).filter(|manifest| manifest.instance == *instance);
     let mut logs = Vec::new();
-    for name in own().map(|(manifest, _)| name_of(manifest)).collect::<BTreeSet<_>>() {
+    for name in own().map(name_of).collect::<BTreeSet<_>>() {
         logs.push(Log::list(folder, &name).await?);
     }
     // Oldest first, since a log's name starts with its epoch.
-    let spans: Vec<_> = logs.iter().flat_map(|log| log.spans(whole())).collect();
+    let spans: Vec<_> = logs.iter().flat_map(|log| log.spans(catalog.whole(instance))).collect();
     let refusal = |cause: String| Failure::permanent(format!("{cause}; {}", offer(&windows(&spans))));
     // The newest that will do, unless the one that was named will too.
     let choose = |fits: &dyn Fn(&Span<'_>) -> bool| {
@@ -89,7 +88,7 @@ pub async fn resolve(folder: &Folder, wanted: &Wanted<'_>, now: Timestamp) -> Re
     };
     match Until::parse(wanted.until, wanted.asked).map_err(refusal)? {
         Until::End => {
-            let newest = own().map(|(manifest, _)| manifest).max_by_key(|manifest| (manifest.epoch, manifest.time));
+            let newest = own().max_by_key(|manifest| (manifest.epoch, manifest.time));
             end(newest.ok_or_else(missing)?, &logs, choose(&|_| true))
         }
         Until::Revision(revision) => {
