@@ -132,35 +132,41 @@ impl Folder {
         Err(Failure { cause: format!("cannot {verb} {}: {cause}", self.url_of(name)), permanent })
     }
 
-    /// One foreign name that the library cannot parse fails a whole listing. Ours all start with a digit.
-    pub async fn list(&self) -> Result<Vec<ObjectMeta>, Failure> {
+    /// One foreign name that the library cannot parse fails a whole listing. Then only names with `starts` are listed.
+    async fn entries(&self, starts: &[&str]) -> Result<(Vec<ObjectMeta>, Vec<Path>), Failure> {
         let list = async {
             let store = match (self.store.list_with_delimiter(Some(&self.prefix)).await, &self.by_prefix) {
                 (Err(object_store::Error::InvalidPath { .. }), Some(store)) => store,
-                (result, _) => return Ok(result?.objects),
+                (result, _) => return result.map(|all| (all.objects, all.common_prefixes)),
             };
-            let mut objects = Vec::new();
-            for digit in 0..=9 {
-                let (prefix, mut page_token) = (self.prefix.clone().join(digit.to_string()), None);
+            let (mut objects, mut folders) = (Vec::new(), Vec::new());
+            for start in starts {
+                let (prefix, mut page_token) = (self.prefix.clone().join(*start), None);
                 loop {
                     let options =
                         PaginatedListOptions { delimiter: Some("/".into()), page_token, ..Default::default() };
                     let page = store.list_paginated(Some(prefix.as_ref()), options).await?;
                     objects.extend(page.result.objects);
+                    folders.extend(page.result.common_prefixes);
                     page_token = page.page_token;
                     if page_token.is_none() {
                         break;
                     }
                 }
             }
-            Ok(objects)
+            Ok((objects, folders))
         };
         self.call("list", "", CALL_TIMEOUT, list).await
     }
 
+    /// At least the objects of ours, whose names all start with a digit.
+    pub async fn list(&self) -> Result<Vec<ObjectMeta>, Failure> {
+        Ok(self.entries(&["0", "1", "2", "3", "4", "5", "6", "7", "8", "9"]).await?.0)
+    }
+
+    /// At least the folders of logs.
     pub async fn subfolders(&self) -> Result<Vec<String>, Failure> {
-        let listed = self.call("list", "", CALL_TIMEOUT, self.store.list_with_delimiter(Some(&self.prefix))).await?;
-        Ok(listed.common_prefixes.iter().filter_map(Path::filename).map(Into::into).collect())
+        Ok(self.entries(&["log-"]).await?.1.iter().filter_map(Path::filename).map(Into::into).collect())
     }
 
     /// For a folder of our own with too many objects to hold, or to list in one call's time.

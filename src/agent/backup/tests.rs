@@ -195,3 +195,36 @@ async fn older_backups_are_thinned_out_and_a_pinned_one_outlasts_any_limit() {
     let (pins, max_age) = (vec![Backups::pin(&all[0].file)], Some(SignedDuration::from_hours(1)));
     assert_eq!(left(Backups { weekly: 3, pins, max_age, ..config("a") }), [0, 41]);
 }
+
+#[tokio::test]
+async fn a_foreign_name_that_cannot_be_parsed_hides_neither_backups_nor_logs() {
+    const NAMES: [&str; 3] = ["etcd/2027.db", "etcd/log-1/", "etcd/notes\t.txt"];
+    let list = async |uri: axum::http::Uri| {
+        let query = form_urlencoded::parse(uri.query().unwrap().as_bytes());
+        let prefix = query.into_owned().find(|(name, _)| name == "prefix").unwrap().1;
+        let entries = NAMES.iter().filter(|name| name.starts_with(&prefix)).map(|name| match name.ends_with('/') {
+            true => format!("<CommonPrefixes><Prefix>{name}</Prefix></CommonPrefixes>"),
+            false => format!(
+                "<Contents><Key>{name}</Key><Size>1</Size><LastModified>2027-01-01T00:00:00Z</LastModified></Contents>"
+            ),
+        });
+        format!("<ListBucketResult>{}</ListBucketResult>", entries.collect::<String>())
+    };
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let endpoint = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(async move { axum::serve(listener, axum::Router::new().fallback(list)).await });
+    let options = [
+        ("AWS_ACCESS_KEY_ID", "id"),
+        ("AWS_SECRET_ACCESS_KEY", "key"),
+        ("AWS_REGION", "here"),
+        ("AWS_ENDPOINT_URL", &endpoint),
+    ];
+    let options = options.map(|(name, value)| (name.to_owned(), crate::domain::Redacted::new(value)));
+    let folder = Folder::open("s3://b/etcd", &options.into()).await.unwrap();
+    assert!(folder.store.list_with_delimiter(Some(&"etcd".into())).await.is_err(), "the library takes that name");
+    assert_eq!(
+        folder.list().await.unwrap().iter().map(|found| found.location.as_ref()).collect::<Vec<_>>(),
+        [NAMES[0]]
+    );
+    assert_eq!(folder.subfolders().await.unwrap(), ["log-1"]);
+}
