@@ -40,6 +40,7 @@ create_machine() {
     echo "$3" >"$MACHINE/family"
     (($4 == 0)) || truncate --size "$4M" "$MACHINE/data-disk"
     if [[ -v 6 ]]; then echo "$6" >"$MACHINE/addresses"; else assign_addresses; fi
+    [[ ${MACHINE_VERSION:-} != "$LAB_EARLIER_KUBERNETES_VERSION" ]] || echo "-$MACHINE_VERSION" >"$MACHINE/release"
     personalise_disk "$1"
     [[ $5 != a*64 ]] || echo "$5" >"$MACHINE/emulated"
     [[ $2 != awsmachines/* ]] || cp -r "$LAB_CONFIG/aws-image/." "$MACHINE/disk"
@@ -147,7 +148,8 @@ apply_addresses() {
 }
 
 boot() {
-  local minor releases=()
+  local minor releases=() kubernetes=$KUBERNETES_BIN
+  [[ ! -f $MACHINE/release ]] || kubernetes+=$(<"$MACHINE/release")
   for minor in $(<"$ETCD_MINORS_FILE"); do
     releases+=(--bind-ro="$TOOLS/etcd-$minor:/opt/lab/etcd-releases/$(etcd_version "$minor")")
   done
@@ -160,7 +162,7 @@ boot() {
     --network-namespace-path="/proc/$$/ns/net" \
     --capability=all --drop-capability=CAP_SYS_MODULE,CAP_SYS_TIME --system-call-filter='@keyring bpf' \
     --bind="$MACHINE/containerd:/var/lib/containerd" --bind="$LAB_DIR/shared:/mnt/shared" \
-    --bind-ro="$KUBERNETES_BIN:/opt/lab/kubernetes" --bind-ro="$DEFAULT_ETCD:/opt/lab/etcd" "${releases[@]}" "$@"
+    --bind-ro="$kubernetes:/opt/lab/kubernetes" --bind-ro="$DEFAULT_ETCD:/opt/lab/etcd" "${releases[@]}" "$@"
 }
 
 # The host's ID for the machine's systemd.

@@ -53,6 +53,7 @@ class LabMachines:
             str(spec.get("dataDisk", {}).get("sizeMiB", 0)),
             "off" if spec.get("neverBoots") else spec.get("emulated", "on"),
             stdin=base64.b64decode(secret["data"]["value"]),
+            version=machine["spec"].get("version", ""),
         )
         real = json.loads(addresses)
         # Nothing has this address, and the gateway has no route to it.
@@ -68,6 +69,6 @@ class LabMachines:
         namespace, name = key_of(resource)
         self._call("destroy_machine", f"{namespace}/{owner_name(resource, 'Machine') or name}")
 
-    def _call(self, *arguments: str, stdin: bytes = b"") -> bytes:
-        command = [self.lab, "internal", *arguments]
+    def _call(self, *arguments: str, stdin: bytes = b"", version: str = "") -> bytes:
+        command = ["env", f"MACHINE_VERSION={version}", self.lab, "internal", *arguments]
         return subprocess.run(command, input=stdin, stdout=subprocess.PIPE, check=True).stdout

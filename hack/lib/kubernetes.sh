@@ -2,12 +2,18 @@
 # The Kubernetes programs. kubectl also serves as kustomize.
 
 KUBERNETES_RELEASE=1.34.3
+# For a cluster that is to be upgraded.
+EARLIER_KUBERNETES_RELEASE=1.34.0
 KUBERNETES_BIN=$CAPI_ETCD_CACHE/kubernetes
 KUBERNETES_PROGRAMS=(kubectl kubeadm kubelet kube-apiserver kube-controller-manager kube-scheduler)
 
 ensure_kubernetes() {
   once "$KUBERNETES_BIN" "$KUBERNETES_RELEASE ${KUBERNETES_PROGRAMS[*]}" \
     "Fetch Kubernetes $KUBERNETES_RELEASE" fetch_kubernetes
+}
+
+ensure_earlier_kubernetes() {
+  KUBERNETES_RELEASE=$EARLIER_KUBERNETES_RELEASE KUBERNETES_BIN=$KUBERNETES_BIN-v$EARLIER_KUBERNETES_RELEASE ensure_kubernetes
 }
 
 fetch_kubernetes() {
