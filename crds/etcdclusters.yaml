@@ -59,6 +59,44 @@ spec:
           spec:
             description: The etcd cluster that is wanted.
             properties:
+              adopt:
+                description: >-
+                  Moves a running KubeadmControlPlane's data into this store, or back out. It
+                  lets the provider change and replace that object, whatever controlPlaneWiring says.
+                  Removing it before the switch undoes everything.
+                nullable: true
+                properties:
+                  connectionSecretName:
+                    description: >-
+                      For External, a Secret in this namespace with that etcd's endpoints, ca.crt,
+                      tls.crt and tls.key.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                  from:
+                    description: Where the cluster's data is now. Ignored once the control plane uses this store.
+                    enum:
+                    - Stacked
+                    - External
+                    - null
+                    nullable: true
+                    type: string
+                  to:
+                    description: >-
+                      Moves the data from this store onto the control-plane machines. The store
+                      cannot be used afterwards.
+                    enum:
+                    - Stacked
+                    - null
+                    nullable: true
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: set either from, to adopt a cluster, or to, to give it back
+                  rule: has(self.from) != has(self.to)
+                - message: "connectionSecretName is needed with from: External, and with nothing else"
+                  rule: has(self.connectionSecretName) == (has(self.from) && self.from == 'External')
               agent:
                 description: >-
                   Pins the release of the agents and proxies, which otherwise follow the
@@ -1297,6 +1335,12 @@ spec:
               rule: "!has(self.kine) || (self.etcd.quota == '2Gi' && !has(self.etcd.binaries) && (!has(self.etcd.extraArgs) || size(self.etcd.extraArgs) == 0))"
             - message: defragmentation cannot be set with kine; its database reclaims space
               rule: "!has(self.kine) || (self.defragmentation.wastePercent == 50 && self.defragmentation.minWaste == '256Mi')"
+            - message: adopt needs role ControlPlane
+              rule: self.role == 'ControlPlane' || !has(self.adopt)
+            - message: >-
+                adopt.from cannot be set with restoreFrom, since a store starts from only one
+                of them
+              rule: "!has(self.adopt) || !has(self.adopt.from) || !has(self.restoreFrom)"
             - message: sharing needs role Standalone
               rule: self.role == 'Standalone' || !has(self.sharing)
             - message: >-

@@ -28,9 +28,9 @@ spec:
                 properties:
                   spec:
                     description: >-
-                      An EtcdCluster's spec, without clusterName, role, sharing, restoreFrom and
-                      endpoint.dns.name. Its infrastructure machine template is copied for each store, and
-                      backup.url gets the store's namespace and name at its end.
+                      An EtcdCluster's spec, without clusterName, role, sharing, restoreFrom, adopt
+                      and endpoint.dns.name. Its infrastructure machine template is copied for each
+                      store, and backup.url gets the store's namespace and name at its end.
                     properties:
                       agent:
                         description: >-

@@ -15,7 +15,7 @@ const LAYERS: &[&str] = &[
     "controller agent",
     "controller::etcdcluster controller::etcdshard controller::cluster gateway",
     "controller::services",
-    "controller::services::agent_config controller::services::requests controller::services::control_plane",
+    "controller::services::agent_config controller::services::requests controller::services::control_plane controller::services::migration",
     "controller::services::endpoint controller::services::sharding controller::services::workload controller::services::drills",
     "controller::services::machines controller::services::certificates controller::services::links controller::services::agent_update controller::services::backups",
     "controller::services::downloads",

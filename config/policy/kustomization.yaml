@@ -6,3 +6,4 @@ resources:
   - machines.yaml
   - namespace.yaml
   - overrides.yaml
+  - wiring.yaml

@@ -13,8 +13,8 @@ use tokio::time::timeout;
 
 use super::{Error, files, identity::leaf_file};
 use crate::{
-    domain::{ClusterId, EtcdVersion, MemberId, Minor, peer_name, peer_url, ports, with_causes},
-    protocol::{Alarm, AlarmKind, COMPACTION_KEY, Credentials, EtcdStatus, Leaf, Member, View},
+    domain::{ClusterId, EtcdVersion, MemberId, Minor, Redacted, peer_name, peer_url, ports, with_causes},
+    protocol::{Alarm, COMPACTION_KEY, Credentials, EtcdStatus, Leaf, Login, Member, View},
 };
 
 /// Longer than an election, so that one does not show as a failure.
@@ -47,8 +47,11 @@ pub async fn connect(url: &str, credentials: &Credentials) -> Result<Client, Err
 
 async fn connect_with(url: &str, tls: TlsOptions, credentials: &Credentials) -> Result<Client, Error> {
     let (certificate, key) = key_pair(credentials, Leaf::Admin)?;
-    let tls =
-        tls.ca_certificate(Certificate::from_pem(&credentials.main_cas)).identity(Identity::from_pem(certificate, key));
+    log_in(url, tls, &Login { cas: credentials.main_cas.clone(), certificate, key: Redacted::new(key) }).await
+}
+
+pub async fn log_in(url: &str, tls: TlsOptions, Login { cas, certificate, key }: &Login) -> Result<Client, Error> {
+    let tls = tls.ca_certificate(Certificate::from_pem(cas)).identity(Identity::from_pem(certificate, key.expose()));
     let options = ConnectOptions::new().with_tls(tls).with_connect_timeout(READ_TIMEOUT);
     within(READ_TIMEOUT, Client::connect([url], Some(options))).await
 }
@@ -83,15 +86,17 @@ async fn read_compaction_key(client: &mut Client) -> Result<(ResponseHeader, boo
 
 /// The client's member list is not linearizable by itself: call [`read`] first.
 pub async fn members(client: &mut Client) -> Result<Vec<Member>, Error> {
+    Ok(named_members(client).await?.into_iter().map(|(member, _)| member).collect())
+}
+
+pub async fn named_members(client: &mut Client) -> Result<Vec<(Member, String)>, Error> {
     let list = within(READ_TIMEOUT, client.member_list()).await?;
-    let mut members: Vec<_> = (list.members().iter())
-        .map(|member| Member {
-            id: MemberId(member.id()),
-            peer_url: member.peer_urls().join(","),
-            learner: member.is_learner(),
-        })
-        .collect();
-    members.sort_by_key(|member| member.id);
+    let mut members = Vec::new();
+    for member in list.members() {
+        let (id, peer_url) = (MemberId(member.id()), member.peer_urls().join(","));
+        members.push((Member { id, peer_url, learner: member.is_learner() }, member.name().to_owned()));
+    }
+    members.sort_by_key(|(member, _)| member.id);
     Ok(members)
 }
 
@@ -156,7 +161,7 @@ impl Local {
         let mut view = None;
         if let Ok((read, has_compaction_key)) = quorum {
             let (cluster_version, downgrading) = self.versions().await.unzip();
-            let mut alarms: Vec<_> = status.errors().iter().filter_map(|text| parse_alarm(text)).collect();
+            let mut alarms: Vec<_> = status.errors().iter().filter_map(|text| Alarm::parse(text)).collect();
             alarms.sort();
             view = Some(View {
                 index: status.raft_applied_index(),
@@ -196,26 +201,16 @@ fn minor_of(version: &str) -> Option<Minor> {
     version.parse::<EtcdVersion>().ok().map(|version| version.minor)
 }
 
-/// Alarms are read from the status text, because listing them is a write to the Raft log.
-fn parse_alarm(text: &str) -> Option<Alarm> {
-    let field = |name| text.split_whitespace().find_map(|word| word.strip_prefix(name));
-    let kind = match field("alarm:")? {
-        "NOSPACE" => AlarmKind::NoSpace,
-        "CORRUPT" => AlarmKind::Corrupt,
-        _ => return None,
-    };
-    Some(Alarm { member: MemberId(field("memberID:").map_or(Some(0), |id| id.parse().ok())?), kind })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::protocol::AlarmKind;
 
     #[test]
     fn alarms_are_read_with_and_without_a_member() {
         let alarm = |member, kind| Some(Alarm { member: MemberId(member), kind });
-        assert_eq!(parse_alarm("memberID:18446744073709551615  alarm:NOSPACE "), alarm(u64::MAX, AlarmKind::NoSpace));
-        assert_eq!(parse_alarm("alarm:CORRUPT"), alarm(0, AlarmKind::Corrupt));
-        assert_eq!(parse_alarm("etcdserver: no leader"), None);
+        assert_eq!(Alarm::parse("memberID:18446744073709551615  alarm:NOSPACE "), alarm(u64::MAX, AlarmKind::NoSpace));
+        assert_eq!(Alarm::parse("alarm:CORRUPT"), alarm(0, AlarmKind::Corrupt));
+        assert_eq!(Alarm::parse("etcdserver: no leader"), None);
     }
 }

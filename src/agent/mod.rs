@@ -19,6 +19,7 @@ mod hosts;
 mod identity;
 mod kine;
 mod log;
+mod migration;
 mod operations;
 mod part;
 mod port;
@@ -47,7 +48,7 @@ pub use recover::{Recovery, recover};
 pub(crate) use {
     backup::{Catalog, Folder, log as backup_log, settings},
     part::{Missing, Target},
-    seed::{Fetch, Source, Work},
+    seed::{Fetch, Source, Work, unfit_source},
 };
 
 use std::{io, path::PathBuf, sync::Arc};
@@ -78,6 +79,8 @@ pub enum Error {
     UntrustedServer(String),
     #[error("etcd: {0}")]
     Etcd(String),
+    #[error("{url} does not serve: {cause}")]
+    Unserved { url: String, cause: Box<Error> },
     #[error("it has not been sent the settings of its database")]
     NoDatabase,
     #[error(transparent)]
@@ -170,6 +173,7 @@ pub async fn run() -> Result<(), Error> {
     tasks.spawn(backup::log::keep_shipping(agent.clone()));
     tasks.spawn(drill::keep_drilling(agent.clone()));
     tasks.spawn(seed::keep_seeding(agent.clone()));
+    tasks.spawn(migration::keep_copying(agent.clone()));
     tasks.spawn(shards::keep_reporting(agent.clone()));
     tasks.spawn(probe::watch_member(agent.clone()));
     tasks.spawn(fsync::keep_measuring(agent.clone()));

@@ -26,7 +26,7 @@ pub async fn perform(desired: &Desired, expected: &[Member], operation: Operatio
     within(OPERATION_TIMEOUT, call(&mut client, operation)).await
 }
 
-async fn call(client: &mut Client, operation: Operation) -> Result<(), etcd_client::Error> {
+pub async fn call(client: &mut Client, operation: Operation) -> Result<(), etcd_client::Error> {
     match operation {
         Operation::AddLearner { peer_url } => {
             client.member_add([peer_url], Some(MemberAddOptions::new().with_is_learner())).await.map(drop)

@@ -181,6 +181,7 @@ fn warning(held: &Desired, machine: &str, material: &Material) -> String {
         Material::Object(source) => (source.origin().to_string(), since),
         Material::File(path) => (path.display().to_string(), since),
         Material::Survivor => ("its own data".into(), "Writes that never reached it will be lost."),
+        Material::Live { .. } => ("another etcd".into(), since),
         Material::Empty => ("nothing".into(), "All data will be lost."),
     };
     let others: Vec<_> = (held.peers.iter().filter(|(name, _)| *name != machine))

@@ -67,6 +67,10 @@ use super::{
 #[x_kube(validation = Rule::new(
     "!has(self.kine) || (self.defragmentation.wastePercent == 50 && self.defragmentation.minWaste == '256Mi')"
 ).message("defragmentation cannot be set with kine; its database reclaims space"))]
+#[x_kube(validation = Rule::new("self.role == 'ControlPlane' || !has(self.adopt)")
+    .message("adopt needs role ControlPlane"))]
+#[x_kube(validation = Rule::new("!has(self.adopt) || !has(self.adopt.from) || !has(self.restoreFrom)")
+    .message("adopt.from cannot be set with restoreFrom, since a store starts from only one of them"))]
 #[x_kube(validation = Rule::new("self.role == 'Standalone' || !has(self.sharing)")
     .message("sharing needs role Standalone"))]
 #[x_kube(validation = Rule::new("has(self.sharing) == has(oldSelf.sharing)")
@@ -168,6 +172,12 @@ pub struct EtcdClusterSpec {
     /// A backup to start from, in place of an empty store. Ignored once the store exists.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restore_from: Option<RestoreFrom>,
+
+    /// Moves a running KubeadmControlPlane's data into this store, or back out. It lets the provider
+    /// change and replace that object, whatever controlPlaneWiring says. Removing it before the
+    /// switch undoes everything.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub adopt: Option<super::Adopt>,
 
     /// What to do without quorum. Halt changes nothing. Recover starts again from the most advanced
     /// surviving member, or else the latest backup. Rebuild starts an empty store. Those two may

@@ -28,7 +28,7 @@ pub struct EtcdClusterTemplateSpec {
 
 #[derive(JsonSchema, Clone, Debug, Serialize, Deserialize)]
 pub struct StoreTemplate {
-    /// An EtcdCluster's spec, without clusterName, role, sharing, restoreFrom and endpoint.dns.name.
+    /// An EtcdCluster's spec, without clusterName, role, sharing, restoreFrom, adopt and endpoint.dns.name.
     /// Its infrastructure machine template is copied for each store, and backup.url gets the store's
     /// namespace and name at its end.
     #[schemars(schema_with = "partial_spec")]
@@ -46,7 +46,9 @@ fn partial_spec(generator: &mut SchemaGenerator) -> Schema {
     RecursiveTransform(loosen).transform(&mut schema);
 
     let mut spec = schema.to_value();
-    for (parent, field) in [("", "clusterName"), ("", "role"), ("", "sharing"), ("", "restoreFrom"), (DNS, "name")] {
+    for (parent, field) in
+        [("", "clusterName"), ("", "role"), ("", "sharing"), ("", "restoreFrom"), ("", "adopt"), (DNS, "name")]
+    {
         make_optional(&mut spec, parent, field);
         if let Some(Value::Object(properties)) = spec.pointer_mut(&format!("{parent}/properties")) {
             properties.remove(field);

@@ -1,5 +1,6 @@
 //! The `etcd.cluster.x-k8s.io/v1alpha1` API. Doc comments here become `kubectl explain` text.
 
+mod adopt;
 mod agent;
 mod backup;
 mod dns;
@@ -22,6 +23,7 @@ mod reason;
 mod status;
 mod units;
 
+pub use adopt::{Adopt, AdoptFrom, AdoptTo};
 pub use agent::AgentPin;
 pub use backup::{
     Backup, BackupAccess, BackupStatus, Continuous, Encryption, OnQuorumLoss, Point, RecoveryStatus, RecoveryWindow,

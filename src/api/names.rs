@@ -30,6 +30,10 @@ pub mod annotation {
     pub const OUTCOME: &str = "etcd.cluster.x-k8s.io/outcome";
     /// On a KubeadmControlPlane, which does not watch Secrets and needs a change to wake it.
     pub const PUBLISHED: &str = "etcd.cluster.x-k8s.io/published";
+    /// On a KubeadmControlPlane: words that a policy keeps in its files, commands, etcd endpoints and API server arguments.
+    pub const KEEP: &str = "etcd.cluster.x-k8s.io/keep";
+    /// On a Cluster that has gone back to stacked etcd, so that an old `spec.adopt` does not take it again.
+    pub const GIVEN_BACK: &str = "etcd.cluster.x-k8s.io/given-back";
     /// On a Cluster: the instance ID of the last main store that had a `restoreFrom`, and that URL.
     pub const RESTORED_FROM: &str = "etcd.cluster.x-k8s.io/restored-from";
     /// On a ClusterClass: the EtcdClusterTemplate of its Clusters' main stores.
@@ -67,6 +71,7 @@ pub mod condition {
     pub const BACKUP_CURRENT: &str = "BackupCurrent";
     pub const BACKUP_VERIFIED: &str = "BackupVerified";
     pub const FAILURE_DOMAINS_SPREAD: &str = "FailureDomainsSpread";
+    pub const MIGRATED: &str = "Migrated";
     pub const NODES_REGISTERED: &str = "NodesRegistered";
     /// On a Cluster: whether its main store is available.
     pub const ETCD_AVAILABLE: &str = "EtcdAvailable";
@@ -99,6 +104,11 @@ pub mod secret {
 
     pub fn proxy(etcd_cluster: &str) -> String {
         format!("{etcd_cluster}-etcd-proxy")
+    }
+
+    /// Its script has the same key as the proxy's.
+    pub fn bridge(etcd_cluster: &str) -> String {
+        format!("{etcd_cluster}-etcd-bridge")
     }
 
     pub fn control_plane_ca(cluster: &str) -> String {

@@ -1,5 +1,6 @@
 //! The bootstrap data that turns a new machine into one with an agent.
 
+pub mod bridge;
 mod cloud_config;
 mod ignition;
 mod proxy;

@@ -43,12 +43,13 @@ mod tests {
     fn hostile() -> (String, ProxyConfig, String) {
         let text = format!("{HOSTILE} {{% raw %}} {{# x #}}");
         let roster = Roster {
+            switched: false,
             number: 1,
             members: [(text.clone(), vec![[192, 0, 2, 1].into()])].into(),
             control_cas: text.clone(),
             call_out: Some(CallOut { manager: text.clone(), store: text.clone() }),
         };
-        let config = ProxyConfig { token: Redacted::new(&text), roster, cluster: text.clone() };
+        let config = ProxyConfig { token: Redacted::new(&text), roster, cluster: text.clone(), bridge: None };
         let source =
             AgentSource { url_prefix: text.clone(), sha256: [("amd64", text.clone())].into(), ..Default::default() };
         let script = proxy_installer(&config, Some(&text), &source, &Downloads::default()).unwrap();

@@ -151,6 +151,19 @@ impl ControlPlane {
         json!({"op": "add", "path": path, "value": value})
     }
 
+    pub fn config(&self) -> &Value {
+        &self.0.data["spec"]["kubeadmConfigSpec"]
+    }
+
+    /// The message of a condition that is not true.
+    pub fn complaint(&self, kind: &str) -> Option<String> {
+        let found = items(&self.0.data["status"]["conditions"]).find(|condition| condition["type"] == kind);
+        let words = |found: &Value| super::text(&found["message"]).or(super::text(&found["reason"]));
+        found
+            .is_none_or(|found| found["status"] != "True")
+            .then(|| found.and_then(words).unwrap_or("it is unknown".into()))
+    }
+
     pub fn is_initialized(&self) -> bool {
         self.0.data["status"]["initialization"]["controlPlaneInitialized"] == true
     }

@@ -80,9 +80,14 @@ pub struct Digest {
 
 impl Digest {
     pub async fn of(client: &Client, revision: i64) -> Result<Self, Error> {
+        Self::without(client, revision, b"").await
+    }
+
+    pub async fn without(client: &Client, revision: i64, key: &[u8]) -> Result<Self, Error> {
         let (mut pages, mut hash, mut keys) =
             (Pages::new(client, b"", revision), digest::Context::new(&digest::SHA256), 0);
-        while let Some(page) = pages.next().await? {
+        while let Some(mut page) = pages.next().await? {
+            page.retain(|pair| pair.key != key);
             keys += page.len();
             page.iter().for_each(|pair| hash.update(&pair.encode_length_delimited_to_vec()));
         }

@@ -5,11 +5,13 @@
 mod bolt;
 mod contents;
 mod follow;
+mod mirror;
 mod replay;
 pub mod segment;
 
 pub use contents::{Digest, Pages};
 pub use follow::{Batch, Break, Follower};
+pub use mirror::{Fault, Mirror, Standing};
 pub use replay::{Replay, Spool};
 
 use std::io;

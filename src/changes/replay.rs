@@ -12,10 +12,12 @@ use std::{
 use aws_lc_rs::digest;
 use prost::Message;
 
-use super::{Change, Pair, bolt, invalid, segment};
+use super::{Change, Pair, bolt, invalid, mirror, segment};
 
 const KEYS: &[u8] = b"key";
 const LEASES: &[u8] = b"lease";
+/// These are about the source's own members and clients.
+const NOT_MIRRORED: [&[u8]; 4] = [b"alarm", b"auth", b"authRoles", b"authUsers"];
 const META: &[u8] = b"meta";
 const COMPACTED_TO: &[u8] = b"finishedCompactRev";
 /// Follows the revision of a deletion.
@@ -137,6 +139,40 @@ impl Replay {
                     self.records(&mut ttls, |key, value| on_progress(value.len()).and_then(|()| tree.push(key, value)))
                 }
                 LEASES => self.leases(&ttls)?.iter().try_for_each(|(key, value)| tree.push(key, value)),
+                _ => self.snapshot.each(bucket, |key, value| tree.push(key, value)),
+            })?;
+        }
+        writer.finish()
+    }
+
+    /// Writes the snapshot with all its history, as the start of a [`Mirror`](super::Mirror) with that key.
+    pub fn write_mirror(
+        &self,
+        file: File,
+        key: &str,
+        mut on_progress: impl FnMut(usize) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let (mut writer, revision) = (bolt::Writer::new(file, self.snapshot.page_bytes)?, self.base);
+        let own = Pair {
+            key: key.into(),
+            value: revision.to_string().into(),
+            create_revision: revision,
+            mod_revision: revision,
+            version: 1,
+            lease: 0,
+        };
+        for bucket in self.snapshot.buckets() {
+            writer.bucket(bucket, |tree| match bucket {
+                KEYS => {
+                    self.snapshot
+                        .each(KEYS, |key, value| on_progress(value.len()).and_then(|()| tree.push(key, value)))?;
+                    tree.push(&record_key(revision, i32::MAX.into()), &own.encode_to_vec())
+                }
+                LEASES => self.snapshot.each(LEASES, |key, value| {
+                    let Lease { id, ttl } = Lease::decode(value)?;
+                    tree.push(key, &Lease { id, ttl: mirror::longer(ttl) }.encode_to_vec())
+                }),
+                _ if NOT_MIRRORED.contains(&bucket) => Ok(()),
                 _ => self.snapshot.each(bucket, |key, value| tree.push(key, value)),
             })?;
         }

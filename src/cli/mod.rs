@@ -9,6 +9,7 @@ mod doctor;
 mod error;
 mod etcdctl;
 mod inspect;
+mod migrate;
 mod past;
 mod prepare_move;
 mod restore;
@@ -54,6 +55,8 @@ enum Command {
     History(inspect::History),
     /// Run etcdctl against a store, with a short-lived certificate
     Etcdctl(etcdctl::Flags),
+    /// Move a running cluster's data onto dedicated etcd machines, or back
+    Migrate(migrate::Flags),
     /// Replace a store's CAs
     Rotate(rotate::Flags),
     /// Let `clusterctl move` accept the etcd Machines, which have no Node
@@ -95,6 +98,7 @@ async fn run(cli: Cli, host: &str) -> Result<ExitCode, Error> {
         Command::Restore(flags) => restore::run(&connect().await?, flags).await?,
         Command::History(flags) => inspect::history(&connect().await?, flags).await?,
         Command::Etcdctl(flags) => return etcdctl::run(&connect().await?, flags).await,
+        Command::Migrate(flags) => migrate::run(&connect().await?, flags).await?,
         Command::Rotate(flags) => rotate::run(&connect().await?, flags).await?,
         Command::PrepareMove(flags) => prepare_move::run(&connect().await?, flags).await?,
         Command::Bundle(flags) => bundle::run(flags).await?,

@@ -1,6 +1,6 @@
 //! An EtcdCluster, as the commands read it.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::ResourceExt;
@@ -12,7 +12,7 @@ use crate::{
         names::condition,
     },
     controller::read_state,
-    domain::ports,
+    domain::{ports, url_at},
     state::State,
 };
 
@@ -45,7 +45,7 @@ pub fn address(member: &MemberStatus) -> Option<IpAddr> {
 }
 
 pub fn client_url(member: &MemberStatus) -> Option<String> {
-    Some(format!("https://{}", SocketAddr::new(address(member)?, ports::CLIENT)))
+    Some(url_at(address(member)?, ports::CLIENT))
 }
 
 impl Store {

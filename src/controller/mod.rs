@@ -18,7 +18,11 @@ pub use self::runtime::Settings;
 pub use self::{
     runtime::error::Error as ReconcileError,
     scope::state_secret::read as read_state,
-    services::{certificates::cluster_ca::ClusterCa, control_plane::kubeadm::changes as wiring_changes},
+    services::{
+        certificates::cluster_ca::ClusterCa,
+        control_plane::kubeadm::changes as wiring_changes,
+        migration::{checks as migration_checks, wiring as migration_wiring},
+    },
 };
 
 use std::sync::Arc;

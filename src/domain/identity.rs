@@ -51,3 +51,7 @@ pub fn peer_url(machine: &str) -> String {
 pub fn initial_cluster(machines: &[String]) -> String {
     machines.iter().map(|name| format!("{name}={}", peer_url(name))).collect::<Vec<_>>().join(",")
 }
+
+pub fn url_at(address: std::net::IpAddr, port: u16) -> String {
+    format!("https://{}", std::net::SocketAddr::new(address, port))
+}

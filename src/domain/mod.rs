@@ -6,7 +6,7 @@ mod schedule;
 mod until;
 mod version;
 
-pub use identity::{ClusterId, MemberId, initial_cluster, peer_name, peer_url};
+pub use identity::{ClusterId, MemberId, initial_cluster, peer_name, peer_url, url_at};
 pub use redacted::Redacted;
 pub use schedule::{InvalidSchedule, Schedule};
 pub use until::Until;
@@ -32,6 +32,10 @@ pub mod ports {
     /// Where etcd listens, on loopback, while the gateway has the client and health ports.
     pub const INNER_CLIENT: u16 = 2383;
     pub const INNER_HEALTH: u16 = 2384;
+    /// On loopback, while a cluster moves: a control-plane machine's bridge, and the landing's clients.
+    pub const BRIDGE: u16 = 2385;
+    /// Where stacked members reach the landing, which is the first member of their cluster.
+    pub const LANDING_PEER: u16 = 2386;
 }
 
 /// Where etcd keeps its data on a machine, and where a data disk is mounted.

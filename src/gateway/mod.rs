@@ -4,6 +4,7 @@
 //! to etcd, and hands the requests of the others to `tenant` or `routed`, which ask a `store`.
 
 mod body;
+pub mod bridge;
 mod entrance;
 mod grpc;
 mod health;

@@ -12,7 +12,8 @@ use etcd_client::proto::PbRangeRequest;
 use hyper::{
     HeaderMap, Request, Response, Uri, Version,
     body::Bytes,
-    http::uri::{PathAndQuery, Scheme},
+    client::conn::http2::SendRequest,
+    http::uri::{Authority, PathAndQuery, Scheme},
 };
 use tokio::{
     sync::{Notify, Semaphore},
@@ -99,7 +100,7 @@ impl Store {
                     continue;
                 }
             };
-            address(&mut request, lane)?;
+            address(&mut request, &lane.authority)?;
             match sender.try_send_request(request).await {
                 Ok(response) => return Ok(response.map(|incoming| Body::Answer { incoming, _room: room })),
                 Err(mut error) => {
@@ -115,6 +116,18 @@ impl Store {
             return Err(grpc::unsent());
         }
         Err(failure.unwrap_or_else(|| Status::unavailable("this resource is being routed to another store; try again")))
+    }
+
+    /// One connection, for requests that must all reach the same member.
+    pub async fn connection(&self) -> Result<Connection, Status> {
+        let mut failure = Status::unavailable("no member serves");
+        for lane in self.best_first() {
+            match lane.sender().await {
+                Ok(sender) => return Ok(Connection { sender, authority: lane.authority.clone() }),
+                Err(status) => failure = status,
+            }
+        }
+        Err(failure)
     }
 
     /// Returns once the answer begins.
@@ -146,14 +159,30 @@ impl Store {
     }
 }
 
+pub struct Connection {
+    sender: SendRequest<Body>,
+    authority: Authority,
+}
+
+impl Connection {
+    pub async fn send(&mut self, mut request: Request<Body>) -> Result<Response<Body>, Status> {
+        address(&mut request, &self.authority)?;
+        match self.sender.try_send_request(request).await {
+            Ok(response) => Ok(response.map(Body::Relayed)),
+            Err(error) if error.message().is_some() => Err(grpc::unsent()),
+            Err(error) => Err(grpc::broken(error.error())),
+        }
+    }
+}
+
 async fn in_time<T>(call: impl Future<Output = Result<T, Status>>) -> Result<T, Status> {
     let late = |_| Status::deadline_exceeded("the store did not answer the etcd gateway in time");
     timeout(CALL_TIMEOUT, call).await.map_err(late)?
 }
 
-fn address(request: &mut Request<Body>, lane: &Lane) -> Result<(), Status> {
+fn address(request: &mut Request<Body>, authority: &Authority) -> Result<(), Status> {
     let path = request.uri().path_and_query().cloned().unwrap_or(PathAndQuery::from_static("/"));
-    let uri = Uri::builder().scheme(Scheme::HTTPS).authority(lane.authority.clone()).path_and_query(path).build();
+    let uri = Uri::builder().scheme(Scheme::HTTPS).authority(authority.clone()).path_and_query(path).build();
     *request.uri_mut() = uri.map_err(|error| Status::internal(error.to_string()))?;
     *request.version_mut() = Version::HTTP_2;
     Ok(())
@@ -179,7 +208,7 @@ async fn keep_probing(store: Weak<Store>, index: usize) {
 async fn probe(lane: &Lane) -> Option<Message> {
     let read = PbRangeRequest { key: "/registry/health".into(), ..Default::default() };
     let mut request = grpc::request(method::RANGE, HeaderMap::new(), Body::of(grpc::frame(&read)));
-    address(&mut request, lane).ok()?;
+    address(&mut request, &lane.authority).ok()?;
     let mut sender = lane.sender().await.ok()?;
     let answer = async {
         let response = sender.send_request(request).await.ok()?.map(Body::Relayed);

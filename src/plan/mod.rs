@@ -19,6 +19,7 @@ mod kine;
 mod machines;
 mod maintenance;
 mod members;
+pub mod migration;
 pub mod recovery;
 mod repair;
 mod rollback;

@@ -81,7 +81,7 @@ impl Planner<'_> {
 
     /// An alarm outlives its member, and keeps the whole store from taking writes.
     fn disarm_stale_alarms(&mut self, view: &View) -> Turn {
-        let corrupt = || view.alarms.iter().filter(|alarm| alarm.kind == AlarmKind::Corrupt);
+        let corrupt = || view.alarms.iter().filter(|alarm| alarm.kind == AlarmKind::Corrupt && !alarm.is_fence());
         if corrupt().any(|alarm| view.members.iter().any(|member| member.id == alarm.member)) {
             self.wait(Wait::Corrupt);
             return Turn::Taken;

@@ -10,7 +10,7 @@ use crate::{
     api::Reason,
     domain::{peer_url, sha256_hex},
     protocol::{Desired, Member, Order},
-    state::{MachineState, Membership, Role, State, Template, membership::Takeover},
+    state::{MachineState, Membership, Role, State, Template, membership::Takeover, migration::Phase},
 };
 
 /// Skips the machine names and permit IDs that the lost part of the history has used.
@@ -37,6 +37,7 @@ pub fn catch_up(
             ));
         }
     }
+    catch_up_with_migration(state, &held)?;
     let ahead = state.membership.catch_up(state.generation, held, template, now);
     for (_, held) in &ahead {
         if held.generation > state.generation {
@@ -48,6 +49,25 @@ pub fn catch_up(
         }
     }
     Ok(!ahead.is_empty())
+}
+
+/// An old record of a migration could give up a copy that has since become the cluster's store.
+fn catch_up_with_migration(state: &mut State, held: &Held<'_>) -> Result<(), String> {
+    let ahead = || held.iter().filter(|(_, held)| held.generation > state.generation);
+    let Some((name, _)) = ahead().next() else { return Ok(()) };
+    // The agents of a copy have an order for as long as it has not taken over.
+    let (has_ended, is_under_way) =
+        (ahead().any(|(_, held)| held.copying.is_none()), ahead().any(|(_, held)| held.copying.is_some()));
+    match state.migration.as_mut().filter(|migration| !migration.has_switched()) {
+        None if !is_under_way => {}
+        Some(migration) if migration.is_copy() && has_ended => migration.phase = Phase::Replacing,
+        _ => {
+            return Err(format!(
+                "machine {name} knows more of a migration than the state Secret does, so nothing is changed; restore the newest copy of the Secret"
+            ));
+        }
+    }
+    Ok(())
 }
 
 impl Membership {
@@ -204,5 +224,39 @@ impl Planner<'_> {
             correct the spec, or give the annotation etcd.cluster.x-k8s.io/retry a new value to apply it";
         self.wait(Wait::Blocked { reason: Reason::TookOver, message: message.into() });
         Turn::Taken
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        protocol::Copying,
+        state::migration::{Migration, Way},
+    };
+
+    fn caught_up(way: Option<Way>, generation: u64, has_order: bool) -> Result<Option<Phase>, String> {
+        let mut state = State::default();
+        state.migration =
+            way.map(|way| Migration::new(way, String::new(), Vec::new(), String::new(), Timestamp::UNIX_EPOCH));
+        let order = serde_json::json!({"key": "", "fence": "1", "staleFences": [], "prefix": "", "urls": [], "isLeaving": false});
+        let copying = has_order.then(|| Box::new(serde_json::from_value::<Copying>(order).unwrap()));
+        let held = Desired {
+            generation,
+            copying,
+            ..serde_json::from_str(include_str!("../stored_formats/desired.json")).unwrap()
+        };
+        catch_up_with_migration(&mut state, &vec![("m", &held)])
+            .map(|()| state.migration.map(|migration| migration.phase))
+    }
+
+    #[test]
+    fn an_old_record_of_a_migration_never_decides_about_a_copy() {
+        assert_eq!(caught_up(Some(Way::FromStacked), 0, true), Ok(Some(Phase::Copying)));
+        assert_eq!(caught_up(Some(Way::FromStacked), 1, false), Ok(Some(Phase::Replacing)));
+        assert_eq!(caught_up(None, 1, false), Ok(None));
+        for (way, has_order) in [(Some(Way::FromStacked), true), (Some(Way::ToStacked), false), (None, true)] {
+            assert!(caught_up(way, 1, has_order).unwrap_err().contains("knows more of a migration"));
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, net::IpAddr};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Backups, CallOut, Databases, Downloads, Seed, SeedAccess, Shards};
+use super::{Backups, CallOut, Copying, Databases, Downloads, Seed, SeedAccess, Shards};
 use crate::domain::EtcdVersion;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -45,6 +45,8 @@ pub struct Desired {
     pub call_out: Option<CallOut>,
     #[serde(default, skip_serializing_if = "Downloads::is_empty")]
     pub downloads: Downloads,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub copying: Option<Box<Copying>>,
 }
 
 /// Certificates and CA bundles, in PEM.

@@ -11,6 +11,7 @@ mod desired;
 mod downloads;
 mod enrolment;
 mod frame;
+mod migration;
 pub mod plain;
 mod report;
 mod roster;
@@ -30,6 +31,9 @@ pub use desired::{Credentials, Defrag, Desired, Leaf, Order, Permit, Process, Re
 pub use downloads::Downloads;
 pub use enrolment::{AgentConfig, prove, verify_proof};
 pub use frame::{Channel, FrameError, MAX_MESSAGE_BYTES};
+pub use migration::{
+    BridgeConfig, BridgeReport, COPIES, CopyReport, Copying, Goal, Login, OPEN, Stand, fence, is_fence,
+};
 pub use report::{Alarm, AlarmKind, Data, EtcdStatus, Fsyncs, Member, Reach, Report, View};
 pub use roster::{ProxyConfig, ProxyReport, Roster};
 pub use seed::{LogEnd, Only, Origin, Seed, SeedAccess, SeedReport, Seeded, is_anothers};
@@ -107,8 +111,10 @@ pub enum ToManager {
 /// - 0: release 0.1.0.
 /// - 1: heeds [`Seed::owners`] and a backup's pin, tries candidate addresses, and knows its member as `localhost`.
 /// - 2: writes and replays the log, brings back a part, and drills.
-pub const PROTOCOL: u32 = 2;
+/// - 3: copies a running etcd, and serves as a bridge.
+pub const PROTOCOL: u32 = 3;
 pub const WITH_LOG: u32 = 2;
+pub const WITH_MIGRATION: u32 = 3;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, net::IpAddr};
 
 use serde::{Deserialize, Serialize};
 
-use super::{BackupReport, BuildReport, DrillReport, LogEnd, ProxyReport, SeedReport, ShardsReport};
+use super::{BackupReport, BuildReport, CopyReport, DrillReport, LogEnd, ProxyReport, SeedReport, ShardsReport};
 use crate::domain::{ClusterId, EtcdVersion, MemberId, Minor};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -56,6 +56,11 @@ pub struct Report {
     /// The outcome of the document's drill, once it has ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub drill: Option<DrillReport>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub copy: Option<Box<CopyReport>>,
+    /// The key of the migration's attempt under which the source was last found without a fence of an earlier one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unfenced_for: Option<String>,
     /// Absent from a proxy.
     pub shards: Option<ShardsReport>,
     /// The outcome of the order's seed so far.
@@ -156,6 +161,23 @@ pub struct Alarm {
 pub enum AlarmKind {
     NoSpace,
     Corrupt,
+}
+
+impl Alarm {
+    /// From the text in a member's status, because listing alarms is a write to the Raft log.
+    pub fn parse(text: &str) -> Option<Self> {
+        let field = |name| text.split_whitespace().find_map(|word| word.strip_prefix(name));
+        let kind = match field("alarm:")? {
+            "NOSPACE" => AlarmKind::NoSpace,
+            "CORRUPT" => AlarmKind::Corrupt,
+            _ => return None,
+        };
+        Some(Self { member: MemberId(field("memberID:").map_or(Some(0), |id| id.parse().ok())?), kind })
+    }
+
+    pub fn is_fence(&self) -> bool {
+        self.kind == AlarmKind::Corrupt && super::is_fence(self.member)
+    }
 }
 
 impl View {

@@ -7,7 +7,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::CallOut;
+use super::{BridgeConfig, BridgeReport, CallOut};
 use crate::domain::Redacted;
 
 /// The members that a proxy may forward to.
@@ -21,6 +21,9 @@ pub struct Roster {
     /// The CAs whose certificates may send the next roster.
     pub control_cas: String,
     pub call_out: Option<CallOut>,
+    /// Tells a bridge for good that the target has taken over.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub switched: bool,
 }
 
 /// What bootstrap data tells a proxy.
@@ -34,6 +37,8 @@ pub struct ProxyConfig {
     /// The EtcdCluster's `namespace/name`, for the log.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub cluster: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bridge: Option<Box<BridgeConfig>>,
 }
 
 impl ProxyConfig {
@@ -49,4 +54,6 @@ pub struct ProxyReport {
     pub draining: bool,
     /// The members whose probes pass.
     pub ready: BTreeSet<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bridge: Option<BridgeReport>,
 }

@@ -67,6 +67,10 @@ pub enum Origin {
         only: Only,
         asked: Timestamp,
     },
+    /// The etcd that is being adopted, as the copy with this key. Its revisions go on unchanged.
+    Live {
+        key: String,
+    },
     /// This machine's own stopped member, with every entry in its log.
     Survivor,
     Empty,
@@ -104,7 +108,11 @@ impl Origin {
     }
 
     pub fn is_in_a_folder(&self) -> bool {
-        !matches!(self, Self::Survivor | Self::Empty)
+        !matches!(self, Self::Survivor | Self::Empty | Self::Live { .. })
+    }
+
+    pub fn is_live(&self) -> bool {
+        matches!(self, Self::Live { .. })
     }
 
     /// Whether one machine must first find out what it stands for.
@@ -116,6 +124,7 @@ impl Origin {
     pub fn least_protocol(&self) -> u32 {
         match self {
             Self::Point { .. } | Self::Replay { .. } | Self::Part { .. } => super::WITH_LOG,
+            Self::Live { .. } => super::WITH_MIGRATION,
             Self::Latest { instance: None, .. } => 1,
             _ => 0,
         }
@@ -130,6 +139,7 @@ impl fmt::Display for Origin {
             Self::Point { folder, until, .. } => write!(f, "the backups in {folder}, until {}", until.escape_debug()),
             Self::Replay { url, revision } => write!(f, "{url} and its log up to revision {revision}"),
             Self::Part { of, only, .. } => write!(f, "{of}, only {only}"),
+            Self::Live { .. } => f.write_str("the cluster's running etcd"),
             Self::Survivor => f.write_str("a survivor"),
             Self::Empty => f.write_str("nothing"),
         }

@@ -8,6 +8,7 @@ pub mod control_plane;
 pub mod drills;
 pub mod endpoint;
 pub mod membership;
+pub mod migration;
 pub mod recovery;
 pub mod shards;
 pub mod trust;
@@ -31,7 +32,8 @@ use crate::{domain::Redacted, protocol::Roster};
 /// The key in the Secret.
 pub const KEY: &str = "state.json";
 /// Rises only when an older manager would misread the state.
-const FORMAT: u32 = 3;
+const FORMAT: u32 = 4;
+const FORMAT_WITHOUT_MIGRATION: u32 = 3;
 /// Written for as long as no machine is kept, which release 0.1.0 would take for damage.
 const FORMAT_WITHOUT_KEPT_MACHINES: u32 = 2;
 
@@ -87,6 +89,8 @@ pub struct State {
     pub updates: agent_update::Progress,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub drills: Option<drills::Drills>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub migration: Option<migration::Migration>,
 }
 
 impl State {
@@ -98,8 +102,17 @@ impl State {
 
     pub fn to_json(&self) -> String {
         let keeps_machines = self.membership.machines.values().any(|record| record.role == Role::Kept);
-        let format = if keeps_machines { FORMAT } else { FORMAT_WITHOUT_KEPT_MACHINES };
+        let format = match (&self.migration, keeps_machines) {
+            (Some(_), _) => FORMAT,
+            (None, true) => FORMAT_WITHOUT_MIGRATION,
+            (None, false) => FORMAT_WITHOUT_KEPT_MACHINES,
+        };
         serde_json::json!(Self { format, ..self.clone() }).to_string()
+    }
+
+    /// Whether its cluster has gone back to stacked etcd.
+    pub fn is_left(&self) -> bool {
+        self.migration.as_ref().is_some_and(|migration| migration.phase == migration::Phase::Left)
     }
 
     pub fn gate(&self) -> Gate {
@@ -112,7 +125,12 @@ impl State {
 
     /// The user's Secrets on which a finalizer of ours may be.
     pub fn held_secrets(&self) -> impl Iterator<Item = &String> {
-        self.held_credentials.iter().chain(&self.held_dns_credentials)
+        let connection =
+            self.migration.iter().filter(|_| !self.dismantling).find_map(|migration| match &migration.way {
+                migration::Way::FromExternal(name) => Some(name),
+                _ => None,
+            });
+        self.held_credentials.iter().chain(&self.held_dns_credentials).chain(connection)
     }
 
     pub fn parse(text: &str) -> Result<Self, String> {
@@ -142,7 +160,7 @@ mod tests {
 
     #[test]
     fn a_newer_format_is_refused_and_damage_is_reported_without_content() {
-        assert!(State::parse(r#"{"format":4}"#).unwrap_err().contains("newer release"));
+        assert!(State::parse(r#"{"format":5}"#).unwrap_err().contains("newer release"));
         let damage = State::parse(r#"{"format":1,"generation":"secret"}"#).unwrap_err();
         assert_eq!(damage, "state.json is damaged at column 33; restore it from a backup");
     }

@@ -10,7 +10,7 @@ pub mod log;
 mod mounted;
 mod s3;
 pub mod settings;
-mod take;
+pub mod take;
 #[cfg(test)]
 mod tests;
 mod upload;

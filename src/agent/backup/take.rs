@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use futures::{StreamExt, stream};
+use etcd_client::SnapshotStreaming;
+use futures::{Stream, StreamExt, stream};
 use jiff::Timestamp;
 
 use super::{catalog, folder::Folder, upload};
@@ -15,7 +16,7 @@ use crate::{
     protocol::{BackupReason, BackupRequest, Backups, Desired, Manifest, Mark},
 };
 
-const STALL_TIMEOUT: Duration = Duration::from_secs(30);
+pub const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub async fn take(
     desired: &Desired,
@@ -53,11 +54,15 @@ pub async fn take(
         encrypted: !config.recipients.is_empty(),
         recipients: config.recipients.clone(),
     };
-    let snapshot = stream::try_unfold(messages, |mut messages| async move {
-        let message = within(STALL_TIMEOUT, messages.message()).await?;
-        Ok::<_, Error>(message.map(|message| (message.blob().to_vec(), messages)))
-    });
-    let manifest = upload::store(folder, stream::iter(first).chain(snapshot), &config.recipients, manifest).await?;
+    let manifest =
+        upload::store(folder, stream::iter(first).chain(chunks(messages)), &config.recipients, manifest).await?;
     tracing::info!(file = manifest.file, bytes = manifest.bytes, "took a backup");
     Ok(manifest)
+}
+
+pub fn chunks(messages: SnapshotStreaming) -> impl Stream<Item = Result<Vec<u8>, Error>> {
+    stream::try_unfold(messages, |mut messages| async move {
+        let message = within(STALL_TIMEOUT, messages.message()).await?;
+        Ok(message.map(|message| (message.blob().to_vec(), messages)))
+    })
 }

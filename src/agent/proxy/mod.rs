@@ -2,7 +2,7 @@
 //!
 //! The `pool` holds the roster and what `probe` sees of its members, and `forward` carries
 //! connections as the pool says. New rosters come through `control` to the `store`, and nothing
-//! that forwards waits for either.
+//! that forwards waits for either. While a cluster is migrated, a bridge takes the place of `forward`.
 
 mod commands;
 mod control;
@@ -37,7 +37,7 @@ use super::{
     Failure, files, log, port,
     update::{Orders, Updater},
 };
-use crate::{domain::ports, protocol::ProxyConfig};
+use crate::{domain::ports, gateway::bridge::Bridge, protocol::ProxyConfig};
 
 /// Before an update. New connections wait meanwhile, so it is shorter than for a change of roster.
 const LAST_DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
@@ -72,7 +72,8 @@ pub async fn run(options: Options) -> Result<(), Failure> {
 
 /// Runs until a part that forwarding needs has failed, which systemd answers with a restart.
 async fn serve(config: ProxyConfig, store: Store) -> Result<(), Failure> {
-    let address = std::net::SocketAddr::from((Ipv4Addr::LOCALHOST, ports::CLIENT));
+    let port = if config.bridge.is_some() { ports::BRIDGE } else { ports::CLIENT };
+    let address = std::net::SocketAddr::from((Ipv4Addr::LOCALHOST, port));
     let listener = listen(address).await.map_err(|error| {
         Failure::passing(format!("cannot listen on {address}: {error}; stop any etcd or other proxy on this machine"))
     })?;
@@ -90,7 +91,14 @@ async fn serve(config: ProxyConfig, store: Store) -> Result<(), Failure> {
     let mut tasks = JoinSet::new();
     tasks.spawn(keeping);
     tasks.spawn(probe::keep_probing(pool.clone(), ports::HEALTH));
-    let accepting = tasks.spawn(forward::keep_forwarding(listener, pool.clone(), ports::CLIENT));
+    let accepting = match config.bridge {
+        Some(bridge) => {
+            let bridge = Bridge::new(*bridge, &pool.subscribe().borrow().roster).map_err(super::Error::from)?;
+            tasks.spawn(keep_informed(bridge.clone(), pool.clone()));
+            tasks.spawn(bridge.serve(listener))
+        }
+        None => tasks.spawn(forward::keep_forwarding(listener, pool.clone(), ports::CLIENT)),
+    };
     match Control::new(&config.token, pool.clone(), offers, (updates.clone(), updater.supply.clone())) {
         Ok(control) => drop(tokio::spawn(port::serve(Arc::new(control)))),
         Err(error) => tracing::error!(%error, "the manager cannot reach this proxy until it is restarted"),
@@ -106,6 +114,17 @@ async fn serve(config: ProxyConfig, store: Store) -> Result<(), Failure> {
     accepting.abort();
     pool.drain_all(LAST_DRAIN_TIMEOUT).await;
     Err(updater.make_way(heirloom.into()).into())
+}
+
+async fn keep_informed(bridge: Arc<Bridge>, pool: Pool) {
+    let mut changes = pool.subscribe();
+    let rosters = async {
+        loop {
+            bridge.follow(&changes.borrow_and_update().roster);
+            let _ = changes.changed().await;
+        }
+    };
+    tokio::join!(rosters, bridge.keep_looking(|report| pool.set_bridge(report)));
 }
 
 /// The build before this one hands its socket on as standard input.

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, net::IpAddr, time::Duration};
 
 use tokio::{sync::watch, time::Instant};
 
-use crate::protocol::{BuildReport, ProxyReport, Roster};
+use crate::protocol::{BridgeReport, BuildReport, ProxyReport, Roster};
 
 /// After an election, members pass their probes again within this time of each other.
 pub const CUT_GRACE: Duration = Duration::from_millis(300);
@@ -35,6 +35,7 @@ pub struct State {
     /// Why the last roster that was offered is not in force.
     pub problem: Option<String>,
     pub build: Option<BuildReport>,
+    bridge: Option<BridgeReport>,
     routes: BTreeMap<IpAddr, Route>,
     /// Of addresses that have left the roster, while they have connections.
     leaving: Vec<watch::Sender<Fate>>,
@@ -49,7 +50,12 @@ impl State {
         let is_ready = |address| self.routes.get(address).is_some_and(|route| route.ready);
         let ready = self.roster.members.iter().filter(|(_, addresses)| addresses.iter().any(is_ready));
         let ready = ready.map(|(name, _)| name.clone()).collect();
-        ProxyReport { roster: self.roster.clone(), draining: !self.leaving.is_empty(), ready }
+        ProxyReport {
+            roster: self.roster.clone(),
+            draining: !self.leaving.is_empty(),
+            ready,
+            bridge: self.bridge.clone(),
+        }
     }
 
     /// Returns whether that ends the draining.
@@ -100,6 +106,10 @@ impl Pool {
             state.problem = problem;
             changed
         });
+    }
+
+    pub fn set_bridge(&self, bridge: BridgeReport) {
+        self.0.send_if_modified(|state| state.bridge.replace(bridge) != state.bridge);
     }
 
     pub fn set_build(&self, build: BuildReport) {

@@ -24,6 +24,11 @@ const BLIND_BUMP: i64 = 1_000_000_000;
 pub enum Material {
     Object(Source),
     File(PathBuf),
+    /// A running etcd, for a seed whose origin says so. With a peer URL, the seed is not for this store.
+    Live {
+        source: Box<etcd_client::Client>,
+        peer_url: Option<String>,
+    },
     /// The member must be stopped.
     Survivor,
     Empty,
@@ -65,6 +70,7 @@ impl Build<'_> {
         match material {
             Material::Object(source) => fetch.source(source).await?,
             Material::File(path) => fetch.file(path).await?,
+            Material::Live { source, .. } => fetch.live((**source).clone(), self.seed).await?,
             Material::Survivor => scratch::survivor(work, self.process).await?,
             Material::Empty => scratch::empty(work, self.process).await?,
         }
@@ -85,6 +91,11 @@ impl Build<'_> {
         restore.args(["snapshot", "restore"]).arg(work.snapshot());
         restore.arg("--data-dir").arg(work.restored());
         restore.args(restore_flags(&self.identity.config.machine, self.seed, revision));
+        if let Material::Live { peer_url: Some(url), .. } = material {
+            let machine = &self.identity.config.machine;
+            restore
+                .args([format!("--initial-advertise-peer-urls={url}"), format!("--initial-cluster={machine}={url}")]);
+        }
         tools::run(&mut restore, "etcdutl snapshot restore").await?;
         tokio::task::block_in_place(|| work.finish(self.seed.clone(), revision, self.identity.account))?;
         Ok(revision)
@@ -111,17 +122,21 @@ pub fn first_revision(seed: &Seed, revision: i64) -> i64 {
 }
 
 fn restore_flags(machine: &str, seed: &Seed, revision: i64) -> Vec<String> {
-    let bump = first_revision(seed, revision) - revision;
-    vec![
+    let mut flags = vec![
         format!("--name={machine}"),
         format!("--initial-advertise-peer-urls={}", peer_url(machine)),
         format!("--initial-cluster={}", initial_cluster(&seed.members)),
         format!("--initial-cluster-token={}", seed.token),
-        format!("--bump-revision={bump}"),
-        "--mark-compacted".into(),
         // A backup's checksum has been verified, and a database that etcd left has none.
         "--skip-hash-check".into(),
-    ]
+    ];
+    if !seed.origin.is_live() {
+        flags.extend([
+            format!("--bump-revision={}", first_revision(seed, revision) - revision),
+            "--mark-compacted".into(),
+        ]);
+    }
+    flags
 }
 
 #[cfg(test)]

@@ -89,7 +89,7 @@ impl Fetch<'_> {
         self.work.require_room(size.saturating_mul(2).saturating_add(LOG_BYTES))
     }
 
-    async fn write(&self, chunks: impl Stream<Item = Result<Vec<u8>, Failure>>) -> Result<(), Failure> {
+    pub(super) async fn write(&self, chunks: impl Stream<Item = Result<Vec<u8>, Failure>>) -> Result<(), Failure> {
         let (work, identities) = (self.work.clone(), self.identities.cloned());
         let path = work.snapshot();
         let mut file = File::create_new(&path).map_err(files::at(&path))?;

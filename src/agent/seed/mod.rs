@@ -3,6 +3,7 @@
 mod bring_back;
 mod build;
 mod fetch;
+mod live;
 mod replay;
 mod scratch;
 mod source;
@@ -11,6 +12,8 @@ mod work;
 
 pub use build::{Build, Material, first_revision};
 pub use fetch::{Fetch, manifest_beside};
+#[cfg(feature = "manager")]
+pub use live::unfit_source;
 pub use scratch::Scratch;
 pub use source::Source;
 pub use work::Work;
@@ -22,7 +25,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{Agent, Error, Failure, data_dir, releases};
+use super::{Agent, Error, Failure, data_dir, migration, releases};
 use crate::protocol::{Desired, Origin, Process, Seed, SeedAccess, SeedReport, Seeded};
 
 const WAIT_INTERVAL: Duration = Duration::from_millis(50);
@@ -138,6 +141,10 @@ async fn attempt(agent: &Agent, job: &Job) -> Result<Seeded, Failure> {
     let material = match &seed.origin {
         Origin::Survivor => Material::Survivor,
         Origin::Empty => Material::Empty,
+        Origin::Live { .. } => {
+            let desired = agent.desired().ok_or_else(|| Failure::passing("this machine has no orders"))?;
+            Material::Live { source: Box::new(migration::source(&desired).await?), peer_url: None }
+        }
         Origin::Part { of, only, asked } => return bring_back::conclude(agent, seed, of, only, *asked).await,
         origin => match Source::find(origin, access, &seed.owners, process.release.version.minor).await? {
             source if origin.is_vague() => return Ok(Seeded::Found { url: source.url(), revision: source.revision }),

@@ -24,7 +24,7 @@ pub fn new_file(path: &Path) -> Result<File, Failure> {
     Ok(File::options().read(true).write(true).create_new(true).open(path).map_err(files::at(path))?)
 }
 
-fn failure(work: &Work, error: io::Error) -> Failure {
+pub fn failure(work: &Work, error: io::Error) -> Failure {
     match error.downcast::<Failure>() {
         Ok(failure) => failure,
         Err(error) if error.kind() == io::ErrorKind::InvalidData => Failure::permanent(error.to_string()),

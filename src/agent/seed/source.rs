@@ -50,7 +50,7 @@ impl Source {
             Origin::Replay { url, revision } => {
                 Folder::holding(url, &access.options).await.map(|(f, name)| (f, name, Some(*revision), None))?
             }
-            Origin::Survivor | Origin::Empty | Origin::Part { .. } => {
+            Origin::Survivor | Origin::Empty | Origin::Live { .. } | Origin::Part { .. } => {
                 return Err(Failure::permanent("that is no backup"));
             }
         };

@@ -26,7 +26,7 @@ pub struct Flags {
 }
 
 #[derive(Debug)]
-enum Finding {
+pub(super) enum Finding {
     Good(String),
     /// Neither good nor bad, or not tried.
     Note(String),
@@ -36,7 +36,7 @@ enum Finding {
     },
 }
 
-fn bad(problem: impl ToString, fix: impl ToString) -> Finding {
+pub(super) fn bad(problem: impl ToString, fix: impl ToString) -> Finding {
     Finding::Bad { problem: problem.to_string(), fix: fix.to_string() }
 }
 
@@ -79,11 +79,12 @@ pub async fn run(session: &Session, flags: Flags) -> Result<(), Error> {
     }
 }
 
-fn render(finding: &Finding, palette: Palette) -> String {
+pub(super) fn render(finding: &Finding, palette: Palette) -> String {
     let line = |colour, mark, text: &str| format!("  {}  {}\n", palette.paint(colour, mark), one_line(text));
     match finding {
         Finding::Good(text) => line(Colour::Green, "ok  ", text),
         Finding::Note(text) => line(Colour::Yellow, "note", text),
+        Finding::Bad { problem, fix } if fix.is_empty() => line(Colour::Red, "FAIL", problem),
         Finding::Bad { problem, fix } => {
             format!("{}        fix: {}\n", line(Colour::Red, "FAIL", problem), one_line(fix))
         }

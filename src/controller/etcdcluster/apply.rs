@@ -7,7 +7,10 @@ use crate::{
     controller::{
         runtime::error::{Error, Errors, RETRY_AFTER_ERROR},
         scope::{Scope, secrets::Secrets, state_secret::Persisted, status::Summary},
-        services::machines,
+        services::{
+            machines,
+            migration::{self, Installer},
+        },
     },
     plan::Step,
 };
@@ -27,7 +30,12 @@ pub async fn apply(
 ) -> Option<String> {
     let (Members { links, machines, enrolments, .. }, plan) = (&seen.members, &decision.members.plan);
     let others = decision.rotation.iter().flat_map(|rotation| &rotation.note).chain(&decision.update.note);
-    enrolments.iter().chain(&plan.notes).chain(others).for_each(|note| scope.tell(note.clone()));
+    enrolments
+        .iter()
+        .chain(&plan.notes)
+        .chain(&decision.migration.notes)
+        .chain(others)
+        .for_each(|note| scope.tell(note.clone()));
     for (name, link) in links {
         decision.documents.changed.get(name).into_iter().for_each(|document| link.desire(document.clone()));
     }
@@ -48,6 +56,13 @@ pub async fn apply(
     if let (Some(consumers), Some(publication), true) = (&seen.consumers, &decision.publication, is_marked) {
         seen.control_plane.publish(secrets, state, consumers, publication, errors).await;
     }
+    if let (Some(migration), true) = (&seen.migration, is_marked) {
+        let installer =
+            Installer { authorities: &seen.members.authorities, agent: &seen.agent, downloads: &seen.downloads };
+        errors.ok(migration.apply(secrets, state, decision.migration.step, &installer).await);
+        decision.migration.step.iter().for_each(|_| summary.wake_in(AFTER_STEP));
+    }
+    errors.ok(migration::tidy(scope, secrets, state).await);
     // While the settings cannot be used the store has not converged, so no download is ordered.
     decision.update.apply(scope, state, seen.downloads.clone().unwrap_or_default());
     failure

@@ -16,7 +16,7 @@ use crate::{
             agent_update, backups,
             certificates::rotation::{self, Rotation},
             control_plane::Publication,
-            drills, links,
+            drills, links, migration,
             sharding::{self, gateway_config},
         },
     },
@@ -31,6 +31,7 @@ pub struct Decision {
     pub members: MemberPlan,
     pub documents: Documents,
     pub drill: plan::drill::Plan,
+    pub migration: plan::migration::Plan,
     pub may_drive_endpoint: bool,
     pub may_publish_endpoint: bool,
     /// These two are `None` if an error kept them from being planned.
@@ -57,7 +58,7 @@ pub struct Documents {
 impl Decision {
     /// Whether nothing would be left half done without a manager.
     pub fn is_at_rest(&self) -> bool {
-        self.wait.is_none() && !self.update.is_updating()
+        self.wait.as_ref().is_none_or(|wait| wait.reason() == Reason::Left) && !self.update.is_updating()
     }
 }
 
@@ -72,8 +73,13 @@ pub fn decide(
     let Members { authorities, links, sessions, .. } = &seen.members;
     let unwanted = seen.control_plane.refusal.clone().filter(|_| state.membership.cluster.is_none());
     seen.endpoint.claim(state);
-    let members = members(scope, seen, state, unwanted.as_ref())?;
-    let drill = drills::plan(scope, state, &members.seen, members.plan.wait.is_none() && state.membership.is_sure());
+    let mut members = members(scope, seen, state, unwanted.as_ref())?;
+    let observed = seen.migration.as_ref().filter(|_| state.membership.is_sure());
+    let migration = observed.map(|observed| observed.plan(state, &members.plan, &members.seen)).unwrap_or_default();
+    members.plan.membership.clone_from(&state.membership);
+    members.plan.backup = members.plan.backup.take().or(migration.backup.clone());
+    let is_settled = members.plan.wait.is_none() && state.migration.is_none() && state.membership.is_sure();
+    let drill = drills::plan(scope, state, &members.seen, is_settled);
     let documents = documents(scope, seen, state, &members.plan)?;
 
     // Until a takeover is through, the membership is no guide to what agents or the endpoint should do.
@@ -96,7 +102,9 @@ pub fn decide(
         seen.consumers.as_ref().and_then(|consumers| errors.ok(seen.control_plane.plan(consumers, authorities, state)));
     // It comes after all that was made from the trust, which it may change for the next reconcile.
     let mut rotation = None;
-    if let (Some(publication), Some(users_ca), Some(lagging_store)) =
+    if state.migration.is_some() {
+        rotation = Some(Rotation::default());
+    } else if let (Some(publication), Some(users_ca), Some(lagging_store)) =
         (&publication, &seen.users_ca, &seen.lagging_store)
     {
         let lagging_proxy = seen.endpoint.laggard(state, &seen.agent, seen.downloads.as_ref().ok());
@@ -109,7 +117,8 @@ pub fn decide(
     let obstacle = seen.endangered_secret.clone().or(seen.downloads.clone().err()).or(unserved_tenant);
     let unplanned = rotation.is_none().then(|| (Reason::InternalError, String::new()));
     let wait = refusal
-        .or(members.plan.wait.clone())
+        .or(members.plan.wait.clone().filter(|_| migration.wait.is_none() || state.membership.cluster.is_some()))
+        .or(migration.wait.clone())
         .or(publication.as_ref().and_then(|publication| publication.plan.wait.clone()))
         .or(rotation.as_ref().and_then(Rotation::wait))
         .or(obstacle.or(unplanned).as_ref().map(Wait::blocked));
@@ -117,12 +126,15 @@ pub fn decide(
     let is_kept = |name: &str| state.membership.machines.get(name).is_some_and(|record| record.role == Role::Kept);
     let agents = links.iter().filter(|(name, _)| !is_kept(name)).map(|(name, link)| (name.as_str(), link, true));
     let runners: Vec<_> = agents.chain(seen.endpoint.proxies()).collect();
-    let update = agent_update::plan(scope, &services.rollouts, state, runners.into_iter(), wait.as_ref());
+    // A migration that has not begun may be waiting for this very update.
+    let unrest = wait.as_ref().filter(|_| state.migration.is_some() || wait != migration.wait);
+    let update = agent_update::plan(scope, &services.rollouts, state, runners.into_iter(), unrest);
     let may_drive_endpoint = may_publish_endpoint && may_steer;
     Ok(Decision {
         members,
         documents,
         drill,
+        migration,
         may_drive_endpoint,
         may_publish_endpoint,
         publication,
@@ -151,11 +163,16 @@ fn members(
             state,
             "the store did not exist yet; spec.restoreFrom starts one from a backup",
         );
+    } else if state.migration.as_ref().is_some_and(|migration| migration.way.is_leaving() || migration.is_copy()) {
+        requests.refuse_restores(scope, state, "the cluster's data is being migrated, or has left this store");
     } else if let Some(cause) = observed.self_hosted {
         requests.refuse_whole_restores(scope, state, cause);
     }
     let mut wishes = observed.wishes.clone();
     wishes.restores.retain(|restore| !state.membership.restores.contains_key(&restore.name));
+    let halt = state.migration.as_ref().and_then(|migration| migration::constrain(migration, &mut wishes));
+    let (halt, wants_machines) =
+        (halt.filter(|_| is_new), state.migration.as_ref().is_some_and(|m| m.wants_machines()));
     let intent = spec::intent(scope, observed.cluster, state, database, wishes)?;
 
     let unserved_tenant = unreadable_tenant(observed, state);
@@ -172,11 +189,12 @@ fn members(
             .observe(state)
             .map(|seen| plan::Endpoint { uninformed: seen.uninformed.or(uninformed), ..seen }),
         cannot_provision: (unwanted.cloned())
+            .or(halt.clone().filter(|_| !wants_machines))
             .or(database.obstacle())
             .or(unserved_tenant.filter(|_| is_whole))
             .or(factory.as_ref().err().cloned())
             .or(endpoint.cannot_provision(state).filter(|_| is_new)),
-        cannot_bootstrap: unwanted.cloned().or(endpoint.cannot_bootstrap(state)),
+        cannot_bootstrap: unwanted.cloned().or(halt).or(endpoint.cannot_bootstrap(state)),
         witness: observed.witness.clone(),
     };
     let plan = plan::plan(&intent, &state.membership, &seen);
@@ -200,6 +218,7 @@ fn documents(scope: &Scope<'_>, seen: &Observed<'_>, state: &mut State, plan: &P
         databases: seen.database.with_held(sessions),
         seed_access: seen.accesses.needed(state)?,
         downloads: seen.downloads.clone().ok(),
+        copying: seen.migration.as_ref().and_then(|migration| migration.order(state)),
     };
     let recipients = if state.membership.is_sure() { sessions } else { &Sessions::new() };
     let mut renew_at = Vec::new();

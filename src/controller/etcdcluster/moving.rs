@@ -25,9 +25,18 @@ use crate::{
 /// clusterctl ignores the annotation's value, so this one tells ours from a user's.
 const MARK: &str = "etcd-members-are-changing";
 
+/// This one outlasts a pause, so the move times out. Midway, the control plane's Machines may have no owner to follow.
+const MIGRATING: &str = "etcd-is-being-migrated";
+
 /// Comes before the plan is stored or acted on.
-pub async fn follow(scope: &Scope<'_>, plan: &Plan) -> Result<(), Error> {
-    block(scope, is_changing(plan)).await
+pub async fn follow(scope: &Scope<'_>, plan: &Plan, is_migrating: bool) -> Result<(), Error> {
+    let held = scope.etcd.annotations().get(BLOCK_MOVE).map(String::as_str);
+    match (is_migrating, held) {
+        (true, None | Some(MARK)) => annotate(scope, Some(MIGRATING)).await,
+        (true, _) => Ok(()),
+        (false, Some(MIGRATING)) => annotate(scope, is_changing(plan).then_some(MARK)).await,
+        (false, _) => block(scope, is_changing(plan)).await,
+    }
 }
 
 /// For a paused store whose links are closed. This also clears a block that was copied here.
@@ -55,7 +64,11 @@ async fn block(scope: &Scope<'_>, wanted: bool) -> Result<(), Error> {
     if !differs(scope.etcd.annotations().get(BLOCK_MOVE).map(String::as_str), wanted) {
         return Ok(());
     }
-    let patch = json!({"metadata": {"annotations": {BLOCK_MOVE: wanted.then_some(MARK)}}});
+    annotate(scope, wanted.then_some(MARK)).await
+}
+
+async fn annotate(scope: &Scope<'_>, mark: Option<&str>) -> Result<(), Error> {
+    let patch = json!({"metadata": {"annotations": {BLOCK_MOVE: mark}}});
     unless_gone(merge(&scope.etcd_api(), &scope.name, patch).await)
 }
 

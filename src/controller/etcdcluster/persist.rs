@@ -21,7 +21,7 @@ pub async fn persist(
     next: State,
     decision: &Decision,
 ) -> Result<Persisted, Error> {
-    moving::follow(scope, &decision.members.plan).await?;
+    moving::follow(scope, &decision.members.plan, next.migration.is_some() && !next.is_left()).await?;
     if let Some(authorities) = decision.rotation.as_ref().and_then(|rotation| rotation.new_keys.as_ref()) {
         for ca in next.trust.own() {
             authorities.store(scope, secrets, &next.trust, ca).await?;

@@ -59,7 +59,7 @@ pub async fn prepare(
     };
     secrets.reclaim(&secret::state(&scope.name)).await?;
     let mut next = stored.clone();
-    let authorities = Authorities::load(scope, secrets, &mut next.trust).await?;
+    let authorities = Authorities::load(scope, secrets, &mut next).await?;
     if next.trust != stored.trust {
         return state_secret::write(scope, secrets, next).await.map(|_| None);
     }
@@ -81,7 +81,10 @@ pub async fn prepare(
         return state_secret::write(scope, secrets, next).await.map(|_| None);
     }
     let staying = machines.iter().filter(|(_, machine)| !machine.is_deleting()).map(|(name, _)| name);
-    if let Some(why) = next.membership.staleness(!scope.annotation(annotation::IN_USE).is_empty(), staying) {
+    // A copy that is made again has no data for a while.
+    let is_copy = next.migration.as_ref().is_some_and(|migration| migration.is_copy() && migration.attempt > 1);
+    if let Some(why) = next.membership.staleness(!is_copy && !scope.annotation(annotation::IN_USE).is_empty(), staying)
+    {
         return Err(stale(why));
     }
     Ok(Some((stored, next, Members { authorities, machines, facts, links, sessions, requests, enrolments })))

@@ -68,7 +68,7 @@ impl<'a> Store<'a> {
 
     /// Whether an API server may have started on it.
     pub fn may_have_served(&self) -> bool {
-        self.state.gate() != Gate::Shut
+        self.state.gate() != Gate::Shut || self.state.migration.is_some()
     }
 
     /// Whether it is deleted, with all its keys, as soon as no shard holds that up.

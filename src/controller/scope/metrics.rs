@@ -7,7 +7,7 @@ use super::{
     status::{Summary, is_alarming},
 };
 use crate::{
-    api::{find_condition, names::condition},
+    api::{Reason, find_condition, names::condition},
     metrics::{Progress, Sight},
 };
 
@@ -42,12 +42,18 @@ impl Summary {
                 needs_operator: is_alarming(verdict),
             }
         });
+        // Nobody is to be paged for a store that its cluster has left.
+        let is_left = find(condition::MIGRATED).is_some_and(|found| found.reason == Reason::Left.as_str());
         scope.context.settings.metrics.update_store(&scope.namespace, &scope.name, |store| {
             store.is_unborn = status.cluster_id.is_none();
             store.is_paused = holds(condition::PAUSED) == Some(true);
             store.is_deleting = holds(condition::DELETING) == Some(true);
             store.progress = progress;
-            store.conditions = EXPORTED_CONDITIONS.into_iter().filter_map(|kind| Some((kind, holds(kind)?))).collect();
+            store.conditions = EXPORTED_CONDITIONS
+                .into_iter()
+                .filter(|_| !is_left)
+                .filter_map(|kind| Some((kind, holds(kind)?)))
+                .collect();
             store.validity = Some(spec.certificates.validity.0);
             store.last_backup = spec.backup.as_ref().and(status.last_backup.as_ref()).map(|backup| backup.time.0);
             store.restorable_until = status.recovery_window.as_ref().map(|window| window.latest.0);

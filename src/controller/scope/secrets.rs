@@ -160,6 +160,11 @@ impl<'a> Secrets<'a> {
         if others.len() != secret.finalizers().len() {
             unless_gone(merge(&self.api, name, json!({"metadata": {"finalizers": others}})).await)?;
         }
+        self.discard(name).await
+    }
+
+    /// Whoever's it is.
+    pub async fn discard(&mut self, name: &str) -> Result<(), Error> {
         unless_gone(self.api.delete(name, &Default::default()).await)?;
         self.known.insert(name.to_owned(), None);
         Ok(())

@@ -10,6 +10,7 @@ pub mod drills;
 pub mod endpoint;
 pub mod links;
 pub mod machines;
+pub mod migration;
 pub mod requests;
 pub mod sharding;
 pub mod workload;

@@ -19,7 +19,7 @@ pub use inputs::{Policy, Restore, Wishes, Witness};
 use super::{Planner, Turn, Wait};
 use crate::{
     api::Reason,
-    protocol::{BackupReason, BackupRequest, View},
+    protocol::{BackupReason, BackupRequest, Report, View},
     state::recovery::{Cause, Outcome, Recovery},
 };
 
@@ -58,6 +58,7 @@ impl Planner<'_> {
         }
         let Outcome { source, kept_revision, failure, brought_back, .. } = &outcome;
         match (failure, brought_back) {
+            _ if recovery.origin.is_live() => {}
             (None, Some(summary)) => self.note(Reason::BroughtBack, format!("from {source}: {summary}")),
             (Some(cause), _) => self.warn(Reason::RestoreFailed, format!("restoring from {source} failed: {cause}")),
             (None, None) => {
@@ -76,7 +77,10 @@ impl Planner<'_> {
     }
 
     fn restoring(&mut self, recovery: &Recovery, stage: String) {
-        self.wait(Wait::Restoring { from: recovery.source(), stage });
+        self.wait(match recovery.origin.is_live() {
+            true => Wait::Underway { reason: Reason::Copying, message: format!("taking a snapshot: {stage}") },
+            false => Wait::Restoring { from: recovery.source(), stage },
+        });
     }
 
     pub(super) fn backup_fails(&self, id: &str) -> bool {
@@ -85,14 +89,17 @@ impl Planner<'_> {
 
     /// Asks for a backup in each round until one exists. Returns what it is waiting for.
     pub(super) fn back_up(&mut self, id: String, reason: BackupReason) -> Option<String> {
-        let results = || self.seen.agents.values().flatten().filter_map(|r| r.backups.requests.get(&id));
-        if results().any(Result::is_ok) {
-            return None;
-        }
-        let failure = results().find_map(|result| result.as_ref().err());
-        let stage = failure
-            .map_or("taking a backup first".into(), |cause| format!("the backup that comes first fails: {cause}"));
+        let stage = backup_stage(self.seen.agents.values().flatten(), &id)?;
         self.plan.backup = Some(BackupRequest { id, reason });
         Some(stage)
+    }
+}
+
+/// What the backup with that ID waits for, unless it exists.
+pub(super) fn backup_stage<'a>(reports: impl Iterator<Item = &'a Report>, id: &str) -> Option<String> {
+    match reports.filter_map(|report| report.backups.requests.get(id)).max_by_key(|result| result.is_ok()) {
+        Some(Ok(_)) => None,
+        Some(Err(cause)) => Some(format!("the backup that comes first fails: {cause}")),
+        None => Some("taking a backup first".into()),
     }
 }

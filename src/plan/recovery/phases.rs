@@ -29,6 +29,10 @@ impl Planner<'_> {
         match result {
             Ok(next) => recovery.phase = next.unwrap_or(recovery.phase),
             // Without a store there is nothing to go back to, and the agents keep trying.
+            Err(cause) if recovery.origin.is_live() => self.wait(Wait::Blocked {
+                reason: Reason::CannotMigrate,
+                message: format!("{} cannot be copied: {cause}", recovery.origin),
+            }),
             Err(cause) if recovery.cause == Cause::Creation => self.wait(Wait::Blocked {
                 reason: Reason::RestoreFailed,
                 message: format!("spec.restoreFrom cannot be used: {cause}"),
@@ -181,7 +185,11 @@ impl Planner<'_> {
         self.follow_members(view);
         let operation = if !view.alarms.is_empty() && !self.is_over_quota() {
             Operation::Disarm { alarms: view.alarms.clone() }
-        } else if !view.has_compaction_key && view.alarms.is_empty() && self.intent.wishes.serves_kubernetes {
+        } else if !view.has_compaction_key
+            && view.alarms.is_empty()
+            && self.intent.wishes.serves_kubernetes
+            && !recovery.origin.is_live()
+        {
             Operation::SeedCompactionKey
         } else {
             for (name, _) in self.records(Role::is_spare) {

@@ -36,6 +36,10 @@ impl Planner<'_> {
         usable.sort_by_key(|(name, record)| self.is_doomed(name, record));
         usable.truncate(self.intent.replicas);
         let members = match recovery.cause {
+            // No two snapshots of a running store are the same, so the others join.
+            Cause::Creation if recovery.origin.is_live() => {
+                self.ready_initial_members().into_iter().flatten().take(1).collect()
+            }
             Cause::Creation => self.ready_initial_members().unwrap_or_default(),
             _ => usable.into_iter().map(|(name, _)| name).collect(),
         };
@@ -80,9 +84,8 @@ impl Planner<'_> {
     /// Orders the seed on `machines` and nowhere else. Returns their outcomes once all have one.
     pub(super) fn sow(&mut self, recovery: &Recovery, machines: &[String]) -> Result<Option<Vec<Seeded>>, String> {
         if let Some(name) = machines.iter().find(|name| self.is_too_old(name, &recovery.origin)) {
-            return Err(format!(
-                "the agent on machine {name} is too old for this; update it, or give only the URL of a backup"
-            ));
+            let or = if recovery.origin.is_live() { "" } else { ", or give only the URL of a backup" };
+            return Err(format!("the agent on machine {name} is too old for this; update it{or}"));
         }
         let ordered = self.plan.membership.machines.values().filter_map(|record| record.order.seed.clone());
         let seen = self.seen.agents.values().flatten().filter_map(|r| Some(r.view()?.revision));
@@ -101,7 +104,7 @@ impl Planner<'_> {
         });
         // A store that is down is better off full than not back at all.
         let is_chosen = recovery.cause != Cause::LostQuorum
-            && matches!(recovery.origin, Origin::Backup { .. } | Origin::Replay { .. });
+            && matches!(recovery.origin, Origin::Backup { .. } | Origin::Replay { .. } | Origin::Live { .. });
         let quotas = self.each(Role::is_voter).map(|(_, record)| record.order.process.quota_bytes);
         let seed =
             Seed { quota_bytes: is_chosen.then(|| quotas.fold(self.intent.process.quota_bytes, u64::max)), ..seed };

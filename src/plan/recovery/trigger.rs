@@ -68,7 +68,9 @@ impl<'a> Planner<'a> {
             self.note(Reason::Restoring, format!("bringing back missing keys from {}", recovery.source()));
             return Some(Recovery { survivors: None, ..recovery });
         }
-        self.warn(Reason::Restoring, format!("making the store anew from {}", recovery.source()));
+        if !recovery.origin.is_live() {
+            self.warn(Reason::Restoring, format!("making the store anew from {}", recovery.source()));
+        }
         Some(recovery)
     }
 

@@ -17,6 +17,7 @@ mod etcd;
 mod events;
 mod host;
 mod manager;
+mod migration;
 mod operator;
 mod promises;
 mod reports;

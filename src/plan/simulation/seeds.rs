@@ -63,6 +63,8 @@ impl World {
                     None => failed(wanted != UNREACHABLE),
                 },
                 Origin::Survivor => host.disk.map_or(failed(true), |disk| ready(disk.content())),
+                // A migration has a world of its own.
+                Origin::Live { .. } => failed(true),
                 Origin::Empty => (Seeded::Ready { revision: 1 }, None),
             };
             self.has_brought_back |= matches!(outcome, Seeded::BroughtBack { .. });

@@ -17,7 +17,7 @@ fn address(member: u8) -> IpAddr {
 
 fn roster(number: u64, members: &[u8]) -> Roster {
     let members = members.iter().map(|member| (format!("m{member}"), vec![address(*member)])).collect();
-    Roster { number, members, control_cas: "CAs".into(), call_out: None }
+    Roster { number, members, control_cas: "CAs".into(), call_out: None, switched: false }
 }
 
 fn paths(folder: &tempfile::TempDir) -> Paths {

@@ -24,7 +24,7 @@ use crate::{
             patch::merge,
         },
         scope::{Scope, is_forced, secrets::Secrets, state_secret, status::Summary},
-        services::{Services, endpoint, sharding::blockers},
+        services::{Services, endpoint, migration, sharding::blockers},
     },
     plan::{
         Wait,
@@ -51,6 +51,20 @@ pub async fn reconcile_delete(
     let going = cluster.filter(|cluster| cluster.is_deleting());
     let state = contained(state_secret::load(scope, &mut secrets).await)?;
     let is_in_use = !scope.annotation(annotation::IN_USE).is_empty();
+    if let Some((cluster, migration)) = cluster.zip(state.iter().flatten().find_map(|state| state.migration.as_ref())) {
+        // The cluster lives on, so its bridges and any fence go first.
+        if migration.is_copy() && going.is_none() && !cascades(scope) {
+            summary.set(condition::DELETING, true, Reason::Undoing, "the migration is undone first");
+            return reconcile_normal(scope, services, cluster, None, summary).await.map(|_| summary.wake_in(POLL));
+        }
+        if (going.is_some() || is_forced(&scope.etcd))
+            && let Some(stage) = migration::let_go(scope, cluster, migration).await?
+        {
+            summary.set(condition::DELETING, true, Reason::Deleting, stage);
+            summary.wake_in(POLL);
+            return Ok(());
+        }
+    }
     let facts = Circumstances {
         has_begun: state.iter().flatten().any(|state| state.dismantling),
         is_orphaning: orphan::applies(scope, &state).await?,

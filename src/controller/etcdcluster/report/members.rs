@@ -65,7 +65,14 @@ impl Summary {
         let switching = plan.membership.recovery.as_ref().is_some_and(|r| r.phase >= Phase::Starting);
         let unseen = matches!(plan.wait, Some(Wait::OutOfSight { .. }));
         let alarm = plan.view.iter().flat_map(|view| &view.alarms).map(|alarm| alarm.kind).max();
+        let is_fenced = plan.view.iter().flat_map(|view| &view.alarms).any(|alarm| alarm.is_fence());
         match alarm {
+            _ if is_fenced => self.set(
+                condition::AVAILABLE,
+                false,
+                Reason::Fenced,
+                "a migration has moved its data, so it takes no writes",
+            ),
             Some(_) if plan.wait.is_some() && reason == Wait::StoreFull.reason() => {
                 self.set(condition::AVAILABLE, false, reason, message)
             }

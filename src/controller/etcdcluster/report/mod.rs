@@ -16,7 +16,7 @@ use crate::{
     controller::{
         runtime::error::Errors,
         scope::{Scope, secrets::Secrets, state_secret::Persisted, status::Summary},
-        services::{Services, backups, drills, machines, workload::nodes},
+        services::{Services, backups, drills, machines, migration, workload::nodes},
     },
 };
 
@@ -42,6 +42,7 @@ pub async fn report(
     decision.publication.iter().for_each(|publication| publication.report(scope.now, summary));
     decision.rotation.iter().for_each(|rotation| rotation.report(scope, summary));
     decision.update.report(summary);
+    migration::report(scope, state, &decision.migration, summary);
 
     errors.ok(observed.control_plane.report_health(summary.verdict(AVAILABLE)).await);
     if errors.ok(requests.report(scope, secrets, state, sessions, plan).await) == Some(true) {

@@ -17,7 +17,7 @@ use crate::{
     link::{Session, Sessions},
     pki::{self, Profile, Usage},
     plan::Note,
-    protocol::{Backups, Credentials, Databases, Desired, Downloads, Leaf, SeedAccess},
+    protocol::{Backups, Copying, Credentials, Databases, Desired, Downloads, Leaf, SeedAccess, WITH_MIGRATION},
     state::{MachineState, State, trust::Ca},
 };
 
@@ -32,6 +32,7 @@ pub struct Shared<'a> {
     pub databases: Databases,
     /// Given only to machines that build a seed or run a drill.
     pub seed_access: SeedAccess,
+    pub copying: Option<Copying>,
 }
 
 /// Pins the keys of agents that have just enrolled.
@@ -105,6 +106,11 @@ pub fn changed(
             call_out: scope.call_out(state),
             backups: shared.backups.clone().map(|backups| backups.for_protocol(session.report.protocol)),
             drill,
+            copying: shared
+                .copying
+                .clone()
+                .filter(|_| session.report.protocol >= WITH_MIGRATION)
+                .and_then(|order| copying(state, name, order)),
             downloads: downloads.cloned().unwrap_or_default(),
             shards,
             databases: database::needed_by(record, &shared.databases),
@@ -118,6 +124,16 @@ pub fn changed(
         state.generation = generation;
     }
     Ok(documents)
+}
+
+/// One machine's part of a migration.
+fn copying(state: &State, machine: &str, order: Copying) -> Option<Box<Copying>> {
+    let migration = state.migration.as_ref()?;
+    let landing = order.landing.filter(|_| migration.landing.as_ref().is_some_and(|(host, _)| host == machine));
+    Some(Box::new(match migration.copier.as_deref() == Some(machine) {
+        true => Copying { landing, ..order },
+        false => Copying { landing, goal: None, operation: None, ..order },
+    }))
 }
 
 fn credentials(

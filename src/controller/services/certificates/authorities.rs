@@ -18,7 +18,11 @@ use crate::{
         },
     },
     pki::{self, Authority},
-    state::trust::{Ca, Trust},
+    state::{
+        State,
+        migration::Migration,
+        trust::{Ca, Trust},
+    },
 };
 
 #[derive(Clone)]
@@ -36,8 +40,18 @@ pub fn authorities(secret: &Secret) -> impl Iterator<Item = Authority> {
 
 impl Authorities {
     /// Makes each CA once. One that the state knows and no Secret holds halts everything.
-    pub async fn load(scope: &Scope<'_>, secrets: &mut Secrets<'_>, trust: &mut Trust) -> Result<Self, Error> {
+    pub async fn load(scope: &Scope<'_>, secrets: &mut Secrets<'_>, state: &mut State) -> Result<Self, Error> {
         let mut authorities = Self(BTreeMap::new());
+        // Until it has data, a store that adopts a cluster takes the CA that the API servers already trust.
+        let adopts = state.membership.cluster.is_none() && state.migration.as_ref().is_some_and(Migration::is_copy);
+        let trust = &mut state.trust;
+        if adopts {
+            let theirs = secret::control_plane_ca(&scope.etcd.spec.cluster_name);
+            let theirs = secrets.get(&theirs).await?.and_then(|found| read(found, "tls").ok());
+            if let Some(authority) = users_authority(scope, secrets).await?.or(theirs) {
+                trust.current.insert(Ca::Main, authorities.add(authority));
+            }
+        }
         if scope.etcd.spec.role == Role::Shard {
             let theirs =
                 ClusterCa::load(&scope.context.client, &scope.namespace, &scope.etcd.spec.cluster_name).await?;

@@ -30,6 +30,8 @@ pub struct ControlPlaneScope<'a> {
     rke2: Option<Reference>,
     /// What the KubeadmControlPlane lacks, unless it is refused.
     changes: Vec<kubeadm::Change>,
+    /// Whether a migration is changing the control plane, so that nothing here may.
+    is_migrating: bool,
     /// Why this Cluster must not be given this store.
     pub refusal: Option<Obstacle>,
 }
@@ -42,13 +44,15 @@ impl<'a> ControlPlaneScope<'a> {
         state: &State,
     ) -> Result<Self, Error> {
         let rke2 = cluster.control_plane().filter(|reference| reference.kind == rke2::KIND);
-        let mut this = Self { scope, cluster, control_plane: None, rke2, changes: Vec::new(), refusal: None };
+        let is_migrating = state.migration.as_ref().is_some_and(|migration| migration.has_control_plane());
+        let mut this =
+            Self { scope, cluster, control_plane: None, rke2, changes: Vec::new(), is_migrating, refusal: None };
         let mut names = Vec::new();
         if !state.membership.published {
             names.push(secret::connection(&scope.name));
             names.extend(scope.etcd.spec.endpoint.is_proxied().then(|| secret::proxy(&scope.name)));
         }
-        if scope.etcd.spec.role == Role::ControlPlane {
+        if scope.etcd.spec.role == Role::ControlPlane && !is_migrating {
             if let Some(reference) = cluster.control_plane().filter(|r| r.kind == ControlPlane::KIND) {
                 scope.context.watches.watch(&ControlPlane::resource(), Link::OfCluster);
                 let found = scope.api(&ControlPlane::resource()).get_opt(&reference.name).await?;
@@ -66,7 +70,9 @@ impl<'a> ControlPlaneScope<'a> {
         for name in names {
             this.refusal = this.refusal.or(secrets.conflict(&name).await?);
         }
-        if let Some(control_plane) = this.control_plane.as_ref().filter(|_| this.refusal.is_none()) {
+        if let Some(control_plane) =
+            this.control_plane.as_ref().filter(|_| this.refusal.is_none() && state.migration.is_none())
+        {
             this.changes = kubeadm::changes(control_plane, &scope.name, &scope.etcd.spec.endpoint);
         }
         Ok(this)
@@ -79,7 +85,7 @@ impl<'a> ControlPlaneScope<'a> {
             return Some((
                 Reason::StackedEtcd,
                 format!(
-                    "KubeadmControlPlane {name} uses stacked etcd, which Cluster API cannot convert, so it is left untouched; create the cluster with etcd.external"
+                    "KubeadmControlPlane {name} uses stacked etcd, so it is left untouched; move its data here with `clusterctl etcd migrate {cluster}`"
                 ),
             ));
         }
@@ -118,7 +124,7 @@ impl<'a> ControlPlaneScope<'a> {
 
     /// Comes before anything is published.
     pub async fn mark_in_use(&self, state: &Persisted) -> Result<(), Error> {
-        if state.membership.published && self.scope.annotation(annotation::IN_USE).is_empty() {
+        if state.membership.published && !state.is_left() && self.scope.annotation(annotation::IN_USE).is_empty() {
             let patch = json!({"metadata": {"annotations": {annotation::IN_USE: "true"}}});
             merge(&self.scope.etcd_api(), &self.scope.name, patch).await?;
         }

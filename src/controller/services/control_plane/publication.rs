@@ -98,7 +98,7 @@ impl ControlPlaneScope<'_> {
         for name in of_control_plane.chain([secret::connection(&scope.name)]) {
             consumers.held.extend(secrets.get(&name).await?.map(|found| (name.clone(), found.clone())));
         }
-        if scope.etcd.spec.role != Role::ControlPlane {
+        if scope.etcd.spec.role != Role::ControlPlane || self.is_migrating {
             return Ok(consumers);
         }
         consumers.unwired = match (&self.refusal, &self.rke2) {
@@ -122,7 +122,7 @@ impl ControlPlaneScope<'_> {
         state: &mut State,
     ) -> Result<Publication, Error> {
         let (scope, mut publication) = (self.scope, Publication::default());
-        if scope.etcd.spec.role == Role::ControlPlane {
+        if scope.etcd.spec.role == Role::ControlPlane && !self.is_migrating {
             self.plan_control_plane(consumers, authorities, state, &mut publication)?;
             self.describe(consumers, state, &mut publication);
         }

@@ -9,6 +9,7 @@ mod site;
 mod worker;
 
 pub use dns::remove;
+pub use proxies::installer as proxy_installer;
 pub use site::needed_secrets;
 
 use self::{dns::DnsEndpoint, proxies::Proxies};
@@ -23,7 +24,7 @@ use crate::{
     },
     link::Link,
     plan,
-    protocol::Downloads,
+    protocol::{BridgeReport, Downloads},
     state::State,
 };
 
@@ -41,7 +42,8 @@ impl Endpoints {
 }
 
 pub enum StoreEndpoint<'a> {
-    Dns(Box<DnsEndpoint<'a>>),
+    /// With the bridges of a migration, which are proxies too.
+    Dns(Box<DnsEndpoint<'a>>, Option<Proxies<'a>>),
     Proxies(Proxies<'a>),
 }
 
@@ -56,7 +58,14 @@ impl<'a> StoreEndpoint<'a> {
     ) -> Result<Self, Error> {
         Ok(match &scope.etcd.spec.endpoint.dns {
             Some(dns) => {
-                Self::Dns(Box::new(DnsEndpoint::locate(scope, &endpoints.worker, secrets, dns, cluster, state).await?))
+                let mut bridges = None;
+                if state.migration.is_some() {
+                    bridges = Some(Proxies::connect(scope, &endpoints.proxies, secrets, authorities, state).await?);
+                } else {
+                    endpoints.proxies.forget(&scope.key);
+                }
+                let by_dns = DnsEndpoint::locate(scope, &endpoints.worker, secrets, dns, cluster, state).await?;
+                Self::Dns(Box::new(by_dns), bridges)
             }
             None => Self::Proxies(Proxies::connect(scope, &endpoints.proxies, secrets, authorities, state).await?),
         })
@@ -69,14 +78,14 @@ impl<'a> StoreEndpoint<'a> {
 
     pub fn observe(&self, state: &State) -> Result<plan::Endpoint, String> {
         match self {
-            Self::Dns(by_dns) => by_dns.observe(state),
+            Self::Dns(by_dns, _) => by_dns.observe(state),
             Self::Proxies(proxies) => Ok(proxies.observe(state)),
         }
     }
 
     fn by_dns(&self) -> Option<&DnsEndpoint<'a>> {
         match self {
-            Self::Dns(by_dns) => Some(by_dns),
+            Self::Dns(by_dns, _) => Some(by_dns),
             Self::Proxies(_) => None,
         }
     }
@@ -96,17 +105,28 @@ impl<'a> StoreEndpoint<'a> {
 
     /// Decides, from a new membership, where clients are sent. The caller stores the state.
     pub fn aim(&self, state: &mut State, has_quorum: bool) {
+        self.by_dns().into_iter().for_each(|by_dns| by_dns.aim(state));
+        self.followers().into_iter().for_each(|proxies| proxies.aim(state, has_quorum));
+    }
+
+    /// Those that follow a roster.
+    fn followers(&self) -> Option<&Proxies<'a>> {
         match self {
-            Self::Dns(by_dns) => by_dns.aim(state),
-            Self::Proxies(proxies) => proxies.aim(state, has_quorum),
+            Self::Dns(_, bridges) => bridges.as_ref(),
+            Self::Proxies(proxies) => Some(proxies),
         }
+    }
+
+    pub fn bridge_on(&self, machine: &str) -> Result<BridgeReport, String> {
+        self.followers().ok_or("it has not been dialled")?.bridge_on(machine)
     }
 
     /// Carries out a state that has been stored.
     pub fn drive(&self, state: &Persisted, summary: &mut Summary) {
+        self.followers().into_iter().for_each(|proxies| proxies.offer(state));
         match self {
-            Self::Dns(by_dns) => by_dns.drive(state, summary),
-            Self::Proxies(proxies) => proxies.drive(state, summary),
+            Self::Dns(by_dns, _) => by_dns.drive(state, summary),
+            Self::Proxies(proxies) => proxies.describe(state, summary),
         }
     }
 
@@ -133,7 +153,7 @@ impl<'a> StoreEndpoint<'a> {
     /// Each proxy's machine and link, and whether it serves the control plane.
     pub fn proxies(&self) -> Vec<(&str, &Link, bool)> {
         match self {
-            Self::Dns(_) => Vec::new(),
+            Self::Dns(..) => Vec::new(),
             Self::Proxies(proxies) => proxies.links(),
         }
     }
@@ -141,7 +161,7 @@ impl<'a> StoreEndpoint<'a> {
     /// A proxy, or the installer of new ones, that does not trust the control CAs of the stored state yet.
     pub fn laggard(&self, state: &State, agent: &AgentSource, downloads: Option<&Downloads>) -> Option<String> {
         match self {
-            Self::Dns(_) => None,
+            Self::Dns(..) => None,
             Self::Proxies(proxies) => proxies.laggard(state, agent, downloads),
         }
     }

@@ -26,7 +26,7 @@ use crate::{
     },
     link::{Expect, Link, Session, Target},
     plan,
-    protocol::{Caller, Downloads, ProxyConfig, ProxyReport, Roster},
+    protocol::{BridgeConfig, BridgeReport, Caller, Downloads, ProxyConfig, ProxyReport, Roster},
     state::{State, trust::Ca},
 };
 
@@ -59,7 +59,8 @@ impl<'a> Proxies<'a> {
         state: &State,
     ) -> Result<Self, Error> {
         let mut machines = BTreeMap::new();
-        let labels: &[_] = if state.membership.published { &[CONTROL_PLANE_LABEL, PROXY_LABEL] } else { &[] };
+        let labels: &[_] =
+            if state.membership.published && !state.is_left() { &[CONTROL_PLANE_LABEL, PROXY_LABEL] } else { &[] };
         for label in labels {
             scope.context.watches.watch_cluster_machines(label);
             machines.extend(scope.cluster_machines(label).await?.into_iter().map(|found| (found.0.name_any(), found)));
@@ -94,6 +95,9 @@ impl<'a> Proxies<'a> {
             }
         });
         let mut all: Vec<_> = proxies.collect();
+        // While a migration has the cluster's data elsewhere, a machine need not have a proxy.
+        let is_unused = state.migration.as_ref().is_some_and(|m| m.way.is_leaving() == m.has_switched());
+        all.retain(|proxy| !is_unused || proxy.report.is_ok());
         all.sort_by_key(|proxy| !proxy.on_control_plane);
         let held = if state.membership.published { secrets.get(&secret::proxy(&scope.name)).await? } else { None };
         let installer = held.and_then(|held| secrets::text(held, secret::PROXY_KEY)).map(str::to_owned);
@@ -123,13 +127,22 @@ impl<'a> Proxies<'a> {
             members: members.collect(),
             control_cas: self.control_cas.clone(),
             call_out: self.scope.call_out(state),
+            switched: state.migration.as_ref().is_some_and(|migration| migration.has_switched()),
         };
         let held = self.all.iter().flat_map(|proxy| &proxy.report).map(|report| &report.roster);
         plan::endpoint::choose_roster(&mut state.roster, wanted, &held.collect::<Vec<_>>(), has_quorum, self.scope.now);
     }
 
-    pub fn drive(&self, state: &State, summary: &mut Summary) {
+    pub fn offer(&self, state: &State) {
         self.links.values().for_each(|link| link.offer(&state.roster));
+    }
+
+    pub fn bridge_on(&self, machine: &str) -> Result<BridgeReport, String> {
+        let report = self.links.get(machine).ok_or("it has no address yet")?.session()?.report;
+        report.proxy.and_then(|proxy| proxy.bridge).ok_or("what answers is no bridge".into())
+    }
+
+    pub fn describe(&self, state: &State, summary: &mut Summary) {
         let blind = self.all.iter().find(|proxy| proxy.report.as_ref().is_ok_and(|report| report.ready.is_empty()));
         if state.roster.members.is_empty() {
             summary.set(ENDPOINT_READY, false, Reason::NoHealthyTarget, "no member serves");
@@ -144,14 +157,6 @@ impl<'a> Proxies<'a> {
         }
     }
 
-    fn installer(&self, state: &State, agent: &AgentSource, downloads: &Downloads) -> Result<String, Error> {
-        let cluster = format!("{}/{}", self.scope.namespace, self.scope.name);
-        let config = ProxyConfig { token: state.token(TOKEN_NAME), roster: state.roster.clone(), cluster };
-        let agent_path = self.scope.etcd.spec.machine_template.agent_path.as_deref();
-        bootstrap::proxy_installer(&config, agent_path, agent, downloads)
-            .map_err(|error| halted(Reason::BootstrapDataInvalid, error.to_string()))
-    }
-
     pub async fn publish(
         &self,
         secrets: &mut Secrets<'_>,
@@ -159,7 +164,7 @@ impl<'a> Proxies<'a> {
         agent: &AgentSource,
         downloads: &Downloads,
     ) -> Result<(), Error> {
-        let script = self.installer(state, agent, downloads)?;
+        let script = installer(self.scope, state, agent, downloads, None)?;
         secrets.put(&secret::proxy(&self.scope.name), &[(secret::PROXY_KEY, &script)], Kind::Derived).await
     }
 
@@ -173,13 +178,26 @@ impl<'a> Proxies<'a> {
         if !state.trust.is_rotating(Ca::Control) {
             return None;
         }
-        let wanted = downloads.and_then(|downloads| self.installer(state, agent, downloads).ok());
+        let wanted = downloads.and_then(|downloads| installer(self.scope, state, agent, downloads, None).ok());
         if state.membership.published && (wanted.is_none() || wanted != self.installer) {
             return Some(format!("Secret {}", secret::proxy(&self.scope.name)));
         }
         let trusts = |proxy: &&Proxy| proxy.report.as_ref().is_ok_and(|r| r.roster.control_cas == self.control_cas);
         self.all.iter().find(|proxy| !trusts(proxy)).map(|proxy| format!("the proxy on machine {}", proxy.machine))
     }
+}
+
+pub fn installer(
+    scope: &Scope<'_>,
+    state: &State,
+    agent: &AgentSource,
+    downloads: &Downloads,
+    bridge: Option<Box<BridgeConfig>>,
+) -> Result<String, Error> {
+    let cluster = format!("{}/{}", scope.namespace, scope.name);
+    let config = ProxyConfig { token: state.token(TOKEN_NAME), roster: state.roster.clone(), cluster, bridge };
+    bootstrap::proxy_installer(&config, scope.etcd.spec.machine_template.agent_path.as_deref(), agent, downloads)
+        .map_err(|error| halted(Reason::BootstrapDataInvalid, error.to_string()))
 }
 
 impl Proxy {

@@ -80,8 +80,9 @@ impl Orders {
             ..Shards::default()
         };
         // A gateway that is on its way out serves until its member's turn comes.
-        if needs_gateway(scope, state) || state.membership.machines.values().any(|record| record.order.process.gateway)
-        {
+        let has_gateway = state.membership.machines.values().any(|record| record.order.process.gateway);
+        // A migration shows this certificate to stacked members.
+        if needs_gateway(scope, state) || has_gateway || state.migration.is_some() {
             shards.client_certificate = authorities.signer(&state.trust, Ca::Main)?.keep_or_sign(
                 held.map(|held| &held.client_certificate),
                 request(Leaf::PeerClient),
