@@ -13,6 +13,7 @@ mod gateway;
 mod log;
 mod losses;
 mod memory;
+mod migration;
 mod objects;
 mod proxy;
 mod report;
@@ -37,6 +38,7 @@ const ROWS: &[Row] = &[
     ("restore", big::restore),
     ("log", log::run),
     ("bring-back", bring_back::run),
+    ("migrate", migration::run),
     ("proxy", proxy::run),
     ("gateway", gateway::run),
     ("failover", failover::run),

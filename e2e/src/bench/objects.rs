@@ -12,9 +12,13 @@ const LARGEST_ANSWER: usize = 64 << 20;
 
 /// Writes objects until the database has that size, and returns how many.
 pub fn fill(etcd: &mut Etcd, bytes: i64) -> Result<usize> {
+    fill_under(etcd, PREFIX, bytes)
+}
+
+pub fn fill_under(etcd: &mut Etcd, prefix: &str, bytes: i64) -> Result<usize> {
     let (mut random, mut count) = (Rng::with_seed(0), 0);
     while call(etcd.client.status())?.db_size() < bytes {
-        let put = |number| TxnOp::put(format!("{PREFIX}team-{}/pod-{number}", number % 200), pod(&mut random), None);
+        let put = |number| TxnOp::put(format!("{prefix}team-{}/pod-{number}", number % 200), pod(&mut random), None);
         call(etcd.client.txn(Txn::new().and_then((count..count + BATCH).map(put).collect::<Vec<_>>())))?;
         count += BATCH;
     }

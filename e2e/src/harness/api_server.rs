@@ -9,7 +9,18 @@ use super::{Json, Kind, Manifest, Store, stays, store::LONG_SECONDS, until, with
 
 const OVERRIDES: &str = "etcd-servers-overrides";
 
+const ENCRYPTION_FILE: &str = "/etc/kubernetes/pki/encryption.yaml";
+
 impl Manifest {
+    pub fn encrypting_secrets(self) -> Self {
+        let provider = json!({"secretbox": {"keys": [{"name": "one", "secret": "A".repeat(43) + "="}]}});
+        let resources = json!([{"resources": ["secrets"], "providers": [provider]}]);
+        let config = json!({"apiVersion": "apiserver.config.k8s.io/v1", "kind": "EncryptionConfiguration", "resources": resources});
+        let files = json!({"kubeadmConfigSpec": {"files": [{"path": ENCRYPTION_FILE, "content": config.to_string()}]}});
+        self.merge("KubeadmControlPlane", "-control-plane", files)
+            .api_server_argument("encryption-provider-config", ENCRYPTION_FILE)
+    }
+
     /// Adds an argument for the API servers, or one more item to an argument that is there.
     pub fn api_server_argument(mut self, name: &str, value: &str) -> Self {
         let control_plane = self.objects.iter_mut().find(|object| object["kind"] == "KubeadmControlPlane");

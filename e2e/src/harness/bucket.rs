@@ -12,7 +12,7 @@ use object_store::{
 use super::{blocking::call, lab};
 
 /// With all of these set, no client turns to the real AWS or to a metadata service.
-pub(super) fn credentials() -> Result<Vec<(&'static str, String)>> {
+pub fn credentials() -> Result<Vec<(&'static str, String)>> {
     lab::setting("LAB_DIR")?;
     let names = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_REGION", "AWS_ENDPOINT_URL"];
     names.into_iter().map(|name| Ok((name, lab::setting(name)?))).collect()

@@ -21,6 +21,7 @@ mod install_elsewhere;
 mod log;
 mod machines;
 mod manager_crash;
+pub mod migration;
 mod moving;
 mod never_empty;
 mod observability;
@@ -89,6 +90,7 @@ pub fn all() -> Vec<Scenario> {
         operations::ALL,
         recovery::ALL,
         log::ALL,
+        migration::ALL,
         endpoints::ALL,
         aws::ALL,
         gateway::ALL,

@@ -1,7 +1,5 @@
 //! `make soak`: seeded faults during planned work, under clients whose history must be linearizable.
 
-mod checker;
-mod clients;
 mod convergence;
 mod faults;
 mod operations;
@@ -17,12 +15,11 @@ use std::{
 };
 
 use self::{
-    clients::Clients,
     operations::Operator,
     schedule::{GRACE, Schedule},
     tally::Tally,
 };
-use crate::harness::{self, Backups, prelude::*};
+use crate::harness::{self, Backups, checker, clients::Clients, prelude::*};
 
 pub const FLAG: &str = "--soak";
 
@@ -90,7 +87,7 @@ fn soak(seed: u64, settings: &Settings, tally: &mut Tally) -> Result<()> {
         .create()?;
     let mut founded_as = convergence::cluster_id(store)?;
     let mut operator = Operator::new(store, &schedule);
-    let mut clients = Clients::start(store, seed, settings.drop_a_write);
+    let mut clients = Clients::start(store, Etcd::of, seed, settings.drop_a_write);
 
     let stormed = storm(store, settings.span, &mut schedule, (&mut operator, &clients), &mut founded_as, tally);
     let converged =

@@ -2,10 +2,8 @@
 
 use std::{collections::BTreeMap, fmt::Debug, time::Duration};
 
-use super::{
-    clients::{Record, Request},
-    schedule::{Fault, Operation},
-};
+use super::schedule::{Fault, Operation};
+use crate::harness::clients::{Record, Request};
 
 #[derive(Default)]
 pub struct Tally {

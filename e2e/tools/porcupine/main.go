@@ -17,7 +17,7 @@ import (
 	"github.com/anishathalye/porcupine"
 )
 
-// request is a Record of e2e/src/soak/clients.rs. The empty value stands for an absent key.
+// request is a Record of e2e/src/harness/clients.rs. The empty value stands for an absent key.
 type request struct {
 	Client   int
 	Key      string

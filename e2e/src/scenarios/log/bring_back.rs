@@ -8,20 +8,10 @@ use super::{cli, logged};
 use crate::harness::{Restore, Workload, prelude::*, runbook};
 
 const KINDS: &str = "deployments,replicasets,pods,secrets,configmaps,services,widgets";
-const ENCRYPTION_FILE: &str = "/etc/kubernetes/pki/encryption.yaml";
-
-fn encrypting() -> Value {
-    let provider = json!({"secretbox": {"keys": [{"name": "one", "secret": "A".repeat(43) + "="}]}});
-    let resources = json!([{"resources": ["secrets"], "providers": [provider]}]);
-    let config =
-        json!({"apiVersion": "apiserver.config.k8s.io/v1", "kind": "EncryptionConfiguration", "resources": resources});
-    json!({"kubeadmConfigSpec": {"files": [{"path": ENCRYPTION_FILE, "content": config.to_string()}]}})
-}
 
 pub fn run() -> Result<()> {
     let manifest = Manifest::control_plane("shop")?.etcd(json!({"replicas": 1}));
-    let manifest = manifest.merge("KubeadmControlPlane", "-control-plane", encrypting());
-    let store = manifest.api_server_argument("encryption-provider-config", ENCRYPTION_FILE).create()?;
+    let store = manifest.encrypting_secrets().create()?;
     logged(store)?;
     Workload::of(store)?.install("example.com", "Widget")?;
     let uids = open_shop(store)?;

@@ -12,7 +12,7 @@ use capi_etcd::changes::{Break, Change, Digest, Follower, Pair, Replay};
 use etcd_client::{Client, Compare, CompareOp, DeleteOptions, GetOptions, LeaseGrantOptions, PutOptions, Txn, TxnOp};
 use fastrand::Rng;
 
-use super::servers::Servers;
+use super::{mirror, servers::Servers};
 use crate::{
     harness::{blocking::call_within, prelude::*},
     scenarios::gateway::rig::soon,
@@ -36,13 +36,13 @@ pub fn run() -> Result<()> {
     Ok(())
 }
 
-struct Stage {
-    revision: i64,
-    pairs: Vec<Pair>,
-    ttls: BTreeMap<i64, i64>,
+pub(super) struct Stage {
+    pub revision: i64,
+    pub pairs: Vec<Pair>,
+    pub ttls: BTreeMap<i64, i64>,
 }
 
-async fn look(client: &Client) -> Result<Stage> {
+pub(super) async fn look(client: &Client) -> Result<Stage> {
     let mut reader = client.kv_client().max_decoding_message_size(usize::MAX);
     let answer = reader.get("", Some(GetOptions::new().with_all_keys())).await?.0;
     let mut ttls = BTreeMap::new();
@@ -52,7 +52,7 @@ async fn look(client: &Client) -> Result<Stage> {
     Ok(Stage { revision: answer.header.context("it has no header")?.revision, pairs: answer.kvs, ttls })
 }
 
-async fn step(client: &mut Client, random: &mut Rng, leases: &mut Vec<i64>) -> Result<()> {
+pub(super) async fn step(client: &mut Client, random: &mut Rng, leases: &mut Vec<i64>) -> Result<()> {
     let key = |random: &mut Rng| {
         [format!("/{}/{}", random.u8(..8), random.u8(..40)).as_bytes(), &[random.u8(..2) * 255]].concat()
     };
@@ -91,7 +91,7 @@ async fn make_and_delete_many(client: &mut Client) -> Result<()> {
     Ok(client.delete("/many/", Some(DeleteOptions::new().with_prefix())).await.map(drop)?)
 }
 
-async fn save(client: &mut Client, path: &Path) -> Result<()> {
+pub(super) async fn save(client: &mut Client, path: &Path) -> Result<()> {
     let (mut messages, mut file) = (client.snapshot().await?, File::create(path)?);
     while let Some(message) = messages.message().await? {
         file.write_all(message.blob())?;
@@ -153,12 +153,13 @@ async fn compare(release: &Path, folder: &Path, mut random: Rng) -> Result<Strin
         let snapshot = folder.join(format!("{name}.db"));
         spool.finish()?.write(File::create(&snapshot)?, |_| Ok(()))?;
         let mut copy = Servers::plan(release, folder, &name, 1)?;
-        copy.restore(&snapshot)?;
+        copy.restore(&snapshot, &["--mark-compacted", "--bump-revision=1000"])?;
         copy.start()?;
         let log = || fs::read_to_string(folder.join(format!("{name}-0.log"))).unwrap_or_default();
         is_the_same(&copy, stage, base == end).await.with_context(|| format!("{name}: {}", log()))?;
     }
-    Ok(format!("5 copies equal their source, after {} changes and {split} split messages", changes.len()))
+    mirror::follows(&source, folder, &mut random, &mut leases).await.context("a running copy")?;
+    Ok(format!("5 copies and a mirror equal their source, after {} changes and {split} split messages", changes.len()))
 }
 
 async fn is_the_same(copy: &Servers, stage: &Stage, waits: bool) -> Result<()> {

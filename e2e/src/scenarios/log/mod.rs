@@ -4,6 +4,7 @@ mod bring_back;
 mod differential;
 mod drill;
 mod faults;
+mod mirror;
 mod points;
 mod servers;
 

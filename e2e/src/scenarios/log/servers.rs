@@ -42,20 +42,12 @@ impl Servers {
     }
 
     /// As the agent does it.
-    pub fn restore(&self, snapshot: &Path) -> Result<()> {
+    pub fn restore(&self, snapshot: &Path, more: &[&str]) -> Result<()> {
         let (tool, snapshot) = (self.release.join("etcdutl").display().to_string(), snapshot.display().to_string());
         lab::host(&[&tool, "snapshot", "status", &snapshot])?;
         let flags = self.identity(0);
-        let mut words = vec![
-            &*tool,
-            "snapshot",
-            "restore",
-            &snapshot,
-            "--skip-hash-check",
-            "--mark-compacted",
-            "--bump-revision=1000",
-        ];
-        words.extend(flags.iter().map(String::as_str));
+        let mut words = vec![&*tool, "snapshot", "restore", &snapshot, "--skip-hash-check"];
+        words.extend(flags.iter().map(String::as_str).chain(more.iter().copied()));
         lab::host(&words).map(drop)
     }
 

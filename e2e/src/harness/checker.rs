@@ -4,8 +4,10 @@ use std::{collections::BTreeMap, fs, path::Path};
 
 use serde::Deserialize;
 
-use super::clients::{Record, Request};
-use crate::harness::prelude::*;
+use super::{
+    clients::{Record, Request},
+    prelude::*,
+};
 
 const TIME_LIMIT: &str = "60s";
 

@@ -1,4 +1,4 @@
-//! Concurrent clients of the published endpoint, and the record of what they asked and were told.
+//! Concurrent clients of a store or of its API servers, and the record of what they asked and were told.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -12,9 +12,10 @@ use std::{
 
 use anyhow::anyhow;
 use fastrand::Rng;
+use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
-use crate::harness::{locked, prelude::*};
+use super::{Registers, locked, prelude::*};
 
 const CLIENTS: usize = 5;
 const SHARED_KEYS: usize = 3;
@@ -58,15 +59,16 @@ struct SharedKey {
 }
 
 struct Shared {
-    store: Store,
+    connect: Box<dyn Fn() -> Result<Box<dyn Registers>> + Send + Sync>,
     began: Instant,
+    began_at: Timestamp,
     stop: AtomicBool,
     /// Each request holds it for reading.
     gate: RwLock<()>,
     drop_a_write: AtomicBool,
     keys: Mutex<[SharedKey; SHARED_KEYS]>,
     history: Mutex<Vec<Record>>,
-    errors: Mutex<BTreeMap<String, usize>>,
+    errors: Mutex<Vec<(Timestamp, String)>>,
 }
 
 /// They stop when this is dropped.
@@ -77,10 +79,16 @@ pub struct Clients {
 
 impl Clients {
     /// With `drop_a_write`, one write is recorded as acknowledged and never sent.
-    pub fn start(store: Store, seed: u64, drop_a_write: bool) -> Self {
+    pub fn start<R: Registers + 'static>(
+        store: Store,
+        connect: fn(Store) -> Result<R>,
+        seed: u64,
+        drop_a_write: bool,
+    ) -> Self {
         let shared = Arc::new(Shared {
-            store,
+            connect: Box::new(move || Ok(Box::new(connect(store)?))),
             began: Instant::now(),
+            began_at: Timestamp::now(),
             stop: false.into(),
             gate: RwLock::default(),
             drop_a_write: drop_a_write.into(),
@@ -102,7 +110,7 @@ impl Clients {
             let history = locked(&self.shared.history);
             let writes = history.iter().filter(|r| r.kind == Request::Write && r.answered > Some(since));
             let clients: BTreeSet<_> = writes.map(|record| record.client).collect();
-            ensure!(clients.len() == CLIENTS, "only {clients:?} do; errors: {:?}", locked(&self.shared.errors));
+            ensure!(clients.len() == CLIENTS, "only {clients:?} do; errors: {:?}", self.errors());
             Ok(())
         })
     }
@@ -122,9 +130,9 @@ impl Clients {
     pub fn read_every_key(&self) -> Result<()> {
         let mut keys: BTreeSet<_> = locked(&self.shared.history).iter().map(|record| record.key.clone()).collect();
         within(30, &format!("each of {} keys is read once more", keys.len()), || {
-            let mut etcd = Etcd::of(self.shared.store)?;
+            let mut etcd = (self.shared.connect)()?;
             while let Some(key) = keys.first().cloned() {
-                self.shared.send(&mut etcd, &mut Record { client: CLIENTS, key, ..Record::default() })?;
+                self.shared.send(&mut *etcd, &mut Record { client: CLIENTS, key, ..Record::default() })?;
                 keys.pop_first();
             }
             Ok(())
@@ -136,7 +144,20 @@ impl Clients {
     }
 
     pub fn errors(&self) -> BTreeMap<String, usize> {
-        locked(&self.shared.errors).clone()
+        let mut counts = BTreeMap::new();
+        locked(&self.shared.errors).iter().for_each(|(_, error)| *counts.entry(error.clone()).or_default() += 1);
+        counts
+    }
+
+    pub fn errors_between(&self, from: Timestamp, to: Timestamp) -> Vec<String> {
+        let errors = locked(&self.shared.errors);
+        errors.iter().filter(|(time, _)| (from..to).contains(time)).map(|(_, error)| error.clone()).collect()
+    }
+
+    /// The requests that were sent in that time.
+    pub fn history_between(&self, from: Timestamp, to: Timestamp) -> Vec<Record> {
+        let sent = |record: &Record| self.shared.began_at + SignedDuration::from_nanos(record.called as i64);
+        self.history().into_iter().filter(|record| (from..to).contains(&sent(record))).collect()
     }
 }
 
@@ -155,7 +176,7 @@ impl Shared {
     fn run(&self, client: usize, mut random: Rng) {
         let mut number = 0;
         while let Err(error) = self.use_one_connection(client, &mut number, &mut random) {
-            *locked(&self.errors).entry(format!("{:.160}", format!("{error:#}"))).or_default() += 1;
+            locked(&self.errors).push((Timestamp::now(), format!("{:.160}", format!("{error:#}"))));
             if self.stop.load(Ordering::Relaxed) {
                 return;
             }
@@ -164,7 +185,7 @@ impl Shared {
     }
 
     fn use_one_connection(&self, client: usize, number: &mut usize, random: &mut Rng) -> Result<()> {
-        let mut etcd = Etcd::of(self.store)?;
+        let mut etcd = (self.connect)()?;
         let mut last_seen: [String; SHARED_KEYS] = Default::default();
         // A read goes first, so that an outage costs each client one unknown outcome and no more.
         let mut kind = Request::Read;
@@ -174,14 +195,14 @@ impl Shared {
             if kind == Request::Write && (random.u8(..16) == 0 || self.drop_a_write.load(Ordering::Relaxed)) {
                 // On a shared key, the next write can hide a lost one. Nothing overwrites these.
                 record.key = format!("once/{}", record.value);
-                self.send(&mut etcd, &mut record)?;
+                self.send(&mut *etcd, &mut record)?;
             } else {
                 let slot = random.usize(..SHARED_KEYS);
                 record.key = self.shared_key(slot);
                 if kind == Request::Swap {
                     record.expected.clone_from(&last_seen[slot]);
                 }
-                let sent = self.send(&mut etcd, &mut record);
+                let sent = self.send(&mut *etcd, &mut record);
                 sent.inspect_err(|_| locked(&self.keys)[slot].unknown += usize::from(kind != Request::Read))?;
                 if kind != Request::Swap || record.swapped {
                     last_seen[slot] = record.value;
@@ -203,7 +224,7 @@ impl Shared {
     }
 
     /// A read that fails says nothing, and is left out of the history.
-    fn send(&self, etcd: &mut Etcd, record: &mut Record) -> Result<()> {
+    fn send(&self, etcd: &mut dyn Registers, record: &mut Record) -> Result<()> {
         let padded = |value: &str| format!("{value:VALUE_BYTES$}");
         let (key, value) = (&record.key, padded(&record.value));
         let _open = self.gate.read().unwrap_or_else(PoisonError::into_inner);
@@ -217,7 +238,7 @@ impl Shared {
                 say(format!("the write to {key} is acknowledged, and dropped on purpose"));
                 Ok(())
             }
-            Request::Write => etcd.put(key, value),
+            Request::Write => etcd.put(key, &value),
             Request::Swap => {
                 let expected = (!record.expected.is_empty()).then(|| padded(&record.expected));
                 etcd.swap(key, expected.as_deref(), &value).map(|swapped| record.swapped = swapped)
