@@ -80,6 +80,10 @@ fn kill_manager_in(store: Store, phase: &str) -> Result<Value> {
         if last.0.elapsed().as_secs() > 2 {
             let message = store.object()?.condition(condition::MIGRATED)["message"].clone();
             (message != last.1).then(|| say(message.text()));
+            // The faults of three phases can cost a copy each, and then it asks for its user.
+            if message != last.1 && message.text().contains("3 copies were given up") {
+                store.annotate(annotation::RETRY, phase)?;
+            }
             last = (Instant::now(), message);
         }
         std::thread::sleep(Duration::from_millis(40));
