@@ -117,6 +117,10 @@ impl Request {
                 whole["machineTemplate"]["format"] = "Ignition".into();
             }
             merge(&mut whole, &spec);
+            // A null clears a field only in a patch. In a new object, the API server refuses it for an enum.
+            if let Some(adopt) = whole["adopt"].as_object_mut() {
+                adopt.retain(|_, value| !value.is_null());
+            }
             spec = whole;
         }
         let mut store = existing.as_ref().map_or(json!({"metadata": {"name": name}}), |store| json!(store));
