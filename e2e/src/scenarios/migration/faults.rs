@@ -102,8 +102,9 @@ fn shake(store: Store, phase: &str) -> Result<()> {
     let joined = joined.iter().find(|machine| machine["status"]["nodeRef"].is_object() && !machine.is_deleting());
     let consumer = joined.context("no control-plane machine has joined")?.name();
     // Replacing follows the switch at once, so the member that was lost there is still missing.
-    let first = store.members()?.remove(0).machine;
-    let member = (phase != "Replacing").then(|| stopped["copier"].as_str().unwrap_or(&first));
+    let members = store.members()?;
+    let member = stopped["copier"].as_str().or(members.first().map(|member| member.machine.as_str()));
+    let member = (phase != "Replacing").then(|| member.context("it has no member")).transpose()?;
     ensure!(member.is_none() || is_whole(store, phase)?, "it cannot spare a member: {:?}", store.members());
     lab::fault(format!("power off {consumer}"))?;
     if let Some(member) = member {
