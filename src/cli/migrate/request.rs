@@ -1,5 +1,6 @@
 //! The EtcdCluster that asks for a migration: one that exists, or one made after the control plane.
 
+use json_patch::merge;
 use kube::{
     Api, Resource, ResourceExt,
     api::{ApiResource, DynamicObject, Patch, PatchParams, PostParams},
@@ -52,13 +53,6 @@ pub struct Request {
     spec: Value,
     is_new: bool,
     template: Option<(Api<DynamicObject>, DynamicObject)>,
-}
-
-fn merge(into: &mut Value, patch: &Value) {
-    match patch {
-        Value::Object(fields) => fields.iter().for_each(|(name, value)| merge(&mut into[name], value)),
-        other => *into = other.clone(),
-    }
 }
 
 impl Flags {
@@ -116,11 +110,8 @@ impl Request {
             if control_plane.config()["format"] == "ignition" {
                 whole["machineTemplate"]["format"] = "Ignition".into();
             }
+            // This also drops the nulls, which the API server refuses for an enum in a new object.
             merge(&mut whole, &spec);
-            // A null clears a field only in a patch. In a new object, the API server refuses it for an enum.
-            if let Some(adopt) = whole["adopt"].as_object_mut() {
-                adopt.retain(|_, value| !value.is_null());
-            }
             spec = whole;
         }
         let mut store = existing.as_ref().map_or(json!({"metadata": {"name": name}}), |store| json!(store));

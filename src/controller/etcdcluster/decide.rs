@@ -74,9 +74,10 @@ pub fn decide(
     let unwanted = seen.control_plane.refusal.clone().filter(|_| state.membership.cluster.is_none());
     seen.endpoint.claim(state);
     let mut members = members(scope, seen, state, unwanted.as_ref())?;
-    let observed = seen.migration.as_ref().filter(|_| state.membership.is_sure());
-    let migration = observed.map(|observed| observed.plan(state, &members.plan, &members.seen)).unwrap_or_default();
-    members.plan.membership.clone_from(&state.membership);
+    let observed = seen.migration.as_ref().filter(|_| members.plan.membership.is_sure());
+    let migration = observed.map(|it| it.plan(&mut state.migration, &mut members.plan, &members.seen));
+    let migration = migration.unwrap_or_default();
+    state.membership.clone_from(&members.plan.membership);
     members.plan.backup = members.plan.backup.take().or(migration.backup.clone());
     let is_settled = members.plan.wait.is_none() && state.migration.is_none() && state.membership.is_sure();
     let drill = drills::plan(scope, state, &members.seen, is_settled);
@@ -117,8 +118,7 @@ pub fn decide(
     let obstacle = seen.endangered_secret.clone().or(seen.downloads.clone().err()).or(unserved_tenant);
     let unplanned = rotation.is_none().then(|| (Reason::InternalError, String::new()));
     let wait = refusal
-        .or(members.plan.wait.clone().filter(|_| migration.wait.is_none() || state.membership.cluster.is_some()))
-        .or(migration.wait.clone())
+        .or(migration.wait_beside(&members.plan))
         .or(publication.as_ref().and_then(|publication| publication.plan.wait.clone()))
         .or(rotation.as_ref().and_then(Rotation::wait))
         .or(obstacle.or(unplanned).as_ref().map(Wait::blocked));
@@ -198,7 +198,6 @@ fn members(
         witness: observed.witness.clone(),
     };
     let plan = plan::plan(&intent, &state.membership, &seen);
-    state.membership = plan.membership.clone();
     if let Ok(factory) = factory {
         state.shared_role = factory.shared_role().map(str::to_owned);
     }

@@ -102,3 +102,13 @@ pub struct Plan {
     pub backup: Option<BackupRequest>,
     pub notes: Vec<Note>,
 }
+
+impl Plan {
+    /// The members' wait comes first, except that they wait for the migration until there is a store.
+    pub fn wait_beside(&self, members: &crate::plan::Plan) -> Option<Wait> {
+        match members.membership.cluster {
+            Some(_) => members.wait.clone().or(self.wait.clone()),
+            None => self.wait.clone().or(members.wait.clone()),
+        }
+    }
+}

@@ -236,7 +236,7 @@ impl Observed<'_> {
         joined.filter_map(move |machine| Some(url_at(machine.address?, port)))
     }
 
-    pub fn plan(&self, state: &mut State, members: &plan::Plan, seen: &plan::Observation) -> Plan {
+    pub fn plan(&self, record: &mut Option<Migration>, members: &mut plan::Plan, seen: &plan::Observation) -> Plan {
         let (scope, spec) = (self.scope, &self.scope.etcd.spec);
         let seen = Seen {
             now: scope.now,
@@ -256,7 +256,7 @@ impl Observed<'_> {
             has_secrets: self.has_secrets,
             is_unpublished: self.is_unpublished,
         };
-        migration::plan(&mut state.migration, &mut state.membership, &seen)
+        migration::plan(record, &mut members.membership, &seen)
     }
 
     /// What every agent is told. Only the copier is to keep the goal, the landing and the operation.
