@@ -44,7 +44,8 @@ class LabClusters:
             address = endpoint["host"] if endpoint else str(FIRST_ADDRESS + next(self._numbers))
             self._balancers[key] = Balancer([address])
         balancer = self._balancers[key]
-        balancer.update({API_SERVER_PORT: Pool(frozenset(self._targets(cluster)))})
+        targets, path = frozenset(self._targets(cluster)), resource.get("spec", {}).get("healthCheckPath")
+        balancer.update({API_SERVER_PORT: Pool(targets, "HTTPS", path) if path else Pool(targets)})
         if not endpoint:
             endpoint = {"host": balancer.addresses[0], "port": API_SERVER_PORT}
             self.watch.api.patch(resource, spec={"controlPlaneEndpoint": endpoint})

@@ -27,4 +27,7 @@ spec:
                   properties:
                     host: {type: string}
                     port: {type: integer}
+                healthCheckPath:
+                  description: The balancer asks for it over HTTPS. Without it, the check is one of TCP.
+                  type: string
             status: {type: object, x-kubernetes-preserve-unknown-fields: true}

@@ -15,13 +15,14 @@ const PHASES: [&str; 6] = ["Copying", "BackingUp", "Bridging", "Switching", "Rep
 
 const OUTAGE: Duration = Duration::from_secs(10);
 
-fn three() -> Value {
-    json!({"replicas": 3})
+/// An API server that has just rebooted refuses a joining machine's token, so the balancer asks if it is ready.
+fn three(name: &'static str, flavor: &str) -> Result<Manifest> {
+    let manifest = Manifest::flavor(name, flavor)?.merge("LabCluster", "", json!({"healthCheckPath": "/readyz"}));
+    Ok(manifest.merge("KubeadmControlPlane", "-control-plane", json!({"replicas": 3})))
 }
 
 pub fn adopt() -> Result<()> {
-    let cluster =
-        Manifest::flavor("shaken", "stacked")?.merge("KubeadmControlPlane", "-control-plane", three()).apply()?;
+    let cluster = three("shaken", "stacked")?.apply()?;
     settles(cluster)?;
     let (witnesses, backup) = (Witnesses::start(cluster)?, backups(cluster)?.1);
     let spec = json!({"adopt": {"from": "Stacked"}, "backup": backup, "remediation": {"gracePeriod": "20s"}});
@@ -35,8 +36,7 @@ pub fn adopt() -> Result<()> {
 }
 
 pub fn leave() -> Result<()> {
-    let cluster =
-        Manifest::flavor("stirred", "proxy")?.merge("KubeadmControlPlane", "-control-plane", three()).create()?;
+    let cluster = three("stirred", "proxy")?.create()?;
     settles(cluster)?;
     let (witnesses, backup) = (Witnesses::start(cluster)?, backups(cluster)?.1);
     cluster.change(json!({"adopt": {"to": "Stacked"}, "backup": backup, "remediation": {"gracePeriod": "20s"}}))?;
