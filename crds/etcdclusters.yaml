@@ -1280,6 +1280,21 @@ spec:
                     maximum: 100000.0
                     minimum: 10.0
                     type: integer
+                  tenantQuota:
+                    description: >-
+                      How many bytes of keys and values one tenant may have. At that it can only read
+                      and delete. The default is a quarter of spec.etcd.quota.
+                    maxLength: 16
+                    nullable: true
+                    pattern: ^([0-9]{1,13}|[0-9]{1,6}(\.[0-9]{1,3})?[MG]i?)$
+                    type: string
+                  tenantsPerNamespace:
+                    default: 8
+                    description: How many tenants one namespace may have. Lowering it leaves those that are in.
+                    format: int32
+                    maximum: 64.0
+                    minimum: 1.0
+                    type: integer
                 required:
                 - allowedNamespaces
                 type: object

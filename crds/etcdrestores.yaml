@@ -81,8 +81,8 @@ spec:
                 type: string
               only:
                 description: >-
-                  Puts back only these keys, and only those that are missing now. It stops
-                  nothing and overwrites nothing. Immutable.
+                  Puts back only these keys, and only those that are missing now, or restores
+                  only one tenant. It stops nothing. Immutable.
                 nullable: true
                 properties:
                   namespaces:
@@ -101,6 +101,14 @@ spec:
                       type: string
                     maxItems: 32
                     type: array
+                  tenant:
+                    description: >-
+                      In a shared store, an EtcdShard as NAMESPACE/NAME. Unlike the others, this
+                      replaces all of that tenant's keys, after a backup. It goes with no other field here.
+                    maxLength: 127
+                    minLength: 3
+                    nullable: true
+                    type: string
                 type: object
               skipBackup:
                 default: false
@@ -141,8 +149,12 @@ spec:
               rule: >-
                 has(self.only) == has(oldSelf.only) && (!has(self.only) || self.only ==
                 oldSelf.only)
-            - message: only must name a namespace or a prefix
-              rule: "!has(self.only) || (has(self.only.namespaces) && size(self.only.namespaces) > 0) || (has(self.only.prefixes) && size(self.only.prefixes) > 0)"
+            - message: only must name a namespace or a prefix, or a tenant
+              rule: "!has(self.only) || (has(self.only.namespaces) && size(self.only.namespaces) > 0) || (has(self.only.prefixes) && size(self.only.prefixes) > 0) || has(self.only.tenant)"
+            - message: >-
+                only.tenant must be an EtcdShard as NAMESPACE/NAME, with no namespaces or
+                prefixes beside it
+              rule: "!has(self.only) || !has(self.only.tenant) || (self.only.tenant.matches('^[-a-z0-9]+/[-a-z0-9]+$') && !has(self.only.namespaces) && !has(self.only.prefixes))"
             - message: until and only need a backup as the source, and not a survivor
               rule: self.source != 'survivor' || !(has(self.until) || has(self.only))
           status:

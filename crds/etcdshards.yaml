@@ -53,8 +53,10 @@ spec:
                 type: string
               controlPlaneWiring:
                 description: >-
-                  What to do when the KubeadmControlPlane lacks the override. The default is
-                  Apply if the Cluster's main or dedicated store says so, and otherwise Verify.
+                  Has API servers reach built-in resources by an override, and not through the
+                  main store, and says what to do when the KubeadmControlPlane lacks it. Where an
+                  override is needed anyway, the default is Apply if the Cluster's main or dedicated
+                  store says so, and otherwise Verify.
                 enum:
                 - Verify
                 - Apply
@@ -73,7 +75,7 @@ spec:
                 minItems: 1
                 type: array
               storeRef:
-                description: "An EtcdCluster: one of role Shard for this Cluster, or a Standalone one whose spec.sharing admits this namespace. Immutable."
+                description: "An EtcdCluster: one of role Shard for this Cluster, or a Standalone one whose spec.sharing admits this namespace. Changing it moves the objects on, unless the shard uses an override."
                 properties:
                   name:
                     description: The EtcdCluster's name.
@@ -95,18 +97,16 @@ spec:
             - storeRef
             type: object
             x-kubernetes-validations:
-            - message: >-
-                clusterName, resources and storeRef are immutable, because no data is moved;
-                make another EtcdShard
-              rule: >-
-                self.clusterName == oldSelf.clusterName && self.resources == oldSelf.resources
-                && self.storeRef == oldSelf.storeRef
+            - message: clusterName and resources are immutable; make another EtcdShard
+              rule: self.clusterName == oldSelf.clusterName && self.resources == oldSelf.resources
           status:
             description: A report. No data depends on it.
             nullable: true
             properties:
               conditions:
-                description: Ready is true once the resources live in the store, and says why not until then.
+                description: >-
+                  Ready is true once the resources live in the store, and says until then why
+                  not, or how far their move has come.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -163,7 +163,7 @@ spec:
                 type: array
               overrides:
                 description: >-
-                  For built-in resources, this shard's part of the API servers'
+                  If it uses an override, this shard's part of the API servers'
                   --etcd-servers-overrides.
                 nullable: true
                 type: string
@@ -173,6 +173,12 @@ spec:
         title: EtcdShard
         type: object
         x-kubernetes-validations:
+        - message: >-
+            storeRef is immutable in a shard that API servers reach by an override; make
+            another EtcdShard
+          rule: >-
+            self.spec.storeRef == oldSelf.spec.storeRef || !has(oldSelf.status) ||
+            !has(oldSelf.status.overrides)
         - message: >-
             metadata.name becomes a DNS label, so it may have at most 63 characters and no
             dot

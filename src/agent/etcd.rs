@@ -14,7 +14,7 @@ use tokio::time::timeout;
 use super::{Error, files, identity::leaf_file};
 use crate::{
     domain::{ClusterId, EtcdVersion, MemberId, Minor, Redacted, peer_name, peer_url, ports, with_causes},
-    protocol::{Alarm, COMPACTION_KEY, Credentials, EtcdStatus, Leaf, Login, Member, View},
+    protocol::{Alarm, COMPACTION_KEY, Credentials, Desired, EtcdStatus, Leaf, Login, Member, View},
 };
 
 /// Longer than an election, so that one does not show as a failure.
@@ -54,6 +54,15 @@ pub async fn log_in(url: &str, tls: TlsOptions, Login { cas, certificate, key }:
     let tls = tls.ca_certificate(Certificate::from_pem(cas)).identity(Identity::from_pem(certificate, key.expose()));
     let options = ConnectOptions::new().with_tls(tls).with_connect_timeout(READ_TIMEOUT);
     within(READ_TIMEOUT, Client::connect([url], Some(options))).await
+}
+
+/// For the stores of shards, and for stacked members.
+pub fn gateway_login(desired: &Desired) -> Result<Login, Error> {
+    Ok(Login {
+        cas: desired.credentials.main_cas.clone(),
+        certificate: desired.shards.client_certificate.clone(),
+        key: Redacted::new(files::read(leaf_file(Leaf::PeerClient, "key"))?.unwrap_or_default()),
+    })
 }
 
 /// A shard's certificate has the name of loopback, but not its address.

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     domain::ports,
-    gateway::{self, ORDERS_PATH, Settings},
+    gateway::{self, ORDERS_PATH, PROTOCOL_PATH, Settings},
     net::http,
     protocol::{AgentConfig, Leaf, Shards},
 };
@@ -81,14 +81,19 @@ TimeoutStopSec=10
 
 /// The digest of the orders that the running gateway follows.
 pub async fn orders_in_force() -> Option<String> {
-    ask((Ipv4Addr::LOCALHOST, ports::HEALTH).into()).await
+    ask(ORDERS_PATH).await
 }
 
-async fn ask(address: SocketAddr) -> Option<String> {
-    let mut answer = String::new();
+/// An older gateway leaves that question to etcd, which does not know it.
+pub async fn protocol() -> u32 {
+    ask(PROTOCOL_PATH).await.and_then(|number| number.parse().ok()).unwrap_or(0)
+}
+
+async fn ask(path: &'static str) -> Option<String> {
+    let (address, mut answer) = (SocketAddr::from((Ipv4Addr::LOCALHOST, ports::HEALTH)), String::new());
     let exchange = async {
         let stream = TcpStream::connect(address).await?;
-        http::get(stream, ORDERS_PATH, MAX_ANSWER_BYTES).await?.read_to_string(&mut answer).await
+        http::get(stream, path, MAX_ANSWER_BYTES).await?.read_to_string(&mut answer).await
     };
     timeout(ANSWER_TIMEOUT, exchange).await.ok()?.ok()?;
     Some(answer.trim().to_owned())

@@ -59,8 +59,12 @@ async fn follow(agent: &Agent, desired: &Desired) {
         }
         let census = found.iter().map(|(key, example)| (key.clone(), example.is_some())).collect();
         let is_behind = gateway.is_some() && !in_force;
-        let shards = Some(ShardsReport { gateway, counted: digest.clone(), census });
-        agent.report.send_if_modified(|report| std::mem::replace(&mut report.shards, shards) != report.shards);
+        let gateway_protocol = if gateway.is_some() { Some(gateway::protocol().await) } else { None };
+        agent.report.send_if_modified(|report| {
+            let earlier = report.shards.take().unwrap_or_default();
+            let shards = ShardsReport { gateway, gateway_protocol, counted: digest.clone(), census, ..earlier.clone() };
+            *report.shards.insert(shards) != earlier
+        });
         if !has_gateway && orders.census.is_empty() {
             return;
         }

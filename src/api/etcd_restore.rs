@@ -27,8 +27,10 @@ use crate::protocol::Only;
     .message("until is immutable; make another EtcdRestore"))]
 #[x_kube(validation = Rule::new("has(self.only) == has(oldSelf.only) && (!has(self.only) || self.only == oldSelf.only)")
     .message("only is immutable; make another EtcdRestore"))]
-#[x_kube(validation = Rule::new("!has(self.only) || (has(self.only.namespaces) && size(self.only.namespaces) > 0) || (has(self.only.prefixes) && size(self.only.prefixes) > 0)")
-    .message("only must name a namespace or a prefix"))]
+#[x_kube(validation = Rule::new("!has(self.only) || (has(self.only.namespaces) && size(self.only.namespaces) > 0) || (has(self.only.prefixes) && size(self.only.prefixes) > 0) || has(self.only.tenant)")
+    .message("only must name a namespace or a prefix, or a tenant"))]
+#[x_kube(validation = Rule::new("!has(self.only) || !has(self.only.tenant) || (self.only.tenant.matches('^[-a-z0-9]+/[-a-z0-9]+$') && !has(self.only.namespaces) && !has(self.only.prefixes))")
+    .message("only.tenant must be an EtcdShard as NAMESPACE/NAME, with no namespaces or prefixes beside it"))]
 #[x_kube(validation = Rule::new("self.source != 'survivor' || !(has(self.until) || has(self.only))")
     .message("until and only need a backup as the source, and not a survivor"))]
 #[serde(rename_all = "camelCase")]
@@ -59,8 +61,8 @@ pub struct EtcdRestoreSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub until: Option<Point>,
 
-    /// Puts back only these keys, and only those that are missing now. It stops nothing and
-    /// overwrites nothing. Immutable.
+    /// Puts back only these keys, and only those that are missing now, or restores only one
+    /// tenant. It stops nothing. Immutable.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub only: Option<Only>,
 

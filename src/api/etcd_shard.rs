@@ -3,7 +3,7 @@ use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Wiring, backup::OBJECT_NAME};
+use super::{Size, Wiring, backup::OBJECT_NAME};
 
 const NAMESPACE: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
 
@@ -18,6 +18,8 @@ const NAMESPACE: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
     category = "cluster-api",
     status = "EtcdShardStatus",
     label("cluster.x-k8s.io/v1beta2", "v1alpha1"),
+    validation = Rule::new("self.spec.storeRef == oldSelf.spec.storeRef || !has(oldSelf.status) || !has(oldSelf.status.overrides)")
+        .message("storeRef is immutable in a shard that API servers reach by an override; make another EtcdShard"),
     validation = Rule::new("self.metadata.name.matches('^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$')")
         .message("metadata.name becomes a DNS label, so it may have at most 63 characters and no dot"),
     printcolumn = r#"{"name":"Cluster","type":"string","jsonPath":".spec.clusterName"}"#,
@@ -29,8 +31,8 @@ const NAMESPACE: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
     printcolumn = r#"{"name":"Message","type":"string","priority":1,"jsonPath":".status.conditions[?(@.type==\"Ready\")].message"}"#
 )]
 #[x_kube(validation = Rule::new(
-    "self.clusterName == oldSelf.clusterName && self.resources == oldSelf.resources && self.storeRef == oldSelf.storeRef"
-).message("clusterName, resources and storeRef are immutable, because no data is moved; make another EtcdShard"))]
+    "self.clusterName == oldSelf.clusterName && self.resources == oldSelf.resources"
+).message("clusterName and resources are immutable; make another EtcdShard"))]
 #[serde(rename_all = "camelCase")]
 pub struct EtcdShardSpec {
     /// The Cluster, in this namespace, whose resources these are. Immutable.
@@ -43,11 +45,12 @@ pub struct EtcdShardSpec {
     pub resources: Vec<String>,
 
     /// An EtcdCluster: one of role Shard for this Cluster, or a Standalone one whose spec.sharing
-    /// admits this namespace. Immutable.
+    /// admits this namespace. Changing it moves the objects on, unless the shard uses an override.
     pub store_ref: StoreRef,
 
-    /// What to do when the KubeadmControlPlane lacks the override. The default is Apply if the
-    /// Cluster's main or dedicated store says so, and otherwise Verify.
+    /// Has API servers reach built-in resources by an override, and not through the main store, and
+    /// says what to do when the KubeadmControlPlane lacks it. Where an override is needed anyway, the
+    /// default is Apply if the Cluster's main or dedicated store says so, and otherwise Verify.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub control_plane_wiring: Option<Wiring>,
 }
@@ -67,7 +70,7 @@ pub struct StoreRef {
 /// A report. No data depends on it.
 #[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct EtcdShardStatus {
-    /// Ready is true once the resources live in the store, and says why not until then.
+    /// Ready is true once the resources live in the store, and says until then why not, or how far their move has come.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -76,7 +79,7 @@ pub struct EtcdShardStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub endpoints: Vec<String>,
 
-    /// For built-in resources, this shard's part of the API servers' --etcd-servers-overrides.
+    /// If it uses an override, this shard's part of the API servers' --etcd-servers-overrides.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub overrides: Option<String>,
 }
@@ -93,6 +96,26 @@ pub struct Sharing {
     #[serde(default = "default_rate")]
     #[schemars(range(min = 10, max = 100_000))]
     pub requests_per_second: i32,
+
+    /// How many bytes of keys and values one tenant may have. At that it can only read and delete.
+    /// The default is a quarter of spec.etcd.quota.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tenant_quota: Option<Size>,
+
+    /// How many tenants one namespace may have. Lowering it leaves those that are in.
+    #[serde(default = "default_tenants")]
+    #[schemars(range(min = 1, max = 64))]
+    pub tenants_per_namespace: i32,
+}
+
+impl Sharing {
+    pub fn tenant_bytes(&self, quota: Size) -> u64 {
+        self.tenant_quota.map_or(quota.0 / 4, |own| own.0)
+    }
+}
+
+fn default_tenants() -> i32 {
+    8
 }
 
 fn default_rate() -> i32 {

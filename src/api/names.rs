@@ -26,6 +26,8 @@ pub mod annotation {
     pub const RETRY: &str = "etcd.cluster.x-k8s.io/retry";
     /// The ID of another database, with other data, that kine is to serve from now on.
     pub const ACCEPT_DATABASE: &str = "etcd.cluster.x-k8s.io/accept-database";
+    /// On an EtcdShard that gateways route: the stores that may hold its keys, each as NAMESPACE/NAME.
+    pub const STORES: &str = "etcd.cluster.x-k8s.io/stores";
     /// On a finished EtcdSnapshot: its outcome, which must outlive its status.
     pub const OUTCOME: &str = "etcd.cluster.x-k8s.io/outcome";
     /// On a KubeadmControlPlane, which does not watch Secrets and needs a change to wake it.

@@ -5,9 +5,10 @@ use std::time::Duration;
 use aws_lc_rs::digest;
 use etcd_client::{Client, Error, GetOptions, KvClient};
 use prost::Message;
+use tokio::time::timeout;
 use tonic::{Code, Status};
 
-use super::Pair;
+use super::{Pair, cursor::Cursor};
 
 /// An API server's pages are as long, so etcd is known to bear them.
 const MOST_KEYS: i64 = 500;
@@ -15,39 +16,43 @@ const FIRST_KEYS: i64 = 8;
 const PAGE_BYTES: usize = 4 << 20;
 const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// The keys with some prefix, as they were at one revision.
+/// The keys with some prefix, in order.
 pub struct Pages {
     client: KvClient,
-    next: Option<Vec<u8>>,
-    end: Vec<u8>,
-    revision: i64,
+    cursor: Cursor,
+    /// `None` reads each page as it is now, which no compaction can interrupt.
+    revision: Option<i64>,
     limit: i64,
 }
 
 impl Pages {
-    /// A `revision` of 0 is the present one.
+    /// As they were at one revision. 0 is the present one.
     pub fn new(client: &Client, prefix: &[u8], revision: i64) -> Self {
-        let mut end = prefix.to_vec();
-        while end.pop_if(|byte| *byte == u8::MAX).is_some() {}
-        end.last_mut().into_iter().for_each(|byte| *byte += 1);
-        // To etcd, a lone zero is the first key as a start, and no limit as an end.
-        let or_zero = |key: Vec<u8>| if key.is_empty() { vec![0] } else { key };
-        Self {
-            client: client.kv_client(),
-            next: Some(or_zero(prefix.to_vec())),
-            end: or_zero(end),
-            revision,
-            limit: FIRST_KEYS,
-        }
+        Self { revision: Some(revision), ..Self::latest(client, prefix) }
     }
 
+    pub fn latest(client: &Client, prefix: &[u8]) -> Self {
+        Self { client: client.kv_client(), cursor: Cursor::over(prefix), revision: None, limit: FIRST_KEYS }
+    }
+
+    /// Some releases of kine misread a range that does not end with its prefix.
+    pub fn of_kine(mut self, is_kine: bool) -> Self {
+        self.cursor.may_narrow = !is_kine;
+        self
+    }
+
+    /// The one that is read, once a page has been.
+    pub fn revision(&self) -> Option<i64> {
+        self.revision
+    }
+
+    /// No page is empty.
     pub async fn next(&mut self) -> Result<Option<Vec<Pair>>, Error> {
-        while let Some(start) = self.next.clone() {
-            let options =
-                GetOptions::new().with_range(self.end.clone()).with_revision(self.revision).with_limit(self.limit);
+        while let Some((start, end)) = self.cursor.range() {
+            let options = GetOptions::new().with_range(end).with_revision(self.revision.unwrap_or(0));
             let most = if self.limit == 1 { usize::MAX } else { 2 * PAGE_BYTES };
             let mut client = self.client.clone().max_decoding_message_size(most);
-            let answer = tokio::time::timeout(PAGE_TIMEOUT, client.get(start, Some(options))).await;
+            let answer = timeout(PAGE_TIMEOUT, client.get(start, Some(options.with_limit(self.limit)))).await;
             match answer.map_err(|_| Error::GRpcStatus(Status::deadline_exceeded("no answer in a minute")))? {
                 Err(Error::GRpcStatus(status))
                     if status.code() == Code::OutOfRange && status.message().contains("too large") =>
@@ -56,14 +61,16 @@ impl Pages {
                 }
                 answer => {
                     let page = answer?.0;
-                    if self.revision == 0 {
-                        self.revision = page.header.as_ref().map_or(0, |header| header.revision);
+                    if self.revision == Some(0) {
+                        self.revision = page.header.as_ref().map(|header| header.revision);
                     }
-                    if page.encoded_len() < PAGE_BYTES / 2 {
+                    self.cursor.advance(&page, self.limit);
+                    if page.more && page.encoded_len() < PAGE_BYTES / 2 {
                         self.limit = (self.limit * 2).min(MOST_KEYS);
                     }
-                    self.next = page.kvs.last().filter(|_| page.more).map(|last| [&last.key[..], &[0]].concat());
-                    return Ok(Some(page.kvs));
+                    if !page.kvs.is_empty() {
+                        return Ok(Some(page.kvs));
+                    }
                 }
             }
         }

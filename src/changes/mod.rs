@@ -4,10 +4,12 @@
 
 mod bolt;
 mod contents;
+mod cursor;
 mod follow;
 mod mirror;
 mod replay;
 pub mod segment;
+pub mod transfer;
 
 pub use contents::{Digest, Pages};
 pub use follow::{Batch, Break, Follower};

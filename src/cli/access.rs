@@ -51,13 +51,13 @@ impl Access {
 
     /// A linearizable read, as an agent makes it.
     pub async fn read(&self, url: &str) -> Result<ResponseHeader, String> {
-        self.connect(url).await.map(|(_, header)| header)
+        self.connect(url, None).await.map(|(_, header)| header)
     }
 
     pub async fn any_member(&self, urls: &[String]) -> Result<Client, String> {
         let mut failure = "it has no member".into();
         for url in urls {
-            match self.connect(url).await {
+            match self.connect(url, None).await {
                 Ok((client, _)) => return Ok(client),
                 Err(cause) => failure = cause,
             }
@@ -65,8 +65,9 @@ impl Access {
         Err(format!("the store cannot be read from this computer: {failure}"))
     }
 
-    async fn connect(&self, url: &str) -> Result<(Client, ResponseHeader), String> {
-        let tls = TlsOptions::new()
+    pub async fn connect(&self, url: &str, server_name: Option<String>) -> Result<(Client, ResponseHeader), String> {
+        let tls = server_name
+            .map_or(TlsOptions::new(), |name| TlsOptions::new().domain_name(name))
             .ca_certificate(Certificate::from_pem(&self.cas))
             .identity(Identity::from_pem(&self.client.certificate, self.client.key.expose()));
         let options = ConnectOptions::new().with_tls(tls).with_connect_timeout(READ_TIMEOUT);

@@ -19,6 +19,7 @@ mod session;
 mod snapshot;
 mod status;
 mod store;
+mod top;
 mod verify;
 
 use std::{path::Path, process::ExitCode, time::Duration};
@@ -46,6 +47,8 @@ enum Command {
     Status(status::Flags),
     /// Try the network, DNS, certificates, wiring and backups, and print a fix for each failure
     Doctor(doctor::Flags),
+    /// List resources by bytes, keys and writes, and print the EtcdShard that would help
+    Top(top::Flags),
     /// Take, list, open and verify backups
     #[command(subcommand)]
     Snapshot(snapshot::Command),
@@ -94,6 +97,7 @@ async fn run(cli: Cli, host: &str) -> Result<ExitCode, Error> {
     match cli.command {
         Command::Status(flags) => status::run(&connect().await?, flags).await?,
         Command::Doctor(flags) => doctor::run(&connect().await?, flags).await?,
+        Command::Top(flags) => top::run(&connect().await?, flags).await?,
         Command::Snapshot(command) => snapshot::run(&connect().await?, command).await?,
         Command::Restore(flags) => restore::run(&connect().await?, flags).await?,
         Command::History(flags) => inspect::history(&connect().await?, flags).await?,

@@ -34,7 +34,7 @@ pub struct Flags {
     name: String,
 
     /// `latest`, `snapshot/NAME`, `survivor`, the URL of a backup, or that of a folder with a final slash
-    #[arg(long, value_name = "SOURCE", required_unless_present_any = ["until", "only_namespace", "only_prefix"])]
+    #[arg(long, value_name = "SOURCE", required_unless_present_any = ["until", "only_namespace", "only_prefix", "only_tenant"])]
     from: Option<String>,
 
     /// Replay the log up to a time such as 2027-01-05T10:41:00Z or `10m ago`, a revision, or `end`
@@ -48,6 +48,10 @@ pub struct Flags {
     /// The same for the keys that start with this
     #[arg(long, value_name = "PREFIX")]
     only_prefix: Vec<String>,
+
+    /// Replace all keys of this EtcdShard in a shared store, and no others
+    #[arg(long, value_name = "NAMESPACE/NAME", conflicts_with_all = ["only_namespace", "only_prefix"])]
+    only_tenant: Option<String>,
 
     /// Another EtcdCluster, if it is a backup of that one that is wanted
     #[arg(long, value_name = "[NAMESPACE/]NAME")]
@@ -94,7 +98,7 @@ pub async fn run(session: &Session, flags: Flags) -> Result<(), Error> {
     let store = session.store(&flags.name).await?;
     store.runs_etcd()?;
     store.accepts_requests()?;
-    let only = Only { namespaces: flags.only_namespace, prefixes: flags.only_prefix };
+    let only = Only { namespaces: flags.only_namespace, prefixes: flags.only_prefix, tenant: flags.only_tenant };
     let spec = EtcdRestoreSpec {
         etcd_cluster_name: flags.name,
         source: flags.from.unwrap_or("latest".into()),
@@ -123,7 +127,7 @@ pub async fn run(session: &Session, flags: Flags) -> Result<(), Error> {
     }
     has_its_secrets(session, &store, &wanted.spec).await?;
 
-    if let Some(only) = wanted.spec.only.as_ref().filter(|_| flags.dry_run) {
+    if let Some(only) = wanted.spec.only.as_ref().filter(|only| flags.dry_run && only.tenant.is_none()) {
         let past = find(session, &store, &wanted.spec).await?;
         return bring_back::rehearse(session, &store, &past, only, &owners(&store, &wanted.spec)).await;
     }
@@ -271,6 +275,13 @@ async fn consequences(
         source.name,
         spec.until.as_ref().map(|at| format!(", until {}", at.text())).unwrap_or_default()
     );
+    let is_backed_up = store.spec.backup.is_some() && !spec.skip_backup;
+    let backup = if is_backed_up { "backed up first if a member can serve it" } else { "not backed up" };
+    if let Some(tenant) = spec.only.as_ref().and_then(|only| only.tenant.as_ref()) {
+        let what =
+            format!("This replaces all keys of tenant {tenant} in EtcdCluster {}/{}.", store.namespace, store.name);
+        return Ok(vec![what, from, format!("Other tenants are not touched. The store is {backup}.")]);
+    }
     if let Some(only) = &spec.only {
         let what = format!("This puts back what EtcdCluster {}/{} lacks of {only}.", store.namespace, store.name);
         return Ok(vec![what, from, "Nothing is stopped or overwritten. --dry-run lists the keys.".into()]);
@@ -308,8 +319,6 @@ async fn consequences(
     if spec.confirm_unreachable_stopped {
         lines.push("  Risk:  if a member out of reach still runs, two stores take writes".into());
     }
-    let is_backed_up = store.spec.backup.is_some() && !spec.skip_backup;
-    let backup = if is_backed_up { "backed up first if a member can serve it" } else { "not backed up" };
     lines.push(format!("The old data is set aside on the machines, and {backup}. Clients see a short outage."));
     Ok(lines)
 }

@@ -16,6 +16,7 @@ pub use self::runtime::Settings;
 // For the CLI.
 #[cfg(feature = "agent")]
 pub use self::{
+    etcdshard::Resource,
     runtime::error::Error as ReconcileError,
     scope::state_secret::read as read_state,
     services::{

@@ -7,11 +7,14 @@ use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, TcpStream};
 
 use super::{
-    MAX_STRANGERS, ORDERS_PATH,
+    MAX_STRANGERS, ORDERS_PATH, PROTOCOL_PATH,
     body::{Body, text},
     reload::InForce,
 };
-use crate::net::{http, listener};
+use crate::{
+    net::{http, listener},
+    protocol::PROTOCOL,
+};
 
 /// For a connection, which carries one request. Without quorum, etcd takes 7 s to say so.
 const EXCHANGE_TIMEOUT: Duration = Duration::from_secs(60);
@@ -35,6 +38,8 @@ pub async fn serve(listener: TcpListener, etcd: SocketAddr, in_force: &InForce) 
 async fn answer(request: Request<Incoming>, etcd: SocketAddr, in_force: &InForce) -> io::Result<Response<Body>> {
     let answer = if request.uri().path() == ORDERS_PATH {
         in_force.digest().map(|digest| text(StatusCode::OK, digest))
+    } else if request.uri().path() == PROTOCOL_PATH {
+        Ok(text(StatusCode::OK, PROTOCOL.to_string()))
     } else {
         forward(request, etcd).await.map_err(|error| format!("etcd does not answer at {etcd}: {error}"))
     };

@@ -35,6 +35,11 @@ impl Local {
         Store::local(self.lane(), self.missed.clone())
     }
 
+    /// The same, for calls whose failure says nothing to clients.
+    pub fn unwatched_store(&self) -> Store {
+        Store::local(self.lane(), Arc::default())
+    }
+
     fn lane(&self) -> Lane {
         Lane::local(self.address, self.credentials.clone())
     }

@@ -1,13 +1,15 @@
-//! An etcd proxy that lets many clusters share one store, or sends custom resources to another.
+//! An etcd proxy that lets many clusters share one store, or sends some resources to another.
 //!
 //! `entrance` sorts connections by the `rules` that `reload` keeps in force. It passes some straight
 //! to etcd, and hands the requests of the others to `tenant` or `routed`, which ask a `store`.
 
+mod board;
 mod body;
 pub mod bridge;
 mod entrance;
 mod grpc;
 mod health;
+mod history;
 pub(crate) mod keys;
 mod lane;
 mod local;
@@ -19,6 +21,7 @@ mod rules;
 mod store;
 mod tenant;
 mod tls;
+mod twins;
 
 use std::{io, net::SocketAddr, path::PathBuf, sync::Arc};
 
@@ -29,6 +32,8 @@ use crate::net;
 
 /// On the health port, answers with the digest of the orders in force.
 pub const ORDERS_PATH: &str = "/gateway/orders";
+/// And with this build's [`crate::protocol::PROTOCOL`].
+pub const PROTOCOL_PATH: &str = "/gateway/protocol";
 /// On each port, the callers that have proved nothing yet.
 const MAX_STRANGERS: usize = 1024;
 
@@ -72,7 +77,7 @@ pub async fn run(settings: Settings) -> Result<(), Error> {
     let local = in_force.pass().rules().local.clone();
     tracing::info!(address = %settings.listen, "listening");
     tokio::select! {
-        error = reloading => Err(error.into()),
+        Err(error) = reloading => Err(error.into()),
         never = local.keep_watch() => match never {},
         never = entrance::serve(clients, &local, &in_force) => match never {},
         never = health::serve(checks, settings.etcd_health, &in_force) => match never {},

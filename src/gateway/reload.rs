@@ -1,6 +1,7 @@
-//! Keeps the rules in step with the files, and knows when nothing runs under older ones.
+//! Keeps the rules in step with the files and the board, and knows when nothing runs under older ones.
 
 use std::{
+    convert::Infallible,
     io,
     pin::pin,
     sync::{Arc, Weak},
@@ -15,11 +16,14 @@ use tokio::{
 
 use super::{
     Settings,
+    board::{Board, Verdicts},
     grpc::{self, Status},
     rules::{Files, Rules},
 };
 
 const POLL: Duration = Duration::from_millis(200);
+const POLL_IN_A_MOVE: Duration = Duration::from_millis(100);
+const POLL_IN_A_HOLD: Duration = Duration::from_millis(10);
 /// How long a write whose outcome nobody saw is given to land.
 pub const SETTLE: Duration = Duration::from_secs(2);
 
@@ -33,32 +37,41 @@ struct Generations {
 pub struct InForce(watch::Receiver<Generations>);
 
 /// The future does the reloading, and ends only if that fails.
-pub fn start(settings: Arc<Settings>) -> (InForce, impl Future<Output = io::Error>) {
-    let mut files = Files::read(&settings);
-    let current = Arc::new(Rules::first(&settings).next(&settings, &files));
+pub fn start(settings: Arc<Settings>) -> (InForce, impl Future<Output = io::Result<Infallible>>) {
+    let (mut files, mut verdicts) = (Files::read(&settings), Verdicts::new());
+    let current = Arc::new(Rules::first(&settings).next(&settings, &files, &verdicts));
+    let (mut board, mut moves) = (Board::new(current.local.unwatched_store()), files.undecided_moves());
     let (generations, receiver) = watch::channel(Generations { current, older: Vec::new() });
     let reloading = async move {
         loop {
-            sleep(POLL).await;
-            let (settings, rules) = (settings.clone(), generations.borrow().current.clone());
-            let look = spawn_blocking(move || {
-                let found = Files::read(&settings);
-                ((found != files).then(|| rules.next(&settings, &found)), found)
-            });
-            let next;
-            (next, files) = match look.await {
-                Ok(outcome) => outcome,
-                Err(error) => return error.into(),
-            };
-            if let Some(next) = next {
-                generations.send_modify(|generations| generations.advance(next));
+            let pause = if moves.is_empty() { POLL } else { POLL_IN_A_MOVE };
+            sleep(if board.is_holding() { POLL_IN_A_HOLD } else { pause }).await;
+            let settings = settings.clone();
+            let (found, settings) = spawn_blocking(move || (Files::read(&settings), settings)).await?;
+            if found != files {
+                moves = found.undecided_moves();
             }
+            let (posted, mut rules) = (board.verdicts(&moves).await, generations.borrow().current.clone());
+            if found != files || posted != verdicts {
+                let next;
+                (next, files, verdicts) =
+                    spawn_blocking(move || (rules.next(&settings, &found, &posted), found, posted)).await?;
+                generations.send_modify(|generations| generations.advance(next));
+                rules = generations.borrow().current.clone();
+            }
+            board.mark_full_tenants(&rules).await;
+            let is_obeyed = generations.borrow().is_settled();
+            board.answer(&moves, is_obeyed).await;
         }
     };
     (InForce(receiver), reloading)
 }
 
 impl Generations {
+    fn is_settled(&self) -> bool {
+        self.older.iter().all(|rules| rules.strong_count() == 0)
+    }
+
     fn advance(&mut self, next: Rules) {
         self.older.retain(|rules| rules.strong_count() > 0);
         self.older.push(Arc::downgrade(&self.current));
@@ -76,7 +89,7 @@ impl InForce {
     /// The digest of the orders, or why they are not in force.
     pub fn digest(&self) -> Result<String, String> {
         let generations = self.0.borrow();
-        if generations.older.iter().any(|rules| rules.strong_count() > 0) {
+        if !generations.is_settled() {
             return Err("requests under earlier orders are still ending".into());
         }
         generations.current.digest.clone()
@@ -93,6 +106,12 @@ pub struct Pass {
 impl Pass {
     pub fn rules(&self) -> &Rules {
         &self.rules
+    }
+
+    /// Gives way to one for the next rules, once there are any.
+    pub async fn renew(&mut self) {
+        let _ = self.generations.changed().await;
+        self.rules = self.generations.borrow_and_update().current.clone();
     }
 
     /// Does `work` for as long as `allowed` says so of each change, from old rules to new.

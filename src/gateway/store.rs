@@ -16,7 +16,7 @@ use hyper::{
     http::uri::{Authority, PathAndQuery, Scheme},
 };
 use tokio::{
-    sync::{Notify, Semaphore},
+    sync::{Notify, Semaphore, watch},
     time::{sleep, timeout},
 };
 
@@ -25,6 +25,7 @@ use super::{
     grpc::{self, Status, method},
     lane::{Credentials, Lane},
     reader::{Budget, Message, Reader},
+    twins::Twins,
 };
 
 /// An API server gives up on a request after as long.
@@ -44,6 +45,9 @@ pub struct Store {
     room: Arc<Semaphore>,
     /// Only for this machine's etcd. It is told when that cannot be reached.
     missed: Option<Arc<Notify>>,
+    /// Whether no member of another store answers. Requests then fail at once.
+    down: watch::Sender<bool>,
+    pub leases: Twins,
 }
 
 /// The same store is the same connections.
@@ -74,7 +78,8 @@ impl Store {
     }
 
     fn new(lanes: Vec<Lane>) -> Self {
-        Self { lanes, turn: AtomicUsize::new(0), room: Arc::new(Semaphore::new(ROOM_BYTES)), missed: None }
+        let (room, down) = (Arc::new(Semaphore::new(ROOM_BYTES)), watch::Sender::new(false));
+        Self { lanes, turn: AtomicUsize::new(0), room, missed: None, down, leases: Twins::default() }
     }
 
     pub fn is_local(&self) -> bool {
@@ -83,6 +88,9 @@ impl Store {
 
     /// For streams and long operations, which last until the client or the connection gives up.
     pub async fn send(&self, mut request: Request<Body>) -> Result<Response<Body>, Status> {
+        if *self.down.borrow() {
+            return Err(is_down());
+        }
         let size = match request.body() {
             Body::Whole { data: Some(data), .. } => data.len(),
             _ => 0,
@@ -142,11 +150,19 @@ impl Store {
         frame: Bytes,
         budget: &Budget,
     ) -> Result<Message, Status> {
-        in_time(async {
+        let call = in_time(async {
             let response = self.send(grpc::request(method, metadata, Body::of(frame))).await?;
             Reader::of_response(response, budget.clone()).only().await
-        })
-        .await
+        });
+        if self.is_local() {
+            return call.await;
+        }
+        let mut down = self.down.subscribe();
+        tokio::select! {
+            biased;
+            outcome = call => outcome,
+            _ = down.wait_for(|down| *down) => Err(is_down()),
+        }
     }
 
     /// The healthy lanes take turns, and the others are a last resort.
@@ -175,6 +191,10 @@ impl Connection {
     }
 }
 
+fn is_down() -> Status {
+    Status::unavailable("the store of this resource's shard does not answer the etcd gateway")
+}
+
 async fn in_time<T>(call: impl Future<Output = Result<T, Status>>) -> Result<T, Status> {
     let late = |_| Status::deadline_exceeded("the store did not answer the etcd gateway in time");
     timeout(CALL_TIMEOUT, call).await.map_err(late)?
@@ -195,9 +215,12 @@ async fn keep_probing(store: Weak<Store>, index: usize) {
         let lane = &store.lanes[index];
         let healthy = probe(lane).await.is_some();
         lane.healthy.store(healthy, Relaxed);
-        // If the whole store is slow, cutting off what it works on would only add to its load.
-        if !healthy && failed_before && store.lanes.iter().any(|other| other.healthy.load(Relaxed)) {
+        if healthy {
+            store.down.send_if_modified(std::mem::take);
+        } else if failed_before && store.lanes.iter().any(|other| other.healthy.load(Relaxed)) {
             lane.cut().await;
+        } else if failed_before {
+            store.down.send_replace(true);
         }
         failed_before = !healthy;
         drop(store);

@@ -242,6 +242,7 @@ mod tests {
         let order = serde_json::json!({"key": "", "fence": "1", "staleFences": [], "prefix": "", "urls": [], "isLeaving": false});
         let copying = has_order.then(|| Box::new(serde_json::from_value::<Copying>(order).unwrap()));
         let held = Desired {
+            tenant_quota: None,
             generation,
             copying,
             ..serde_json::from_str(include_str!("../stored_formats/desired.json")).unwrap()

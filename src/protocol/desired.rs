@@ -35,6 +35,9 @@ pub struct Desired {
     pub drill: Option<u64>,
     #[serde(default)]
     pub shards: Shards,
+    /// In a shared store, how many bytes of keys and values each tenant may have.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tenant_quota: Option<u64>,
     /// For kine: the one that the order names, and the one that it may have to go back to.
     #[serde(default, skip_serializing_if = "Databases::is_empty")]
     pub databases: Databases,

@@ -12,6 +12,7 @@ mod downloads;
 mod enrolment;
 mod frame;
 mod migration;
+mod moves;
 pub mod plain;
 mod report;
 mod roster;
@@ -34,10 +35,11 @@ pub use frame::{Channel, FrameError, MAX_MESSAGE_BYTES};
 pub use migration::{
     BridgeConfig, BridgeReport, COPIES, CopyReport, Copying, Goal, Login, OPEN, Stand, fence, is_fence,
 };
+pub use moves::{Move, MoveReport, Place, Revisions, Stage, Verdict};
 pub use report::{Alarm, AlarmKind, Data, EtcdStatus, Fsyncs, Member, Reach, Report, View};
 pub use roster::{ProxyConfig, ProxyReport, Roster};
 pub use seed::{LogEnd, Only, Origin, Seed, SeedAccess, SeedReport, Seeded, is_anothers};
-pub use shards::{Route, Shards, ShardsReport, Tenant};
+pub use shards::{FULL_TENANTS_KEY, Route, Shards, ShardsReport, Tenant, tenant_prefix};
 pub use update::{BuildReport, FailedBuild, MAX_BUILD_BYTES, Piece, PlaceInBuild, Update, UpdateStep};
 
 use std::{collections::BTreeMap, time::Duration};
@@ -112,9 +114,11 @@ pub enum ToManager {
 /// - 1: heeds [`Seed::owners`] and a backup's pin, tries candidate addresses, and knows its member as `localhost`.
 /// - 2: writes and replays the log, brings back a part, and drills.
 /// - 3: copies a running etcd, and serves as a bridge.
-pub const PROTOCOL: u32 = 3;
+/// - 4: moves resources between stores, limits tenants' bytes, and restores one tenant.
+pub const PROTOCOL: u32 = 4;
 pub const WITH_LOG: u32 = 2;
 pub const WITH_MIGRATION: u32 = 3;
+pub const WITH_MOVES: u32 = 4;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -123,6 +123,7 @@ impl Origin {
     /// An older agent would take another store's backup, or could not read its document at all.
     pub fn least_protocol(&self) -> u32 {
         match self {
+            Self::Part { only: Only { tenant: Some(_), .. }, .. } => super::WITH_MOVES,
             Self::Point { .. } | Self::Replay { .. } | Self::Part { .. } => super::WITH_LOG,
             Self::Live { .. } => super::WITH_MIGRATION,
             Self::Latest { instance: None, .. } => 1,
@@ -146,7 +147,7 @@ impl fmt::Display for Origin {
     }
 }
 
-/// A part of a store: all that is in one of the namespaces or under one of the prefixes.
+/// A part of a store: all that is in one of the namespaces or under one of the prefixes, or one tenant.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "manager", derive(schemars::JsonSchema))]
 pub struct Only {
@@ -158,13 +159,19 @@ pub struct Only {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[cfg_attr(feature = "manager", schemars(length(max = 32), inner(length(min = 1, max = 512))))]
     pub prefixes: Vec<String>,
+    /// In a shared store, an EtcdShard as NAMESPACE/NAME. Unlike the others, this replaces all of that
+    /// tenant's keys, after a backup. It goes with no other field here.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "manager", schemars(length(min = 3, max = 127)))]
+    pub tenant: Option<String>,
 }
 
 impl fmt::Display for Only {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let namespaces = self.namespaces.iter().map(|name| format!("namespace {}", name.escape_debug()));
         let prefixes = self.prefixes.iter().map(|prefix| format!("prefix {}", prefix.escape_debug()));
-        f.write_str(&namespaces.chain(prefixes).collect::<Vec<_>>().join(", "))
+        let tenant = self.tenant.iter().map(|shard| format!("tenant {}", shard.escape_debug()));
+        f.write_str(&namespaces.chain(prefixes).chain(tenant).collect::<Vec<_>>().join(", "))
     }
 }
 

@@ -32,7 +32,8 @@ use crate::{domain::Redacted, protocol::Roster};
 /// The key in the Secret.
 pub const KEY: &str = "state.json";
 /// Rises only when an older manager would misread the state.
-const FORMAT: u32 = 4;
+const FORMAT: u32 = 5;
+const FORMAT_WITHOUT_MOVES: u32 = 4;
 const FORMAT_WITHOUT_MIGRATION: u32 = 3;
 /// Written for as long as no machine is kept, which release 0.1.0 would take for damage.
 const FORMAT_WITHOUT_KEPT_MACHINES: u32 = 2;
@@ -103,7 +104,8 @@ impl State {
     pub fn to_json(&self) -> String {
         let keeps_machines = self.membership.machines.values().any(|record| record.role == Role::Kept);
         let format = match (&self.migration, keeps_machines) {
-            (Some(_), _) => FORMAT,
+            _ if self.shards.has_moved() => FORMAT,
+            (Some(_), _) => FORMAT_WITHOUT_MOVES,
             (None, true) => FORMAT_WITHOUT_MIGRATION,
             (None, false) => FORMAT_WITHOUT_KEPT_MACHINES,
         };
@@ -160,7 +162,7 @@ mod tests {
 
     #[test]
     fn a_newer_format_is_refused_and_damage_is_reported_without_content() {
-        assert!(State::parse(r#"{"format":5}"#).unwrap_err().contains("newer release"));
+        assert!(State::parse(r#"{"format":6}"#).unwrap_err().contains("newer release"));
         let damage = State::parse(r#"{"format":1,"generation":"secret"}"#).unwrap_err();
         assert_eq!(damage, "state.json is damaged at column 33; restore it from a backup");
     }

@@ -6,9 +6,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::trust::Borrowed;
-use crate::protocol::{Route, Shards};
+use crate::protocol::{Move, Revisions, Route, Shards, tenant_prefix};
 
-/// All but the last are by [`ShardId`], as text.
+/// All but `homes` and `follows` are by [`ShardId`], as text.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Records {
@@ -16,6 +16,14 @@ pub struct Records {
     pub placements: BTreeMap<String, Placement>,
     /// Those that its gateway sends elsewhere.
     pub routes: BTreeMap<String, Route>,
+    /// By key, the resources that have moved back into this store.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub homes: BTreeMap<String, Revisions>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub moves: BTreeMap<String, Move>,
+    /// The ID of a backup that must be taken before some of a shard's keys are deleted.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub backups: BTreeMap<String, String>,
     /// Those whose route is held on its way out, and not on its way in.
     pub releasing: BTreeSet<String>,
     /// Keys that a shard needs looked for.
@@ -55,7 +63,7 @@ impl Records {
     /// Takes over from an agent's document, which is newer than these records. Without its route or
     /// its tenancy, a shard's objects would seem to be gone, or be deleted.
     pub fn catch_up(&mut self, held: &Shards) {
-        self.routes.clone_from(&held.routes);
+        (self.routes, self.homes, self.moves) = (held.routes.clone(), held.homes.clone(), held.moves.clone());
         for (id, tenant) in &held.tenants {
             let (namespace, name) = id.split_once('/').unwrap_or_default();
             let placement = Placement {
@@ -69,6 +77,26 @@ impl Records {
             self.placements.retain(|_, other| other.tenant != placement.tenant);
             self.placements.insert(id.clone(), placement);
         }
+    }
+
+    /// The part of agents' orders that follows from these records alone.
+    pub fn orders(&self) -> Shards {
+        let leaving = self.placements.values().filter(|placement| placement.leaving);
+        Shards {
+            routes: self.routes.clone(),
+            homes: self.homes.clone(),
+            moves: self.moves.clone(),
+            census: self.census.values().flatten().cloned().collect(),
+            purge: leaving.map(|placement| placement.shard.prefix()).collect(),
+            ..Shards::default()
+        }
+    }
+
+    /// Whether any resource is moving, or has moved.
+    pub fn has_moved(&self) -> bool {
+        !self.moves.is_empty()
+            || !self.homes.is_empty()
+            || self.routes.values().any(|route| !route.revisions.are_plain())
     }
 
     /// The tenants that stay, each with its shard's ID and its number.
@@ -86,7 +114,7 @@ impl Records {
 impl ShardId {
     /// What a tenant's keys start with.
     pub fn prefix(&self) -> String {
-        format!("/tenants/{self}/")
+        tenant_prefix(self)
     }
 
     /// A tenant's name under one of the store's.

@@ -10,12 +10,10 @@ use crate::{
     agent::{
         Error,
         etcd::{self, READ_TIMEOUT},
-        files,
-        identity::leaf_file,
     },
     changes::{Mirror, Standing},
-    domain::{Redacted, ports, url_at},
-    protocol::{Copying, Desired, Leaf, Login},
+    domain::{ports, url_at},
+    protocol::{Copying, Desired},
 };
 
 fn order(desired: &Desired) -> Result<&Copying, Error> {
@@ -26,13 +24,8 @@ async fn connect(desired: &Desired, url: &str) -> Result<Client, Error> {
     if let Some(login) = &order(desired)?.login {
         return etcd::log_in(url, TlsOptions::new(), login).await;
     }
-    let login = Login {
-        cas: desired.credentials.main_cas.clone(),
-        certificate: desired.shards.client_certificate.clone(),
-        key: Redacted::new(files::read(leaf_file(Leaf::PeerClient, "key"))?.unwrap_or_default()),
-    };
     // kubeadm certifies only one of a machine's addresses, but always this name.
-    etcd::log_in(url, TlsOptions::new().domain_name("localhost"), &login).await
+    etcd::log_in(url, TlsOptions::new().domain_name("localhost"), &etcd::gateway_login(desired)?).await
 }
 
 /// The first of `urls` at which `attempt` works.

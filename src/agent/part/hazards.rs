@@ -51,7 +51,7 @@ async fn search<T>(
 }
 
 pub async fn check(held: &Held, Target { client, routed, quota_bytes }: &Target<'_>) -> Result<(), Failure> {
-    room(held, client, *quota_bytes).await?;
+    room(held.items.iter().map(|item| (item.key.len() + item.bytes) as u64).sum(), client, *quota_bytes).await?;
     shards(held, routed)?;
     namespaces(held, client).await?;
     definitions(held, client).await?;
@@ -60,9 +60,9 @@ pub async fn check(held: &Held, Target { client, routed, quota_bytes }: &Target<
 }
 
 /// A store that is full refuses every write. Half again is for pages that are not full, and a tenth stays for others.
-async fn room(held: &Held, client: &Client, quota: u64) -> Result<(), Failure> {
+pub async fn room(bytes: u64, client: &Client, quota: u64) -> Result<(), Failure> {
     let used = within(CALL_TIMEOUT, client.clone().status()).await?.raft_used_db_size().unsigned_abs();
-    let needed = held.items.iter().map(|item| (item.key.len() + item.bytes) as u64).sum::<u64>() * 3 / 2;
+    let needed = bytes * 3 / 2;
     if needed > 0 && used + needed > quota / 10 * 9 {
         let [used, needed, quota] = [used, needed, quota].map(|bytes| bytes.div_ceil(1 << 20));
         return refuse(format!(

@@ -5,6 +5,7 @@ mod hazards;
 mod object;
 mod order;
 mod owners;
+pub mod tenant;
 #[cfg(test)]
 mod tests;
 

@@ -17,7 +17,7 @@ fn owned(key: &str, owners: &[&str]) -> Item {
 
 #[test]
 fn a_namespace_is_its_own_object_and_those_in_it_and_none_that_only_shares_its_name() {
-    let only = Only { namespaces: vec!["shop".into()], prefixes: Vec::new() };
+    let only = Only { namespaces: vec!["shop".into()], ..Only::default() };
     let is_selected = |key: &&str| selects(&only, format!("/registry/{key}").as_bytes());
     let inside = ["namespaces/shop", "pods/shop/a", "services/specs/shop/a", "a.io/widgets/shop/a"];
     assert!(inside.iter().all(is_selected));

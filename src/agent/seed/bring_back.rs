@@ -7,9 +7,9 @@ use super::{Fetch, Source, Work, replay::new_file};
 use crate::{
     agent::{
         Agent, Failure, etcd,
-        part::{Missing, Target},
+        part::{Missing, Target, tenant},
     },
-    protocol::{Desired, Only, Origin, Seed, Seeded},
+    protocol::{Desired, Only, Origin, Seed, Seeded, tenant_prefix},
 };
 
 /// With no manager to call it off, an old order must not bring back what has been deleted on purpose since.
@@ -44,8 +44,13 @@ async fn run(desired: &Desired, seed: &Seed, of: &Origin, only: &Only, asked: Ti
     let (revision, client) = (replay.revision, etcd::connect_locally(&desired.credentials).await?);
     let routed = desired.shards.routes.values().flat_map(|route| route.keys.clone()).collect();
     let target = Target { client: &client, routed, quota_bytes: desired.order.process.quota_bytes };
-    let missing = Missing::find(replay, only, &target, new_file(&work.folder.join("values"))?).await?;
     let partly = |failure: Failure| Failure { cause: format!("{failure}; some keys may be back already"), ..failure };
+    if let Some(shard) = &only.tenant {
+        let summary = tenant::restore(replay, &tenant_prefix(shard), &target).await;
+        let summary = summary.map_err(|failure| if failure.permanent { failure } else { partly(failure) })?;
+        return Ok(Seeded::BroughtBack { revision, summary });
+    }
+    let missing = Missing::find(replay, only, &target, new_file(&work.folder.join("values"))?).await?;
     let count = missing.put_back(&client).await.map_err(partly)?;
     Ok(Seeded::BroughtBack { revision, summary: missing.summary(count, "brought back") })
 }

@@ -22,7 +22,7 @@ use crate::{
     },
     link::Sessions,
     plan::{self, Intent, Observation, Plan, Wait},
-    protocol::Desired,
+    protocol::{BackupReason, BackupRequest, Desired},
     state::{Role, State},
 };
 
@@ -77,7 +77,8 @@ pub fn decide(
     let observed = seen.migration.as_ref().filter(|_| members.plan.membership.is_sure());
     let migration = observed.map(|it| it.plan(&mut state.migration, &mut members.plan, &members.seen));
     let migration = migration.unwrap_or_default();
-    state.membership.clone_from(&members.plan.membership);
+    let before = std::mem::replace(&mut state.membership, members.plan.membership.clone());
+    plan::shards::after_restore(state, before.first_revision);
     members.plan.backup = members.plan.backup.take().or(migration.backup.clone());
     let is_settled = members.plan.wait.is_none() && state.migration.is_none() && state.membership.is_sure();
     let drill = drills::plan(scope, state, &members.seen, is_settled);
@@ -206,7 +207,9 @@ fn members(
 
 fn documents(scope: &Scope<'_>, seen: &Observed<'_>, state: &mut State, plan: &Plan) -> Result<Documents, Error> {
     let Members { authorities, sessions, requests, .. } = &seen.members;
-    let wanted = requests.backups().chain(plan.backup.clone()).collect();
+    let of_shards =
+        state.shards.backups.values().map(|id| BackupRequest { id: id.clone(), reason: BackupReason::Requested });
+    let wanted = requests.backups().chain(plan.backup.clone()).chain(of_shards).collect();
     let (backups, obstacle) =
         backups::settings(scope, &seen.backup_credentials, state, sessions, wanted, requests.pins());
     let verifying = !state.membership.published && seen.endpoint.can_be_verified(state);

@@ -3,19 +3,20 @@
 //! Each step passes or halts with the reason that the shard's condition shows, and every reconcile
 //! goes through all of them again.
 
-mod built_in;
-mod custom;
-
+mod overrides;
 mod resources;
+mod routed;
 mod shard;
 mod store;
+
+pub use resources::Resource;
 
 use std::{sync::Arc, time::Duration};
 
 use futures::StreamExt;
 use jiff::Timestamp;
 use kube::{
-    Api, Resource, ResourceExt,
+    Api, Resource as _, ResourceExt,
     api::ApiResource,
     core::PartialObjectMeta,
     runtime::{
@@ -25,7 +26,7 @@ use kube::{
 };
 use serde_json::json;
 
-use self::{built_in::Overrides, custom::Routing, shard::Shard, store::Store};
+use self::{overrides::Overrides, routed::Routing, shard::Shard, store::Store};
 use super::{
     runtime::{
         bounded,
@@ -45,7 +46,8 @@ use crate::{
 };
 
 /// Waits that end by themselves, of which no watch tells.
-const PASSING: [Reason; 3] = [Reason::WaitingForStore, Reason::WaitingForGateway, Reason::RollingControlPlane];
+const PASSING: [Reason; 4] =
+    [Reason::Moving, Reason::WaitingForStore, Reason::WaitingForGateway, Reason::RollingControlPlane];
 const PASSING_POLL: Duration = Duration::from_secs(1);
 /// Finds a lost override before a machine without it can serve.
 const OVERRIDE_RESYNC: Duration = Duration::from_secs(5);
@@ -105,7 +107,11 @@ async fn reconcile(services: &Services, id: ShardId) -> Result<Action, Error> {
     let parsed = resources::parse(&object.spec.resources);
     let resources = parsed.clone().unwrap_or_default();
     let mut shard = Shard { context, services, object, id, resources, cluster, control_plane };
-    let resync = next_look(shard.precious().is_some() && !shard.is_custom(), is_paused, context.pace());
+    let resync = next_look(
+        shard.precious().is_some() && shard.noted_stores().is_empty() && !shard.is_custom(),
+        is_paused,
+        context.pace(),
+    );
     if is_paused {
         return Ok(Action::requeue(resync));
     }
@@ -190,30 +196,65 @@ async fn establish(shard: &Shard<'_>, status: &mut EtcdShardStatus) -> Result<()
     status.endpoints = shard.urls(&etcd);
     let unborn = || halted(Reason::WaitingForStore, format!("EtcdCluster {name} has not been started"));
     let mut main = shard.open_main().await?;
-    if shard.is_custom() {
+    if shard.is_routed(main.as_ref(), placement.is_some()) {
+        status.overrides = None;
         let needed = || {
             let message = format!(
                 "custom resources are routed by a gateway on the main store, and Cluster {cluster} has no EtcdCluster of role ControlPlane"
             );
             halted(Reason::NeedsMainStore, message)
         };
-        let mut routing = Routing { shard, main: main.as_mut().ok_or_else(needed)?, urls: shard.urls(&etcd) };
+        let main = main.as_mut().filter(|main| !main.state.is_left()).ok_or_else(needed)?;
         shard.set_claimed(true).await?;
-        routing.admit().await?;
-        shard.place(&mut store.ok_or_else(unborn)?).await?;
-        routing.add().await
-    } else {
-        status.overrides = Some(Overrides::value(shard, &etcd).join(","));
-        let overrides = Overrides::observe(shard, &etcd, main.as_ref()).await?;
-        overrides.admit(main.as_ref(), placement)?;
-        shard.set_claimed(true).await?;
-        let mut store = store.ok_or_else(unborn)?;
-        shard.place(&mut store).await?;
-        if overrides.is_in_use() {
-            shard.amend(&mut store, |placement| placement.used = true).await?;
-        }
-        overrides.add().await
+        return route(shard, main, store.ok_or_else(unborn)?).await;
     }
+    status.overrides = Some(Overrides::value(shard, &etcd).join(","));
+    let overrides = Overrides::observe(shard, &etcd, main.as_ref()).await?;
+    overrides.admit(main.as_ref(), placement)?;
+    shard.set_claimed(true).await?;
+    let mut store = store.ok_or_else(unborn)?;
+    // A place without a note is an override for good, and a main store may yet turn up.
+    if main.is_none() && shard.placement(&store).is_none() {
+        store.check_available()?;
+    }
+    shard.place(&mut store).await?;
+    if overrides.is_in_use() {
+        shard.amend(&mut store, |placement| placement.used = true).await?;
+    }
+    overrides.add().await?;
+    store.check_not_full(&shard.id.to_string())
+}
+
+async fn route<'a>(shard: &Shard<'a>, main: &mut Store<'a>, mut store: Store<'a>) -> Result<(), Error> {
+    if main.state.migration.is_some() {
+        return Err(main.waiting("is being migrated"));
+    }
+    if shard.placement(&store).is_none() {
+        // An override that comes with the shard has time to arrive.
+        store.check_available()?;
+    }
+    let mut noted = shard.noted_stores();
+    noted.insert(store.id());
+    shard.note_stores(noted).await?;
+    // A move must be able to end while its target is down.
+    let placed = shard.place(&mut store).await;
+    if !main.state.shards.moves.contains_key(&shard.id.to_string()) || shard.placement(&store).is_none() {
+        placed?;
+    }
+    let mut stores = shard.open_holders().await?;
+    stores.retain(|other| other.id() != store.id());
+    stores.insert(0, store);
+    Routing { shard, main, stores: &mut stores }.lead_to(Some(0)).await?;
+    for earlier in &mut stores[1..] {
+        shard.evict(earlier).await?;
+    }
+    shard.note_stores([stores[0].id()].into()).await?;
+    if let Some(resource) = shard.overridden().filter(|_| !shard.is_custom()) {
+        let message =
+            format!("the main store routes {resource} here, so remove the KubeadmControlPlane's override of it");
+        return Err(halted(Reason::Overlap, message));
+    }
+    stores[0].check_not_full(&shard.id.to_string())
 }
 
 /// Passes once nothing depends on the shard, and its store has forgotten it.
@@ -225,15 +266,14 @@ async fn release(shard: &Shard<'_>) -> Result<(), Error> {
     if is_going && !shard.open_main().await?.is_some_and(|main| main.state.dismantling) {
         return Err(halted(Reason::StillInUse, "it serves until its Cluster or the main store is gone"));
     }
-    let store = match shard.find_store().await? {
-        Some(etcd) => Store::open(shard.services, etcd).await?,
-        None => None,
-    };
-    let mut store = store.filter(|store| shard.placement(store).is_some());
+    let mut stores = shard.open_holders().await?;
     if shard.cluster.is_some() && !is_going {
         let mut main = shard.open_main().await?;
-        if let Some(store) = store.as_mut().filter(|store| !shard.is_leaving(store)) {
-            if !shard.is_custom() {
+        let is_routed = shard.is_routed(main.as_ref(), !stores.is_empty());
+        if let Some(main) = main.as_mut().filter(|_| is_routed) {
+            Routing { shard, main, stores: &mut stores }.lead_to(None).await?;
+        } else if let Some(store) = stores.iter_mut().find(|store| !shard.is_leaving(store)) {
+            if !is_routed {
                 Overrides::observe(shard, &store.etcd, main.as_ref()).await?.remove().await?;
             }
             if !shard.is_forced()
@@ -243,16 +283,11 @@ async fn release(shard: &Shard<'_>) -> Result<(), Error> {
                 return Err(halted(Reason::HoldsData, message));
             }
         }
-        if let Some(main) = main.as_mut().filter(|_| shard.is_custom()) {
-            let route = main.state.shards.routes.get(&shard.id.to_string()).map(|route| route.urls.clone());
-            let urls = store.as_ref().map(|store| shard.urls(&store.etcd)).or(route).unwrap_or_default();
-            Routing { shard, main, urls }.remove().await?;
-        }
     }
-    match &mut store {
-        Some(store) => shard.evict(store).await,
-        None => Ok(()),
+    for store in &mut stores {
+        shard.evict(store).await?;
     }
+    Ok(())
 }
 
 #[cfg(test)]

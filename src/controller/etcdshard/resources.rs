@@ -1,6 +1,9 @@
 //! The resources that an EtcdShard names, and where an API server keeps them.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::LazyLock,
+};
 
 use crate::api::{Obstacle, Reason};
 
@@ -50,7 +53,7 @@ pub struct Resource {
 }
 
 impl Resource {
-    fn parse(name: &str) -> Result<Self, String> {
+    pub fn parse(name: &str) -> Result<Self, String> {
         let (plural, group) = name.split_once('.').unwrap_or((name, ""));
         let mut homes = BUILT_IN.iter().filter(|(_, all)| all.split(' ').any(|known| known == plural));
         let is_ours = BUILT_IN.iter().any(|(known, _)| *known == group);
@@ -71,7 +74,31 @@ impl Resource {
         }
     }
 
-    /// Events may be lost, so they alone can move while a cluster lives.
+    /// The one whose key, after the API server's --etcd-prefix and a slash, is `place`.
+    pub fn stored_at(place: &str) -> Option<Self> {
+        static BY_PLACE: LazyLock<BTreeMap<String, Resource>> = LazyLock::new(|| {
+            let names =
+                BUILT_IN.iter().flat_map(|(group, all)| all.split(' ').map(move |plural| format!("{plural}.{group}")));
+            let all = names.filter_map(|name| Resource::parse(name.trim_end_matches('.')).ok());
+            all.map(|resource| (resource.key("")[1..].to_owned(), resource)).collect()
+        });
+        let (first, rest) = place.split_once('/')?;
+        let second = rest.split('/').next()?;
+        let built_in = BY_PLACE.get(first).or_else(|| BY_PLACE.get(&format!("{first}/{second}"))).cloned();
+        let is_name = |part: &str| part.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-".contains(&byte));
+        built_in.or_else(|| {
+            Self::parse(&format!("{second}.{first}"))
+                .ok()
+                .filter(|it| it.is_custom && it.group == first && is_name(first) && is_name(second))
+        })
+    }
+
+    /// Whether a cluster goes on working while it is out of reach.
+    pub fn may_be_down(&self) -> bool {
+        self.is_custom || self.is_events()
+    }
+
+    /// Events may be lost, so they alone can get an override while a cluster lives.
     pub fn is_events(&self) -> bool {
         !self.is_custom && self.plural == "events"
     }

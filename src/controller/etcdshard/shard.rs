@@ -6,11 +6,15 @@ use kube::{Api, ResourceExt};
 use serde_json::json;
 
 use super::{
+    overrides,
     resources::{self, Resource},
-    store::Store,
+    store::{Store, id_of},
 };
 use crate::{
-    api::{EtcdCluster, EtcdShard, OnQuorumLoss, Reason, Role, names::FINALIZER},
+    api::{
+        EtcdCluster, EtcdShard, OnQuorumLoss, Reason, Role,
+        names::{FINALIZER, annotation::STORES},
+    },
     capi::{Cluster, ControlPlane},
     controller::{
         runtime::{
@@ -67,6 +71,51 @@ impl<'a> Shard<'a> {
     pub async fn find_store(&self) -> Result<Option<EtcdCluster>, Error> {
         let (namespace, name) = store_of(&self.object);
         Ok(Api::namespaced(self.context.client.clone(), &namespace).get_opt(&name).await?)
+    }
+
+    /// The stores that may hold its keys, if gateways route it.
+    pub fn noted_stores(&self) -> BTreeSet<String> {
+        self.object.annotations().get(STORES).iter().flat_map(|all| all.split(',')).map(String::from).collect()
+    }
+
+    pub async fn note_stores(&self, stores: BTreeSet<String>) -> Result<(), Error> {
+        if stores == self.noted_stores() {
+            return Ok(());
+        }
+        let annotations = json!({STORES: Vec::from_iter(stores).join(",")});
+        let api = Api::<EtcdShard>::namespaced(self.context.client.clone(), &self.id.namespace);
+        Ok(merge(&api, &self.id.name, json!({"metadata": {"annotations": annotations}})).await.map(drop)?)
+    }
+
+    /// Those that are noted or named, and have a place for it.
+    pub async fn open_holders(&self) -> Result<Vec<Store<'a>>, Error> {
+        let ((namespace, name), mut ids, mut holders) = (store_of(&self.object), self.noted_stores(), Vec::new());
+        ids.insert(format!("{namespace}/{name}"));
+        for (namespace, name) in ids.iter().filter_map(|id| id.split_once('/')) {
+            if let Some(etcd) = Api::namespaced(self.context.client.clone(), namespace).get_opt(name).await? {
+                holders.extend(Store::open(self.services, etcd).await?.filter(|store| self.placement(store).is_some()));
+            }
+        }
+        Ok(holders)
+    }
+
+    /// Whether the main store's gateways lead to it. Otherwise API servers do, by an override.
+    pub fn is_routed(&self, main: Option<&Store<'_>>, is_placed: bool) -> bool {
+        let (id, records) = (self.id.to_string(), main.map(|main| &main.state.shards));
+        let is_known = records.is_some_and(|it| it.routes.contains_key(&id) || it.moves.contains_key(&id));
+        let wants_override =
+            is_placed || self.object.spec.control_plane_wiring.is_some() || self.overridden().is_some();
+        // Until a Cluster has its control plane, nothing shows whether that has the override.
+        let is_plain = self.control_plane.is_some()
+            || self.cluster.as_ref().and_then(Cluster::control_plane).is_some_and(|it| it.kind != ControlPlane::KIND);
+        let may_route = main.is_some_and(|main| !main.state.is_left()) && is_plain && !wants_override;
+        self.is_custom() || is_known || !self.noted_stores().is_empty() || may_route
+    }
+
+    /// A resource of this shard for which the control plane has an override.
+    pub fn overridden(&self) -> Option<&Resource> {
+        let entries = overrides::entries(&self.control_plane.as_ref()?.api_server());
+        self.resources.iter().find(|it| entries.iter().any(|entry| entry.split('#').next() == Some(&it.selector())))
     }
 
     pub async fn open_main(&self) -> Result<Option<Store<'a>>, Error> {
@@ -129,11 +178,12 @@ impl<'a> Shard<'a> {
         let erased = self.precious().filter(|_| spec.on_quorum_loss == OnQuorumLoss::Rebuild);
         let erased = erased
             .map(|precious| format!("has onQuorumLoss Rebuild, which would erase {precious}; it takes only events"));
+        let is_next = !self.noted_stores().is_empty() && !self.noted_stores().contains(&id_of(store));
         let cause = match (spec.role, &spec.sharing) {
             _ if store.metadata.deletion_timestamp.is_some() => "is being deleted".into(),
             (Role::ControlPlane, _) => "is a main store; name one of role Shard, or a shared one".into(),
             // Once the store holds such a shard, it halts whatever it is set to.
-            (Role::Shard, _) if is_own => match erased.filter(|_| !is_claimed(&self.object)) {
+            (Role::Shard, _) if is_own => match erased.filter(|_| !is_claimed(&self.object) || is_next) {
                 Some(cause) => cause,
                 None => return Ok(()),
             },
@@ -164,6 +214,17 @@ impl<'a> Shard<'a> {
             let tenant = (1..=MAX_TENANTS).find(|number| is_shared && !taken.contains(number));
             if is_shared && tenant.is_none() {
                 let message = format!("EtcdCluster {} has its limit of {MAX_TENANTS} tenants", store.key.name);
+                return Err(halted(Reason::StoreNotAllowed, message));
+            }
+            let neighbours =
+                store.state.shards.tenants().filter(|(_, it, _)| it.shard.namespace == self.id.namespace).count();
+            if let Some(sharing) =
+                store.etcd.spec.sharing.as_ref().filter(|it| neighbours as i32 >= it.tenants_per_namespace)
+            {
+                let message = format!(
+                    "EtcdCluster {} allows a namespace {} tenants; delete one, or have spec.sharing.tenantsPerNamespace raised",
+                    store.key.name, sharing.tenants_per_namespace
+                );
                 return Err(halted(Reason::StoreNotAllowed, message));
             }
             let placement = Placement {
@@ -202,11 +263,23 @@ impl<'a> Shard<'a> {
         Ok(precious.find(|resource| found == Some(key(resource))))
     }
 
+    /// Nothing writes to them any more.
+    async fn back_up_keys(&self, store: &mut Store<'_>) -> Result<(), Error> {
+        let id = self.id.to_string();
+        if store.etcd.spec.backup.is_none() || store.census(&id, [self.id.prefix()].into()).await?.is_none() {
+            return Ok(());
+        }
+        store.back_up(&id, &format!("tenant/{}", self.object.uid().unwrap_or_default())).await
+    }
+
     /// Passes once the store has forgotten this shard. A tenant's keys go; a dedicated store's stay.
     pub async fn evict(&self, store: &mut Store<'_>) -> Result<(), Error> {
         let id = self.id.to_string();
         let is_tenant = self.placement(store).is_some_and(|placement| placement.tenant.is_some());
         if is_tenant && !store.is_going().await? {
+            if !self.is_leaving(store) && !self.is_forced() {
+                self.back_up_keys(store).await?;
+            }
             self.amend(store, |placement| placement.leaving = true).await?;
             let emptied = async {
                 store.check_gateways(|orders| !orders.tenants.contains_key(&id))?;
@@ -223,6 +296,10 @@ impl<'a> Shard<'a> {
                 other => other?,
             }
         }
-        store.edit(|records| drop((records.placements.remove(&id), records.census.remove(&id)))).await
+        store
+            .edit(|records| {
+                drop((records.placements.remove(&id), records.census.remove(&id), records.backups.remove(&id)))
+            })
+            .await
     }
 }

@@ -13,12 +13,12 @@ use crate::{
         },
         scope::{cluster_of, is_paused, state_secret},
         services::{
-            Services,
+            Services, backups,
             sharding::{self, blockers},
         },
     },
     link::Sessions,
-    plan::shards::{self, Gateways, Pending},
+    plan::shards::{self, Gateways, Pending, Room},
     protocol::Shards,
     state::{State, control_plane::Gate, shards::Records},
 };
@@ -32,6 +32,10 @@ pub struct Store<'a> {
     sessions: Option<Sessions>,
 }
 
+pub fn id_of(etcd: &EtcdCluster) -> String {
+    format!("{}/{}", etcd.namespace().unwrap_or_default(), etcd.name_any())
+}
+
 impl<'a> Store<'a> {
     /// `None` if it has no state, and so no shard.
     pub async fn open(services: &'a Services, mut etcd: EtcdCluster) -> Result<Option<Self>, Error> {
@@ -43,6 +47,10 @@ impl<'a> Store<'a> {
         Ok(state.map(|state| Self { services, key, etcd, state, sessions }))
     }
 
+    pub fn id(&self) -> String {
+        id_of(&self.etcd)
+    }
+
     pub fn waiting(&self, cause: &str) -> Error {
         halted(Reason::WaitingForStore, format!("EtcdCluster {} {cause}", self.key.name))
     }
@@ -51,6 +59,8 @@ impl<'a> Store<'a> {
         match pending {
             _ if self.sessions.is_none() => self.waiting("is not being reconciled"),
             Pending::Census => self.waiting("is being searched for this shard's keys"),
+            Pending::Move(progress) => halted(Reason::Moving, progress),
+            Pending::Refused((reason, message)) => halted(reason, message),
             Pending::Gateway(cause) => {
                 halted(Reason::WaitingForGateway, format!("in EtcdCluster {}, {cause}", self.key.name))
             }
@@ -116,6 +126,43 @@ impl<'a> Store<'a> {
         let sessions = self.sessions.as_ref().ok_or_else(|| self.waiting("is not being reconciled"))?;
         shards::check_gateways(&self.state, &sharding::gateways(sessions), wanted)
             .map_err(|pending| self.explain(pending))
+    }
+
+    /// Passes once it has taken the backup `id` for a shard, if it takes any.
+    pub async fn back_up(&mut self, shard: &str, id: &str) -> Result<(), Error> {
+        if self.etcd.spec.backup.is_none() {
+            return Ok(());
+        }
+        self.edit(|records| drop(records.backups.insert(shard.into(), id.into()))).await?;
+        match self.sessions.as_ref().and_then(|sessions| backups::outcome(sessions, id)) {
+            Some(Ok(_)) => Ok(()),
+            Some(Err(cause)) => {
+                Err(self.waiting(&format!("must be backed up before keys are deleted, and cannot be: {cause}")))
+            }
+            None => Err(self.waiting("is being backed up, before keys are deleted")),
+        }
+    }
+
+    /// etcd's pages may be half empty, and a tenth of the quota stays for others. kine has no limit.
+    pub fn room(&self) -> Option<Room> {
+        let (spec, name) = (&self.etcd.spec, &self.key.name);
+        let members = self.sessions.iter().flat_map(|sessions| sessions.values().flatten());
+        let used = members.filter_map(|session| Some(session.report.etcd.as_ref()?.db_used_bytes)).max();
+        let in_store =
+            (used.map_or(0, |used| (spec.etcd.quota.0 / 10 * 9).saturating_sub(used) / 2), "spec.etcd.quota");
+        let as_tenant = spec.sharing.as_ref().map(|it| (it.tenant_bytes(spec.etcd.quota), "spec.sharing.tenantQuota"));
+        let (bytes, field) = as_tenant.into_iter().chain([in_store]).min().filter(|_| spec.kine.is_none())?;
+        Some(Room { bytes, advice: format!("raise {field} of EtcdCluster {name}") })
+    }
+
+    pub fn check_not_full(&self, shard: &str) -> Result<(), Error> {
+        let mut members = self.sessions.iter().flat_map(|sessions| sessions.values().flatten());
+        members.find_map(|session| session.report.shards.as_ref()?.full.get(shard)).map_or(Ok(()), |cause| {
+            Err(halted(
+                Reason::StoreFull,
+                format!("EtcdCluster {} lets it only read and delete: {cause}", self.key.name),
+            ))
+        })
     }
 
     /// Returns one of `keys` that exists.

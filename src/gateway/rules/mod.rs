@@ -16,6 +16,7 @@ use tokio::sync::watch;
 
 use super::{
     Settings,
+    board::Verdicts,
     keys::Routes,
     local::Local,
     reader::Budget,
@@ -25,7 +26,7 @@ use super::{
 };
 use crate::{
     domain::{peer_name, sha256_hex},
-    protocol::{Shards, Tenant},
+    protocol::{Move, Revisions, Shards, Tenant, Verdict},
 };
 
 /// For the store's own clients, etcd sets the limits. These only stop a runaway.
@@ -60,6 +61,10 @@ impl Files {
         serde_json::from_str(self.orders.as_ref()?).map_err(|error| error.to_string())
     }
 
+    pub fn undecided_moves(&self) -> Vec<Move> {
+        self.orders().unwrap_or_default().moves.into_values().filter(Move::awaits_verdict).collect()
+    }
+
     fn door(&self, certificate: &str, client_cas: &str) -> Result<Door, String> {
         Door::new(certificate, self.server_key.as_ref()?, client_cas).map_err(|error| error.to_string())
     }
@@ -74,18 +79,28 @@ impl Files {
     }
 }
 
+#[derive(Clone, PartialEq)]
+pub struct Destination {
+    pub store: Arc<Store>,
+    pub revisions: Revisions,
+}
+
+/// Keys under a hold have no destination.
+pub type Destinations = Routes<Option<Destination>>;
+
 pub struct Rules {
     pub digest: Result<String, String>,
     /// Absent if the orders are unreadable. Any key may then belong to another store.
-    pub routes: Option<Routes<Arc<Store>>>,
+    pub routes: Option<Destinations>,
+    is_routing: bool,
     pub local: Arc<Local>,
     pub main: Arc<Store>,
     pub budget: Budget,
     pub member: Option<Door>,
     pass_loopback: bool,
     credentials: watch::Sender<Option<Arc<ClientConfig>>>,
-    /// By route, with their URLs.
-    stores: BTreeMap<String, (Vec<String>, Arc<Store>)>,
+    /// By shard and URLs.
+    stores: BTreeMap<(String, Vec<String>), Arc<Store>>,
     shares: BTreeMap<String, Arc<Share>>,
     /// By server name. A tenant that cannot be served keeps its names, so that they lead nowhere.
     names: HashMap<String, Option<(Door, Arc<Share>)>>,
@@ -118,6 +133,7 @@ impl Rules {
         Self {
             digest: Err("there are no orders".into()),
             routes: None,
+            is_routing: false,
             local,
             main,
             budget,
@@ -130,7 +146,7 @@ impl Rules {
         }
     }
 
-    pub fn next(&self, settings: &Settings, files: &Files) -> Self {
+    pub fn next(&self, settings: &Settings, files: &Files, verdicts: &Verdicts) -> Self {
         let mut next =
             Self::bare(settings, self.local.clone(), self.main.clone(), self.budget.clone(), self.credentials.clone());
         let member = files.member_door().map_err(|error| format!("the serving certificate is unusable: {error}"));
@@ -139,9 +155,9 @@ impl Rules {
             files.orders().map_err(|error| format!("the orders are unreadable: {error}")).and_then(|orders| {
                 let credentials = files.credentials(&orders.client_certificate);
                 self.credentials.send_replace(credentials.clone().ok());
-                next.add_routes(self, &orders);
+                next.add_routes(self, &orders, verdicts);
                 next.add_tenants(self, &orders, files);
-                if !orders.routes.is_empty() || !orders.tenants.is_empty() {
+                if orders.is_routing() || !orders.tenants.is_empty() {
                     member?;
                     credentials.map_err(|error| format!("the client certificate is unusable: {error}"))?;
                 }
@@ -155,17 +171,36 @@ impl Rules {
         next
     }
 
-    fn add_routes(&mut self, before: &Self, orders: &Shards) {
-        let mut keys = Vec::new();
-        for (name, route) in &orders.routes {
-            let store = match before.stores.get(name) {
-                Some((urls, store)) if *urls == route.urls => store.clone(),
-                _ => Store::remote(&route.urls, &self.credentials.subscribe()),
-            };
-            keys.extend(route.keys.iter().map(|key| (key.trim_end_matches('/'), store.clone())));
-            self.stores.insert(name.clone(), (route.urls.clone(), store));
+    fn store_at(&mut self, before: &Self, shard: &str, urls: &[String]) -> Arc<Store> {
+        let new = || Store::remote(urls, &self.credentials.subscribe());
+        let entry = self.stores.entry((shard.into(), urls.into()));
+        entry.or_insert_with_key(|id| before.stores.get(id).cloned().unwrap_or_else(new)).clone()
+    }
+
+    /// A move outranks a route, and a route outranks a home.
+    fn add_routes(&mut self, before: &Self, orders: &Shards, verdicts: &Verdicts) {
+        let to = |store: &Arc<Store>, revisions| Some(Destination { store: store.clone(), revisions });
+        let mut keys: BTreeMap<_, _> = orders.homes.iter().map(|(key, moved)| (key, to(&self.main, *moved))).collect();
+        let mut routed = Vec::new();
+        for (shard, route) in &orders.routes {
+            let store = self.store_at(before, shard, &route.urls);
+            routed.extend(route.keys.iter().map(|key| (key, to(&store, route.revisions))));
         }
-        self.routes = Some(Routes::new(keys));
+        for (shard, it) in orders.moves.iter().filter(|(_, it)| it.awaits_verdict()) {
+            // It connects ahead of the switch.
+            let target =
+                if it.to.urls.is_empty() { self.main.clone() } else { self.store_at(before, shard, &it.to.urls) };
+            let destination = match verdicts.get(&it.id) {
+                Some(Verdict::Free | Verdict::Abandoned) => continue,
+                Some(Verdict::Open(revisions)) => to(&target, *revisions),
+                Some(Verdict::Held) | None => None,
+            };
+            routed.retain(|(key, _)| !it.keys.contains(*key));
+            routed.extend(it.keys.iter().map(|key| (key, destination.clone())));
+        }
+        keys.retain(|key, _| routed.iter().all(|(other, _)| other != key));
+        let all = keys.into_iter().chain(routed).map(|(key, destination)| (key.trim_end_matches('/'), destination));
+        (self.routes, self.is_routing) = (Some(Routes::new(all)), orders.is_routing());
     }
 
     /// A tenant's CA is the tenant's to get wrong, so a bad one holds up neither others nor the digest.
@@ -194,7 +229,7 @@ impl Rules {
         match server_name.and_then(|name| self.names.get(name)) {
             Some(Some((door, share))) => Entry::Tenant(door, share),
             Some(None) => Entry::Refused,
-            None if direct || (self.routes.is_some() && self.stores.is_empty()) => Entry::PassedThrough,
+            None if direct || (self.routes.is_some() && !self.is_routing) => Entry::PassedThrough,
             None => Entry::Routed,
         }
     }
@@ -203,8 +238,12 @@ impl Rules {
         self.credentials.borrow().is_some()
     }
 
+    pub fn shares(&self) -> impl Iterator<Item = &Arc<Share>> {
+        self.shares.values()
+    }
+
     pub fn serves(&self, share: &Arc<Share>) -> bool {
-        self.shares.values().any(|served| Arc::ptr_eq(served, share))
+        self.shares().any(|served| Arc::ptr_eq(served, share))
     }
 }
 

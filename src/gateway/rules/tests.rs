@@ -49,7 +49,7 @@ impl Machine {
     }
 
     fn route(&mut self, name: &str) {
-        self.orders.routes.insert(name.into(), Route { keys: [name.into()].into(), urls: Vec::new() });
+        self.orders.routes.insert(name.into(), Route { keys: [name.into()].into(), ..Route::default() });
     }
 
     /// Returns the rules before.
@@ -63,7 +63,7 @@ impl Machine {
             main_cas: certificate(),
             client_cas: certificate(),
         };
-        let next = self.rules.next(&settings(), &files);
+        let next = self.rules.next(&settings(), &files, &Verdicts::new());
         std::mem::replace(&mut self.rules, next)
     }
 

@@ -3,25 +3,27 @@
 use std::sync::Arc;
 
 use etcd_client::proto::{
-    PbCompactionResponse, PbDeleteRequest, PbDeleteResponse, PbKeyValue, PbLeaseGrantRequest, PbLeaseLeasesRequest,
-    PbLeaseLeasesResponse, PbLeaseRevokeRequest, PbLeaseTimeToLiveRequest, PbLeaseTimeToLiveResponse, PbPutRequest,
-    PbPutResponse, PbRangeRequest, PbRangeResponse, PbResponseHeader, PbResponseOp, PbStatusRequest, PbStatusResponse,
-    PbTxnOpRequest, PbTxnOpResponse, PbTxnRequest, PbTxnResponse,
+    PbCompactionRequest, PbCompactionResponse, PbDeleteRequest, PbDeleteResponse, PbLeaseGrantRequest,
+    PbLeaseLeasesRequest, PbLeaseLeasesResponse, PbLeaseRevokeRequest, PbLeaseTimeToLiveRequest,
+    PbLeaseTimeToLiveResponse, PbPutRequest, PbPutResponse, PbRangeRequest, PbRangeResponse, PbRangeStreamResponse,
+    PbResponseHeader, PbStatusRequest, PbStatusResponse, PbTxnOpRequest, PbTxnRequest, PbTxnResponse,
 };
 use hyper::{HeaderMap, body::Bytes};
 use jiff::Timestamp;
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::{Share, denied, limits::REQUEST_BYTES};
-use crate::gateway::{
-    grpc::{self, Code, Status, method},
-    messages::{Access, KeyRequest, KeyResponse},
-    reader::{Message, SMALL_BYTES},
+use super::{Share, compaction, denied, limits::REQUEST_BYTES};
+use crate::{
+    gateway::{
+        body::Pipe,
+        grpc::{self, Code, Status, method},
+        history,
+        messages::{Access, KeyRequest, KeyResponse},
+        reader::{Message, Reader, SMALL_BYTES},
+    },
+    protocol::COMPACTION_KEY,
 };
 
-/// API servers take turns to compact by writing this key. Each tenant is told that another has
-/// just done so, up to revision 0, which also keeps it from panicking over an emptied store.
-const COMPACT_KEY: &[u8] = b"compact_rev_key";
 /// The most keys that an API server asks for at once.
 const LARGEST_PAGE: i64 = 10_000;
 const GRANT_ATTEMPTS: usize = 8;
@@ -44,7 +46,7 @@ pub enum Method {
 
 impl Method {
     pub fn writes(self) -> bool {
-        matches!(self, Self::Put | Self::Delete | Self::Txn | Self::Grant | Self::Revoke)
+        matches!(self, Self::Put | Self::Delete | Self::Txn | Self::Compact | Self::Grant | Self::Revoke)
     }
 
     /// Whether this is how an API server asks if its store is well.
@@ -84,8 +86,12 @@ impl Call {
                 self.write::<PbDeleteResponse>(method::DELETE, request).await
             }
             Method::Txn => self.txn().await,
-            // It would expire other tenants' watches. The store compacts itself.
-            Method::Compact => Ok(grpc::frame(&PbCompactionResponse { header: Some(self.header().await?) })),
+            Method::Compact => {
+                let revision = self.message.decode::<PbCompactionRequest>()?.revision;
+                Ok(grpc::frame(&PbCompactionResponse {
+                    header: Some(compaction::compact(&self.share, revision).await?),
+                }))
+            }
             Method::Grant => self.grant().await,
             Method::Revoke => self.revoke().await,
             Method::TimeToLive => self.time_to_live().await,
@@ -111,9 +117,9 @@ impl Call {
                 Access::Range { key, .. } | Access::Put { key, .. } if key.is_empty() => {
                     return Err(Status::invalid_argument("etcdserver: key is not provided"));
                 }
-                Access::Put { key, .. } if key == COMPACT_KEY => return Err(denied("write compact_rev_key")),
                 Access::Range { key, end } => share.prefix.add_to_range(key, end),
                 Access::Put { key, lease } => {
+                    share.check_room()?;
                     share.prefix.add(key);
                     *lease = share.leases.confined(*lease);
                     if share.leases.owns(*lease) && leases.len() < MAX_REVIVALS && !leases.contains(lease) {
@@ -130,40 +136,63 @@ impl Call {
         Ok(Confined { frame: grpc::frame(&request), leases })
     }
 
+    async fn check_history(&self, request: &mut impl KeyRequest) -> Result<(), Status> {
+        match history::reads_the_past(request) {
+            true => history::to_store(request, compaction::revisions(&self.share).await?),
+            false => Ok(()),
+        }
+    }
+
+    /// Holds a place for as long as the read lasts.
+    async fn reading(&self) -> Result<(Bytes, Option<OwnedSemaphorePermit>), Status> {
+        let mut request: PbRangeRequest = self.message.decode()?;
+        self.check_history(&mut request).await?;
+        let place = self.share.limits.admit_reading(is_unpaged(&request)).await?;
+        Ok((self.confine(request)?.frame, place))
+    }
+
     async fn range(&self) -> Result<Bytes, Status> {
-        let request: PbRangeRequest = self.message.decode()?;
-        let made_up = request.key == COMPACT_KEY && request.range_end.is_empty();
-        let _place = self.share.limits.admit_reading(is_unpaged(&request)).await?;
-        let answer = self.send(method::RANGE, self.confine(request)?.frame).await?;
-        answer
-            .edited(|answer: &mut PbRangeResponse| {
-                if made_up {
-                    *answer = compact_key(answer.header);
-                    return Ok(());
-                }
-                self.share.remove_prefixes(answer)
-            })
-            .await
+        let (frame, _place) = self.reading().await?;
+        let answer = self.send(method::RANGE, frame).await?;
+        answer.edited(|answer: &mut PbRangeResponse| self.share.remove_prefixes(answer)).await
+    }
+
+    /// etcd has it from 3.7, and says so itself before that.
+    pub async fn range_stream(&self, pipe: &Pipe) -> Result<(), Status> {
+        let (frame, _place) = self.reading().await?;
+        let response = self.share.store.ask(method::RANGE_STREAM, self.metadata.clone(), frame).await?;
+        let mut parts = Reader::of_response(response, self.share.limits.answers.clone());
+        while let Some(part) = parts.next().await? {
+            let part = part.edited(|part: &mut PbRangeStreamResponse| self.share.remove_prefixes(part)).await?;
+            grpc::send(pipe, part).await;
+        }
+        Ok(())
     }
 
     async fn txn(&self) -> Result<Bytes, Status> {
-        let request: PbTxnRequest = self.message.decode()?;
-        if matches!(&request.compare[..], [only] if only.key == COMPACT_KEY && only.range_end.is_empty()) {
-            drop(request);
-            let header = Some(self.header().await?);
-            let read = PbResponseOp { response: Some(PbTxnOpResponse::ResponseRange(compact_key(header))) };
-            return Ok(grpc::frame(&PbTxnResponse { header, succeeded: false, responses: vec![read] }));
-        }
+        let mut request: PbTxnRequest = self.message.decode()?;
+        let is_compactors = matches!(&request.compare[..], [only] if only.key == COMPACTION_KEY.as_bytes());
+        self.check_history(&mut request).await?;
         let _place = self.share.limits.admit_reading(reads_unpaged(&request)).await?;
-        self.write::<PbTxnResponse>(method::TXN, self.confine(request)?).await
+        let answer = self.send_write(method::TXN, self.confine(request)?).await?;
+        let edit = |answer: &mut PbTxnResponse| {
+            self.share.remove_prefixes(answer)?;
+            is_compactors.then(|| compaction::spare_the_compactor(answer));
+            Ok(())
+        };
+        answer.edited(edit).await
     }
 
-    async fn write<A: KeyResponse + 'static>(&self, method: &'static str, request: Confined) -> Result<Bytes, Status> {
-        let mut answer = self.send(method, request.frame.clone()).await;
+    async fn send_write(&self, method: &'static str, request: Confined) -> Result<Message, Status> {
+        let answer = self.send(method, request.frame.clone()).await;
         if answer.as_ref().is_err_and(|status| status.code() == Code::NotFound) && self.revive(&request.leases).await? {
-            answer = self.send(method, request.frame).await;
+            return self.send(method, request.frame).await;
         }
-        answer?.edited(|answer: &mut A| self.share.remove_prefixes(answer)).await
+        answer
+    }
+
+    async fn write<A: KeyResponse>(&self, method: &'static str, request: Confined) -> Result<Bytes, Status> {
+        self.send_write(method, request).await?.edited(|answer: &mut A| self.share.remove_prefixes(answer)).await
     }
 
     /// After a rebuild, an API server goes on using its lease. Returns whether any is back.
@@ -182,6 +211,7 @@ impl Call {
 
     async fn grant(&self) -> Result<Bytes, Status> {
         let PbLeaseGrantRequest { ttl, id } = self.message.decode()?;
+        self.share.check_room()?;
         if id != 0 {
             return Err(denied("choose a lease's ID"));
         }
@@ -257,10 +287,4 @@ fn reads_unpaged(txn: &PbTxnRequest) -> bool {
 
 fn is_taken(grant: &Status) -> bool {
     grant.code() == Code::FailedPrecondition && grant.message() == "etcdserver: lease already exists"
-}
-
-fn compact_key(header: Option<PbResponseHeader>) -> PbRangeResponse {
-    let (key, value) = (COMPACT_KEY.into(), "0".into());
-    let pair = PbKeyValue { key, value, version: 1, create_revision: 1, mod_revision: 1, lease: 0 };
-    PbRangeResponse { header, kvs: vec![pair], more: false, count: 1 }
 }

@@ -2,11 +2,15 @@
 //! confined goes on to etcd.
 
 mod calls;
+mod compaction;
 mod leases;
 mod limits;
 mod streams;
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use etcd_client::proto::PbKeyValue;
 use hyper::{Request, Response, StatusCode, body::Incoming};
@@ -34,6 +38,7 @@ pub struct Share {
     pub limits: Limits,
     prefix: Prefix,
     leases: Leases,
+    is_full: AtomicBool,
     /// A connection of its own to this machine's etcd.
     store: Store,
 }
@@ -44,12 +49,24 @@ impl Share {
             limits: Limits::new(tenant.requests_per_second),
             prefix: Prefix::new(&tenant.prefix).ok_or("its prefix does not end in a slash")?,
             leases: Leases::new(tenant.number).ok_or("its number is not from 1 to 32767")?,
+            is_full: false.into(),
             store,
         })
     }
 
     pub fn carries_over_to(&self, tenant: &Tenant) -> bool {
         self.prefix.as_str() == tenant.prefix && self.leases.number == tenant.number
+    }
+
+    /// `prefixes` has one on each line.
+    pub fn mark_full_among(&self, prefixes: &str) {
+        self.is_full.store(prefixes.lines().any(|prefix| prefix == self.prefix.as_str()), Relaxed);
+    }
+
+    fn check_room(&self) -> Result<(), Status> {
+        let reason =
+            "etcdserver: mvcc: database space exceeded: this tenant of a shared store may only read and delete";
+        if self.is_full.load(Relaxed) { Err(Status::resource_exhausted(reason)) } else { Ok(()) }
     }
 
     fn remove_prefixes(&self, response: &mut impl KeyResponse) -> Result<(), Status> {
@@ -77,9 +94,11 @@ pub async fn answer(share: Arc<Share>, in_force: InForce, request: Request<Incom
         method::STATUS => Method::Status,
         method::WATCH => return grpc::streamed(|pipe| streams::watch(share, request, pipe)),
         method::KEEP_ALIVE => return grpc::streamed(|pipe| streams::keep_alive(share, request, pipe)),
-        // On this code alone, an API server falls back to Range.
         method::RANGE_STREAM => {
-            return grpc::refusal(Status::unimplemented("a shared store has no RangeStream"));
+            return grpc::streamed(|pipe| async move {
+                let sent = async { admit(&share, Method::Range, request).await?.range_stream(&pipe).await }.await;
+                sent.map_err(|status| grpc::without(&status, share.prefix.as_str()))
+            });
         }
         _ => return grpc::refusal(denied("call this method")),
     };
@@ -92,18 +111,22 @@ fn denied(action: &str) -> Status {
     Status::permission_denied(reason)
 }
 
+async fn admit(share: &Arc<Share>, method: Method, request: Request<Incoming>) -> Result<Call, Status> {
+    let arrival = share.limits.admit_arrival()?;
+    let metadata = grpc::metadata(request.headers(), METADATA);
+    let message = reader::request(request.into_body(), &share.limits.requests).await?;
+    drop(arrival);
+    let place = share.limits.admit_call(message.size(), method.is_check(&message)).await?;
+    Ok(Call { share: share.clone(), metadata, message, _place: place })
+}
+
 async fn call(
     share: &Arc<Share>,
     in_force: &InForce,
     method: Method,
     request: Request<Incoming>,
 ) -> Result<Response<Body>, Status> {
-    let arrival = share.limits.admit_arrival()?;
-    let metadata = grpc::metadata(request.headers(), METADATA);
-    let message = reader::request(request.into_body(), &share.limits.requests).await?;
-    drop(arrival);
-    let place = share.limits.admit_call(message.size(), method.is_check(&message)).await?;
-    let call = Call { share: share.clone(), metadata, message, _place: place };
+    let call = admit(share, method, request).await?;
     // Reads and streams end with their connection.
     if !method.writes() {
         return call.answer(method).await.map(grpc::reply);

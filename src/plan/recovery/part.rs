@@ -2,7 +2,7 @@
 
 use crate::{
     plan::Planner,
-    protocol::Seeded,
+    protocol::{Origin, Seeded},
     state::{
         Role,
         recovery::{Outcome, Phase, Recovery},
@@ -11,6 +11,13 @@ use crate::{
 
 impl Planner<'_> {
     pub(super) fn bring_back(&mut self, recovery: &mut Recovery) -> Result<Option<Outcome>, String> {
+        let overwrites = matches!(&recovery.asked, Origin::Part { only, .. } if only.tenant.is_some());
+        if overwrites && recovery.members.is_empty() {
+            recovery.phase = Phase::BackingUp;
+            if !self.save_old_data(recovery, self.plan.view.clone().as_ref())? {
+                return Ok(None);
+            }
+        }
         let serves = |planner: &Self, name: &String| planner.report(name).is_some_and(|report| report.view().is_some());
         // An agent that is out of sight may be writing still, so no other is asked.
         if recovery.members.is_empty() {

@@ -42,7 +42,7 @@ impl Planner<'_> {
         None
     }
 
-    fn save_old_data(&mut self, recovery: &Recovery, view: Option<&View>) -> Result<bool, String> {
+    pub(super) fn save_old_data(&mut self, recovery: &Recovery, view: Option<&View>) -> Result<bool, String> {
         let restore = self.restore_behind(recovery).filter(|_| self.intent.wishes.latest.is_some());
         if restore.is_none_or(|restore| restore.skip_backup) {
             return Ok(true);

@@ -406,6 +406,7 @@ fn a_takeover_adopts_orders_and_roles_and_doubts_a_stale_spec() {
     let mut process = Process { peer_cn: "peer-later".into(), ..world.intent.process.clone() };
     process.release.version = EtcdVersion::new(6, 17);
     let held = Desired {
+        tenant_quota: None,
         copying: None,
         call_out: None,
         shards: Default::default(),

@@ -5,7 +5,7 @@
 //! `SEED=n cargo test seeded` reruns one seed and prints its trace. Seeds from 1,000,000 on add restores,
 //! lost quorums, old copies of the membership, deletion and operators' mistakes.
 //!
-//! `trust`, `routes` and `updates` have smaller worlds of their own, for the planners beside the membership's.
+//! `trust`, `routes`, `moves` and `updates` have smaller worlds of their own, for the planners beside the membership's.
 
 mod agent;
 mod backups;
@@ -18,6 +18,7 @@ mod events;
 mod host;
 mod manager;
 mod migration;
+mod moves;
 mod operator;
 mod promises;
 mod reports;

@@ -28,11 +28,8 @@ const MOST_SECONDS: u32 = 400;
 type Planner = fn(&Routing, &mut State, &Gateways<'_>, bool) -> Result<Option<String>, Pending>;
 
 const REAL: Planner = |routing, state, gateways, is_deleting| match is_deleting {
-    true => routing.remove(state, gateways, false),
-    false => match routing.admit(state, gateways)? {
-        None => routing.add(state, gateways),
-        sign => Ok(sign),
-    },
+    true => routing.remove(state, gateways),
+    false => routing.add(state, gateways),
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -104,8 +101,12 @@ impl World {
                     if key == DEFINITION { self.is_installed } else { self.objects == Some(Place::Main) }
                 };
                 let census = member.held.census.iter().map(|key| (key.clone(), exists(key))).collect();
-                member.report =
-                    ShardsReport { gateway: Some(member.in_force.digest()), counted: member.held.digest(), census };
+                member.report = ShardsReport {
+                    gateway: Some(member.in_force.digest()),
+                    counted: member.held.digest(),
+                    census,
+                    ..Default::default()
+                };
             }
         }
     }
@@ -120,7 +121,7 @@ impl World {
 
     fn gateways(&self) -> Gateways<'_> {
         let heard = self.members.iter().map(|(name, Member { held, report, .. })| {
-            (name.as_str(), Ok(Gateway { orders: Some(held), report, problem: None }))
+            (name.as_str(), Ok(Gateway { orders: Some(held), report, problem: None, protocol: 0 }))
         });
         heard.collect()
     }
@@ -129,7 +130,7 @@ impl World {
 /// Returns whether objects have ever been in the shard.
 fn run(seed: u64, planner: Planner, crash: &mut Crash) -> Result<bool, Violation> {
     let mut world = World::new(seed);
-    let route = Route { keys: ["/widgets".into()].into(), urls: vec!["https://shard".into()] };
+    let route = Route { keys: ["/widgets".into()].into(), urls: vec!["https://shard".into()], ..Route::default() };
     let routing = Routing { shard: SHARD.into(), route, signs: [DEFINITION.into(), OBJECTS.into()].into() };
     let (deleted_at, mut down_until, mut is_gone, mut was_used) =
         (world.clock.rng.u32(1..USER_LEAVES_AT), 0, false, false);
@@ -149,9 +150,7 @@ fn run(seed: u64, planner: Planner, crash: &mut Crash) -> Result<bool, Violation
         let mut is_alive = next == world.state || crash.cuts(1).is_none();
         (world.state, is_gone) = (next, is_done && is_alive);
 
-        let records = &world.state.shards;
-        let census = records.census.values().flatten().cloned().collect();
-        let orders = Shards { routes: records.routes.clone(), census, ..Shards::default() };
+        let orders = world.state.shards.orders();
         for member in world.members.values_mut().filter(|member| member.held != orders) {
             if is_alive && world.clock.soon() {
                 (member.held, is_alive) = (orders.clone(), crash.cuts(1).is_none());

@@ -173,6 +173,7 @@ impl World {
                     host.agent.pending = Some(record.order.clone());
                 }
                 host.agent.held = Some(Desired {
+                    tenant_quota: None,
                     copying: None,
                     generation,
                     peers: peers.clone(),

@@ -78,7 +78,7 @@ pub async fn is_ready(
     }
     let escape = format!("annotate the EtcdCluster with {FORCE_DELETE}=true to let go of the store as it is");
     let has_gateway_shards = state.is_some_and(|State { shards, .. }| {
-        !shards.routes.is_empty() || shards.placements.values().any(|placement| placement.tenant.is_some())
+        shards.orders().is_routing() || shards.placements.values().any(|placement| placement.tenant.is_some())
     });
     let objection = if cascades(scope) {
         Some(

@@ -17,7 +17,9 @@ use crate::{
     link::{Session, Sessions},
     pki::{self, Profile, Usage},
     plan::Note,
-    protocol::{Backups, Copying, Credentials, Databases, Desired, Downloads, Leaf, SeedAccess, WITH_MIGRATION},
+    protocol::{
+        Backups, Copying, Credentials, Databases, Desired, Downloads, Leaf, SeedAccess, WITH_MIGRATION, WITH_MOVES,
+    },
     state::{MachineState, State, trust::Ca},
 };
 
@@ -70,7 +72,7 @@ pub fn changed(
     let peers: BTreeMap<_, _> = live().filter_map(|(name, r)| Some((name.clone(), *r.addresses.first()?))).collect();
     let in_doubt = live().filter(|(_, record)| !record.candidates.is_empty());
     let candidates: BTreeMap<_, _> = in_doubt.map(|(name, record)| (name.clone(), record.candidates.clone())).collect();
-    let generation = state.generation + 1;
+    let (spec, generation) = (&scope.etcd.spec, state.generation + 1);
     let mut documents = BTreeMap::new();
     for (name, record) in &state.membership.machines {
         let Some(Ok(session)) = sessions.get(name) else { continue };
@@ -113,6 +115,8 @@ pub fn changed(
                 .and_then(|order| copying(state, name, order)),
             downloads: downloads.cloned().unwrap_or_default(),
             shards,
+            tenant_quota: (spec.sharing.as_ref().map(|sharing| sharing.tenant_bytes(spec.etcd.quota)))
+                .filter(|_| session.report.protocol >= WITH_MOVES),
             databases: database::needed_by(record, &shared.databases),
             seed_access: if reads_backups { shared.seed_access.clone() } else { SeedAccess::default() },
         };

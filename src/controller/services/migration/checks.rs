@@ -238,11 +238,17 @@ impl<'a> Survey<'a> {
     }
 }
 
-/// Says so if custom resources would vanish on stacked etcd.
+/// Says so if resources would vanish on stacked etcd, or their revisions would run backwards.
 pub fn routed(state: &State) -> Option<String> {
-    let shard = state.shards.routes.keys().next()?;
+    let records = &state.shards;
+    if let Some(shard) = records.routes.keys().chain(records.moves.keys()).next() {
+        return Some(format!(
+            "this store routes resources to EtcdShard {shard}, which stacked etcd cannot do; delete that shard first"
+        ));
+    }
+    let (key, _) = records.homes.iter().find(|(_, revisions)| revisions.shift > 0)?;
     Some(format!(
-        "this store routes custom resources to EtcdShard {shard}, which stacked etcd cannot do; delete that shard first"
+        "the gateways add to the revisions of {key}, which has been in a shard, and stacked etcd cannot; a restore of this store ends that"
     ))
 }
 

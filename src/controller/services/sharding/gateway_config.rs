@@ -40,7 +40,7 @@ pub async fn tenant_ca(client: &Client, namespace: &str, cluster: &str) -> Resul
 }
 
 pub fn needs_gateway(scope: &Scope<'_>, state: &State) -> bool {
-    scope.etcd.spec.sharing.is_some() || !state.shards.routes.is_empty()
+    scope.etcd.spec.sharing.is_some() || state.shards.orders().is_routing()
 }
 
 impl Orders {
@@ -72,17 +72,11 @@ impl Orders {
         let held = session.desired.as_ref().map(|held| &held.shards);
         let request = |leaf| session.requests.get(&leaf).map_or("", String::as_str);
         let validity = spec.certificates.validity.0;
-        let leaving = records.placements.values().filter(|placement| placement.leaving);
-        let mut shards = Shards {
-            routes: records.routes.clone(),
-            census: records.census.values().flatten().cloned().collect(),
-            purge: leaving.map(|placement| placement.shard.prefix()).collect(),
-            ..Shards::default()
-        };
+        let mut shards = records.orders().for_protocol(session.report.protocol);
         // A gateway that is on its way out serves until its member's turn comes.
         let has_gateway = state.membership.machines.values().any(|record| record.order.process.gateway);
-        // A migration shows this certificate to stacked members.
-        if needs_gateway(scope, state) || has_gateway || state.migration.is_some() {
+        // A migration shows this certificate to stacked members, and a move to its stores.
+        if needs_gateway(scope, state) || has_gateway || state.migration.is_some() || !records.moves.is_empty() {
             shards.client_certificate = authorities.signer(&state.trust, Ca::Main)?.keep_or_sign(
                 held.map(|held| &held.client_certificate),
                 request(Leaf::PeerClient),

@@ -37,6 +37,7 @@ pub fn gateways(sessions: &Sessions) -> Gateways<'_> {
                 orders: session.desired.as_ref().map(|held| &held.shards),
                 report: session.report.shards.as_ref().ok_or("what answers is no agent")?,
                 problem: session.report.problem.as_deref(),
+                protocol: session.report.protocol,
             })
         });
         (name.as_str(), gateway)

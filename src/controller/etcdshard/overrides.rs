@@ -1,4 +1,4 @@
-//! Built-in resources, which move by a flag of the API servers.
+//! Built-in resources that move by a flag of the API servers.
 
 use kube::{ResourceExt, api::ListParams};
 use serde_json::Value;
@@ -18,7 +18,7 @@ use crate::{
 const FLAG: &str = "etcd-servers-overrides";
 const MAX_VALUE: usize = 1024;
 
-fn entries<'a>(server: &ApiServer<'a>) -> Vec<&'a str> {
+pub fn entries<'a>(server: &ApiServer<'a>) -> Vec<&'a str> {
     server.get(FLAG).unwrap_or_default().split(',').map(str::trim).filter(|entry| !entry.is_empty()).collect()
 }
 
@@ -119,7 +119,7 @@ impl<'a> Overrides<'a> {
         Err(halted(
             Reason::ClusterIsLive,
             format!(
-                "Cluster {} has been created already, and its {precious} would vanish; only events can move in a live cluster",
+                "Cluster {} has been created already, and its {precious} would vanish; by an override, only events can move in a live cluster",
                 self.shard.object.spec.cluster_name
             ),
         ))
