@@ -25,6 +25,7 @@ build_addons_for() {
   if [[ " ${*:2} " == *" qemu "* ]]; then ensure_guests; fi
   if will_run image "${@:2}"; then ensure_static_manager; fi
   if will_run install-elsewhere "${@:2}"; then ensure_installed_cli; fi
+  if will_run gateway-kubernetes "${@:2}"; then ensure_storage_tests; fi
   if will_run migrate "${@:2}"; then ensure_earlier_kubernetes; fi
   if will_run release-upgrade "${@:2}"; then ensure_released; fi
 }

@@ -37,7 +37,7 @@ start_lab() {
   stop_process ""
   delegate_cgroup ""
   ln -s "$KUBERNETES_BIN/kubectl" "$TOOLS/cluster-api/clusterctl" "$DEFAULT_ETCD"/etcd{ctl,utl} "$LAB_DIR/bin"
-  ln -s "$TOOLS/porcupine/porcupine" "$LAB_DIR/bin"
+  ln -s "$TOOLS/porcupine/porcupine" "$STORAGE_TESTS/storage-tests" "$LAB_DIR/bin"
   write_rootfs_launchers "$LAB_DIR/bin"
   make_credentials
   start_network

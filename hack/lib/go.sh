@@ -23,11 +23,14 @@ fetch_go() {
   rm "$1/go.tar.gz"
 }
 
-# tool_go TOOL ARGUMENT...: go, in the module that pins TOOL.
-tool_go() {
+# go_in FOLDER ARGUMENT...
+go_in() {
   GOCACHE=$CAPI_ETCD_CACHE/go/build GOMODCACHE=$CAPI_ETCD_CACHE/go/mod CGO_ENABLED=0 GOTOOLCHAIN=auto GOWORK=off \
-    "$GO" -C "$REPO/e2e/tools/$1" "${@:2}"
+    "$GO" -C "$@"
 }
+
+# tool_go TOOL ARGUMENT...: go, in the module that pins TOOL.
+tool_go() { go_in "$REPO/e2e/tools/$1" "${@:2}"; }
 
 # build_tool TOOL OUTPUT PACKAGE, without Go's line for each module that it downloads.
 build_tool() {

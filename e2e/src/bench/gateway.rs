@@ -11,15 +11,16 @@ use capi_etcd::protocol::Route;
 use etcd_client::{Client, Compare, CompareOp, GetOptions, KvClient, Txn, TxnOp, WatchOptions, WatchStream};
 use fastrand::Rng;
 use futures::future::try_join_all;
+use tokio::process::Child;
 
 use super::{Sheet, Target, in_turn, percentile};
 use crate::scenarios::gateway::{
     authority::Authority,
-    rig::{Gateway, Rig, with_rig},
+    rig::{Etcd, Gateway, Rig, with_rig},
 };
 
 const TIME_LIMIT_EACH_RUN: Duration = Duration::from_secs(300);
-const ROUND: Duration = Duration::from_millis(1500);
+const ROUND: Duration = Duration::from_secs(3);
 /// An API server has a connection and a watch for each resource.
 const RESOURCES: usize = 8;
 const WORKERS_EACH: usize = 4;
@@ -54,7 +55,7 @@ async fn steps(rig: &Rig, sheet: &mut Sheet) -> Result<()> {
     let mut gateway = rig.gateway(&etcd).await?;
     let tenant_ca = rig.add_tenant(&mut gateway, TENANT, 100_000)?;
     // With any route, the gateway looks into every request.
-    let route = Route { keys: ["/registry/example.com/reports".into()].into(), urls: Vec::new() };
+    let route = Route { keys: ["/registry/example.com/reports".into()].into(), ..Route::default() };
     gateway.orders.routes.insert("reports".into(), route);
     gateway.order().await?;
     let own = |name, address| Way { name, ca: &rig.ca, address, server_name: "localhost" };
@@ -67,7 +68,7 @@ async fn steps(rig: &Rig, sheet: &mut Sheet) -> Result<()> {
     sheet.note(format!("{} callers, values of {OBJECT_BYTES} bytes, mutual TLS.", RESOURCES * WORKERS_EACH));
     for run in 0..sheet.runs {
         for load in [Load::Mix, Load::Writes] {
-            compare(&ways, load, run, sheet).await?;
+            compare(&ways, (&etcd, &gateway), load, run, sheet).await?;
         }
     }
     for way in &ways[1..3] {
@@ -76,18 +77,28 @@ async fn steps(rig: &Rig, sheet: &mut Sheet) -> Result<()> {
     Ok(())
 }
 
-async fn compare(ways: &[Way<'_>; 4], load: Load, run: usize, sheet: &mut Sheet) -> Result<()> {
-    let mut rounds = [(0.0, 0.0); 4];
+async fn compare(
+    ways: &[Way<'_>; 4],
+    (etcd, gateway): (&Etcd, &Gateway),
+    load: Load,
+    run: usize,
+    sheet: &mut Sheet,
+) -> Result<()> {
+    let (mut rounds, mut costs) = ([(0.0, 0.0); 4], [[0.0; 2]; 4]);
+    let used = || anyhow::Ok([processor_seconds(&etcd.process)?, processor_seconds(&gateway.process)?]);
     for index in in_turn(run, [0, 1, 2, 3]) {
+        let before = used()?;
         rounds[index] = round_of(&ways[index], load).await.context(ways[index].name)?;
+        let (after, requests) = (used()?, rounds[index].0 * ROUND.as_secs_f64());
+        costs[index] = [0, 1].map(|process| (after[process] - before[process]) * 1e6 / requests);
     }
     let [direct, tenant, routing, proxy] = rounds;
-    for (name, (rate, tail)) in [(ways[1].name, tenant), (ways[2].name, routing)] {
+    for (name, (rate, tail), [etcds, own]) in [(ways[1].name, tenant, costs[1]), (ways[2].name, routing, costs[2])] {
         let case = format!("{name}, {}", if load == Load::Mix { "an API server's mix" } else { "writes only" });
-        let figure = sheet.figure(&case, "requests/s").sample(rate).against(ways[0].name, direct.0);
-        if load == Load::Writes {
-            figure.aim(Target::RatioAtLeast(0.8));
-        }
+        sheet.figure(&case, "requests/s").sample(rate).against(ways[0].name, direct.0).aim(Target::RatioAtLeast(0.9));
+        sheet.figure(&format!("{case}, the gateway's processor time"), "µs/request").sample(own);
+        let figure = sheet.figure(&format!("{case}, that of etcd and the gateway"), "µs/request");
+        figure.sample(etcds + own).against(ways[0].name, costs[0][0]);
         let figure = sheet.figure(&format!("{case}, beside a proxy"), "requests/s");
         figure.sample(rate).against(ways[3].name, proxy.0).target =
             (load == Load::Mix).then_some(Target::RatioAtLeast(1.0));
@@ -96,6 +107,13 @@ async fn compare(ways: &[Way<'_>; 4], load: Load, run: usize, sheet: &mut Sheet)
             (load == Load::Mix).then_some(Target::RatioAtMost(1.0));
     }
     Ok(())
+}
+
+/// In user and kernel mode, from ticks of 10 ms.
+fn processor_seconds(process: &Child) -> Result<f64> {
+    let stat = std::fs::read_to_string(format!("/proc/{}/stat", process.id().context("it has exited")?))?;
+    let ticks = stat.rsplit(')').next().unwrap_or_default().split_whitespace().skip(11).take(2);
+    Ok(ticks.map(str::parse::<f64>).sum::<Result<f64, _>>()? / 100.0)
 }
 
 /// Returns requests a second, and the 99th percentile in milliseconds.

@@ -18,6 +18,7 @@ mod objects;
 mod proxy;
 mod report;
 mod run;
+mod shard_move;
 mod table;
 
 use anyhow::{Context, Result};
@@ -39,6 +40,7 @@ const ROWS: &[Row] = &[
     ("log", log::run),
     ("bring-back", bring_back::run),
     ("migrate", migration::run),
+    ("move", shard_move::run),
     ("proxy", proxy::run),
     ("gateway", gateway::run),
     ("failover", failover::run),
@@ -48,7 +50,7 @@ const ROWS: &[Row] = &[
 ];
 
 /// Too slow to run unless they are named.
-const ON_REQUEST: &[Row] = &[("failover-all", failover::all)];
+const ON_REQUEST: &[Row] = &[("failover-all", failover::all), ("move-large", shard_move::large)];
 
 /// What a row writes on. Whatever is there when the row fails is still reported.
 pub struct Sheet {

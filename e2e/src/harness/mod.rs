@@ -54,7 +54,7 @@ pub use objects::{Json, Kind};
 pub use pivot::Pivot;
 pub use prober::Prober;
 pub use proxy::Proxy;
-pub use registers::{ConfigMaps, Registers};
+pub use registers::{ConfigMaps, Registers, Reports};
 pub use restore::Restore;
 pub use runner::{after_deletion, at_exit, locked, run, say};
 pub use shard::Shard;

@@ -80,3 +80,29 @@ impl Registers for ConfigMaps {
         })
     }
 }
+
+/// In etcd, under the key of a custom resource that a shard can take.
+pub struct Reports(Etcd);
+
+impl Reports {
+    pub const RESOURCE: &[&str] = &["reports.example.com"];
+    pub const PREFIX: &str = "/registry/example.com/reports/";
+
+    pub fn of(store: Store) -> Result<Self> {
+        Etcd::of(store).map(Self)
+    }
+}
+
+impl Registers for Reports {
+    fn get(&mut self, key: &str) -> Result<Option<String>> {
+        self.0.get(&[Self::PREFIX, key].concat())
+    }
+
+    fn put(&mut self, key: &str, value: &str) -> Result<()> {
+        self.0.put(&[Self::PREFIX, key].concat(), value)
+    }
+
+    fn swap(&mut self, key: &str, expected: Option<&str>, value: &str) -> Result<bool> {
+        self.0.swap(&[Self::PREFIX, key].concat(), expected, value)
+    }
+}

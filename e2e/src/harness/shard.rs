@@ -30,12 +30,25 @@ pub struct Shard {
     pub resources: &'static [&'static str],
     /// In the default namespace.
     pub store: Store,
+    pub wiring: Option<&'static str>,
 }
 
 impl Shard {
     /// A shard with the name of its store.
     pub const fn new(cluster: &'static str, resources: &'static [&'static str], store: &'static str) -> Self {
-        Self { namespace: namespace::DEFAULT, name: store, cluster, resources, store: Store { name: store } }
+        Self {
+            namespace: namespace::DEFAULT,
+            name: store,
+            cluster,
+            resources,
+            store: Store { name: store },
+            wiring: None,
+        }
+    }
+
+    /// It asks for an override, which the provider may write.
+    pub const fn overriding(self) -> Self {
+        Self { wiring: Some("Apply"), ..self }
     }
 
     /// The manifest of a dedicated store of one member.
@@ -53,11 +66,13 @@ impl Shard {
         if self.namespace != namespace::DEFAULT {
             store["namespace"] = namespace::DEFAULT.into();
         }
+        let mut spec = json!({"clusterName": self.cluster, "resources": self.resources, "storeRef": store});
+        json_patch::merge(&mut spec, &json!({"controlPlaneWiring": self.wiring}));
         manifest::apply(&[json!({
             "apiVersion": "etcd.cluster.x-k8s.io/v1alpha1",
             "kind": "EtcdShard",
             "metadata": {"namespace": self.namespace, "name": self.name},
-            "spec": {"clusterName": self.cluster, "resources": self.resources, "storeRef": store},
+            "spec": spec,
         })])?;
         say(format!("applied shard {}/{}", self.namespace, self.name));
         Ok(())
@@ -80,7 +95,7 @@ impl Shard {
     pub fn comes_to_say(self, reason: &str, words: &[&str]) -> Result<String> {
         let what = format!("shard {}/{} says {reason}", self.namespace, self.name);
         match reason {
-            "Ready" => within(LONG_SECONDS, &what, || self.says(reason, words)),
+            "Ready" | "Moving" => within(LONG_SECONDS, &what, || self.says(reason, words)),
             _ => until(&what, || self.says(reason, words)),
         }
     }
@@ -103,7 +118,7 @@ impl Shard {
 
     pub fn vanishes(self) -> Result<()> {
         namespace::enter(self.namespace, || {
-            until(&format!("shard {}/{} is gone", self.namespace, self.name), || {
+            within(LONG_SECONDS, &format!("shard {}/{} is gone", self.namespace, self.name), || {
                 let Some(object) = Kind::ETCD_SHARD.find(self.name)? else { return Ok(()) };
                 bail!(describe(object.condition(condition::READY)))
             })

@@ -6,7 +6,7 @@ use capi_etcd::{domain::peer_name, protocol::BackupReason};
 
 use crate::harness::{Backups, Shard, prelude::*};
 
-const EVENTS: Shard = Shard::new("cli", &["events"], "cli-events");
+const EVENTS: Shard = Shard { wiring: Some("Verify"), ..Shard::new("cli", &["events"], "cli-events") };
 const SKIP_DRAIN: &str = "machine.cluster.x-k8s.io/exclude-node-draining";
 
 pub fn run() -> Result<()> {

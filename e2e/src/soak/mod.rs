@@ -2,6 +2,7 @@
 
 mod convergence;
 mod faults;
+mod moves;
 mod operations;
 mod restores;
 mod schedule;
@@ -14,12 +15,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use self::{
-    operations::Operator,
-    schedule::{GRACE, Schedule},
-    tally::Tally,
+use self::{operations::Operator, schedule::Schedule, tally::Tally};
+use crate::harness::{
+    self, Backups, checker,
+    clients::{Clients, Record},
+    prelude::*,
 };
-use crate::harness::{self, Backups, checker, clients::Clients, prelude::*};
 
 pub const FLAG: &str = "--soak";
 
@@ -29,9 +30,14 @@ const LONGEST_LULL: Duration = Duration::from_secs(22);
 const BURSTS_TO_A_RESTORE: usize = 4;
 const POLL: Duration = Duration::from_millis(500);
 
+type Part = (&'static str, fn(u64, &Settings, &mut Tally) -> Result<()>);
+const PARTS: [Part; 2] = [("members", soak), ("moves", moves::soak)];
+
 struct Settings {
+    /// `None` for all.
+    part: Option<String>,
     seeds: Vec<u64>,
-    /// For each seed.
+    /// For each part of each seed.
     span: Duration,
     drop_a_write: bool,
 }
@@ -48,7 +54,9 @@ impl Settings {
         let minutes = setting("MINUTES").map_or(Some(5.0), |text| text.parse::<f64>().ok());
         let span = minutes.and_then(|minutes| Duration::try_from_secs_f64(minutes * 60.0).ok());
         let span = span.context("MINUTES must be a number, such as 5 or 0.5")?;
-        Ok(Self { seeds, span, drop_a_write: setting("DROP_WRITE").is_some_and(|text| text != "0") })
+        let part = setting("PART");
+        ensure!(part.iter().all(|part| PARTS.iter().any(|(name, _)| name == part)), "PART must be members or moves");
+        Ok(Self { part, seeds, span, drop_a_write: setting("DROP_WRITE").is_some_and(|text| text != "0") })
     }
 }
 
@@ -57,7 +65,11 @@ pub fn main() -> Result<ExitCode> {
     let (mut total, mut failed) = (Tally::default(), Vec::new());
     for &seed in &settings.seeds {
         let mut tally = Tally::default();
-        let outcome = harness::run(&format!("soak-{seed}"), || soak(seed, &settings, &mut tally));
+        let mut outcome = Ok(());
+        for (name, part) in PARTS.iter().filter(|(name, _)| settings.part.as_deref().is_none_or(|only| only == *name)) {
+            outcome = outcome
+                .and_then(|()| harness::run(&format!("soak-{name}-{seed}"), || part(seed, &settings, &mut tally)));
+        }
         if outcome.is_err() {
             failed.push(seed);
         }
@@ -77,13 +89,8 @@ fn soak(seed: u64, settings: &Settings, tally: &mut Tally) -> Result<()> {
     let mut schedule = Schedule::new(seed);
     let store = Manifest::standalone("soak")?
         .machines(operations::machine_spec())
-        .etcd(json!({
-            "replicas": 3,
-            "version": schedule.versions[0],
-            "machineTemplate": {"dataDisk": {"device": "/dev/labdata"}},
-            "certificates": {"rotationPause": "3s"},
-            "remediation": {"gracePeriod": format!("{}s", GRACE.as_secs()), "joinTimeout": "45s", "maxAttempts": 20},
-        }))
+        .etcd(operations::store_spec())
+        .etcd(json!({"version": schedule.versions[0]}))
         .create()?;
     let mut founded_as = convergence::cluster_id(store)?;
     let mut operator = Operator::new(store, &schedule);
@@ -94,7 +101,17 @@ fn soak(seed: u64, settings: &Settings, tally: &mut Tally) -> Result<()> {
         stormed.and_then(|()| convergence::converges(store, &mut operator)).and_then(|()| clients.get_through());
     (tally.operations, tally.retries) = (operator.finished, operator.retries);
 
-    // The history is judged even if the store is in trouble, since that is when a loss is likeliest.
+    let history = judge(seed, &mut clients, converged, tally)?;
+    ensure!(
+        tally.restores.is_empty() || tally.restores.contains(&true),
+        "the restores prove little: none has succeeded"
+    );
+    convergence::members_agree(store, founded_as)?;
+    checker::sees_a_dropped_write(&history)
+}
+
+/// The history is judged even if the store is in trouble, since that is when a loss is likeliest.
+fn judge(seed: u64, clients: &mut Clients, converged: Result<()>, tally: &mut Tally) -> Result<Vec<Record>> {
     let read = clients.stop().and_then(|()| clients.read_every_key());
     let history = clients.history();
     tally.note_history(&history);
@@ -104,13 +121,7 @@ fn soak(seed: u64, settings: &Settings, tally: &mut Tally) -> Result<()> {
     let failures: Vec<_> = [judged, converged, read].into_iter().filter_map(Result::err).collect();
     let failures: Vec<_> = failures.iter().map(|error| format!("{error:#}")).collect();
     ensure!(failures.is_empty(), "{}", failures.join("\nAlso: "));
-
-    ensure!(
-        tally.restores.is_empty() || tally.restores.contains(&true),
-        "the restores prove little: none has succeeded"
-    );
-    convergence::members_agree(store, founded_as)?;
-    checker::sees_a_dropped_write(&history)
+    Ok(history)
 }
 
 fn storm(

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::{
     faults::DISK_MIB,
-    schedule::{Operation, Schedule},
+    schedule::{GRACE, Operation, Schedule},
 };
 use crate::harness::prelude::*;
 
@@ -13,6 +13,15 @@ const VERIFY: &str = annotation::VERIFY;
 
 pub fn machine_spec() -> Value {
     json!({"dataDisk": {"sizeMiB": DISK_MIB}})
+}
+
+pub fn store_spec() -> Value {
+    json!({
+        "replicas": 3,
+        "machineTemplate": {"dataDisk": {"device": "/dev/labdata"}},
+        "certificates": {"rotationPause": "3s"},
+        "remediation": {"gracePeriod": format!("{}s", GRACE.as_secs()), "joinTimeout": "45s", "maxAttempts": 20},
+    })
 }
 
 struct Pending {

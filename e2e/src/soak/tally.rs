@@ -12,6 +12,7 @@ pub struct Tally {
     pub operations: Vec<Operation>,
     pub finished_before_last_fault: usize,
     pub retries: usize,
+    pub moves: usize,
     /// Whether each succeeded.
     pub restores: Vec<bool>,
     requests: Vec<Request>,
@@ -35,6 +36,7 @@ impl Tally {
         self.finished_before_last_fault += other.finished_before_last_fault;
         self.restores.extend(other.restores);
         self.retries += other.retries;
+        self.moves += other.moves;
         self.requests.extend(other.requests);
         self.unknown += other.unknown;
         self.longest_stall = self.longest_stall.max(other.longest_stall);
@@ -48,6 +50,7 @@ impl Tally {
         println!("              {early} of them finished before the last fault; {retries} retries after a rollback");
         let succeeded = self.restores.iter().filter(|has_succeeded| **has_succeeded).count();
         println!("  restores    {}, of which {succeeded} succeeded", self.restores.len());
+        println!("  moves       {}", self.moves);
         println!("  requests    {}", by_kind(&self.requests));
         println!("              {unknown} unknown outcomes; at most {longest_stall:.1?} with no answer to any client");
         println!("  verdict     {verdict}");

@@ -57,6 +57,8 @@ async fn steps(rig: &Rig, seed: u64) -> Result<()> {
     ensure!(rig.client(main.address).await?.get("/tenants/a.test0", None).await?.count() == 1, "a key was lost");
 
     orders::a_tenant_has_no_say_over_the_store(&gateway, &tenant_ca, &neighbour_ca).await?;
+    orders::a_tenant_compacts_only_its_own_view(&mut tenant_ca.connect(address, "a.test").await?, &mut neighbour)
+        .await?;
     orders::a_flood_is_refused_and_others_are_served(rig, &mut gateway, &mut neighbour).await?;
     orders::routed_keys_are_only_in_their_store(rig, &gateway, &main, other).await?;
     orders::new_orders_end_only_what_they_forbid(rig, &mut gateway, &tenant_ca, &mut neighbour).await?;

@@ -2,6 +2,7 @@
 
 pub mod authority;
 mod differential;
+mod kubernetes;
 mod orders;
 pub mod rig;
 mod script;
@@ -9,4 +10,4 @@ mod transcript;
 
 use super::Scenario;
 
-pub const ALL: &[Scenario] = &[("gateway-differential", differential::run)];
+pub const ALL: &[Scenario] = &[("gateway-differential", differential::run), ("gateway-kubernetes", kubernetes::run)];

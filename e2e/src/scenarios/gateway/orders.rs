@@ -2,7 +2,9 @@
 
 use anyhow::{Context, Result, ensure};
 use capi_etcd::{gateway::ORDERS_PATH, protocol::Route};
-use etcd_client::{Client, Compare, CompareOp, GetOptions, PutOptions, Txn, TxnOp, TxnOpResponse, WatchStream};
+use etcd_client::{
+    Client, Compare, CompareOp, GetOptions, PutOptions, Txn, TxnOp, TxnOpResponse, WatchOptions, WatchStream,
+};
 use futures::future::{join_all, try_join_all};
 use tokio::io::AsyncReadExt;
 
@@ -47,7 +49,7 @@ pub async fn the_first_route_ends_what_was_passed_through(rig: &Rig, gateway: &m
     let address = gateway.settings.listen;
     let (mut client, mut agent) = (rig.client(address).await?, rig.ca.connect(address, MEMBER_NAME).await?);
     let (mut passed, mut agents) = (watch(&mut client, ROUTED_KEY).await?, watch(&mut agent, MAIN_KEY).await?);
-    let mut route = Route { keys: [ROUTED_KEY.into()].into(), urls: Vec::new() };
+    let mut route = Route { keys: [ROUTED_KEY.into()].into(), ..Route::default() };
     gateway.orders.routes.insert("reports".into(), route.clone());
     gateway.order().await?;
     fails(passed.message().await, &[CUT]).context("a connection that was passed through")?;
@@ -73,18 +75,33 @@ pub async fn a_tenant_has_no_say_over_the_store(gateway: &Gateway, ca: &Authorit
     fails(tenant.put("a", vec![0; 3 << 20], None).await, &["ResourceExhausted", "larger than max"])?;
     ensure!(tenant.status().await?.version().starts_with("3."), "Status has no version");
 
+    say("a tenant cannot administer the store");
+    Ok(())
+}
+
+pub async fn a_tenant_compacts_only_its_own_view(tenant: &mut Client, other: &mut Client) -> Result<()> {
     let old = tenant.put("a", "old", None).await?.header().context("no header")?.revision();
     tenant.put("a", "new", None).await?;
+    fails(tenant.compact(i64::MAX, None).await, &["OutOfRange", "future revision"])?;
     tenant.compact(old + 1, None).await?;
-    tenant.get("a", Some(GetOptions::new().with_revision(old))).await.context("a tenant has compacted the store")?;
+    let (compacted, at) = (["OutOfRange", "has been compacted"], |at| Some(GetOptions::new().with_revision(at)));
+    fails(tenant.compact(old + 1, None).await, &compacted)?;
+    fails(tenant.get("a", at(old)).await, &compacted)?;
+    fails(tenant.txn(Txn::new().and_then([TxnOp::get("a", at(old))])).await, &compacted)?;
+    tenant.get("a", at(old + 1)).await?;
+    other.get("a", at(old)).await.context("a tenant has compacted the store")?;
+    let mut stream = tenant.watch("a", Some(WatchOptions::new().with_start_revision(old))).await?;
+    let answers = [stream.message().await?, stream.message().await?];
+    let seen = answers.iter().flatten().map(|answer| (answer.created(), answer.canceled(), answer.compact_revision()));
+    ensure!(seen.eq([(true, false, 0), (false, true, old + 1)]), "a watch that is too old got {answers:?}");
+
+    // As after a rebuild, when an API server has seen a key that is no longer there.
     let key = "compact_rev_key";
-    let turn = Txn::new().when([Compare::version(key, CompareOp::Equal, 0)]).and_then([TxnOp::put(key, "9", None)]);
+    let turn = Txn::new().when([Compare::version(key, CompareOp::Equal, 5)]).and_then([TxnOp::put(key, "9", None)]);
     let turn = tenant.txn(turn.or_else([TxnOp::get(key, None)])).await?;
     let [TxnOpResponse::Get(read)] = &turn.op_responses()[..] else { anyhow::bail!("the compactor got {turn:?}") };
-    for read in [read, &tenant.get(key, None).await?] {
-        ensure!(matches!(read.kvs(), [pair] if pair.value() == b"0" && pair.version() == 1), "{key} is {read:?}");
-    }
-    say("a tenant can neither compact nor administer the store");
+    ensure!(matches!(read.kvs(), [pair] if pair.value() == b"0" && pair.version() == 0), "{key} is {read:?}");
+    say("a tenant's compaction is as etcd's to it, and nothing to others");
     Ok(())
 }
 
@@ -161,7 +178,7 @@ pub async fn new_orders_end_only_what_they_forbid(
     let (mut leavers, mut moved) = (watch(&mut tenant, "a").await?, watch(&mut client, moving).await?);
     let (mut tenants, mut mains) = (watch(staying, "a").await?, watch(&mut client, MAIN_KEY).await?);
     gateway.orders.tenants.remove("a.test");
-    gateway.orders.routes.insert("scans".into(), Route { keys: [moving.into()].into(), urls: Vec::new() });
+    gateway.orders.routes.insert("scans".into(), Route { keys: [moving.into()].into(), ..Route::default() });
     gateway.order().await?;
     fails(leavers.message().await, &[CUT]).context("the watch of a tenant that has left")?;
     fails(moved.message().await, &["Unavailable", "orders have changed"])?;

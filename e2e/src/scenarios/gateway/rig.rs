@@ -79,13 +79,13 @@ pub struct Etcd {
     pub address: SocketAddr,
     health: SocketAddr,
     peer: SocketAddr,
-    process: Child,
+    pub process: Child,
 }
 
 pub struct Gateway {
     pub settings: Settings,
     pub orders: Shards,
-    process: Child,
+    pub process: Child,
 }
 
 impl Rig {

@@ -18,7 +18,13 @@ const OUTAGE: Duration = Duration::from_secs(10);
 /// An API server that has just rebooted refuses a joining machine's token, so the balancer asks if it is ready.
 fn three(name: &'static str, flavor: &str) -> Result<Manifest> {
     let manifest = Manifest::flavor(name, flavor)?.merge("LabCluster", "", json!({"healthCheckPath": "/readyz"}));
-    Ok(manifest.merge("KubeadmControlPlane", "-control-plane", json!({"replicas": 3})))
+    // By default Cluster API gives up on a Node after 10 s, and then calls the control plane unhealthy for good.
+    let deletion = json!({"nodeDeletionTimeoutSeconds": 0});
+    Ok(manifest.merge(
+        "KubeadmControlPlane",
+        "-control-plane",
+        json!({"replicas": 3, "machineTemplate": {"spec": {"deletion": deletion}}}),
+    ))
 }
 
 pub fn adopt() -> Result<()> {

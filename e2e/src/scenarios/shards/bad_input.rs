@@ -4,7 +4,7 @@ use super::{lives_in, only_machine, runs_gateway, wired_cluster};
 use crate::harness::{Shard, Workload, prelude::*};
 
 const MAIN: Store = Store { name: "picky" };
-const EVENTS: Shard = Shard::new(MAIN.name, &["events"], "picky-events");
+const EVENTS: Shard = Shard::new(MAIN.name, &["events"], "picky-events").overriding();
 /// Of a Cluster that does not exist, so that its store gets no machines.
 const ORPHAN: Shard = Shard::new("nobody", &["events"], "nobody-events");
 
@@ -32,6 +32,7 @@ pub fn run() -> Result<()> {
     homeless.delete()?;
     let machine = MAIN.first_control_plane_machine()?;
     EVENTS.becomes_ready()?;
+    refused(Shard { store: ORPHAN.store, ..EVENTS }.apply(), &["storeRef is immutable", "override"])?;
     // Its name sorts first, so only its age can make it the one that is refused.
     are_refused(&[(shard("again", &["events"]), "Overlap", EVENTS.name)])?;
 
@@ -58,7 +59,6 @@ fn refused_at_apply(store: &Manifest) -> Result<()> {
         ("smuggler", json!({"resources": ["events#https://elsewhere,/secrets"]}), "spec.resources"),
         (EVENTS.name, json!({"resources": ["events", "pods"]}), "immutable"),
         (EVENTS.name, json!({"clusterName": "another"}), "immutable"),
-        (EVENTS.name, json!({"storeRef": {"name": "another"}}), "immutable"),
     ];
     for (name, spec, words) in mistakes {
         refused(apply(name, &spec), &[words]).context(spec)?;
@@ -109,19 +109,12 @@ fn refused_before_the_cluster_starts() -> Result<()> {
 }
 
 fn refused_on_the_live_cluster(workload: &Workload) -> Result<()> {
-    let (config_maps, reports) = (workload.all("", "ConfigMap"), workload.install("example.com", "Report")?);
+    let config_maps = workload.all("", "ConfigMap");
     config_maps.create("precious", json!({}))?;
-    reports.create("precious", json!({}))?;
-    are_refused(&[
-        (shard("too-late", &["configmaps"]), "ClusterIsLive", "configmaps"),
-        (shard("installed", &["reports.example.com"]), "CRDInstalled", "reports.example.com"),
-    ])?;
+    are_refused(&[(shard("too-late", &["configmaps"]), "ClusterIsLive", "configmaps")])?;
     config_maps.get("precious")?;
-    until("the report is still served", || reports.get("precious"))?;
-    until("no gateway is left in the path", || {
-        ensure!(!runs_gateway(MAIN)?, "one runs");
-        Ok(())
-    })
+    ensure!(!runs_gateway(MAIN)?, "a shard that was refused has left a gateway in the path");
+    Ok(())
 }
 
 fn a_store_in_use_is_kept(workload: &Workload) -> Result<()> {

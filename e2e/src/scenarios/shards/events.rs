@@ -1,11 +1,11 @@
-//! Shards that are declared with a cluster cost no rollout, and events can move out and in later.
+//! Overrides that are declared with a cluster cost no rollout, and that of events can go and come later.
 
 use super::{events_cluster, holds_none, lives_in, only_machine, runs_gateway};
 use crate::harness::{Shard, Workload, prelude::*};
 
 const MAIN: Store = Store { name: "split" };
-const EVENTS: Shard = Shard::new(MAIN.name, &["events"], "split-events");
-const LEASES: Shard = Shard::new(MAIN.name, &["leases.coordination.k8s.io"], "split-leases");
+const EVENTS: Shard = Shard::new(MAIN.name, &["events"], "split-events").overriding();
+const LEASES: Shard = Shard::new(MAIN.name, &["leases.coordination.k8s.io"], "split-leases").overriding();
 
 pub fn run() -> Result<()> {
     let url = |store| aws::Site::of(store).map(|site| site.url());

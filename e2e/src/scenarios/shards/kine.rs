@@ -4,7 +4,7 @@ use std::fs;
 
 use capi_etcd::domain::ports;
 
-use super::{GATEWAY, only_machine, runs_gateway, wired_cluster};
+use super::{GATEWAY, holds_none, only_machine, own_keys, runs_gateway, wired_cluster};
 use crate::harness::{Collection, Shard, Workload, prelude::*};
 
 const MAIN: Store = Store { name: "routed" };
@@ -36,11 +36,29 @@ pub fn run() -> Result<()> {
     MAIN.has_overrides(&[])?;
     MAIN.control_plane_stays(&control_plane)?;
 
-    REPORTS.delete()?;
-    REPORTS.comes_to_say("HoldsData", &[])?;
-    stays(2, "a shard that holds data goes on serving it", || reports.get("report-1").map(drop))?;
+    moves_home_and_back(&reports)?;
     Kind::ETCD_SHARD.annotate(REPORTS.name, annotation::FORCE_DELETE, Some("true"))?;
-    REPORTS.vanishes()
+    REPORTS.delete()?;
+    REPORTS.vanishes()?;
+    until("a forced deletion gives the objects up", || refused(reports.get("report-1"), &["not found"]))
+}
+
+fn moves_home_and_back(reports: &Collection) -> Result<()> {
+    let (names, uid) = (reports.pages(100)?, || anyhow::Ok(reports.get("report-1")?["metadata"]["uid"].clone()));
+    let (first_uid, key) = (uid()?, format!("{PREFIX}default/report-1"));
+    let is_whole = || {
+        ensure!(reports.pages(100)? == names && uid()? == first_uid, "the reports are {:?}", reports.pages(100));
+        Ok(())
+    };
+    REPORTS.delete()?;
+    REPORTS.vanishes()?;
+    until("the reports are served from etcd", is_whole)?;
+    ensure!(own_keys(MAIN, PREFIX)?.contains(&key), "etcd lacks the reports");
+    holds_none(REPORTS.store, PREFIX)?;
+    REPORTS.apply()?;
+    REPORTS.becomes_ready()?;
+    until("the reports are served from kine again", is_whole)?;
+    rows_are_in_the_database_only()
 }
 
 fn behaves_like_any_resource(reports: &Collection) -> Result<()> {
@@ -153,8 +171,7 @@ fn rows_are_in_the_database_only() -> Result<()> {
     }
     ensure!(rows.lines().all(|row| row.starts_with(PREFIX)), "the database holds more than reports: {rows}");
 
-    // On the machine, etcdctl goes past the gateway.
-    let keys = lab::on(&only_machine(MAIN)?, "etcdctl get --prefix --keys-only /registry/")?;
+    let keys = own_keys(MAIN, "/registry/")?;
     ensure!(keys.contains("/registry/configmaps/default/database-down"), "etcd lacks its own keys");
     ensure!(!keys.contains(PREFIX), "etcd holds reports");
     say("reports are in PostgreSQL and not in etcd");

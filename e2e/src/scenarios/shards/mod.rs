@@ -4,16 +4,22 @@ mod bad_input;
 mod events;
 mod isolation;
 mod kine;
+mod live_events;
+mod moves;
 mod outage;
 mod rotate;
 mod shared;
 mod stacked;
+mod tenants;
 
 use super::Scenario;
 use crate::harness::prelude::*;
 
 pub const ALL: &[Scenario] = &[
     ("shard-events", events::run),
+    ("shard-move", moves::run),
+    ("shard-live-events", live_events::run),
+    ("shard-tenants", tenants::run),
     ("shard-stacked", stacked::run),
     ("shard-outage", outage::run),
     ("shard-shared", shared::run),
@@ -54,6 +60,11 @@ fn runs_gateway(store: Store) -> Result<bool> {
 fn lives_in(key: &str, home: Store, other: Store) -> Result<()> {
     ensure!(Etcd::of(home)?.get(key)?.is_some(), "{key} is not in {}", home.name);
     other.holds(key, None).with_context(|| format!("in {}", other.name))
+}
+
+/// On a machine, etcdctl goes past the gateway.
+pub fn own_keys(store: Store, prefix: &str) -> Result<String> {
+    lab::on(&store.leader()?, &format!("etcdctl get --prefix --keys-only {prefix}"))
 }
 
 fn holds_none(store: Store, prefix: &str) -> Result<()> {

@@ -7,7 +7,7 @@ use crate::harness::{Shard, Workload, namespace, prelude::*, x509};
 
 const MAIN: Store = Store { name: "rekeyed" };
 const EVENTS: Shard = Shard::new(MAIN.name, &["events"], "rekeyed-events");
-const TENANCY: Shard = Shard::new(MAIN.name, &["limitranges"], "rekeyed-shared");
+const TENANCY: Shard = Shard::new(MAIN.name, &["limitranges"], "rekeyed-shared").overriding();
 
 /// Each of the three phases restarts the members and rolls the control plane.
 const ROTATION_SECONDS: u64 = 900;

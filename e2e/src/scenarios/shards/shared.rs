@@ -1,13 +1,17 @@
 //! Two clusters in two namespaces keep their events in one store.
 
-use capi_etcd::protocol::COMPACTION_KEY;
-
-use super::{COMPACTION_INTERVAL, GATEWAY, holds_none, isolation, only_machine, shared_store, wired_cluster};
+use super::{GATEWAY, holds_none, isolation, only_machine, shared_store, wired_cluster};
 use crate::harness::{Shard, Workload, namespace, prelude::*};
 
 const STORE: Store = Store { name: "shared" };
-const A: Shard =
-    Shard { namespace: "team-a", name: "events", cluster: "tenant-a", resources: &["events"], store: STORE };
+const A: Shard = Shard {
+    namespace: "team-a",
+    name: "events",
+    cluster: "tenant-a",
+    resources: &["events"],
+    store: STORE,
+    wiring: Some("Apply"),
+};
 const B: Shard = Shard { namespace: "team-b", cluster: "tenant-b", ..A };
 
 pub fn run() -> Result<()> {
@@ -15,7 +19,7 @@ pub fn run() -> Result<()> {
     for tenant in [A, B] {
         namespace::create(tenant.namespace)?;
         tenant.apply()?;
-        wired_cluster(tenant.cluster)?.api_server_argument(COMPACTION_INTERVAL, "3s").apply_in(tenant.namespace)?;
+        wired_cluster(tenant.cluster)?.apply_in(tenant.namespace)?;
     }
     A.becomes_ready()?;
     STORE.converges()?;
@@ -40,9 +44,6 @@ pub fn run() -> Result<()> {
     refused(a.all("", "Event").get(B.cluster), &["not found"])?;
     isolation::holds(A, B)?;
     b.all("", "Event").get(B.cluster).context("after all that its neighbour tried")?;
-    let mut marks = Etcd::of(STORE)?.keys("/tenants/")?;
-    marks.retain(|key| key.ends_with(COMPACTION_KEY));
-    ensure!(marks.is_empty(), "the API servers' compactors have stored {marks:?}");
     let flags = lab::on(&machine, "cat /proc/$(pgrep -x etcd)/cmdline")?;
     ensure!(flags.contains("--auto-compaction-retention="), "the store does not compact itself: {flags:?}");
     isolation::floods_are_limited(A, B)?;
