@@ -29,7 +29,7 @@ data:
 
   resource.customizations.health.etcd.cluster.x-k8s.io_EtcdShard: |
     local passing = {
-      WaitingForStore = true, WaitingForGateway = true, WaitingForCA = true, RollingControlPlane = true,
+      Moving = true, WaitingForStore = true, WaitingForGateway = true, WaitingForCA = true, RollingControlPlane = true,
       ClusterNotFound = true, StoreNotFound = true, ControlPlaneNotFound = true, InternalError = true, Deleting = true,
     }
     for _, c in ipairs(obj.status and obj.status.conditions or {}) do

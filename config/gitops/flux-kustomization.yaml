@@ -24,7 +24,7 @@ spec:
       failed: >-
         status.conditions.exists(c, c.type == 'Ready' && c.observedGeneration == metadata.generation &&
           c.status == 'False' && !(c.reason in [
-            'WaitingForStore', 'WaitingForGateway', 'WaitingForCA', 'RollingControlPlane',
+            'Moving', 'WaitingForStore', 'WaitingForGateway', 'WaitingForCA', 'RollingControlPlane',
             'ClusterNotFound', 'StoreNotFound', 'ControlPlaneNotFound', 'InternalError', 'Deleting']))
       current: >-
         status.conditions.exists(c, c.type == 'Ready' && c.observedGeneration == metadata.generation &&

@@ -32,6 +32,7 @@ EtcdShard:
     - ""
     - Ready=False:WaitingForStore
     - Ready=False:WaitingForGateway
+    - Ready=False:Moving
     - Ready=False:WaitingForCA
     - Ready=False:RollingControlPlane
     - Ready=False:ClusterNotFound

@@ -5,7 +5,7 @@ use std::time::Duration;
 use aws_lc_rs::digest;
 use etcd_client::{Client, Error, GetOptions, KvClient};
 use prost::Message;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tonic::{Code, Status};
 
 use super::{Pair, cursor::Cursor};
@@ -15,6 +15,9 @@ const MOST_KEYS: i64 = 500;
 const FIRST_KEYS: i64 = 8;
 const PAGE_BYTES: usize = 4 << 20;
 const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
+/// How a request is refused that was not carried out, as when a tenant is over its rate.
+pub const OVER_ITS_RATE: &str = "too many requests";
+pub const RATE_PAUSE: Duration = Duration::from_millis(200);
 
 /// The keys with some prefix, in order.
 pub struct Pages {
@@ -59,6 +62,7 @@ impl Pages {
                 {
                     self.limit = (self.limit / 4).max(1);
                 }
+                Err(Error::GRpcStatus(status)) if status.message().contains(OVER_ITS_RATE) => sleep(RATE_PAUSE).await,
                 answer => {
                     let page = answer?.0;
                     if self.revision == Some(0) {

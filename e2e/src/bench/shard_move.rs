@@ -1,13 +1,11 @@
 //! A custom resource with many objects moves to a shard and home again, under clients of the main store.
 
-use etcd_client::{Txn, TxnOp};
 use jiff::Timestamp;
 
-use super::{Sheet, Target, memory, objects, seconds};
-use crate::harness::{Reports, Shard, blocking::call, checker, clients::Clients, prelude::*};
+use super::{Sheet, Target, memory, seconds};
+use crate::harness::{Reports, Shard, checker, clients::Clients, prelude::*};
 
 const OBJECTS: usize = 100_000;
-const BATCH: usize = 100;
 const LIMIT_SECONDS: u64 = 1800;
 
 pub fn run(sheet: &mut Sheet) -> Result<()> {
@@ -19,18 +17,6 @@ pub fn large(sheet: &mut Sheet) -> Result<()> {
     there_and_back(sheet, "overladen", 10 * OBJECTS, 1)
 }
 
-fn fill(store: Store, count: usize) -> Result<()> {
-    let (mut etcd, values) = (Etcd::of(store)?, objects::values(2000));
-    for first in (0..count).step_by(BATCH) {
-        let put = |number: usize| {
-            let value = [&values[number % 1000][..], &values[1000 + number % 997]].concat();
-            TxnOp::put(format!("{}team-{}/report-{number}", Reports::PREFIX, number % 200), value, None)
-        };
-        call(etcd.client.txn(Txn::new().and_then((first..first + BATCH).map(put).collect::<Vec<_>>())))?;
-    }
-    Ok(())
-}
-
 fn there_and_back(sheet: &mut Sheet, name: &'static str, count: usize, replicas: usize) -> Result<()> {
     let (shard, roomy) =
         (Shard::new(name, Reports::RESOURCE, format!("{name}-reports").leak()), json!({"etcd": {"quota": "8Gi"}}));
@@ -38,7 +24,7 @@ fn there_and_back(sheet: &mut Sheet, name: &'static str, count: usize, replicas:
     let main = main.without_booting_the_control_plane().apply()?;
     shard.store_manifest()?.etcd(roomy).create()?;
     main.converges()?;
-    fill(main, count)?;
+    Reports::fill(main, count)?;
     // A shard of a resource that nobody uses gives the members their gateways, as a part of its own.
     let (first, began) = (Shard { name: "unused", resources: &["notes.example.com"], ..shard }, Timestamp::now());
     first.apply()?;

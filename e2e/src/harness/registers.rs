@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use etcd_client::{Txn, TxnOp};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{
     Api,
@@ -90,6 +91,18 @@ impl Reports {
 
     pub fn of(store: Store) -> Result<Self> {
         Etcd::of(store).map(Self)
+    }
+
+    /// Writes so many hundreds of objects of 2 KiB.
+    pub fn fill(store: Store, count: usize) -> Result<()> {
+        let mut etcd = Etcd::of(store)?;
+        let key = |number| format!("{}team-{}/report-{number}", Self::PREFIX, number % 200);
+        for first in (0..count).step_by(100) {
+            let puts =
+                (first..first + 100).map(|number| TxnOp::put(key(number), format!("{number:016}").repeat(128), None));
+            call_within(REQUEST_TIMEOUT, etcd.client.txn(Txn::new().and_then(puts.collect::<Vec<_>>())))?;
+        }
+        Ok(())
     }
 }
 

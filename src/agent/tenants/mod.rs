@@ -18,8 +18,6 @@ use crate::{
 };
 
 const INTERVAL: Duration = Duration::from_secs(1);
-/// Of the store's quota.
-const CROWDED_PERCENT: u64 = 80;
 const TENANTS: &str = "/tenants/";
 
 /// Each tenant's shard by its prefix, if this agent is to count them.
@@ -75,7 +73,9 @@ async fn meter(agent: &Agent, desired: &Desired, tenants: &BTreeMap<String, Stri
     let mut watch = within(READ_TIMEOUT, watcher.watch(TENANTS, Some(options))).await?;
     let stored = within(READ_TIMEOUT, client.get(FULL_TENANTS_KEY, None)).await?;
     let mut posted = stored.kvs().first().map(|pair| pair.value().to_vec()).unwrap_or_default();
-    let mut rounds = interval(INTERVAL);
+    let quota = |desired: &Desired| desired.tenant_quota.unwrap_or(u64::MAX / 4);
+    ledger.inherit(&String::from_utf8_lossy(&posted), quota(desired));
+    let (mut rounds, mut may_post) = (interval(INTERVAL), true);
     loop {
         tokio::select! {
             answer = watch.message() => {
@@ -87,6 +87,7 @@ async fn meter(agent: &Agent, desired: &Desired, tenants: &BTreeMap<String, Stri
                 }
             }
             _ = rounds.tick() => {
+                may_post = true;
                 ledger.end_round(revision);
                 while let Some(oldest) = ledger.oldest_round() && is_compacted(&mut client, oldest).await {
                     ledger.forget_oldest_round();
@@ -95,12 +96,12 @@ async fn meter(agent: &Agent, desired: &Desired, tenants: &BTreeMap<String, Stri
         }
         let Some(desired) = agent.desired() else { continue };
         let used = agent.report.borrow().etcd.as_ref().map_or(0, |etcd| etcd.db_used_bytes);
-        let is_crowded = used > desired.order.process.quota_bytes / 100 * CROWDED_PERCENT;
-        let full = ledger.full(desired.tenant_quota.unwrap_or(u64::MAX / 2), is_crowded);
+        let full = ledger.full(quota(&desired), used * 100 / desired.order.process.quota_bytes.max(1));
         let text = full.keys().map(String::as_str).collect::<Vec<_>>().join("\n").into_bytes();
-        if text != posted {
-            within(READ_TIMEOUT, client.put(FULL_TENANTS_KEY, text.clone(), None)).await?;
-            posted = text;
+        if text != posted && may_post {
+            // A full store refuses this, and the count must outlast that. A write that has failed may yet land.
+            may_post = within(READ_TIMEOUT, client.put(FULL_TENANTS_KEY, text.clone(), None)).await.is_ok();
+            posted = if may_post { text } else { b"?".into() };
         }
         report(agent, full.into_iter().map(|(prefix, cause)| (tenants[&prefix].clone(), cause)).collect());
     }

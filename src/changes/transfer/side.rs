@@ -7,10 +7,12 @@ use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time::{sleep, timeout};
 
 use super::Error;
-use crate::changes::{Pages, Pair};
+use crate::changes::{
+    Pages, Pair,
+    contents::{OVER_ITS_RATE, RATE_PAUSE},
+};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(15);
-const RATE_PAUSE: Duration = Duration::from_millis(200);
 const KINE_WRITES_AT_ONCE: usize = 16;
 
 /// By key: a value with its lease, or `None` to delete.
@@ -33,11 +35,10 @@ pub async fn in_time<T>(call: impl Future<Output = Result<T, etcd_client::Error>
     Ok(timeout(CALL_TIMEOUT, call).await.map_err(|_| Error("a store has not answered in time".into()))??)
 }
 
-/// A request that is over a tenant's rate has not been carried out.
 async fn at_its_rate<T, F: Future<Output = Result<T, etcd_client::Error>>>(call: impl Fn() -> F) -> Result<T, Error> {
     loop {
         match in_time(call()).await {
-            Err(Error(cause)) if cause.contains("too many requests") => sleep(RATE_PAUSE).await,
+            Err(Error(cause)) if cause.contains(OVER_ITS_RATE) => sleep(RATE_PAUSE).await,
             outcome => return outcome,
         }
     }
@@ -57,7 +58,10 @@ impl Side {
 
     pub async fn is_empty(&self, prefix: &str) -> Result<bool, Error> {
         let first = GetOptions::new().with_prefix().with_keys_only().with_limit(1);
-        Ok(in_time(self.client.kv_client().get(prefix, Some(first))).await?.kvs().is_empty())
+        Ok(at_its_rate(|| async { self.client.kv_client().get(prefix, Some(first.clone())).await })
+            .await?
+            .kvs()
+            .is_empty())
     }
 
     /// In seconds. A lease of kine's is its TTL.

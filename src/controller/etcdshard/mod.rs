@@ -184,6 +184,14 @@ async fn establish(shard: &Shard<'_>, status: &mut EtcdShardStatus) -> Result<()
         }
         Some(_) => {}
     }
+    let mut main = shard.open_main().await?;
+    // Whatever keeps the shard from a new store, its move to an earlier one must end.
+    if let Some(main) = main.as_mut().filter(|main| main.state.shards.moves.contains_key(&shard.id.to_string())) {
+        let mut stores = shard.open_holders().await?;
+        if stores.iter().all(|store| store.id() != format!("{namespace}/{name}")) {
+            Routing { shard, main, stores: &mut stores }.call_off().await?;
+        }
+    }
     let missing =
         || halted(Reason::StoreNotFound, format!("EtcdCluster {name} does not exist in namespace {namespace}"));
     let etcd = shard.find_store().await?.ok_or_else(missing)?;
@@ -195,7 +203,6 @@ async fn establish(shard: &Shard<'_>, status: &mut EtcdShardStatus) -> Result<()
     }
     status.endpoints = shard.urls(&etcd);
     let unborn = || halted(Reason::WaitingForStore, format!("EtcdCluster {name} has not been started"));
-    let mut main = shard.open_main().await?;
     if shard.is_routed(main.as_ref(), placement.is_some()) {
         status.overrides = None;
         let needed = || {

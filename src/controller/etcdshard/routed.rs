@@ -6,7 +6,8 @@ use jiff::Timestamp;
 
 use super::{shard::Shard, store::Store};
 use crate::{
-    controller::runtime::error::Error,
+    api::Reason,
+    controller::runtime::error::{Error, halted},
     plan::shards::Wish,
     protocol::{Place, Stage},
 };
@@ -29,6 +30,10 @@ impl Routing<'_, '_> {
         self.stores.iter().position(|store| self.place(store).urls == urls)
     }
 
+    fn is_lost(&self, Place { urls, .. }: &Place) -> bool {
+        !urls.is_empty() && self.position(urls).is_none_or(|index| self.stores[index].is_lost())
+    }
+
     /// The keys in the main store that show a resource to be in use.
     fn signs(&self) -> BTreeSet<String> {
         let (resources, root) = (&self.shard.resources, self.shard.root());
@@ -44,22 +49,27 @@ impl Routing<'_, '_> {
             return Ok(None);
         };
         let mut outcome = Ok(());
-        for place in [&it.to, &it.from] {
+        for (place, is_source) in [(&it.to, false), (&it.from, true)] {
             let store = match self.position(&place.urls) {
+                _ if is_source && self.is_lost(place) => continue,
                 Some(index) => &mut self.stores[index],
-                None => &mut *self.main,
+                None if place.urls.is_empty() => &mut *self.main,
+                None => {
+                    let message = format!("the old keys stay, since no EtcdCluster serves {}", place.urls.join(", "));
+                    return Err(halted(Reason::StoreNotFound, message));
+                }
             };
             outcome = outcome.and(store.back_up(&shard, &format!("{BACKUP_ID}{}", it.id)).await);
         }
         outcome.map(|()| Some(it.id))
     }
 
-    /// Passes once the resources live in the store with that index, or for `None` in the main store, and in no other.
-    pub async fn lead_to(&mut self, target: Option<usize>) -> Result<(), Error> {
+    async fn wish(&mut self, target: Option<usize>, is_forced: bool) -> Result<Wish, Error> {
         let (shard, root) = (self.shard.id.to_string(), self.shard.root());
-        let is_forced = target.is_none() && self.shard.is_forced();
         let records = &self.main.state.shards;
-        let is_moving = records.moves.contains_key(&shard);
+        let it = records.moves.get(&shard);
+        let is_other_lost = it.is_some_and(|it| self.is_lost(if it.awaits_verdict() { &it.to } else { &it.from }));
+        let is_moving = it.is_some();
         let holder = match records.routes.get(&shard) {
             // A hold does not say where it came from.
             Some(route) if route.urls.is_empty() => {
@@ -73,20 +83,37 @@ impl Routing<'_, '_> {
         if let Some(holder) = holder.filter(|_| target.is_none() && !is_in_use && !is_forced && !is_moving) {
             is_in_use = self.shard.find_data(&mut self.stores[holder]).await?.is_some();
         }
-        let wish = Wish {
+        let [from, to] = [holder, target].map(|index| index.map_or(&*self.main, |index| &self.stores[index]));
+        let spec = &to.etcd.spec;
+        let is_bare = spec.backup.is_none() && !spec.without_backups && spec.kine.is_none();
+        Ok(Wish {
+            lacks_backups: (is_bare && from.etcd.spec.backup.is_some()).then(|| to.key.name.clone()),
             keys: self.shard.resources.iter().map(|resource| resource.key(&root)).collect(),
             from: holder.map(|holder| self.place(&self.stores[holder])),
             to: target.map(|target| self.place(&self.stores[target])).unwrap_or_default(),
-            room: target.map_or(&*self.main, |target| &self.stores[target]).room(),
+            room: to.room(&self.shard.id),
             is_expendable: self.shard.precious().is_none(),
             backed_up: if is_forced { None } else { self.back_up().await? },
-            shard: shard.clone(),
+            shard,
+            is_other_lost,
             signs: self.signs(),
             is_in_use,
             is_forced,
             now: Timestamp::now(),
-        };
+        })
+    }
+
+    /// Passes once no move is under way.
+    pub async fn call_off(&mut self) -> Result<(), Error> {
+        let wish = self.wish(None, false).await?;
+        self.main.decide(|state, gateways| wish.call_off(state, gateways)).await
+    }
+
+    /// Passes once the resources live in the store with that index, or for `None` in the main store, and in no other.
+    pub async fn lead_to(&mut self, target: Option<usize>) -> Result<(), Error> {
+        let wish = self.wish(target, target.is_none() && self.shard.is_forced()).await?;
         self.main.decide(|state, gateways| wish.pursue(state, gateways)).await?;
+        let shard = wish.shard;
         for store in self.stores.iter_mut().chain([&mut *self.main]) {
             store.edit(|records| records.backups.retain(|of, id| *of != shard || !id.starts_with(BACKUP_ID))).await?;
         }

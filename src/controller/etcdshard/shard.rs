@@ -28,7 +28,7 @@ use crate::{
             certificates::cluster_ca::ClusterCa,
             sharding::{
                 gateway_config::{MAX_TENANTS, tenant_ca},
-                is_claimed, of_cluster, store_of,
+                is_claimed, noted_stores, of_cluster, store_of, stores_of,
             },
         },
     },
@@ -73,9 +73,8 @@ impl<'a> Shard<'a> {
         Ok(Api::namespaced(self.context.client.clone(), &namespace).get_opt(&name).await?)
     }
 
-    /// The stores that may hold its keys, if gateways route it.
     pub fn noted_stores(&self) -> BTreeSet<String> {
-        self.object.annotations().get(STORES).iter().flat_map(|all| all.split(',')).map(String::from).collect()
+        noted_stores(&self.object)
     }
 
     pub async fn note_stores(&self, stores: BTreeSet<String>) -> Result<(), Error> {
@@ -89,10 +88,9 @@ impl<'a> Shard<'a> {
 
     /// Those that are noted or named, and have a place for it.
     pub async fn open_holders(&self) -> Result<Vec<Store<'a>>, Error> {
-        let ((namespace, name), mut ids, mut holders) = (store_of(&self.object), self.noted_stores(), Vec::new());
-        ids.insert(format!("{namespace}/{name}"));
-        for (namespace, name) in ids.iter().filter_map(|id| id.split_once('/')) {
-            if let Some(etcd) = Api::namespaced(self.context.client.clone(), namespace).get_opt(name).await? {
+        let mut holders = Vec::new();
+        for (namespace, name) in stores_of(&self.object) {
+            if let Some(etcd) = Api::namespaced(self.context.client.clone(), &namespace).get_opt(&name).await? {
                 holders.extend(Store::open(self.services, etcd).await?.filter(|store| self.placement(store).is_some()));
             }
         }
@@ -277,7 +275,8 @@ impl<'a> Shard<'a> {
         let id = self.id.to_string();
         let is_tenant = self.placement(store).is_some_and(|placement| placement.tenant.is_some());
         if is_tenant && !store.is_going().await? {
-            if !self.is_leaving(store) && !self.is_forced() {
+            let is_given_up = self.is_forced() || store.is_lost();
+            if !self.is_leaving(store) && !is_given_up {
                 self.back_up_keys(store).await?;
             }
             self.amend(store, |placement| placement.leaving = true).await?;
@@ -289,7 +288,7 @@ impl<'a> Shard<'a> {
             match emptied.await {
                 // The record stays, so the store deletes the keys whenever it can.
                 Err(Error::Halted { .. })
-                    if self.is_forced() && matches!(store.check_available(), Err(Error::Halted { .. })) =>
+                    if is_given_up && matches!(store.check_available(), Err(Error::Halted { .. })) =>
                 {
                     return Ok(());
                 }

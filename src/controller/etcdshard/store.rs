@@ -20,7 +20,11 @@ use crate::{
     link::Sessions,
     plan::shards::{self, Gateways, Pending, Room},
     protocol::Shards,
-    state::{State, control_plane::Gate, shards::Records},
+    state::{
+        State,
+        control_plane::Gate,
+        shards::{Records, ShardId},
+    },
 };
 
 pub struct Store<'a> {
@@ -74,6 +78,11 @@ impl<'a> Store<'a> {
             (true, None) => Err(self.waiting("is not being reconciled")),
             _ => Err(self.waiting("is not available")),
         }
+    }
+
+    /// Whether it does not serve, and the user has given it up.
+    pub fn is_lost(&self) -> bool {
+        self.etcd.metadata.deletion_timestamp.is_some() && matches!(self.check_available(), Err(Error::Halted { .. }))
     }
 
     /// Whether an API server may have started on it.
@@ -143,16 +152,18 @@ impl<'a> Store<'a> {
         }
     }
 
-    /// etcd's pages may be half empty, and a tenth of the quota stays for others. kine has no limit.
-    pub fn room(&self) -> Option<Room> {
+    /// etcd's pages may be half empty, and a tenth of each quota stays free. kine has no limit.
+    pub fn room(&self, shard: &ShardId) -> Option<Room> {
         let (spec, name) = (&self.etcd.spec, &self.key.name);
         let members = self.sessions.iter().flat_map(|sessions| sessions.values().flatten());
         let used = members.filter_map(|session| Some(session.report.etcd.as_ref()?.db_used_bytes)).max();
         let in_store =
             (used.map_or(0, |used| (spec.etcd.quota.0 / 10 * 9).saturating_sub(used) / 2), "spec.etcd.quota");
-        let as_tenant = spec.sharing.as_ref().map(|it| (it.tenant_bytes(spec.etcd.quota), "spec.sharing.tenantQuota"));
+        let as_tenant =
+            spec.sharing.as_ref().map(|it| (it.tenant_bytes(spec.etcd.quota) / 10 * 9, "spec.sharing.tenantQuota"));
         let (bytes, field) = as_tenant.into_iter().chain([in_store]).min().filter(|_| spec.kine.is_none())?;
-        Some(Room { bytes, advice: format!("raise {field} of EtcdCluster {name}") })
+        let bytes_each = if as_tenant.is_some() { shard.prefix().len() as u64 } else { 0 };
+        Some(Room { bytes, bytes_each, advice: format!("raise {field} of EtcdCluster {name}") })
     }
 
     pub fn check_not_full(&self, shard: &str) -> Result<(), Error> {

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::{Gateways, Pending, Routing, check_gateways, members};
+use super::{Gateways, Pending, Routing, census, check_gateways, members};
 use crate::{
     api::Reason,
     protocol::{Move, MoveReport, Place, Revisions, Route, Stage, WITH_MOVES},
@@ -21,6 +21,8 @@ const MOST_WRITES: i64 = 1 << 36;
 #[derive(Clone, Debug)]
 pub struct Room {
     pub bytes: u64,
+    /// What the store adds to each key.
+    pub bytes_each: u64,
     pub advice: String,
 }
 
@@ -39,6 +41,10 @@ pub struct Wish {
     pub room: Option<Room>,
     /// Whether nothing under the keys in a shard's store needs to be spared.
     pub is_expendable: bool,
+    /// The name of the store `to`, if the objects would lose their backups there and nobody has said that they may.
+    pub lacks_backups: Option<String>,
+    /// Whether the store whose keys the move has yet to delete has been given up.
+    pub is_other_lost: bool,
     /// The move after whose switch both stores have been backed up.
     pub backed_up: Option<String>,
     /// The user gives up the objects in the shard.
@@ -57,12 +63,7 @@ fn under_way(message: impl Into<String>) -> Result<(), Pending> {
 impl Wish {
     /// Passes once the resources are served from `to`, and have left every other store.
     pub fn pursue(&self, state: &mut State, gateways: &Gateways<'_>) -> Result<(), Pending> {
-        if let Some(mut it) = state.shards.moves.get(&self.shard).cloned() {
-            let outcome = self.advance(&mut it, state, gateways);
-            state.shards.moves.insert(self.shard.clone(), it);
-            outcome?;
-            state.shards.moves.remove(&self.shard);
-        }
+        self.end_move(state, gateways, |it| it.to == self.to && !self.is_forced)?;
         let is_leaving = self.to.urls.is_empty();
         let urls = if is_leaving { self.from.clone().unwrap_or_default().urls } else { self.to.urls.clone() };
         let routing = Routing {
@@ -72,7 +73,11 @@ impl Wish {
         };
         let route = state.shards.routes.get(&self.shard).cloned();
         if self.is_forced {
-            for Route { keys, revisions, .. } in route.into_iter().filter(|route| !route.revisions.are_plain()) {
+            if let Some(Route { keys, revisions, .. }) = route
+                && (!revisions.are_plain()
+                    || self.is_in_use
+                    || census(state, gateways, &self.shard, &self.signs)?.is_some())
+            {
                 // Nobody knows how far the lost store went, but even a restore takes it only as far as the clock.
                 let shift = revisions.shift + self.now.as_microsecond() + MOST_WRITES;
                 state.shards.homes.extend(keys.into_iter().map(|key| (key, Revisions { shift, floor: shift })));
@@ -92,6 +97,26 @@ impl Wish {
             _ => routing.add(state, gateways)?.is_some(),
         };
         if must_move { self.begin(state, gateways) } else { Ok(()) }
+    }
+
+    /// Passes once no move is under way. One that has not switched is called off.
+    pub fn call_off(&self, state: &mut State, gateways: &Gateways<'_>) -> Result<(), Pending> {
+        self.end_move(state, gateways, |_| false)
+    }
+
+    fn end_move(
+        &self,
+        state: &mut State,
+        gateways: &Gateways<'_>,
+        is_wanted: impl Fn(&Move) -> bool,
+    ) -> Result<(), Pending> {
+        let Some(mut it) = state.shards.moves.get(&self.shard).cloned() else { return Ok(()) };
+        let is_wanted = is_wanted(&it);
+        let outcome = self.advance(&mut it, is_wanted, state, gateways);
+        state.shards.moves.insert(self.shard.clone(), it);
+        outcome?;
+        state.shards.moves.remove(&self.shard);
+        Ok(())
     }
 
     fn begin(&self, state: &mut State, gateways: &Gateways<'_>) -> Result<(), Pending> {
@@ -122,7 +147,8 @@ impl Wish {
         };
         let shifts = keys.iter().filter_map(|key| records.homes.get(key)).chain(route.map(|route| &route.revisions));
         let it = Move {
-            id: format!("{}/{}", self.shard, state.generation),
+            // No count would do: a store that is made from a backup has the verdicts of another.
+            id: format!("{}/{}", self.shard, self.now.as_microsecond()),
             shift: shifts.map(|revisions| revisions.shift).max().unwrap_or(0),
             keys,
             from,
@@ -138,12 +164,18 @@ impl Wish {
     }
 
     /// Passes once the move has ended, either way.
-    fn advance(&self, it: &mut Move, state: &mut State, gateways: &Gateways<'_>) -> Result<(), Pending> {
+    fn advance(
+        &self,
+        it: &mut Move,
+        is_wanted: bool,
+        state: &mut State,
+        gateways: &Gateways<'_>,
+    ) -> Result<(), Pending> {
         // An agent that is only out of sight may be writing still.
         if members(state).all(|(name, _)| *name != it.mover) {
             it.mover = choose_mover(state, gateways)?;
         }
-        let is_wanted = it.to == self.to && !self.is_forced;
+        let leaves_keys = self.is_forced || self.is_other_lost;
         let heard = gateways.get(it.mover.as_str()).copied().unwrap_or(Err("it has no address"));
         let report = heard.ok().and_then(|heard| heard.report.moves.get(&it.id));
         match (it.stage, report) {
@@ -167,7 +199,7 @@ impl Wish {
                 under_way(progress(it, None))
             }
             (Stage::Abandon | Stage::Purge, Some(MoveReport::Cleared)) => Ok(()),
-            (Stage::Abandon, Some(MoveReport::Abandoned)) | (Stage::Purge, _) if self.is_forced => Ok(()),
+            (Stage::Abandon, Some(MoveReport::Abandoned)) | (Stage::Purge, _) if leaves_keys => Ok(()),
             (Stage::Settle, _) => {
                 check_gateways(state, gateways, |orders| orders.moves.get(&self.shard) == Some(it))?;
                 if self.is_forced {
@@ -192,12 +224,19 @@ impl Wish {
             let message = "both stores have objects of these resources; delete the stale ones with etcdctl, or name another store";
             return Err(refused(Reason::HoldsData, message.into()));
         }
-        match &self.room {
-            Some(room) if bytes > room.bytes => {
-                let (needed, left) = (bytes.div_ceil(1 << 20), room.bytes >> 20);
+        let needed = bytes + objects * self.room.as_ref().map_or(0, |room| room.bytes_each);
+        match (&self.room, &self.lacks_backups) {
+            (Some(room), _) if needed > room.bytes => {
+                let (needed, left) = (needed.div_ceil(1 << 20), room.bytes >> 20);
                 let message =
                     format!("the {objects} objects take {needed} MiB, and there is room for {left}; {}", room.advice);
                 Err(refused(Reason::DoesNotFit, message))
+            }
+            (_, Some(store)) if !self.is_expendable => {
+                let message = format!(
+                    "the objects are backed up now, and would not be in EtcdCluster {store}; set its spec.backup, or spec.withoutBackups"
+                );
+                Err(refused(Reason::StoreNotAllowed, message))
             }
             _ => Ok(spares),
         }
@@ -247,6 +286,12 @@ fn progress(it: &Move, report: Option<&MoveReport>) -> String {
         (Stage::Settle, _) => "switched; the old keys wait for a backup".into(),
         (Stage::Purge, _) => "switched; deleting the old keys".into(),
     };
+    let stage = match it.stage {
+        Stage::Abandon | Stage::Purge if matches!(report, Some(MoveReport::Stalled { .. })) => {
+            format!("{stage} (if their store is lost, delete its EtcdCluster)")
+        }
+        _ => stage,
+    };
     match report {
         Some(MoveReport::Stalled { cause }) => format!("{stage}, which machine {} tries again: {cause}", it.mover),
         _ => stage,
@@ -256,6 +301,47 @@ fn progress(it: &Move, report: Option<&MoveReport>) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    const KEY: &str = "/registry/events";
+
+    fn wish() -> Wish {
+        Wish {
+            shard: "a/b".into(),
+            keys: [KEY.into()].into(),
+            from: None,
+            to: Place::default(),
+            signs: [].into(),
+            is_in_use: true,
+            room: None,
+            is_expendable: false,
+            lacks_backups: None,
+            is_other_lost: false,
+            backed_up: None,
+            is_forced: false,
+            now: Timestamp::UNIX_EPOCH,
+        }
+    }
+
+    #[test]
+    fn a_move_is_refused_if_it_does_not_fit_with_its_longer_keys_or_would_end_backups() {
+        let reason = |wish: Wish| match wish.admit(10, 900, true) {
+            Err(Pending::Refused((reason, _))) => Some(reason),
+            _ => None,
+        };
+        let room = |bytes_each| Some(Room { bytes: 1000, bytes_each, advice: String::new() });
+        assert_eq!([10, 11].map(|each| reason(Wish { room: room(each), ..wish() })), [None, Some(Reason::DoesNotFit)]);
+        let bare = |is_expendable| Wish { lacks_backups: Some("bare".into()), is_expendable, ..wish() };
+        assert_eq!([true, false].map(bare).map(reason), [None, Some(Reason::StoreNotAllowed)]);
+    }
+
+    #[test]
+    fn a_shard_that_is_given_up_leaves_its_watchers_no_lower_revision() {
+        let mut state = State::default();
+        let route = Route { keys: [KEY.into()].into(), urls: vec!["lost".into()], ..Route::default() };
+        state.shards.routes.insert("a/b".into(), route);
+        assert_eq!(Wish { is_forced: true, ..wish() }.pursue(&mut state, &Gateways::new()), Ok(()));
+        assert_eq!(state.shards.homes[KEY], Revisions { shift: MOST_WRITES, floor: MOST_WRITES });
+    }
 
     #[test]
     fn only_a_restore_that_outruns_a_shift_ends_it() {

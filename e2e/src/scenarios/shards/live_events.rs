@@ -17,7 +17,9 @@ pub fn run() -> Result<()> {
     let printed = lab::host(&["clusterctl", "etcd", "top", MAIN.name, "--for=3s"])?;
     say(&printed);
     let first: Vec<_> = printed.lines().nth(1).unwrap_or_default().split_whitespace().collect();
-    ensure!(first[..3] == ["events", "1.3", "MiB"] && first[3].parse::<usize>()? >= FLOOD, "{first:?}");
+    let ["events", size, "MiB", keys, _] = first[..] else { bail!("{first:?}") };
+    // The flood's messages alone take 1.14 MiB.
+    ensure!((1.14..1.4).contains(&size.parse::<f64>()?) && keys.parse::<usize>()? >= FLOOD, "{first:?}");
     let (_, advice) = printed.split_once("---").context("it advises no shard")?;
     lab::host_with_input(&["kubectl", "apply", "-f", "-"], advice)?;
     EVENTS.becomes_ready()?;

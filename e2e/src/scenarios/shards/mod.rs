@@ -18,6 +18,7 @@ use crate::harness::prelude::*;
 pub const ALL: &[Scenario] = &[
     ("shard-events", events::run),
     ("shard-move", moves::run),
+    ("shard-move-lost", moves::to_a_lost_store),
     ("shard-live-events", live_events::run),
     ("shard-tenants", tenants::run),
     ("shard-stacked", stacked::run),

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 
 use super::{GATEWAY, holds_none, lives_in, own_keys, shared_store};
 use crate::harness::{
-    Backups, ConfigMaps, Informer, Shard, Watcher, Workload, checker, clients::Clients, namespace, prelude::*,
+    Backups, ConfigMaps, Informer, Reports, Shard, Watcher, Workload, checker, clients::Clients, namespace, prelude::*,
 };
 
 const MAIN: Store = Store { name: "restless" };
@@ -52,6 +52,9 @@ pub fn run() -> Result<()> {
     SHARED.comes_to_say("DoesNotFit", &["tenantQuota", SHARED.store.name])?;
     holds_none(SHARED.store, "/tenants/")?;
     SHARED.store.change(json!({"sharing": {"tenantQuota": "64Mi"}}))?;
+    SHARED.comes_to_say("StoreNotAllowed", &["withoutBackups", SHARED.store.name])?;
+    holds_none(SHARED.store, "/tenants/")?;
+    SHARED.store.change(json!({"withoutBackups": true}))?;
     SHARED.becomes_ready()?;
     let key = is_whole("shared")?;
     lives_in(&format!("{}{key}", SHARED.tenant_prefix()), SHARED.store, DEDICATED.store)?;
@@ -76,15 +79,52 @@ pub fn run() -> Result<()> {
     MAIN.control_plane_stays(&machine)
 }
 
+fn reaches_stage(main: Store, stage: &str) -> Result<()> {
+    until(&format!("the move's stage is {stage}"), || {
+        let state = objects::read_secret(&secret::state(main.name), "state.json")?;
+        ensure!(
+            state.contains(&format!(r#""stage":"{stage}""#)),
+            "{}",
+            serde_json::from_str::<Value>(&state)?["shards"]
+        );
+        Ok(())
+    })
+}
+
+/// The target of a move from one shard store to another is lost for good, and the objects stay where they are.
+pub fn to_a_lost_store() -> Result<()> {
+    const OBJECTS: usize = 10_000;
+    let first = Shard::new("stranded", Reports::RESOURCE, "stranded-first");
+    let [lost, misspelt] = ["stranded-lost", "stranded-frist"].map(|name| Shard { store: Store { name }, ..first });
+    let main = Manifest::control_plane(first.cluster)?.etcd(json!({"replicas": 1}));
+    let main = main.without_booting_the_control_plane().apply()?;
+    [first, lost].iter().try_for_each(|shard| shard.store_manifest()?.apply().map(drop))?;
+    main.converges()?;
+    first.apply()?;
+    first.becomes_ready()?;
+    Reports::fill(main, OBJECTS)?;
+    lost.store.converges()?;
+    let (machine, _) = lost.store.first_machine()?;
+
+    lost.apply()?;
+    reaches_stage(main, "switch")?;
+    lab::fault(format!("power off {machine}"))?;
+    misspelt.apply()?;
+    reaches_stage(main, "abandon")?;
+    first.apply()?;
+    first.comes_to_say("Moving", &["calling off", "delete its EtcdCluster"])?;
+    Kind::ETCD_CLUSTER.delete(lost.store.name)?;
+    first.becomes_ready()?;
+    let served = Etcd::of(main)?.keys(Reports::PREFIX)?.len();
+    ensure!(served == OBJECTS, "{served} objects are left");
+    lost.store.vanishes()
+}
+
 fn goes_home_through_faults() -> Result<()> {
     let frozen = MAIN.machines()?.pop().context("there is no Machine")?;
     let signal = |name: &str| lab::on(&frozen, &format!("systemctl kill --signal {name} {GATEWAY}"));
     SHARED.delete()?;
-    until("the copy has begun", || {
-        let state = objects::read_secret(&secret::state(MAIN.name), "state.json")?;
-        ensure!(state.contains(r#""stage":"switch""#), "{}", SHARED.object()?["status"]);
-        Ok(())
-    })?;
+    reaches_stage(MAIN, "switch")?;
     signal("STOP")?;
     SHARED.comes_to_say("Moving", &["does not answer", &frozen])?;
 

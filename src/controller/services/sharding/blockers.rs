@@ -2,7 +2,7 @@
 
 use kube::{Api, Client, ResourceExt, api::ListParams};
 
-use super::{exchange::Exchange, is_claimed, of_cluster, store_of};
+use super::{exchange::Exchange, is_claimed, of_cluster, stores_of};
 use crate::{
     api::{EtcdCluster, EtcdShard, Obstacle, Reason, Role, names::annotation::FORCE_DELETE},
     capi::{self, Cluster, core_resource},
@@ -66,14 +66,14 @@ pub async fn on_rotation(scope: &Scope<'_>, state: &State) -> Result<Option<Stri
     let mut stores: Vec<_> = dedicated.map(|other| (scope.namespace.clone(), other.name_any())).collect();
     let dedicated_count = stores.len();
     let shards = of_cluster(scope.context, &scope.namespace, &spec.cluster_name).await?;
-    stores.extend(shards.iter().map(store_of));
+    stores.extend(shards.iter().flat_map(stores_of));
 
     let (id, wanted) = (cluster_id(&scope.namespace, &spec.cluster_name), state.trust.lent());
     let mut laggard = None;
     for (index, (namespace, name)) in stores.iter().enumerate() {
         let Ok(Some(theirs)) = contained(state_secret::read(client, namespace, name).await)? else {
             // It may be in another management cluster, and serve on under the old CA.
-            if shards.iter().any(|shard| is_claimed(shard) && store_of(shard) == stores[index]) {
+            if shards.iter().any(|shard| is_claimed(shard) && stores_of(shard).contains(&stores[index])) {
                 laggard = Some(format!("EtcdCluster {namespace}/{name}, whose state cannot be read"));
             }
             continue;

@@ -4,10 +4,15 @@ pub mod blockers;
 pub mod exchange;
 pub mod gateway_config;
 
+use std::collections::BTreeSet;
+
 use kube::{Api, ResourceExt, api::ListParams};
 
 use crate::{
-    api::{EtcdShard, names::FINALIZER},
+    api::{
+        EtcdShard,
+        names::{FINALIZER, annotation::STORES},
+    },
     controller::runtime::{Context, error::Error},
     link::Sessions,
     plan::shards::{Gateway, Gateways},
@@ -28,6 +33,17 @@ pub async fn of_cluster(context: &Context, namespace: &str, cluster: &str) -> Re
 pub fn store_of(shard: &EtcdShard) -> (String, String) {
     let reference = &shard.spec.store_ref;
     (reference.namespace.clone().or(shard.namespace()).unwrap_or_default(), reference.name.clone())
+}
+
+/// The stores that may hold a routed shard's keys, each as `NAMESPACE/NAME`.
+pub fn noted_stores(shard: &EtcdShard) -> BTreeSet<String> {
+    shard.annotations().get(STORES).iter().flat_map(|all| all.split(',')).map(String::from).collect()
+}
+
+/// The one that is named, and those that are noted.
+pub fn stores_of(shard: &EtcdShard) -> BTreeSet<(String, String)> {
+    let split = |id: String| id.split_once('/').map(|(namespace, name)| (namespace.into(), name.into()));
+    noted_stores(shard).into_iter().filter_map(split).chain([store_of(shard)]).collect()
 }
 
 pub fn gateways(sessions: &Sessions) -> Gateways<'_> {

@@ -106,6 +106,8 @@ impl World {
             is_in_use: true,
             room: None,
             is_expendable: false,
+            lacks_backups: None,
+            is_other_lost: false,
             backed_up: self.backed_up.last().cloned(),
             is_forced: false,
             now: self.clock.timestamp(),
