@@ -1,6 +1,12 @@
 //! Showing a client other revisions than the store's own: shifted after a move, and compacted where the store is not.
 
-use std::{collections::VecDeque, sync::Mutex};
+use std::{
+    collections::VecDeque,
+    sync::{
+        Mutex,
+        atomic::{AtomicI64, Ordering::Relaxed},
+    },
+};
 
 use etcd_client::{
     WatchFilterType,
@@ -62,12 +68,19 @@ pub fn to_client(answer: &mut impl KeyResponse, shift: i64) -> Result<(), Status
 /// etcd creates a watch that is too old, and then cancels it. So such a watch is made one that sees nothing, and its
 /// cancellation is added here. etcd answers requests to create in their order.
 #[derive(Default)]
-pub struct Creations(Mutex<VecDeque<Option<i64>>>);
+pub struct Creations {
+    asked: Mutex<VecDeque<Option<i64>>>,
+    /// The store's revision of a floor at which a watch has begun. etcd cannot say what came before its changes.
+    edge: AtomicI64,
+}
 
 impl Creations {
     pub fn to_store(&self, request: &mut PbWatchRequest, Revisions { shift, floor }: Revisions) {
         let Some(PbWatchRequestUnion::CreateRequest(create)) = &mut request.request_union else { return };
         let is_too_old = (1..floor).contains(&create.start_revision);
+        if create.start_revision == floor {
+            self.edge.fetch_max(floor - shift, Relaxed);
+        }
         lower(&mut create.start_revision, shift);
         if is_too_old {
             (create.start_revision, create.progress_notify) = (0, false);
@@ -75,12 +88,17 @@ impl Creations {
             // kine has no filters.
             create.range_end.clear();
         }
-        lock(&self.0).push_back(is_too_old.then_some(floor));
+        lock(&self.asked).push_back(is_too_old.then_some(floor));
     }
 
-    /// What must follow this answer.
-    pub fn sequel(&self, answer: &PbWatchResponse) -> Option<PbWatchResponse> {
-        let floor = answer.created.then(|| lock(&self.0).pop_front())??.filter(|_| !answer.canceled)?;
+    /// Returns what must follow this answer.
+    pub fn amend(&self, answer: &mut PbWatchResponse) -> Option<PbWatchResponse> {
+        for event in &mut answer.events {
+            event
+                .prev_kv
+                .take_if(|_| event.kv.as_ref().is_some_and(|pair| pair.mod_revision == self.edge.load(Relaxed)));
+        }
+        let floor = answer.created.then(|| lock(&self.asked).pop_front())??.filter(|_| !answer.canceled)?;
         Some(PbWatchResponse {
             header: answer.header.map(|header| PbResponseHeader { revision: 0, ..header }),
             watch_id: answer.watch_id,

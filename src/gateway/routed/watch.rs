@@ -84,7 +84,7 @@ async fn relay(mut answers: Reader, revisions: Revisions, creations: &Creations,
     while let Some(answer) = answers.next().await? {
         let mut sequel = None;
         let shifted = answer.edited(|answer: &mut PbWatchResponse| {
-            sequel = creations.sequel(answer);
+            sequel = creations.amend(answer);
             history::to_client(answer, revisions.shift)
         });
         grpc::send(pipe, shifted.await?).await;

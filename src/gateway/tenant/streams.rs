@@ -53,7 +53,7 @@ pub async fn watch(share: Arc<Share>, request: Request<Incoming>, pipe: Pipe) ->
             drop(places.try_recv());
         }
         answer.cancel_reason = answer.cancel_reason.replace(share.prefix.as_str(), "");
-        share.remove_prefixes(answer).map(|()| creations.sequel(answer))
+        share.remove_prefixes(answer).map(|()| creations.amend(answer))
     };
     converse(share, method::WATCH, request, pipe, confine, restore).await
 }

@@ -17,7 +17,7 @@ pub fn run() -> Result<()> {
     let printed = lab::host(&["clusterctl", "etcd", "top", MAIN.name, "--for=3s"])?;
     say(&printed);
     let first: Vec<_> = printed.lines().nth(1).unwrap_or_default().split_whitespace().collect();
-    let ["events", size, "MiB", keys, _] = first[..] else { bail!("{first:?}") };
+    let ["events", size, "MiB", keys, _] = first[..] else { anyhow::bail!("{first:?}") };
     // The flood's messages alone take 1.14 MiB.
     ensure!((1.14..1.4).contains(&size.parse::<f64>()?) && keys.parse::<usize>()? >= FLOOD, "{first:?}");
     let (_, advice) = printed.split_once("---").context("it advises no shard")?;

@@ -113,6 +113,7 @@ pub fn to_a_lost_store() -> Result<()> {
     reaches_stage(main, "abandon")?;
     first.apply()?;
     first.comes_to_say("Moving", &["calling off", "delete its EtcdCluster"])?;
+    lost.store.annotate(annotation::FORCE_DELETE, "true")?;
     Kind::ETCD_CLUSTER.delete(lost.store.name)?;
     first.becomes_ready()?;
     let served = Etcd::of(main)?.keys(Reports::PREFIX)?.len();
