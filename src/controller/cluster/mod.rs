@@ -72,7 +72,7 @@ pub async fn run(context: Arc<Context>, selection: watcher::Config) {
 async fn in_turn(object: Arc<Metadata>, context: Arc<Context>) -> Result<Action, Error> {
     let (name, namespace) = (object.name_any(), object.namespace().unwrap_or_default());
     let span = tracing::info_span!("reconcile", namespace, cluster = name);
-    context.limiter.take(News::default(), || bounded(span, reconcile(&context, &namespace, &name))).await
+    context.limiter.take(News::default(), || bounded(span, Box::pin(reconcile(&context, &namespace, &name)))).await
 }
 
 async fn reconcile(context: &Context, namespace: &str, name: &str) -> Result<Action, Error> {

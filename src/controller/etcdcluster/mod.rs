@@ -96,7 +96,7 @@ async fn reconcile(object: &Watched, services: &Services) -> Result<Action, Erro
         let wake = summary.write(&scope).await?;
         if is_halted { Ok(()) } else { outcome }.map(|()| Action::requeue(wake))
     };
-    let result = bounded(span, work).await;
+    let result = bounded(span, Box::pin(work)).await;
     let outcome = match &result {
         Ok(_) if is_halted => "halted",
         Ok(_) => "success",

@@ -12,7 +12,19 @@ use crate::{
 };
 
 /// `refusal` is why the store is kept although it was deleted. Returns whether it is at rest.
-pub async fn reconcile_normal(
+///
+/// It is boxed, since deletion awaits it in several places, and each takes its size on the stack.
+pub fn reconcile_normal(
+    scope: &Scope<'_>,
+    services: &Services,
+    cluster: &Cluster,
+    refusal: Option<Wait>,
+    summary: &mut Summary,
+) -> impl Future<Output = Result<bool, Error>> {
+    Box::pin(run(scope, services, cluster, refusal, summary))
+}
+
+async fn run(
     scope: &Scope<'_>,
     services: &Services,
     cluster: &Cluster,

@@ -75,7 +75,7 @@ fn forget(services: &Services, namespace: &str, name: &str) {
 async fn traced(object: Arc<PartialObjectMeta<EtcdShard>>, services: Arc<Services>) -> Result<Action, Error> {
     let id = ShardId { namespace: object.namespace().unwrap_or_default(), name: object.name_any() };
     let span = tracing::info_span!("reconcile", namespace = id.namespace, shard = id.name);
-    bounded(span, reconcile(&services, id)).await
+    bounded(span, Box::pin(reconcile(&services, id))).await
 }
 
 async fn reconcile(services: &Services, id: ShardId) -> Result<Action, Error> {
@@ -213,7 +213,7 @@ async fn establish(shard: &Shard<'_>, status: &mut EtcdShardStatus) -> Result<()
         };
         let main = main.as_mut().filter(|main| !main.state.is_left()).ok_or_else(needed)?;
         shard.set_claimed(true).await?;
-        return route(shard, main, store.ok_or_else(unborn)?).await;
+        return Box::pin(route(shard, main, store.ok_or_else(unborn)?)).await;
     }
     status.overrides = Some(Overrides::value(shard, &etcd).join(","));
     let overrides = Overrides::observe(shard, &etcd, main.as_ref()).await?;

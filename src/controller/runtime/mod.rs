@@ -8,7 +8,7 @@ pub mod patch;
 pub mod requeue;
 pub mod watches;
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::Pin, sync::Arc, time::Duration};
 
 use kube::{
     Api, Client, Resource,
@@ -72,7 +72,8 @@ impl Context {
     }
 }
 
-pub async fn bounded(span: Span, work: impl Future<Output = Result<Action, Error>>) -> Result<Action, Error> {
+/// The work is boxed, since each future that wraps it would otherwise copy it on the stack.
+pub async fn bounded(span: Span, work: Pin<Box<impl Future<Output = Result<Action, Error>>>>) -> Result<Action, Error> {
     let result = tokio::time::timeout(RECONCILE_TIMEOUT, work).instrument(span.clone()).await;
     // A halt is in the status, and has had its Event.
     result.unwrap_or(Err(Error::TimedOut)).inspect_err(|error| {
