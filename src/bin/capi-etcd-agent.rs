@@ -3,6 +3,10 @@ use std::{path::PathBuf, process::ExitCode};
 use clap::{Parser, Subcommand};
 use tokio::runtime::Builder;
 
+// musl's own maps and unmaps pages for most requests, which takes half of a gateway's time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Keeps etcd running on a machine of cluster-api-provider-etcd.
 #[derive(Parser)]
 #[command(name = "capi-etcd-agent", version)]

@@ -27,6 +27,7 @@ use tokio_rustls::server::{StartHandshake, TlsStream};
 
 use super::{
     MAX_STRANGERS,
+    batched::Batched,
     body::Body,
     lane::STREAM_WINDOW,
     local::Local,
@@ -209,7 +210,7 @@ where
             .max_pending_accept_reset_streams(MAX_STREAMS as usize)
             .keep_alive_interval(PING_INTERVAL)
             .keep_alive_timeout(PING_TIMEOUT)
-            .serve_connection(TokioIo::new(stream), service);
+            .serve_connection(TokioIo::new(Batched::new(stream)), service);
         while_up(local, connection, |connection| connection.graceful_shutdown()).await
     } else {
         let connection = http1::Builder::new().timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), service);

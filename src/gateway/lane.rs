@@ -25,7 +25,7 @@ use tokio::{
 };
 use tokio_rustls::TlsConnector;
 
-use super::{body::Body, grpc::Status};
+use super::{batched::Batched, body::Body, grpc::Status};
 use crate::domain::ports;
 
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
@@ -122,7 +122,7 @@ impl Lane {
             // hyper has no way to close a connection that streams still use.
             let socket = net::TcpStream::from(stream.as_fd().try_clone_to_owned()?);
             let stream = TlsConnector::from(config).connect(name, stream).await?;
-            let opened = builder().handshake(TokioIo::new(stream)).await.map_err(io::Error::other)?;
+            let opened = builder().handshake(TokioIo::new(Batched::new(stream))).await.map_err(io::Error::other)?;
             io::Result::Ok((socket, opened))
         };
         let (socket, (sender, connection)) = timeout(DIAL_TIMEOUT, opening).await??;

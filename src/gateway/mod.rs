@@ -3,6 +3,7 @@
 //! `entrance` sorts connections by the `rules` that `reload` keeps in force. It passes some straight
 //! to etcd, and hands the requests of the others to `tenant` or `routed`, which ask a `store`.
 
+mod batched;
 mod board;
 mod body;
 pub mod bridge;

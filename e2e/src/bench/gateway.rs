@@ -52,7 +52,7 @@ pub fn run(sheet: &mut Sheet) -> Result<()> {
 async fn steps(rig: &Rig, sheet: &mut Sheet) -> Result<()> {
     let etcd = rig.etcd("main").await?;
     let (proxy, _process) = rig.grpc_proxy(&etcd).await?;
-    let mut gateway = rig.gateway(&etcd).await?;
+    let (mut gateway, (relay, _relaying)) = (rig.gateway(&etcd).await?, rig.relay(&etcd).await?);
     let tenant_ca = rig.add_tenant(&mut gateway, TENANT, 100_000)?;
     // With any route, the gateway looks into every request.
     let route = Route { keys: ["/registry/example.com/reports".into()].into(), ..Route::default() };
@@ -64,6 +64,7 @@ async fn steps(rig: &Rig, sheet: &mut Sheet) -> Result<()> {
         Way { name: "Tenant", ca: &tenant_ca, address: gateway.settings.listen, server_name: TENANT },
         own("Routing", gateway.settings.listen),
         own("etcd grpc-proxy", proxy),
+        own("A relay of bytes", relay),
     ];
     sheet.note(format!("{} callers, values of {OBJECT_BYTES} bytes, mutual TLS.", RESOURCES * WORKERS_EACH));
     for run in 0..sheet.runs {
@@ -78,23 +79,25 @@ async fn steps(rig: &Rig, sheet: &mut Sheet) -> Result<()> {
 }
 
 async fn compare(
-    ways: &[Way<'_>; 4],
+    ways: &[Way<'_>; 5],
     (etcd, gateway): (&Etcd, &Gateway),
     load: Load,
     run: usize,
     sheet: &mut Sheet,
 ) -> Result<()> {
-    let (mut rounds, mut costs) = ([(0.0, 0.0); 4], [[0.0; 2]; 4]);
+    let (mut rounds, mut costs) = ([(0.0, 0.0); 5], [[0.0; 2]; 5]);
     let used = || anyhow::Ok([processor_seconds(&etcd.process)?, processor_seconds(&gateway.process)?]);
-    for index in in_turn(run, [0, 1, 2, 3]) {
+    for index in in_turn(run, [0, 1, 2, 3, 4]) {
         let before = used()?;
         rounds[index] = round_of(&ways[index], load).await.context(ways[index].name)?;
         let (after, requests) = (used()?, rounds[index].0 * ROUND.as_secs_f64());
         costs[index] = [0, 1].map(|process| (after[process] - before[process]) * 1e6 / requests);
     }
-    let [direct, tenant, routing, proxy] = rounds;
+    let [direct, tenant, routing, proxy, relay] = rounds;
+    let case = |name| format!("{name}, {}", if load == Load::Mix { "an API server's mix" } else { "writes only" });
+    sheet.figure(&case(ways[4].name), "requests/s").sample(relay.0).against(ways[0].name, direct.0);
     for (name, (rate, tail), [etcds, own]) in [(ways[1].name, tenant, costs[1]), (ways[2].name, routing, costs[2])] {
-        let case = format!("{name}, {}", if load == Load::Mix { "an API server's mix" } else { "writes only" });
+        let case = case(name);
         sheet.figure(&case, "requests/s").sample(rate).against(ways[0].name, direct.0).aim(Target::RatioAtLeast(0.9));
         sheet.figure(&format!("{case}, the gateway's processor time"), "µs/request").sample(own);
         let figure = sheet.figure(&format!("{case}, that of etcd and the gateway"), "µs/request");

@@ -160,6 +160,13 @@ impl Rig {
         Ok((address, process))
     }
 
+    /// A gateway with no routes, which copies bytes and leaves TLS to etcd. No process in the path can do less.
+    pub async fn relay(&self, etcd: &Etcd) -> Result<(SocketAddr, Child)> {
+        let relay = self.gateway_named("relay-", etcd).await?;
+        relay.order().await?;
+        Ok((relay.settings.listen, relay.process))
+    }
+
     async fn serving(&self, address: SocketAddr) -> Result<()> {
         soon(&format!("{address} serves"), async || Ok(self.client(address).await?.get("any", None).await?)).await?;
         Ok(())
@@ -172,6 +179,10 @@ impl Rig {
 
     /// It starts with no file of orders.
     pub async fn gateway(&self, etcd: &Etcd) -> Result<Gateway> {
+        self.gateway_named("", etcd).await
+    }
+
+    async fn gateway_named(&self, prefix: &str, etcd: &Etcd) -> Result<Gateway> {
         let [listen, health_listen] = free_addresses()?;
         let settings = Settings {
             listen,
@@ -179,15 +190,19 @@ impl Rig {
             etcd: etcd.address,
             etcd_health: etcd.health,
             pass_loopback: false,
-            orders: self.file("orders.json"),
+            orders: self.file(&format!("{prefix}orders.json")),
             server_certificate: self.file("server.crt"),
             server_key: self.file("server.key"),
             client_key: self.file("client.key"),
             main_cas: self.file("ca.crt"),
             client_cas: self.file("ca.crt"),
         };
-        fs::write(self.file("settings.json"), serde_json::to_vec(&settings)?)?;
-        let process = self.start("gateway", "capi-etcd-agent".as_ref(), "gateway --settings settings.json")?;
+        fs::write(self.file(&format!("{prefix}settings.json")), serde_json::to_vec(&settings)?)?;
+        let process = self.start(
+            &format!("{prefix}gateway"),
+            "capi-etcd-agent".as_ref(),
+            &format!("gateway --settings {prefix}settings.json"),
+        )?;
         let orders = Shards { client_certificate: self.ca.client_certificate.clone(), ..Shards::default() };
         let gateway = Gateway { settings, orders, process };
         soon("the gateway is ready", async || gateway.health("/readyz").await).await?;
