@@ -14,7 +14,7 @@ fuzz: ## Fuzz every parser, or those named in F
 	@hack/fuzz $(F)
 soak: ## Seeded faults under a linearizability check, for MINUTES with each SEED
 	@e2e/soak
-bench: ## Every benchmark, or those named in B, RUNS times each
+bench: ## Every benchmark, or those named in B, RUNS times each; with CHECK=1 a missed target fails it
 	@LAB_PROFILE=release e2e/test --bench $(B)
 generate: ## Rewrite crds/ and docs/reference/api.md from src/api
 	@hack/setup-build && CAPI_ETCD_GENERATE=1 hack/cargo test --locked --workspace --lib generated_files

@@ -1,4 +1,4 @@
-//! Benchmarks, whose methods are in docs/contributing/benchmarks.md. A row fails only if it cannot measure, never for being slow.
+//! Benchmarks, whose methods are in docs/contributing/benchmarks.md. A row fails only if it cannot measure.
 
 mod big;
 mod bring_back;

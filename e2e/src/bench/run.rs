@@ -63,6 +63,11 @@ fn choose(names: &[&str]) -> Result<Vec<Row>> {
 }
 
 fn measure_all(rows: &[Row], runs: usize) -> Result<()> {
+    let is_checked = match std::env::var("CHECK").unwrap_or_default().as_str() {
+        "" | "0" => false,
+        "1" => true,
+        other => bail!("CHECK is {other:?}, and must be 1 or 0"),
+    };
     let (report, mut outcomes) = (Report::begin(runs)?, Vec::new());
     for (done, row) in rows.iter().enumerate() {
         println!("\nBenchmark {}", row.0);
@@ -76,7 +81,16 @@ fn measure_all(rows: &[Row], runs: usize) -> Result<()> {
     let failed: Vec<_> =
         outcomes.iter().filter(|outcome| outcome.failure.is_some()).map(|outcome| outcome.row).collect();
     ensure!(failed.is_empty(), "could not measure: {}", failed.join(" "));
+    let missed = missed(&outcomes);
+    ensure!(!is_checked || missed.is_empty(), "missed targets:\n{}", missed.join("\n"));
     Ok(())
+}
+
+/// A target that has no samples to be judged by is not met either.
+fn missed(outcomes: &[Outcome]) -> Vec<String> {
+    let figures = outcomes.iter().flat_map(|outcome| outcome.sheet.figures.iter().map(|figure| (outcome.row, figure)));
+    let missed = figures.filter(|(_, figure)| figure.target.is_some() && figure.met() != Some(true));
+    missed.map(|(row, figure)| format!("{row}: {}", figure.name)).collect()
 }
 
 fn measure((row, steps): Row, runs: usize) -> Outcome {
