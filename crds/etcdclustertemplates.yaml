@@ -868,6 +868,30 @@ spec:
                         required:
                         - infrastructureRef
                         type: object
+                      maintenanceWindow:
+                        description: "When planned work may start: new settings, machines, addresses, CAs and agents, and defragmentation. Repair, scaling, making room in a full store and what you ask for by annotation never wait for it. By default it is always open."
+                        nullable: true
+                        properties:
+                          duration:
+                            description: How long it stays open.
+                            maxLength: 21
+                            minLength: 2
+                            pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$
+                            type: string
+                          schedule:
+                            description: "When it opens, as a cron schedule: \"0 2 * * sat\" is each Saturday at 02:00."
+                            maxLength: 128
+                            minLength: 1
+                            type: string
+                          timeZone:
+                            description: The schedule's time zone, such as Europe/Berlin. The default is UTC.
+                            maxLength: 64
+                            nullable: true
+                            type: string
+                        required:
+                        - duration
+                        - schedule
+                        type: object
                       network:
                         description: Which addresses of the machines are used.
                         nullable: true

@@ -7,7 +7,12 @@ use std::{
     time::Duration,
 };
 
-use tokio::{io::AsyncReadExt, net::TcpStream, time::timeout};
+use tokio::{
+    io::AsyncReadExt,
+    net::TcpStream,
+    signal::unix::{SignalKind, signal},
+    time::timeout,
+};
 
 use super::{
     Error,
@@ -33,7 +38,8 @@ const MAX_ANSWER_BYTES: u64 = 4096;
 pub async fn run_gateway(settings: &Path) -> Result<(), Error> {
     log::identify_by_unit();
     let missing = || files::at(settings)(io::ErrorKind::NotFound.into());
-    Ok(gateway::run(files::read_json(settings)?.ok_or_else(missing)?).await?)
+    let mut stop = signal(SignalKind::terminate()).map_err(gateway::Error::Signal)?;
+    Ok(gateway::run(files::read_json(settings)?.ok_or_else(missing)?, stop.recv()).await?)
 }
 
 /// `group` is that of the gateway's user.

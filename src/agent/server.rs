@@ -89,7 +89,7 @@ async fn converse(agent: &Arc<Agent>, mut channel: Stream) -> Result<Infallible,
                 }
                 ToAgent::Update { update } => agent.updates.give(update),
                 ToAgent::Piece { piece } => agent.supply.receive(piece),
-                ToAgent::Roster { .. } | ToAgent::Ping | ToAgent::Unknown => {}
+                ToAgent::Roster { .. } | ToAgent::Hold { .. } | ToAgent::Release | ToAgent::Ping | ToAgent::Unknown => {}
             },
             // The report goes first, so the manager never plans on what an operation has outdated.
             performed = finished.recv() => (reply, due) = (performed, true),

@@ -160,6 +160,12 @@ pub struct EtcdClusterSpec {
     #[serde(default)]
     pub defragmentation: Defragmentation,
 
+    /// When planned work may start: new settings, machines, addresses, CAs and agents, and
+    /// defragmentation. Repair, scaling, making room in a full store and what you ask for by
+    /// annotation never wait for it. By default it is always open.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub maintenance_window: Option<super::MaintenanceWindow>,
+
     /// Backups, which the machines take and write straight to an object store.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backup: Option<Backup>,

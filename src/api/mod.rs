@@ -44,7 +44,9 @@ pub use machine_template::{
     TemplateRef, User,
 };
 pub use network::{Cidr, Network};
-pub use policies::{Certificates, Defragmentation, DeletionPolicy, NodeRegistration, Remediation, Rollout};
+pub use policies::{
+    Certificates, Defragmentation, DeletionPolicy, MaintenanceWindow, NodeRegistration, Remediation, Rollout,
+};
 pub use reason::{Obstacle, Reason};
 pub use status::{EtcdClusterStatus, MemberStatus, find_condition};
 pub use units::{Size, Span};

@@ -18,6 +18,10 @@ pub mod annotation {
     pub const ABANDON_ENDPOINT: &str = "etcd.cluster.x-k8s.io/abandon-endpoint";
     /// Each new value asks for one rolling reboot.
     pub const REBOOT: &str = "etcd.cluster.x-k8s.io/reboot";
+    /// Each new value asks for one rolling restart.
+    pub const RESTART: &str = "etcd.cluster.x-k8s.io/restart";
+    /// Each new value asks for one defragmentation of each member.
+    pub const DEFRAG: &str = "etcd.cluster.x-k8s.io/defrag";
     /// Each new value asks for one rotation of the CAs.
     pub const ROTATE_CA: &str = "etcd.cluster.x-k8s.io/rotate-ca";
     /// Each new value asks for one drill of the backups.

@@ -141,6 +141,26 @@ impl Default for Defragmentation {
     }
 }
 
+#[derive(JsonSchema, Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct MaintenanceWindow {
+    /// When it opens, as a cron schedule: "0 2 * * sat" is each Saturday at 02:00.
+    #[schemars(length(min = 1, max = 128))]
+    pub schedule: String,
+
+    /// How long it stays open.
+    #[schemars(extend("x-kubernetes-validations" = [{
+        "rule": "duration(self) >= duration('1m')",
+        "message": "duration must be at least 1m",
+    }]))]
+    pub duration: Span,
+
+    /// The schedule's time zone, such as Europe/Berlin. The default is UTC.
+    #[schemars(length(max = 64))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_zone: Option<String>,
+}
+
 #[derive(JsonSchema, Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum NodeRegistration {
     #[default]

@@ -204,6 +204,7 @@ pub enum Reason {
     WaitingForReports,
     WaitingForShard,
     WaitingForStore,
+    WaitingForWindow,
     Wired,
     WorkloadUnavailable,
 }

@@ -13,6 +13,7 @@ mod migrate;
 mod past;
 mod prepare_move;
 mod restore;
+mod roll;
 mod rotate;
 mod screen;
 mod session;
@@ -60,6 +61,10 @@ enum Command {
     Etcdctl(etcdctl::Flags),
     /// Move a running cluster's data onto dedicated etcd machines, or back
     Migrate(migrate::Flags),
+    /// Restart the members, one at a time
+    Restart(roll::Flags),
+    /// Defragment the members, one at a time
+    Defrag(roll::Flags),
     /// Replace a store's CAs
     Rotate(rotate::Flags),
     /// Let `clusterctl move` accept the etcd Machines, which have no Node
@@ -103,6 +108,8 @@ async fn run(cli: Cli, host: &str) -> Result<ExitCode, Error> {
         Command::History(flags) => inspect::history(&connect().await?, flags).await?,
         Command::Etcdctl(flags) => return etcdctl::run(&connect().await?, flags).await,
         Command::Migrate(flags) => migrate::run(&connect().await?, flags).await?,
+        Command::Restart(flags) => roll::run(&connect().await?, roll::Job::Restart, flags).await?,
+        Command::Defrag(flags) => roll::run(&connect().await?, roll::Job::Defrag, flags).await?,
         Command::Rotate(flags) => rotate::run(&connect().await?, flags).await?,
         Command::PrepareMove(flags) => prepare_move::run(&connect().await?, flags).await?,
         Command::Bundle(flags) => bundle::run(flags).await?,
@@ -137,7 +144,15 @@ mod tests {
 
     #[test]
     fn what_changes_a_store_needs_its_name_and_a_real_timeout() {
-        for line in ["restore --from latest", "restore main", "rotate", "snapshot save", "rotate main --timeout 0s"] {
+        for line in [
+            "restore --from latest",
+            "restore main",
+            "rotate",
+            "restart",
+            "defrag",
+            "snapshot save",
+            "rotate main --timeout 0s",
+        ] {
             assert!(!accepts(line), "{line}");
         }
     }

@@ -3,7 +3,7 @@ use std::str::FromStr;
 use croner::parser::CronParser;
 use jiff::{Timestamp, tz::TimeZone};
 
-/// A cron schedule, in UTC.
+/// A cron schedule.
 #[derive(Clone, Debug)]
 pub struct Schedule(croner::Cron);
 
@@ -25,7 +25,11 @@ impl FromStr for Schedule {
 
 impl Schedule {
     pub fn next_after(&self, time: Timestamp) -> Option<Timestamp> {
-        let next = self.0.find_next_occurrence(&super::whole_seconds(time).to_zoned(TimeZone::UTC), false);
+        self.next_in(TimeZone::UTC, time)
+    }
+
+    pub fn next_in(&self, zone: TimeZone, after: Timestamp) -> Option<Timestamp> {
+        let next = self.0.find_next_occurrence(&super::whole_seconds(after).to_zoned(zone), false);
         next.ok().map(|next| next.timestamp())
     }
 }

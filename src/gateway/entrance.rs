@@ -24,6 +24,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 use tokio_rustls::server::{StartHandshake, TlsStream};
+use tokio_util::task::TaskTracker;
 
 use super::{
     MAX_STRANGERS,
@@ -74,18 +75,23 @@ enum Opened {
     Terminated { stream: Box<TlsStream<TcpStream>>, caller: Caller, share: Option<Arc<Share>> },
 }
 
-pub async fn serve(listener: TcpListener, local: &Arc<Local>, in_force: &InForce) -> Infallible {
+pub async fn serve(
+    listener: TcpListener,
+    local: &Arc<Local>,
+    in_force: &InForce,
+    connections: &TaskTracker,
+) -> Infallible {
     let places = || Arc::new(Semaphore::new(MAX_CONNECTIONS));
     let (local, in_force) = (local.clone(), in_force.clone());
     let entrance = Arc::new(Entrance { local, in_force, passed: places(), routed: places() });
     listener::accept(listener, MAX_STRANGERS, |stream, from, stranger| {
         let entrance = entrance.clone();
-        async move {
+        connections.track_future(async move {
             match entrance.receive(stream, from, stranger).await {
                 Err(error) if !is_routine(&error) => tracing::warn!(%from, %error, "refused a connection"),
                 _ => {}
             }
-        }
+        })
     })
     .await
 }

@@ -48,6 +48,10 @@ impl Local {
         *self.down.borrow()
     }
 
+    pub fn turn_away(&self) {
+        self.down.send_replace(true);
+    }
+
     pub async fn gone(&self) {
         let _ = self.down.subscribe().wait_for(|down| *down).await;
     }

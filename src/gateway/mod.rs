@@ -24,10 +24,11 @@ mod tenant;
 mod tls;
 mod twins;
 
-use std::{io, net::SocketAddr, path::PathBuf, sync::Arc};
+use std::{io, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
-use tokio::net::TcpListener;
+use tokio::{net::TcpListener, time::timeout};
+use tokio_util::task::TaskTracker;
 
 use crate::net;
 
@@ -37,6 +38,8 @@ pub const ORDERS_PATH: &str = "/gateway/orders";
 pub const PROTOCOL_PATH: &str = "/gateway/protocol";
 /// On each port, the callers that have proved nothing yet.
 const MAX_STRANGERS: usize = 1024;
+/// How long requests may go on once it is told to stop. Watches take all of that, and then resume elsewhere.
+const FAREWELL: Duration = Duration::from_secs(4);
 
 /// What is fixed for the life of the process. The files are read again whenever they change.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -68,19 +71,31 @@ pub enum Error {
     Listen { address: SocketAddr, source: io::Error },
     #[error("cannot go on reading the gateway's files: {0}")]
     Reload(#[from] io::Error),
+    #[error("cannot wait for SIGTERM: {0}")]
+    Signal(io::Error),
 }
 
-/// Serves until it fails. It is fastest on a runtime with one thread.
-pub async fn run(settings: Settings) -> Result<(), Error> {
+/// Serves until it fails, or until `stop` has come and clients have left. It is fastest on a runtime with one thread.
+pub async fn run(settings: Settings, stop: impl Future) -> Result<(), Error> {
     let settings = Arc::new(settings);
     let (clients, checks) = (listen(settings.listen)?, listen(settings.health_listen)?);
     let (in_force, reloading) = reload::start(settings.clone());
     let local = in_force.pass().rules().local.clone();
     tracing::info!(address = %settings.listen, "listening");
+    let serving = async {
+        let connections = TaskTracker::new();
+        tokio::select! {
+            never = local.keep_watch() => match never {},
+            never = entrance::serve(clients, &local, &in_force, &connections) => match never {},
+            _ = stop => local.turn_away(),
+        }
+        connections.close();
+        let _ = timeout(FAREWELL, connections.wait()).await;
+    };
+    // Health checks go on meanwhile, or proxies would cut what is still being answered.
     tokio::select! {
         Err(error) = reloading => Err(error.into()),
-        never = local.keep_watch() => match never {},
-        never = entrance::serve(clients, &local, &in_force) => match never {},
+        () = serving => Ok(()),
         never = health::serve(checks, settings.etcd_health, &in_force) => match never {},
     }
 }

@@ -21,7 +21,7 @@ use self::switchboard::Line;
 use crate::{
     domain::Redacted,
     pki::Authority,
-    protocol::{Desired, Leaf, Member, Operation, Report, Roster, Update},
+    protocol::{Desired, Leaf, Member, Operation, Report, Roster, ToAgent, Update},
 };
 
 /// Above the agent's own limits for the read, the operation and the report that follows.
@@ -68,8 +68,8 @@ type Status = Option<Result<Session, String>>;
 /// Kept small, since every link's channel takes room for 32.
 enum Command {
     Desire(Arc<Desired>),
-    Offer(Box<Roster>),
-    Update(Box<Update>),
+    Tell(Box<ToAgent>),
+    Hold { done: oneshot::Sender<Option<String>> },
     Perform { request: Box<(Vec<Member>, Operation)>, done: oneshot::Sender<Option<String>> },
 }
 
@@ -134,16 +134,31 @@ impl Link {
     }
 
     /// Sends a proxy a roster, unless it has that one or a later.
-    pub fn offer(&self, roster: &Roster) {
+    pub fn offer(&self, roster: &Roster, lingering: &[IpAddr]) {
         let held = self.session().ok().and_then(|session| session.report.proxy);
         if held.is_some_and(|held| held.roster.number < roster.number) {
-            let _ = self.commands.send(Command::Offer(Box::new(roster.clone())));
+            self.tell(ToAgent::Roster { roster: roster.clone(), lingering: lingering.to_vec() });
         }
     }
 
     /// Dropped if the stream is down.
+    fn tell(&self, message: ToAgent) {
+        let _ = self.commands.send(Command::Tell(Box::new(message)));
+    }
+
     pub fn update(&self, update: Update) {
-        let _ = self.commands.send(Command::Update(Box::new(update)));
+        self.tell(ToAgent::Update { update });
+    }
+
+    /// Returns once a proxy holds requests back. One that is too old for that never answers.
+    pub async fn hold(&self) {
+        let (done, outcome) = oneshot::channel();
+        let _ = self.commands.send(Command::Hold { done });
+        let _ = outcome.await;
+    }
+
+    pub fn release(&self) {
+        self.tell(ToAgent::Release);
     }
 
     pub async fn perform(&self, members: Vec<Member>, operation: Operation) -> Result<(), String> {

@@ -105,8 +105,12 @@ impl Task {
                         let desired = Box::new(Arc::unwrap_or_clone(desired));
                         stream.send(&ToAgent::Desire { desired }).await?;
                     }
-                    Command::Offer(roster) => stream.send(&ToAgent::Roster { roster: *roster }).await?,
-                    Command::Update(update) => stream.send(&ToAgent::Update { update: *update }).await?,
+                    Command::Tell(message) => stream.send(&*message).await?,
+                    Command::Hold { done } => {
+                        last_id += 1;
+                        waiting.insert(last_id, done);
+                        stream.send(&ToAgent::Hold { id: last_id }).await?;
+                    }
                     Command::Perform { request, done } => {
                         let (members, operation) = *request;
                         last_id += 1;

@@ -12,7 +12,7 @@ use crate::{
 
 impl Planner<'_> {
     pub(super) fn bootstrap(&mut self) {
-        self.plan.membership.reboot.clone_from(&self.intent.reboot);
+        self.take_up_requests();
         if self.plan.membership.recovery.is_some() {
             return;
         }

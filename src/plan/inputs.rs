@@ -6,7 +6,10 @@ use std::{
 use ipnet::IpNet;
 use jiff::{SignedDuration, Timestamp};
 
-use super::recovery::{Wishes, Witness};
+use super::{
+    Window,
+    recovery::{Wishes, Witness},
+};
 use crate::{
     api::Obstacle,
     protocol::{Process, Report},
@@ -34,8 +37,11 @@ pub struct Intent {
     pub join_timeout: SignedDuration,
     pub max_attempts: u32,
     pub defrag: Waste,
+    pub window: Window,
     /// The values of the annotations that ask for something once.
     pub reboot: String,
+    pub restart: String,
+    pub defragment: String,
     pub retry: String,
     /// The ID of another database that kine may move to.
     pub accepted_database: String,

@@ -72,7 +72,7 @@ impl Planner<'_> {
     /// Whether a machine has to go, whatever `replicas` is.
     pub(super) fn is_doomed(&self, name: &str, record: &MachineState) -> bool {
         self.is_gone(name, record)
-            || self.intent.outdates(record, self.seen.now)
+            || (self.intent.outdates(record, self.seen.now) && !self.defers_replacing(record))
             || self.seen.machines.get(name).is_some_and(|machine| machine.remediate)
     }
 

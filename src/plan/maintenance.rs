@@ -7,7 +7,7 @@ use crate::{
     protocol::View,
     state::{
         MachineState, Role,
-        membership::{Task, Work},
+        work::{Task, Work},
     },
 };
 
@@ -42,18 +42,37 @@ impl Planner<'_> {
         leaver.map_or(Turn::Free, |(name, _)| self.begin(name, Task::Remove))
     }
 
-    pub(super) fn take_up_reboot(&mut self) {
-        if self.plan.membership.reboot != self.intent.reboot {
-            self.plan.membership.reboot.clone_from(&self.intent.reboot);
-            let due = !self.intent.reboot.is_empty();
-            for (name, _) in self.records(Role::is_voter) {
-                self.update(&name, |record| record.reboot_due |= due);
-            }
+    pub(super) fn take_up_requests(&mut self) {
+        let (intent, membership) = (self.intent, &mut self.plan.membership);
+        let is_new =
+            |last: &mut String, value: &String| std::mem::replace(last, value.clone()) != *value && !value.is_empty();
+        let reboot = is_new(&mut membership.reboot, &intent.reboot);
+        let restart = is_new(&mut membership.restart, &intent.restart);
+        let defrag = is_new(&mut membership.defragment, &intent.defragment) && !self.is_kine();
+        for (name, _) in self.records(Role::is_voter) {
+            self.update(&name, |record| {
+                record.reboot_due |= reboot;
+                record.restart_due |= restart;
+                record.defrag_due |= defrag;
+            });
         }
     }
 
+    pub(super) fn follow_requests(&mut self, view: &View) -> Turn {
+        if let Some(name) = self.leader_last(view, |record| record.reboot_due) {
+            return self.begin(&name, Task::Reboot);
+        }
+        let Some(name) = self.leader_last(view, |record| record.restart_due) else { return Turn::Free };
+        if !self.can_cycle(&name) {
+            let cause = "it is too old to restart its member on request; update it".into();
+            self.wait(Wait::AgentOutOfStep { machine: name, cause });
+            return Turn::Free;
+        }
+        self.begin(&name, Task::Cycle)
+    }
+
     pub(super) fn maintain(&mut self, view: &View) -> Turn {
-        self.take_up_reboot();
+        self.take_up_requests();
         let voters = self.records(Role::is_voter);
         // Two voters lose quorum with either.
         if voters.len() == 2 || voters.len() != self.plan.healthy.len() {
@@ -65,10 +84,7 @@ impl Planner<'_> {
         }
         self.roll_settings(view)
             .or_else(|| self.move_into_filter())
-            .or_else(|| match self.leader_last(view, |record| record.reboot_due) {
-                Some(name) => self.begin(&name, Task::Reboot),
-                None => Turn::Free,
-            })
+            .or_else(|| self.follow_requests(view))
             .or_else(|| self.defragment(view))
     }
 
@@ -88,7 +104,7 @@ impl Planner<'_> {
             }
             _ if (voters == 2 && !self.is_kine() && !self.is_full()) || self.settled(&work.machine).is_none() => false,
             Task::Restart => self.can_restart(&work.machine, record, view),
-            Task::Reboot | Task::Defragment => true,
+            Task::Cycle | Task::Reboot | Task::Defragment => true,
         }
     }
 }

@@ -7,7 +7,7 @@ use crate::{
     api::Reason,
     domain::{DATA_DIR, peer_url},
     protocol::{Alarm, AlarmKind, Data, View},
-    state::{MachineState, Role, membership::Task},
+    state::{MachineState, Role, work::Task},
 };
 
 /// A blip must not change DNS records, or what each proxy holds.

@@ -31,11 +31,13 @@ mod space;
 pub mod stale_state;
 mod versions;
 mod wait;
+mod window;
 mod work;
 
 pub use inputs::{Endpoint, Intent, Machine, Observation, Waste};
 
 pub use wait::{Activity, Wait};
+pub use window::Window;
 
 use std::collections::BTreeSet;
 
@@ -54,6 +56,8 @@ pub struct Plan {
     pub steps: Vec<Step>,
     /// Why the store is not yet as wanted. `None` means converged.
     pub wait: Option<Wait>,
+    /// The kinds of work that wait for the maintenance window. The store counts as converged meanwhile.
+    pub deferred: BTreeSet<&'static str>,
     /// A backup that must exist before the plan goes on.
     pub backup: Option<BackupRequest>,
     /// Decisions worth an Event.
@@ -88,6 +92,7 @@ pub fn plan(intent: &Intent, membership: &Membership, seen: &Observation) -> Pla
         membership: membership.clone(),
         steps: Vec::new(),
         wait: None,
+        deferred: BTreeSet::new(),
         backup: None,
         notes: Vec::new(),
         wake_at: None,
@@ -99,6 +104,7 @@ pub fn plan(intent: &Intent, membership: &Membership, seen: &Observation) -> Pla
     planner.choose_addresses();
     let may_delete = planner.decide();
     planner.order_machines(may_delete);
+    planner.note_deferred();
     let mut plan = planner.plan;
     if let Some(view) = plan.view.as_ref().filter(|_| plan.membership != *membership) {
         plan.membership.seen_index = plan.membership.seen_index.max(view.index);

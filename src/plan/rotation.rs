@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::Window;
 use crate::state::{
     Membership, State,
     trust::{Ca, Phase, Trust},
@@ -31,6 +32,11 @@ pub enum Progress {
     PausedUntil(Timestamp),
     Entered(Phase),
     Finished,
+}
+
+/// When a CA that would be due at `due` is rotated. It waits for the window with half of the time that it has left.
+pub fn due_in(window: &Window, due: Timestamp, expiry: Timestamp) -> Timestamp {
+    if window.is_closed() { due + expiry.duration_since(due) / 2 } else { due }
 }
 
 /// `laggard` names whoever has not caught up with `state`.

@@ -5,10 +5,7 @@ use jiff::SignedDuration;
 use super::{Planner, Turn, Wait};
 use crate::{
     protocol::{AlarmKind, EtcdStatus, Operation, Process, View},
-    state::{
-        Role,
-        membership::{Reclaim, Task},
-    },
+    state::{Role, membership::Reclaim, work::Task},
 };
 
 /// Keeps a defragmentation that fails, or frees nothing, from taking members out over and over.
@@ -82,10 +79,10 @@ impl<'a> Planner<'a> {
         for (name, record) in self.records(Role::is_voter) {
             let Some(etcd) = self.status(&name) else { continue };
             let waste = etcd.db_bytes.saturating_sub(etcd.db_used_bytes);
-            if waste >= threshold.min_bytes
+            let is_wasteful = waste >= threshold.min_bytes
                 && waste.saturating_mul(100) > etcd.db_bytes.saturating_mul(threshold.percent)
-                && record.defragmented.is_none_or(|at| self.elapsed(at, DEFRAG_PAUSE))
-            {
+                && record.defragmented.is_none_or(|at| self.elapsed(at, DEFRAG_PAUSE));
+            if record.defrag_due || (is_wasteful && !self.defers("defragmentation")) {
                 due.push(record.role);
             }
         }

@@ -5,13 +5,17 @@ use crate::{
     api::Reason,
     domain::{EtcdVersion, Minor},
     protocol::{BackupReason, Operation, Process, View},
-    state::{MachineState, Role, membership::Task},
+    state::{MachineState, Role, work::Task},
 };
 
 impl Intent {
     /// Where the binaries came from is no reason to restart.
     pub fn is_met_by(&self, process: &Process) -> bool {
-        same_settings(process, &self.process) && process.trust == self.process.trust
+        self.has_settings_of(process) && process.trust == self.process.trust
+    }
+
+    pub(super) fn has_settings_of(&self, process: &Process) -> bool {
+        same_settings(process, &self.process)
     }
 }
 
@@ -69,7 +73,7 @@ impl Planner<'_> {
     pub(super) fn wanted_process(&self, current: &Process) -> Process {
         if self.needs_room(current) {
             Process { quota_bytes: self.intent.process.quota_bytes, ..current.clone() }
-        } else if self.refusal().is_some() || same_settings(current, &self.intent.process) {
+        } else if self.refusal().is_some() || self.defers_settings() || self.intent.has_settings_of(current) {
             Process { trust: self.intent.process.trust.clone(), ..current.clone() }
         } else {
             self.intent.process.clone()
@@ -131,10 +135,11 @@ impl Planner<'_> {
         if !self.stage() {
             return Turn::Free;
         }
-        if refusal.is_none() && !self.is_backed_up_for_change() {
+        let may_change = refusal.is_none() && !self.defers_settings();
+        if may_change && !self.is_backed_up_for_change() {
             return Turn::Taken;
         }
-        if refusal.is_none() && !view.downgrading && view.cluster_version.is_some_and(|minor| minor > to) {
+        if may_change && !view.downgrading && view.cluster_version.is_some_and(|minor| minor > to) {
             self.wait(Wait::VersionSettling { to });
             return self.ask_etcd(view, None, Operation::EnableDowngrade { to });
         }
@@ -145,7 +150,7 @@ impl Planner<'_> {
                 return self.begin(&name.clone(), Task::Restart);
             }
             (_, Some(refusal)) => self.wait(refusal),
-            (None, None) if !view.downgrading && self.store_is_at(to, view) => {}
+            (None, None) if !may_change || (!view.downgrading && self.store_is_at(to, view)) => {}
             (_, None) => self.wait(Wait::VersionSettling { to }),
         }
         Turn::Free

@@ -1,15 +1,21 @@
 //! Planned disruption of one healthy member: it leaves the endpoint, hands over leadership, and
 //! only then is removed, restarted, rebooted or defragmented.
 
+use jiff::SignedDuration;
+
 use super::{Endpoint, Planner, Step, Turn, Wait};
 use crate::{
     api::Reason,
-    protocol::{Operation, Process, View},
+    protocol::{Operation, Process, View, WITH_RESTARTS},
     state::{
         Role,
-        membership::{Task, Work},
+        work::{Clients, Task, Work},
     },
 };
+
+/// Longer than an agent takes to stop etcd and the gateway.
+const LONGEST_FAREWELL: SignedDuration = SignedDuration::from_secs(35);
+const FAREWELL: &str = "it is restarting, which sends its clients elsewhere";
 
 impl Planner<'_> {
     pub(super) fn is_worked_on(&self, machine: &str) -> bool {
@@ -19,6 +25,16 @@ impl Planner<'_> {
     /// A full store takes no writes, so waiting for the endpoint would only prolong that.
     pub(super) fn drains(&self, task: Task) -> bool {
         task == Task::Remove || !self.is_full()
+    }
+
+    pub(super) fn can_cycle(&self, machine: &str) -> bool {
+        self.settled(machine).is_some_and(|report| report.protocol >= WITH_RESTARTS)
+    }
+
+    /// Whether a member can move its clients by stopping, at no cost to the store. An NLB has cut them by then.
+    fn can_send_away(&self, machine: &str) -> bool {
+        let is_spared = self.count(Role::is_voter) > 2 && !self.is_full();
+        is_spared && self.can_cycle(machine) && !self.is_kine() && !self.intent.slow_targets
     }
 
     /// Why the store could not do without `machine` now.
@@ -47,7 +63,8 @@ impl Planner<'_> {
         if let Some(wait) = self.objection(machine, task) {
             self.wait(wait);
         } else {
-            let work = Work { machine: machine.into(), task, started: None };
+            let clients = if self.can_send_away(machine) { Clients::Staying } else { Clients::Cut };
+            let work = Work { clients, ..Work::new(machine, task) };
             self.say(&work, "it is leaving the endpoint".into());
             self.plan.membership.work = Some(work);
         }
@@ -71,9 +88,12 @@ impl Planner<'_> {
             }
             return;
         };
-        if self.is_back(name) {
-            self.plan.membership.work = None;
+        if work.clients == Clients::Leaving && self.is_back(name) {
+            self.plan.membership.work = Some(Work { started: None, clients: Clients::Gone, ..work });
             return;
+        }
+        if self.is_back(name) {
+            return self.end_work(&work);
         }
         let answers = self.report(name).is_some();
         let lone = self.count(Role::is_voter) == 1;
@@ -92,13 +112,31 @@ impl Planner<'_> {
         }
     }
 
+    fn end_work(&mut self, Work { machine, task, .. }: &Work) {
+        self.plan.membership.work = None;
+        if *task == Task::Defragment {
+            let failure = self.report(machine).and_then(|report| report.problem.clone());
+            failure.iter().for_each(|cause| self.warn(Reason::Defragmenting, format!("member {machine}: {cause}")));
+            self.update(machine, |record| record.defrag_failure = failure);
+        }
+    }
+
+    /// A member that is to be removed need only have stopped, and need not come back.
+    fn is_underway(&mut self, work: &Work) -> bool {
+        work.started.is_some_and(|started| {
+            work.task != Task::Remove
+                || !(self.settled(&work.machine).is_some() || self.elapsed(started, LONGEST_FAREWELL))
+        })
+    }
+
     pub(super) fn advance_work(&mut self, view: &View) -> Turn {
         let Some(work) = self.plan.membership.work.clone() else { return Turn::Free };
         let name = &work.machine;
         let voters = self.records(Role::is_voter);
         let member = self.plan.membership.machines.get(name).and_then(|record| record.role.member());
-        if work.started.is_some() {
-            self.say(&work, self.trouble(name));
+        if self.is_underway(&work) {
+            let is_farewell = work.clients == Clients::Leaving;
+            self.say(&work, if is_farewell { FAREWELL.into() } else { self.trouble(name) });
         } else if let Some(wait) = self.objection(name, work.task) {
             self.wait(wait);
         } else if voters.len() > 1
@@ -114,6 +152,12 @@ impl Planner<'_> {
                 let (members, operation) = (view.members.clone(), Operation::MoveLeader { to });
                 self.plan.steps.push(Step::Etcd { via: name.clone(), members, operation });
             }
+        } else if matches!((work.task, work.clients), (Task::Remove | Task::Defragment, Clients::Staying))
+            && self.can_send_away(name)
+        {
+            self.say(&work, FAREWELL.into());
+            self.update(name, |record| record.order.restarts += 1);
+            self.plan.membership.work = Some(Work { started: Some(self.seen.now), clients: Clients::Leaving, ..work });
         } else if work.task == Task::Remove && self.is_kine() {
             self.remove_instance(name, "it has left the endpoint");
         } else if let (Task::Remove, Some(member)) = (work.task, member) {
@@ -138,13 +182,15 @@ impl Planner<'_> {
                 let old = Process { trust: wanted.trust.clone(), ..current };
                 record.fallback = (old != wanted).then_some(old);
                 record.order.closed |= wanted.database != record.order.process.database;
-                (record.order.process, record.order.staged) = (wanted, None);
+                (record.order.process, record.order.staged, record.restart_due) = (wanted, None, false);
             }
+            Task::Cycle => (record.order.restarts, record.restart_due) = (record.order.restarts + 1, false),
             Task::Reboot => (record.order.reboots, record.reboot_due) = (record.order.reboots + 1, false),
             Task::Defragment => {
                 record.order.defrag.count += 1;
                 record.order.defrag.compact_to = reclaim.map(|reclaim| reclaim.revision);
-                record.defragmented = Some(now);
+                (record.defragmented, record.defrag_due) = (Some(now), false);
+                record.defrag_failure = Some("the member did not come back from it in time".into());
             }
             Task::Remove => {}
         });
@@ -158,7 +204,7 @@ impl Task {
     fn words(self) -> (Reason, &'static str) {
         match self {
             Self::Remove => (Reason::RemovingMember, "removing"),
-            Self::Restart => (Reason::RestartingMember, "restarting"),
+            Self::Restart | Self::Cycle => (Reason::RestartingMember, "restarting"),
             Self::Reboot => (Reason::RebootingMember, "rebooting"),
             Self::Defragment => (Reason::Defragmenting, "defragmenting"),
         }

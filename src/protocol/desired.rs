@@ -91,6 +91,9 @@ pub struct Order {
     /// The machine reboots once each time that this rises.
     #[serde(default)]
     pub reboots: u64,
+    /// The same for a restart of etcd or kine.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub restarts: u64,
     #[serde(default)]
     pub defrag: Defrag,
     /// Keeps etcd from running, across reboots too, and leaves its permit and data as they are.
@@ -107,6 +110,10 @@ pub struct Order {
     pub database_id: Option<String>,
 }
 
+pub fn is_zero(count: &u64) -> bool {
+    *count == 0
+}
+
 impl Order {
     pub fn shuts_out(&self, database_id: Option<&String>) -> bool {
         self.closed || self.database_id.as_ref().zip(database_id).is_some_and(|(wanted, found)| wanted != found)
@@ -121,6 +128,7 @@ impl Order {
             permit: None,
             staged: None,
             reboots: 0,
+            restarts: 0,
             defrag,
             stopped: false,
             seed: None,

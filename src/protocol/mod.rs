@@ -28,7 +28,7 @@ pub use backup::{
 };
 pub use call::{Call, CallOut, Caller, MAX_CALL_BYTES};
 pub use database::{Database, Databases};
-pub use desired::{Credentials, Defrag, Desired, Leaf, Order, Permit, Process, Release, Setting, Source};
+pub use desired::{Credentials, Defrag, Desired, Leaf, Order, Permit, Process, Release, Setting, Source, is_zero};
 pub use downloads::Downloads;
 pub use enrolment::{AgentConfig, prove, verify_proof};
 pub use frame::{Channel, FrameError, MAX_MESSAGE_BYTES};
@@ -42,7 +42,7 @@ pub use seed::{LogEnd, Only, Origin, Seed, SeedAccess, SeedReport, Seeded, is_an
 pub use shards::{FULL_TENANTS_KEY, Route, Shards, ShardsReport, Tenant, tenant_prefix};
 pub use update::{BuildReport, FailedBuild, MAX_BUILD_BYTES, Piece, PlaceInBuild, Update, UpdateStep};
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, net::IpAddr, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
@@ -55,6 +55,7 @@ pub const COMPACTION_KEY: &str = "compact_rev_key";
 pub const HEARTBEAT: Duration = Duration::from_secs(2);
 /// A side that hears nothing for this long closes the stream.
 pub const SILENCE_TIMEOUT: Duration = Duration::from_secs(7);
+pub const LONGEST_HOLD: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase", tag = "type")]
@@ -71,7 +72,15 @@ pub enum ToAgent {
     /// For a proxy, which answers in its report.
     Roster {
         roster: Roster,
+        /// Addresses that it lacks, whose open connections are left for their member to end.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        lingering: Vec<IpAddr>,
     },
+    /// Has a proxy pass no request on until [`Self::Release`], or for [`LONGEST_HOLD`]. It answers with `Performed`.
+    Hold {
+        id: u64,
+    },
+    Release,
     /// For an agent or a proxy, which answers in its report.
     Update {
         update: Update,
@@ -114,11 +123,12 @@ pub enum ToManager {
 /// - 1: heeds [`Seed::owners`] and a backup's pin, tries candidate addresses, and knows its member as `localhost`.
 /// - 2: writes and replays the log, brings back a part, and drills.
 /// - 3: copies a running etcd, and serves as a bridge.
-/// - 4: moves resources between stores, limits tenants' bytes, and restores one tenant.
+/// - 4: moves resources between stores, limits tenants' bytes, restores one tenant, and heeds [`Order::restarts`].
 pub const PROTOCOL: u32 = 4;
 pub const WITH_LOG: u32 = 2;
 pub const WITH_MIGRATION: u32 = 3;
 pub const WITH_MOVES: u32 = 4;
+pub const WITH_RESTARTS: u32 = 4;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

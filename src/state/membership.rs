@@ -8,7 +8,10 @@ use std::{
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::recovery::{Outcome, Recovery};
+use super::{
+    recovery::{Outcome, Recovery},
+    work::{Clients, Task, Work},
+};
 use crate::{
     domain::{ClusterId, EtcdVersion, MemberId},
     protocol::{Order, Process},
@@ -35,6 +38,11 @@ pub struct Membership {
     pub reclaim: Option<Reclaim>,
     /// The last request for a rolling reboot that was taken up.
     pub reboot: String,
+    /// The same for restarts and defragmentation.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub restart: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub defragment: String,
     /// The release for which the backup before a change of version has been taken.
     pub backed_up_for: Option<EtcdVersion>,
     pub epoch: u64,
@@ -68,6 +76,14 @@ impl Membership {
     /// The machines that clients are sent to.
     pub fn serving(&self) -> impl Iterator<Item = (&String, &MachineState)> {
         self.machines.iter().filter(|(_, record)| record.serving)
+    }
+
+    /// The addresses of a member that leaves the endpoint, and will itself tell its clients to go.
+    pub fn lingering(&self) -> Vec<IpAddr> {
+        let work = self.work.as_ref().filter(|work| matches!(work.clients, Clients::Staying | Clients::Leaving));
+        work.and_then(|work| self.machines.get(&work.machine))
+            .map(|record| record.addresses.clone())
+            .unwrap_or_default()
     }
 
     /// Whether a machine is on its way in or out, or the store is being recovered or taken over.
@@ -114,7 +130,14 @@ pub struct MachineState {
     pub serving: bool,
     pub failing_since: Option<Timestamp>,
     pub reboot_due: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub restart_due: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub defrag_due: bool,
     pub defragmented: Option<Timestamp>,
+    /// Why that did not work.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub defrag_failure: Option<String>,
 }
 
 impl MachineState {
@@ -135,7 +158,10 @@ impl MachineState {
             serving: false,
             failing_since: None,
             reboot_due: false,
+            restart_due: false,
+            defrag_due: false,
             defragmented: None,
+            defrag_failure: None,
         }
     }
 
@@ -166,6 +192,7 @@ impl MachineState {
         (self.role, self.since) = (role, now);
         (self.order.permit, self.order.staged, self.fallback) = (None, None, None);
         (self.serving, self.failing_since, self.reboot_due) = (false, None, false);
+        (self.restart_due, self.defrag_due, self.defrag_failure) = (false, false, None);
     }
 }
 
@@ -223,24 +250,6 @@ pub struct Template {
     pub group: String,
     pub kind: String,
     pub digest: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Work {
-    pub machine: String,
-    pub task: Task,
-    /// Unset while the member leaves the endpoint and hands over leadership.
-    pub started: Option<Timestamp>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Task {
-    Remove,
-    Restart,
-    Reboot,
-    Defragment,
 }
 
 /// Attempts in a row in which a machine failed to join.

@@ -12,6 +12,7 @@ pub mod migration;
 pub mod recovery;
 pub mod shards;
 pub mod trust;
+pub mod work;
 
 pub use membership::{MachineState, Membership, Role, Template};
 

@@ -17,6 +17,7 @@ mod migration;
 mod objects;
 mod proxy;
 mod report;
+mod restarts;
 mod run;
 mod shard_move;
 mod table;
@@ -33,6 +34,7 @@ const ROWS: &[Row] = &[
     ("create", create::run),
     ("create-ha", control_plane::create),
     ("upgrade", control_plane::upgrade),
+    ("restarts", restarts::run),
     ("replace", losses::replace),
     ("recover", losses::recover),
     ("backup", big::backup),

@@ -11,6 +11,7 @@ pub mod capa;
 pub mod checker;
 pub mod clients;
 mod control_plane;
+pub mod crowd;
 pub mod dns;
 mod etcd;
 mod history;

@@ -15,7 +15,7 @@ use self::{
 use super::{Agent, Error, data_dir, files, gateway, hosts, kine, operations, releases, systemd::systemctl, unit};
 use crate::{
     domain::{EtcdVersion, ports},
-    protocol::{Data, Desired, LogEnd, Order, Process},
+    protocol::{Data, Desired, LogEnd, Order, Process, is_zero},
 };
 
 const PROGRESS_FILE: &str = "/var/lib/capi-etcd/progress.json";
@@ -49,6 +49,18 @@ pub struct Progress {
     /// The boot that the last reboot was to end.
     rebooted_from: String,
     defrags: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    restarts: u64,
+}
+
+impl Progress {
+    fn has_started(&self, order: &Order) -> bool {
+        self.process.as_ref() == Some(&order.process) && self.restarts >= order.restarts
+    }
+
+    fn note_start(&mut self, order: &Order) {
+        (self.process, self.restarts) = (Some(order.process.clone()), order.restarts);
+    }
 }
 
 pub struct Converger {
@@ -181,7 +193,10 @@ impl Converger {
         };
         if permit.spent && self.progress.permit.is_none() {
             // The progress was lost. Doing the last reboot again would be an unplanned one.
-            self.remember(|p| (p.permit, p.reboots, p.defrags) = (Some(permit.id), order.reboots, order.defrag.count))?;
+            self.remember(|p| {
+                (p.permit, p.defrags) = (Some(permit.id), order.defrag.count);
+                (p.reboots, p.restarts) = (order.reboots, order.restarts);
+            })?;
         }
         self.write_unit(&order.process).await?;
         if permit.restoring && !self.plant(permit, &order.process).await? {
@@ -195,7 +210,7 @@ impl Converger {
             self.host.problem = Some("its data directory is empty, so etcd is not started".into());
             return Ok(());
         }
-        self.keep_running(&order.process).await?;
+        self.keep_running(order).await?;
         self.reboot(order).await?;
         self.defragment(desired).await
     }
@@ -206,6 +221,10 @@ impl Converger {
             self.remember(|p| (p.reboots, p.rebooted_from) = (order.reboots, boot.clone()))?;
         }
         if order.reboots > 0 && self.progress.rebooted_from == boot {
+            // systemd would stop the gateway before etcd has told the clients behind it to go.
+            if order.process.gateway {
+                self.stop_gently().await?;
+            }
             systemctl(&["reboot"]).await?;
             // Nothing may be started, or reported done, while the machine goes down.
             std::future::pending::<()>().await;

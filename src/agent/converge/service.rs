@@ -1,6 +1,11 @@
 //! Starting and stopping etcd's unit.
 
-use std::net::{Ipv4Addr, TcpListener};
+use std::{
+    net::{Ipv4Addr, TcpListener},
+    time::Duration,
+};
+
+use tokio::time::sleep;
 
 use super::Converger;
 use crate::{
@@ -10,8 +15,11 @@ use crate::{
         unit,
     },
     domain::ports,
-    protocol::{Data, Process},
+    protocol::{Data, Order, Process},
 };
+
+/// For requests that were on their way to the gateway when it told their clients to go.
+const GATEWAYS_HEAD_START: Duration = Duration::from_millis(500);
 
 impl Converger {
     pub(super) async fn write_unit(&mut self, process: &Process) -> Result<(), Error> {
@@ -57,14 +65,28 @@ impl Converger {
         Ok(())
     }
 
-    pub(super) async fn keep_running(&mut self, process: &Process) -> Result<(), Error> {
+    /// Each of the two tells its own clients to go elsewhere, and answers what they have sent.
+    pub(super) async fn stop_gently(&mut self) -> Result<(), Error> {
+        if self.gateway.begin_stopping().await? {
+            sleep(GATEWAYS_HEAD_START).await;
+        }
+        systemctl(&["stop", UNIT]).await?;
+        // No connection may outlive the CA that it was made under.
+        self.gateway.stop().await
+    }
+
+    pub(super) async fn keep_running(&mut self, order: &Order) -> Result<(), Error> {
+        let process = &order.process;
+        let is_due = !self.progress.has_started(order);
+        if is_due && self.progress.process.is_some() {
+            self.stop_gently().await?;
+        } else if is_due {
+            self.gateway.stop().await?;
+        }
         self.prepare_gateway(process).await?;
-        if self.progress.process.as_ref() != Some(process) {
-            if self.progress.process.is_some() {
-                systemctl(&["stop", UNIT]).await?;
-            }
+        if is_due {
             self.start(process).await?;
-            self.remember(|progress| progress.process = Some(process.clone()))?;
+            self.remember(|progress| progress.note_start(order))?;
         } else if self.agent.report.borrow().view().is_some() {
             (self.restarts_before, self.host.exits) = (None, 0);
         } else {

@@ -42,7 +42,16 @@ impl Unit {
         Ok(())
     }
 
-    async fn stop(&mut self) -> Result<(), Error> {
+    /// Returns whether there is such a unit.
+    pub async fn begin_stopping(&mut self) -> Result<bool, Error> {
+        if self.file().exists() {
+            systemctl(&["stop", "--no-block", self.name]).await.map(|()| true)
+        } else {
+            Ok(false)
+        }
+    }
+
+    pub async fn stop(&mut self) -> Result<(), Error> {
         (self.started, self.restarts_before) = (false, None);
         if self.file().exists() { systemctl(&["stop", self.name]).await } else { Ok(()) }
     }
@@ -80,14 +89,10 @@ impl Converger {
         self.agent.report.borrow().view().is_some()
     }
 
-    /// Comes before etcd is stopped or started, which may want the gateway's ports.
+    /// Comes before etcd is started, which may want the gateway's ports.
     pub(super) async fn prepare_gateway(&mut self, process: &Process) -> Result<(), Error> {
         if !process.gateway {
             return self.gateway.remove().await;
-        }
-        // No connection may outlive the CA that it was made under.
-        if self.progress.process.as_ref() != Some(process) {
-            self.gateway.stop().await?;
         }
         self.gateway.install(&gateway::unit_text(&self.agent.identity.config)).await
     }
@@ -129,14 +134,14 @@ impl Converger {
         let is_closed = order.shuts_out(self.database_id.as_ref());
         let listens_right =
             files::read(self.kine.file())?.is_some_and(|unit| unit.contains(&kine::listen_flag(is_closed)));
-        if self.progress.process.as_ref() != Some(process) || !listens_right {
+        if !self.progress.has_started(order) || !listens_right {
             self.remember(|progress| progress.process = None)?;
             self.kine.stop().await?;
         }
         kine::write_files(database, self.agent.identity.account.group)?;
         self.kine.install(&kine::unit_text(process.release.version, database, is_closed)).await?;
         if self.progress.process.is_none() {
-            self.remember(|progress| progress.process = Some(process.clone()))?;
+            self.remember(|progress| progress.note_start(order))?;
         }
         let serves = self.serves();
         self.host.exits = self.kine.keep_running(serves, &[ports::CLIENT]).await?;

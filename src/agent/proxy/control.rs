@@ -97,7 +97,15 @@ impl Party for Control {
             tokio::select! {
                 message = stream.receive() => {
                     match message? {
-                        ToAgent::Roster { roster } => self.offer(roster).await,
+                        ToAgent::Roster { roster, lingering } => {
+                            self.pool.let_linger(lingering);
+                            self.offer(roster).await;
+                        }
+                        ToAgent::Hold { id } => {
+                            self.pool.hold().begin();
+                            stream.send(&ToManager::Performed { id, error: None }).await?;
+                        }
+                        ToAgent::Release => self.pool.hold().end(),
                         ToAgent::Update { update } => self.updates.give(update),
                         ToAgent::Piece { piece } => self.supply.receive(piece),
                         _ => {}

@@ -7,6 +7,7 @@
 mod commands;
 mod control;
 mod forward;
+mod hold;
 mod pool;
 mod probe;
 mod relay;

@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, net::IpAddr, time::Duration};
 
 use tokio::{sync::watch, time::Instant};
 
+use super::hold::Hold;
 use crate::protocol::{BridgeReport, BuildReport, ProxyReport, Roster};
 
 /// After an election, members pass their probes again within this time of each other.
@@ -36,7 +37,10 @@ pub struct State {
     pub problem: Option<String>,
     pub build: Option<BuildReport>,
     bridge: Option<BridgeReport>,
+    /// Of the roster's addresses, and of those that linger.
     routes: BTreeMap<IpAddr, Route>,
+    /// Addresses that the next roster may lack, and whose connections are then left to their member.
+    lingering: Vec<IpAddr>,
     /// Of addresses that have left the roster, while they have connections.
     leaving: Vec<watch::Sender<Fate>>,
 }
@@ -83,11 +87,11 @@ impl Drop for Release {
 }
 
 #[derive(Clone)]
-pub struct Pool(watch::Sender<State>);
+pub struct Pool(watch::Sender<State>, Hold);
 
 impl Pool {
     pub fn new(roster: Roster) -> Self {
-        let pool = Self(watch::Sender::default());
+        let pool = Self(watch::Sender::default(), Hold::default());
         pool.follow(roster);
         pool
     }
@@ -95,6 +99,17 @@ impl Pool {
     /// Wakes for whatever changes a report.
     pub fn subscribe(&self) -> watch::Receiver<State> {
         self.0.subscribe()
+    }
+
+    pub fn hold(&self) -> &Hold {
+        &self.1
+    }
+
+    pub fn let_linger(&self, addresses: Vec<IpAddr>) {
+        self.0.send_if_modified(|state| {
+            state.lingering = addresses;
+            false
+        });
     }
 
     pub fn set_problem(&self, problem: Option<String>) {
@@ -138,6 +153,9 @@ impl Pool {
                 let new = || Route { ready: false, connect_time: None, fate: watch::Sender::new(Fate::Serve) };
                 state.routes.entry(*address).or_insert_with(|| old.remove(address).unwrap_or_else(new));
             }
+            // It is still probed, and cut like any other if it fails.
+            let lingering = std::mem::take(&mut state.lingering).into_iter().filter(|_| !roster.members.is_empty());
+            state.routes.extend(lingering.filter_map(|address| old.remove_entry(&address)));
             for Route { fate, .. } in old.into_values() {
                 replace_serve(&fate, Fate::DrainBy(now + DRAIN_TIMEOUT));
                 state.leaving.push(fate);
@@ -163,7 +181,8 @@ impl Pool {
             if news {
                 route.fate.send_replace(Fate::Serve);
             }
-            for failing in state.routes.values().filter(|route| !route.ready) {
+            let takes_clients = state.roster.members.values().flatten().any(|listed| *listed == address);
+            for failing in state.routes.values().filter(|route| takes_clients && !route.ready) {
                 replace_serve(&failing.fate, Fate::CutAt(Instant::now() + CUT_GRACE));
             }
             news

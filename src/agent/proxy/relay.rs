@@ -2,25 +2,24 @@
 
 use std::{
     cell::RefCell,
-    future::{pending, poll_fn},
+    future::pending,
     io,
-    pin::Pin,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
-    task::{Context, Poll, ready},
     time::Duration,
 };
 
 use tokio::{
-    io::{AsyncRead, AsyncWriteExt, ReadBuf},
+    io::AsyncWriteExt,
     net::{
         TcpStream,
         tcp::{ReadHalf, WriteHalf},
     },
     sync::watch,
+    task::coop::consume_budget,
     time::{sleep, sleep_until, timeout_at},
 };
 
-use super::pool::Fate;
+use super::{hold::Hold, pool::Fate};
 
 /// TLS hides whether a request is open, but few take this long to be answered.
 pub const QUIET: Duration = Duration::from_millis(250);
@@ -38,11 +37,11 @@ pub struct Flow {
     pub stalled: AtomicBool,
 }
 
-pub async fn relay(mut client: TcpStream, mut member: TcpStream, fate: &mut watch::Receiver<Fate>) {
+pub async fn relay(mut client: TcpStream, mut member: TcpStream, fate: &mut watch::Receiver<Fate>, hold: &Hold) {
     let flows = [Flow::default(), Flow::default()];
     let ((from_client, to_client), (from_member, to_member)) = (client.split(), member.split());
-    let both =
-        async { tokio::try_join!(pump(from_client, to_member, &flows[0]), pump(from_member, to_client, &flows[1])) };
+    let requests = pump(from_client, to_member, &flows[0], Some(hold));
+    let both = async { tokio::try_join!(requests, pump(from_member, to_client, &flows[1], None)) };
     let finished = tokio::select! {
         biased;
         () = end(fate, &flows) => false,
@@ -84,31 +83,43 @@ async fn quiet(flows: &[Flow]) {
 }
 
 /// Passes the end of the stream on too, and leaves the other direction open.
-async fn pump(mut from: ReadHalf<'_>, mut to: WriteHalf<'_>, flow: &Flow) -> io::Result<()> {
-    while let Some(rest) = poll_fn(|context| pass_on(context, &mut from, &to)).await? {
+async fn pump(from: ReadHalf<'_>, mut to: WriteHalf<'_>, flow: &Flow, hold: Option<&Hold>) -> io::Result<()> {
+    loop {
+        from.readable().await?;
+        while let Some(hold) = hold.filter(|hold| hold.is_on()) {
+            flow.stalled.store(true, Relaxed);
+            hold.ended().await;
+            flow.stalled.store(false, Relaxed);
+        }
+        let rest = match pass_on(&from, &to) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => continue,
+            Ok(None) => break,
+            other => other?.unwrap_or_default(),
+        };
         if !rest.is_empty() {
             flow.stalled.store(true, Relaxed);
             to.write_all(&rest).await?;
             flow.stalled.store(false, Relaxed);
         }
         flow.moved.store(true, Relaxed);
+        // Neither call above ever yields while there are bytes.
+        consume_budget().await;
     }
     to.shutdown().await
 }
 
 /// Reads once. Returns what `to` did not take at once, or nothing at the end of the stream.
-fn pass_on(context: &mut Context, from: &mut ReadHalf, to: &WriteHalf) -> Poll<io::Result<Option<Vec<u8>>>> {
+fn pass_on(from: &ReadHalf, to: &WriteHalf) -> io::Result<Option<Vec<u8>>> {
     BUFFER.with_borrow_mut(|buffer| {
-        let mut buffer = ReadBuf::new(buffer);
-        ready!(Pin::new(from).poll_read(context, &mut buffer))?;
-        let bytes = buffer.filled();
+        let length = from.try_read(buffer)?;
+        let bytes = &buffer[..length];
         if bytes.is_empty() {
-            return Poll::Ready(Ok(None));
+            return Ok(None);
         }
         let written = match to.try_write(bytes) {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => 0,
             other => other?,
         };
-        Poll::Ready(Ok(Some(bytes[written..].to_vec())))
+        Ok(Some(bytes[written..].to_vec()))
     })
 }

@@ -13,6 +13,7 @@ use crate::{
         },
     },
     plan::Step,
+    protocol::Operation,
 };
 
 /// etcd refuses some steps for a few seconds, and no report says when it will stop.
@@ -118,7 +119,9 @@ async fn perform(
         }
         (Step::Etcd { via, members, operation }, _) => {
             let Some(link) = links.get(via) else { return Ok(None) };
-            let failure = link.perform(members.clone(), operation.clone()).await.err();
+            let asking = link.perform(members.clone(), operation.clone());
+            let drops_writes = matches!(operation, Operation::MoveLeader { .. });
+            let failure = if drops_writes { seen.endpoint.holding(asking).await } else { asking.await }.err();
             tracing::info!(member = via, ?operation, failure, "asked etcd");
             return Ok(failure);
         }

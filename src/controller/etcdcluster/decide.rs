@@ -111,7 +111,8 @@ pub fn decide(
     {
         let lagging_proxy = seen.endpoint.laggard(state, &seen.agent, seen.downloads.as_ref().ok());
         let laggard = lagging_member.or(publication.plan.laggard.clone()).or(lagging_proxy);
-        rotation = errors.ok(rotation::plan(scope, authorities, users_ca, state, laggard.or(lagging_store.clone())));
+        let laggard = laggard.or(lagging_store.clone());
+        rotation = errors.ok(rotation::plan(scope, authorities, users_ca, state, laggard, &members.intent.window));
     }
 
     // The order is that in which reasons are shown.
@@ -122,13 +123,16 @@ pub fn decide(
         .or(migration.wait_beside(&members.plan))
         .or(publication.as_ref().and_then(|publication| publication.plan.wait.clone()))
         .or(rotation.as_ref().and_then(Rotation::wait))
-        .or(obstacle.or(unplanned).as_ref().map(Wait::blocked));
+        .or(obstacle.or(unplanned).as_ref().map(Wait::blocked))
+        .or(members.intent.window.complaint());
 
     let is_kept = |name: &str| state.membership.machines.get(name).is_some_and(|record| record.role == Role::Kept);
     let agents = links.iter().filter(|(name, _)| !is_kept(name)).map(|(name, link)| (name.as_str(), link, true));
     let runners: Vec<_> = agents.chain(seen.endpoint.proxies()).collect();
     // A migration that has not begun may be waiting for this very update.
     let unrest = wait.as_ref().filter(|_| state.migration.is_some() || wait != migration.wait);
+    let unrest = unrest.map(|wait| format!("the store has not converged ({})", wait.reason()));
+    let unrest = unrest.or(members.intent.window.is_closed().then(|| "the maintenance window is closed".into()));
     let update = agent_update::plan(scope, &services.rollouts, state, runners.into_iter(), unrest);
     let may_drive_endpoint = may_publish_endpoint && may_steer;
     Ok(Decision {

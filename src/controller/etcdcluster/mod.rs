@@ -11,6 +11,7 @@ mod persist;
 mod prepare;
 mod report;
 mod spec;
+mod window;
 
 use std::{sync::Arc, time::Instant};
 

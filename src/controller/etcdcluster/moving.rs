@@ -93,6 +93,7 @@ mod tests {
             membership,
             steps: vec![],
             wait: None,
+            deferred: Default::default(),
             backup: None,
             notes: vec![],
             wake_at: None,

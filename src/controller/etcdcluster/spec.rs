@@ -48,7 +48,10 @@ pub fn intent(
             percent: spec.defragmentation.waste_percent.unsigned_abs().into(),
             min_bytes: spec.defragmentation.min_waste.0,
         },
+        window: super::window::at(spec.maintenance_window.as_ref(), scope.now),
         reboot: scope.annotation(annotation::REBOOT),
+        restart: scope.annotation(annotation::RESTART),
+        defragment: scope.annotation(annotation::DEFRAG),
         // Accepting a database is also a reason to try the Secret that leads to it again.
         retry: scope.annotation(annotation::RETRY) + &scope.annotation(annotation::ACCEPT_DATABASE),
         accepted_database: scope.annotation(annotation::ACCEPT_DATABASE).trim().into(),

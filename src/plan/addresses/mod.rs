@@ -9,7 +9,7 @@ use super::{Intent, Planner, Turn, Wait};
 use crate::{
     api::Reason,
     protocol::{Reach, Report},
-    state::{MachineState, Role, membership::Task},
+    state::{MachineState, Role, work::Task},
 };
 
 const MAX_CANDIDATES: usize = 16;
@@ -161,6 +161,9 @@ impl<'a> Planner<'a> {
         let Some((name, record)) = self.records(Role::is_voter).into_iter().find(|(_, r)| is_outside(r)) else {
             return Turn::Free;
         };
+        if self.defers("new addresses") {
+            return Turn::Free;
+        }
         let reaches = |other: &String, address: &IpAddr| {
             let grade = self.report(other).and_then(|report| report.reach.get(&name)?.get(address));
             // kine's instances never speak to each other.

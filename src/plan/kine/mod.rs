@@ -94,7 +94,7 @@ impl Planner<'_> {
 
     fn start_spares(&mut self) {
         if self.plan.membership.cluster.is_none() {
-            self.plan.membership.reboot.clone_from(&self.intent.reboot);
+            self.take_up_requests();
             if let Some(obstacle) = &self.seen.cannot_bootstrap {
                 return self.wait(Wait::blocked(obstacle));
             }

@@ -5,7 +5,7 @@ use crate::{
     protocol::{Process, View},
     state::{
         MachineState, Role,
-        membership::{Task, Work},
+        work::{Task, Work},
     },
 };
 
@@ -25,7 +25,7 @@ impl Planner<'_> {
         let Some((machine, record)) = self.records(Role::is_voter).into_iter().find(is_due) else {
             return Turn::Free;
         };
-        self.start(Work { machine: machine.clone(), task: Task::Restart, started: None });
+        self.start(Work::new(&machine, Task::Restart));
         match record.fallback {
             // The settings that it leaves now have never worked.
             Some(proven) => self.update(&machine, |record| {
@@ -38,7 +38,7 @@ impl Planner<'_> {
     }
 
     pub(super) fn renew(&mut self, view: &View) -> Turn {
-        self.take_up_reboot();
+        self.take_up_requests();
         if self.refusal().is_none() {
             self.plan.membership.rejected = None;
         }
@@ -59,7 +59,6 @@ impl Planner<'_> {
             }
             return turn;
         }
-        let due = voters.iter().find(|(_, record)| record.reboot_due);
-        due.map_or(Turn::Free, |(name, _)| self.begin(name, Task::Reboot))
+        self.follow_requests(view)
     }
 }

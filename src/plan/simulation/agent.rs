@@ -60,7 +60,8 @@ impl Host {
     fn carry_out(&mut self, order: Order, stores: &mut Vec<Store>, now: u32) {
         let before = self.agent.done.take();
         let new_permit = before.as_ref().and_then(permit_id) != permit_id(&order);
-        if new_permit || order.stopped || before.as_ref().is_some_and(|before| before.process != order.process) {
+        let restarts = |before: &Order| before.process != order.process || before.restarts < order.restarts;
+        if new_permit || order.stopped || before.as_ref().is_some_and(restarts) {
             (self.running, self.exits) = (None, 0);
         }
         if let Some(permit) = order.permit.as_ref().filter(|_| new_permit) {

@@ -58,7 +58,7 @@ pub fn require(holds: bool, invariant: Invariant, detail: impl FnOnce() -> Strin
 fn disrupts(from: &Order, to: &Order) -> bool {
     from.process != to.process
         || permit_id(from) != permit_id(to)
-        || (from.reboots, from.defrag.count) != (to.reboots, to.defrag.count)
+        || (from.reboots, from.restarts, from.defrag.count) != (to.reboots, to.restarts, to.defrag.count)
 }
 
 pub fn check(world: &World, before: &Membership, seen: &Observation, plan: &Plan) -> Result<(), Violation> {

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     domain::EtcdVersion,
-    plan::Intent,
+    plan::{Intent, Window},
     protocol::{AlarmKind, BackupReason, BackupRequest, Setting},
     state::Template,
 };
@@ -56,6 +56,10 @@ pub enum Event {
     NewTrust,
     Gateway,
     Reboot,
+    Restart,
+    Defrag,
+    /// The maintenance window closes or opens.
+    Window(bool),
     Retry,
     BackUp,
     /// With whether the operator says that the members out of reach are stopped.
@@ -97,11 +101,17 @@ impl World {
             Event::Gateway => process.gateway = true,
             Event::NewTrust => process.trust = now.to_string(),
             Event::Reboot => intent.reboot = now.to_string(),
+            Event::Restart => intent.restart = now.to_string(),
+            Event::Defrag => intent.defragment = now.to_string(),
+            Event::Window(is_open) => {
+                intent.window = if is_open { Window::Open } else { Window::Unreadable(String::new()) }
+            }
             Event::Retry => intent.retry = now.to_string(),
             Event::BackUp => self.back_up(BackupRequest { id: String::new(), reason: BackupReason::Scheduled }),
             // These befall the management cluster.
             Event::Restore(..) | Event::Abandon | Event::CopyState | Event::RollBackState | Event::DeleteCluster => {}
             Event::Mend => {
+                intent.window = Window::Open;
                 process.extra_args.clear();
                 if process.release.version.patch == BROKEN_PATCH {
                     process.release.version.patch += 1;

@@ -46,7 +46,10 @@ pub fn intent(replicas: usize) -> Intent {
         join_timeout: SignedDuration::from_secs((2 * GRACE_SECONDS).into()),
         max_attempts: 3,
         defrag: Waste { percent: 50, min_bytes: 100 << 20 },
+        window: crate::plan::Window::Open,
         reboot: String::new(),
+        restart: String::new(),
+        defragment: String::new(),
         retry: String::new(),
         accepted_database: String::new(),
         wishes: Default::default(),
@@ -72,7 +75,16 @@ pub fn draw(rng: &mut Rng) -> (Intent, Vec<(u32, Event)>) {
         at += rng.u32(..longest);
         events.push((at, if rng.bool() { draw_fault(rng) } else { draw_change(rng) }));
     }
-    events.push((at + pick(rng, &[5, 100, 1000]), Event::Mend));
+    let end = at + pick(rng, &[5, 100, 1000]);
+    for _ in 0..rng.u8(..3) {
+        let event = pick(
+            rng,
+            &[Event::Window(false), Event::Window(false), Event::Window(true), Event::Restart, Event::Defrag],
+        );
+        events.push((rng.u32(..=at), event));
+    }
+    events.sort_by_key(|(at, _)| *at);
+    events.push((end, Event::Mend));
     (intent, events)
 }
 

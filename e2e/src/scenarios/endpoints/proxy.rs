@@ -114,7 +114,7 @@ fn takes_only_the_managers_newer_lists(store: Store, proxy: &Proxy) -> Result<()
     shorter.members.pop_first();
     let offer = |number| {
         let roster = Roster { number, ..shorter.clone() };
-        agent::tell(address, &manager, &ToAgent::Roster { roster })
+        agent::tell(address, &manager, &ToAgent::Roster { roster, lingering: Vec::new() })
     };
     offer(held.number - 1)?;
     offer(held.number)?;

@@ -9,8 +9,10 @@ mod power;
 mod rollout;
 mod rotate_ca;
 mod scale;
+mod seamless;
 mod space;
 mod versions;
+mod window;
 
 pub(super) use rollout::replace_all_now;
 
@@ -29,6 +31,8 @@ pub const ALL: &[Scenario] = &[
     ("rotate-ca", rotate_ca::on_request),
     ("ca-expiry", rotate_ca::before_expiry),
     ("reboot", power::reboot),
+    ("window", window::run),
+    ("seamless", seamless::behind_the_proxy),
     ("defrag", space::defrag),
     ("nospace", space::nospace),
     ("member-lost", lost_members::member_lost),

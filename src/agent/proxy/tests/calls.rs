@@ -72,7 +72,7 @@ fn control(folder: &TempDir, roster: Roster) -> Arc<Control> {
 }
 
 async fn offer(stream: &mut Stream, roster: Roster, answers: impl Fn(&Report) -> bool) -> Report {
-    stream.send(&ToAgent::Roster { roster }).await.unwrap();
+    stream.send(&ToAgent::Roster { roster, lingering: Vec::new() }).await.unwrap();
     loop {
         match stream.receive().await.unwrap() {
             ToManager::Report(report) if answers(&report) => return *report,
@@ -91,7 +91,7 @@ async fn a_proxy_calls_again_after_a_hang_up_and_follows_the_manager_elsewhere()
     let (mut stream, held) = old.greet(old.pick_up().await).await.unwrap();
     assert_eq!(held, old.roster(1));
 
-    stream.send(&ToAgent::Roster { roster: new.roster(2) }).await.unwrap();
+    stream.send(&ToAgent::Roster { roster: new.roster(2), lingering: Vec::new() }).await.unwrap();
     assert!(old.greet(new.pick_up().await).await.is_err(), "the old CA is still admitted");
     assert_eq!(new.greet(new.pick_up().await).await.unwrap().1, new.roster(2));
 }

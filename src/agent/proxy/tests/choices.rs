@@ -145,3 +145,28 @@ fn a_new_name_for_an_address_disturbs_no_connection() {
     assert_eq!(*lease.fate.borrow(), Fate::Serve);
     assert!(pool.subscribe().borrow().report().ready.contains("other"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_lingering_member_keeps_its_connections_and_gets_no_new_one_but_is_cut_if_it_fails() {
+    let (pool, mut lease) = connected();
+    pool.let_linger(vec![address(2)]);
+    pool.follow(roster(2, &[3]));
+    assert!(!pool.subscribe().borrow().report().draining);
+    assert_eq!(pool.lease(&[]).unwrap().address, address(3));
+    assert_eq!(lifetime(&mut lease, &Flow::default()).await, None);
+    pool.failed(address(2));
+    pool.passed(address(3), FAR);
+    assert_eq!(lifetime(&mut lease, &Flow::default()).await, Some(CUT_GRACE));
+}
+
+#[tokio::test(start_paused = true)]
+async fn lingering_ends_with_the_next_roster_and_a_restore_allows_none() {
+    for (lingering, members, left) in [(vec![], &[3][..], QUIET), (vec![address(2)], &[], Duration::ZERO)] {
+        let (pool, mut lease) = connected();
+        pool.let_linger(vec![address(2)]);
+        pool.follow(roster(2, &[3]));
+        pool.let_linger(lingering);
+        pool.follow(roster(3, members));
+        assert_eq!(lifetime(&mut lease, &Flow::default()).await, Some(left));
+    }
+}

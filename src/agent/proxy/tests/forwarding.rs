@@ -150,3 +150,34 @@ async fn the_list_of_members_says_which_is_not_ready() {
     let text = describe(&Store::open(paths(&folder), roster(7, &[4])), port).await;
     assert!(text.starts_with("Roster 7\nm4  127.0.0.4        not ready: "), "{text}");
 }
+
+#[tokio::test]
+async fn a_hold_keeps_requests_back_but_not_answers_and_ends_by_itself() {
+    let (member, _other, port) = listeners().await;
+    let pool = Pool::new(roster(1, &[2]));
+    pool.passed(address(2), NEAR);
+    let (mut client, mut served) = connect(proxy(&pool, port).await, &member).await;
+    let began = Instant::now();
+    pool.hold().begin();
+    client.write_u8(2).await.unwrap();
+    assert_eq!(soon(served.read_u8()).await.unwrap(), 2);
+    assert!(began.elapsed() >= crate::protocol::LONGEST_HOLD);
+
+    // Renewed, so that only the release can end it.
+    pool.hold().begin();
+    client.write_u8(3).await.unwrap();
+    served.write_u8(4).await.unwrap();
+    let renewing = async {
+        loop {
+            pool.hold().begin();
+            tokio::task::yield_now().await;
+        }
+    };
+    tokio::select! {
+        () = renewing => {}
+        answer = soon(client.read_u8()) => assert_eq!(answer.unwrap(), 4),
+    }
+    pool.hold().end();
+    assert!(!pool.hold().is_on());
+    assert_eq!(soon(served.read_u8()).await.unwrap(), 3);
+}

@@ -12,12 +12,16 @@ use super::{
     prepare::Members,
 };
 use crate::{
-    api::names::condition::AVAILABLE,
+    api::{
+        Reason,
+        names::condition::{AVAILABLE, PROGRESSING, ROLLING_OUT},
+    },
     controller::{
         runtime::error::Errors,
         scope::{Scope, secrets::Secrets, state_secret::Persisted, status::Summary},
         services::{Services, backups, drills, machines, migration, workload::nodes},
     },
+    plan::Window,
 };
 
 /// `failure` is why a step of the plan did not work.
@@ -33,8 +37,14 @@ pub async fn report(
     let Members { authorities, machines, sessions, requests, .. } = &observed.members;
     let MemberPlan { intent, seen, plan } = &decision.members;
     summary.progress(decision.wait.as_ref(), failure.as_deref().filter(|_| decision.wait == plan.wait));
-    plan.wake_at.iter().chain(&decision.documents.renew_at).for_each(|time| summary.wake_at(*time, scope.now));
     summary.describe(scope, intent, seen, plan);
+    if let (None, Window::ClosedUntil(opening), false) = (&decision.wait, &intent.window, plan.deferred.is_empty()) {
+        let work = Vec::from_iter(plan.deferred.iter().copied()).join(", ");
+        let message = format!("the maintenance window opens at {opening:.0}, for {work}");
+        summary.set(PROGRESSING, false, Reason::Converged, &message);
+        summary.set(ROLLING_OUT, false, Reason::WaitingForWindow, message);
+    }
+    plan.wake_at.iter().chain(&decision.documents.renew_at).for_each(|time| summary.wake_at(*time, scope.now));
     summary.measure(scope, sessions, plan, authorities, &state.trust);
     spread::describe(scope, &state.membership, seen, summary);
     backups::describe(scope, state, sessions, decision.documents.backup_obstacle.clone(), summary);

@@ -22,7 +22,7 @@ use crate::{
     },
     link::{Builds, Link, Session},
     plan::{
-        Note, Wait,
+        Note,
         agent_update::{Choice, Runner, choose},
     },
     protocol::{Downloads, Update, UpdateStep},
@@ -81,13 +81,13 @@ pub struct Step {
 }
 
 /// `machines` has each agent and proxy, and whether no other may be restarted while that one does not work.
-/// `wait` is why the store has not converged.
+/// `unrest` is why the store must not be disturbed now.
 pub fn plan<'a>(
     scope: &Scope<'_>,
     rollouts: &Rollouts,
     state: &mut State,
     machines: impl Iterator<Item = (&'a str, &'a Link, bool)>,
-    wait: Option<&Wait>,
+    unrest: Option<String>,
 ) -> Step {
     let (context, spec) = (scope.context, &scope.etcd.spec);
     if spec.machine_template.agent_path.is_some() {
@@ -103,7 +103,6 @@ pub fn plan<'a>(
         runners.push(runner(machine, is_essential, session));
         links.insert(machine, link);
     }
-    let unrest = wait.map(|wait| format!("the store has not converged ({})", wait.reason()));
     let unrest = unrest.or(is_backing_up.then(|| "a backup is being taken".into()));
     let (retry, failed_before) = (scope.annotation(annotation::RETRY), state.updates.failed.clone());
     let choice = choose(&mut state.updates, (&wanted, spec.agent.is_some()), &retry, &runners, unrest.as_deref());

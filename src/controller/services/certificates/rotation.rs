@@ -16,7 +16,7 @@ use crate::{
     },
     pki::Authority,
     plan::{
-        Note, Wait,
+        Note, Wait, Window,
         rotation::{self, Progress},
     },
     state::{State, trust::Ca},
@@ -53,6 +53,7 @@ pub fn plan(
     UsersCa(users): &UsersCa,
     state: &mut State,
     laggard: Option<String>,
+    window: &Window,
 ) -> Result<Rotation, Error> {
     let (spec, now) = (&scope.etcd.spec, scope.now);
     let mut renew_at = BTreeMap::new();
@@ -66,6 +67,9 @@ pub fn plan(
         let until = authorities.signer(&state.trust, Ca::Main)?.lifetime.until;
         let message = format!("your CA expires at {until}; put a new one in Secret {name}");
         problem = problem.or(Some((Reason::CAExpiring, message)));
+    }
+    for (ca, due) in &mut renew_at {
+        *due = rotation::due_in(window, *due, authorities.signer(&state.trust, *ca)?.lifetime.until);
     }
     let users = users.as_ref().ok().and_then(Option::as_ref);
     let default = if spec.role == Role::Standalone { STANDALONE_PAUSE } else { SignedDuration::ZERO };

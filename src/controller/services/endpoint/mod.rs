@@ -117,6 +117,14 @@ impl<'a> StoreEndpoint<'a> {
         }
     }
 
+    /// Does `work` while requests are held back, where the endpoint can do that.
+    pub async fn holding<T>(&self, work: impl Future<Output = T>) -> T {
+        match self {
+            Self::Dns(..) => work.await,
+            Self::Proxies(proxies) => proxies.holding(work).await,
+        }
+    }
+
     pub fn bridge_on(&self, machine: &str) -> Result<BridgeReport, String> {
         self.followers().ok_or("it has not been dialled")?.bridge_on(machine)
     }

@@ -1,8 +1,13 @@
 //! The proxies on the Cluster's machines, and the roster that they follow.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    time::Duration,
+};
 
+use futures::future::join_all;
 use kube::ResourceExt;
+use tokio::time::{sleep, timeout};
 
 use crate::{
     api::{
@@ -32,6 +37,10 @@ use crate::{
 
 /// No machine can have this name, so the token enrols no agent.
 const TOKEN_NAME: &str = "/proxy";
+/// For proxies that are slow to say that they hold requests, while the others already do.
+const HOLD_PATIENCE: Duration = Duration::from_millis(200);
+/// For the requests that passed before a hold to reach the leader's log.
+const SETTLE: Duration = Duration::from_millis(50);
 
 struct Proxy {
     machine: String,
@@ -134,7 +143,18 @@ impl<'a> Proxies<'a> {
     }
 
     pub fn offer(&self, state: &State) {
-        self.links.values().for_each(|link| link.offer(&state.roster));
+        let lingering = state.membership.lingering();
+        self.links.values().for_each(|link| link.offer(&state.roster, &lingering));
+    }
+
+    /// Does `work` while no new request passes a proxy.
+    pub async fn holding<T>(&self, work: impl Future<Output = T>) -> T {
+        let connected = self.links.values().filter(|link| link.session().is_ok());
+        let _ = timeout(HOLD_PATIENCE, join_all(connected.map(Link::hold))).await;
+        sleep(SETTLE).await;
+        let outcome = work.await;
+        self.links.values().for_each(Link::release);
+        outcome
     }
 
     pub fn bridge_on(&self, machine: &str) -> Result<BridgeReport, String> {

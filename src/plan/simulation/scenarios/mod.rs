@@ -4,6 +4,7 @@ mod crashes;
 mod faults;
 mod operations;
 mod providers;
+mod window;
 
 use super::{convergence::Outcome, events::Event, manager::Simulation, script::intent};
 use crate::plan::plan;

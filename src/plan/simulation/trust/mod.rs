@@ -23,8 +23,8 @@ use crate::{
     state::{
         State,
         control_plane::Gate,
-        membership::{Task, Work},
         trust::Ca,
+        work::{Task, Work},
     },
 };
 
@@ -49,7 +49,7 @@ fn restart_members(world: &World, state: &mut State) {
     let outdated = membership.machines.iter_mut().find(|(_, record)| record.order.process.trust != digest);
     if let Some((name, record)) = outdated.filter(|_| membership.work.is_none()) {
         record.order.process.trust = digest;
-        membership.work = Some(Work { machine: name.clone(), task: Task::Restart, started: None });
+        membership.work = Some(Work::new(name, Task::Restart));
     }
 }
 

@@ -1,0 +1,37 @@
+//! Planned work under writers that count every error.
+
+use super::replace_all_now;
+use crate::harness::{Reports, Shard, crowd::Crowd, prelude::*};
+
+pub fn behind_the_proxy() -> Result<()> {
+    let store = Manifest::flavor("seamless", "proxy")?.etcd(json!({"version": "v3.6.17"})).create()?;
+    store.control_plane_comes_up()?;
+    let change = |spec| store.change(spec).and_then(|()| store.converges());
+    let shard = Shard::new(store.name, Reports::RESOURCE, "seamless-reports");
+    let old = store.machines()?;
+    let work: [(&str, &dyn Fn() -> Result<()>); 6] = [
+        ("restart", &|| store.command("restart").map(drop)),
+        ("defrag", &|| store.command("defrag").map(drop)),
+        ("upgrade", &|| change(json!({"version": "v3.7.4"}))),
+        ("replacement", &|| {
+            replace_all_now(store).and_then(|()| store.converges_with("all are new", || store.gives_up(&old)))
+        }),
+        ("gateways", &|| {
+            shard.store_manifest()?.create()?;
+            shard.apply().and_then(|()| shard.becomes_ready()).and_then(|_| store.converges())
+        }),
+        ("restart behind gateways", &|| store.command("restart").map(drop)),
+    ];
+    let mut noticed = Vec::new();
+    for (name, work) in work {
+        let crowd = Crowd::start(store)?;
+        work()?;
+        let count = crowd.finish()?;
+        say(format!("figure: {name}: {count:?}"));
+        if count.writes == 0 || !count.errors.is_empty() || count.relists > 0 {
+            noticed.push(name);
+        }
+    }
+    ensure!(noticed.is_empty(), "clients have noticed: {noticed:?}");
+    Ok(())
+}

@@ -1,0 +1,69 @@
+//! The maintenance window, and work on request.
+
+use crate::plan::simulation::{
+    events::{Event, Fault},
+    manager::Simulation,
+};
+
+fn closed() -> Simulation {
+    let mut store = Simulation::running(3);
+    store.apply(Event::Window(false));
+    store
+}
+
+/// Each member's minor version, and how often it has been restarted on the same settings.
+fn members(store: &Simulation) -> Vec<(u32, u64)> {
+    let orders = store.world.hosts.values().filter_map(|host| host.agent.done.as_ref());
+    orders.map(|order| (order.process.release.version.minor.0, order.restarts)).collect()
+}
+
+#[test]
+fn planned_work_waits_for_the_window() {
+    for event in [Event::Version(7, 4), Event::Version(5, 33), Event::NewTemplate, Event::Gateway, Event::Bloat(50)] {
+        let mut store = closed();
+        store.after(&[event]);
+        assert_eq!((&store.wait, store.traced("> "), store.traced("restarting")), (&None, vec![], vec![]), "{event:?}");
+        assert!(store.traced("defragmenting").is_empty());
+        store.after(&[Event::Window(true)]);
+        assert_eq!(store.traced("> MoveLeader").len(), 1, "{event:?}");
+        store.assert_converged();
+    }
+}
+
+#[test]
+fn repair_scaling_trust_and_room_do_not_wait_and_bring_no_other_change_along() {
+    let mut store = closed();
+    store.after(&[Event::Version(7, 4), Event::NewTemplate, Event::One(0, Fault::Destroy)]);
+    assert_eq!(store.turnover(), "-+");
+    store.after(&[Event::Replicas(5)]);
+    assert_eq!(store.turnover(), "++");
+    store.after(&[Event::Replicas(3)]);
+    assert_eq!(store.turnover(), "--");
+    store.after(&[Event::NewTrust]);
+    assert_eq!(store.traced("restarting member ").len(), 3);
+    store.after(&[Event::Bloat(100)]);
+    assert_eq!(store.traced("defragmenting member ").len(), 3);
+    assert_eq!((&store.wait, members(&store)), (&None, vec![(6, 0); 3]));
+}
+
+#[test]
+fn a_replacement_that_has_begun_ends_and_the_next_waits() {
+    let mut store = Simulation::running(3);
+    let old = store.machines();
+    store.interrupt(Event::NewTemplate, |store| store.machines().len() == 4);
+    store.after(&[Event::Window(false)]);
+    let kept = store.machines().into_iter().filter(|machine| old.contains(machine)).count();
+    assert_eq!((&store.wait, store.machines().len(), kept), (&None, 3, 2));
+}
+
+#[test]
+fn a_request_does_not_wait_and_takes_each_member_once_on_its_old_settings() {
+    let mut store = closed();
+    let leader = store.leader();
+    store.after(&[Event::Version(7, 4), Event::Restart]);
+    assert_eq!((store.traced("restarting member ")[2], members(&store)), (leader.as_str(), vec![(6, 1); 3]));
+    // A restart is how a member is rid of its clients.
+    store.after(&[Event::Defrag]);
+    assert_eq!((store.traced("defragmenting member ").len(), members(&store)), (3, vec![(6, 2); 3]));
+    assert_eq!(store.wait, None);
+}
