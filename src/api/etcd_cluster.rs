@@ -160,7 +160,7 @@ pub struct EtcdClusterSpec {
     #[serde(default)]
     pub defragmentation: Defragmentation,
 
-    /// When planned work may start: new settings, machines, addresses, CAs and agents, and
+    /// When planned work may start: new settings, machines, addresses and agents, a CA's rotation by age, and
     /// defragmentation. Repair, scaling, making room in a full store and what you ask for by
     /// annotation never wait for it. By default it is always open.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -43,6 +43,18 @@ impl Job {
     fn last_request(self, membership: &Membership) -> &str {
         if self == Self::Restart { &membership.restart } else { &membership.defragment }
     }
+
+    fn failures(self, before: &Membership, after: &Membership) -> Vec<String> {
+        let voters = before.machines.iter().filter(|(_, record)| record.role.is_voter());
+        let failure = |(machine, _): (&String, _)| {
+            let cause = match after.machines.get(machine).filter(|record| record.role.is_voter()) {
+                Some(record) => record.defrag_failure.as_deref().filter(|_| self == Self::Defrag)?,
+                None => "it has left the store meanwhile; the EtcdCluster's Events say why",
+            };
+            Some(format!("member {machine}: {cause}"))
+        };
+        voters.filter_map(failure).collect()
+    }
 }
 
 pub async fn run(session: &Session, job: Job, flags: Flags) -> Result<(), Error> {
@@ -87,10 +99,7 @@ pub async fn run(session: &Session, job: Job, flags: Flags) -> Result<(), Error>
         if count < voters.len() {
             return Ok(Progress::At(format!("{count} of {} {done}; {stage}", voters.len())));
         }
-        let failures = voters.iter().filter(|_| job == Job::Defrag);
-        let failures =
-            failures.filter_map(|(machine, r)| Some(format!("member {machine}: {}", r.defrag_failure.as_ref()?)));
-        Ok(Progress::Done(failures.collect::<Vec<_>>()))
+        Ok(Progress::Done(job.failures(&before, &membership)))
     })
     .await?;
     if !failures.is_empty() {

@@ -1,7 +1,7 @@
 use std::str::FromStr;
 
 use croner::parser::CronParser;
-use jiff::{Timestamp, tz::TimeZone};
+use jiff::{Timestamp, Zoned, tz::TimeZone};
 
 /// A cron schedule.
 #[derive(Clone, Debug)]
@@ -29,8 +29,10 @@ impl Schedule {
     }
 
     pub fn next_in(&self, zone: TimeZone, after: Timestamp) -> Option<Timestamp> {
-        let next = self.0.find_next_occurrence(&super::whole_seconds(after).to_zoned(zone), false);
-        next.ok().map(|next| next.timestamp())
+        let step = |from: &Zoned| self.0.find_next_occurrence(from, false).ok();
+        let times = std::iter::successors(step(&super::whole_seconds(after).to_zoned(zone)), step);
+        // When clocks go back, a later time of day can be an earlier moment, for up to two hours of seconds.
+        times.take(7201).map(|next| next.timestamp()).find(|next| *next > after)
     }
 }
 

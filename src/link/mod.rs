@@ -69,7 +69,7 @@ type Status = Option<Result<Session, String>>;
 enum Command {
     Desire(Arc<Desired>),
     Tell(Box<ToAgent>),
-    Hold { done: oneshot::Sender<Option<String>> },
+    Hold { only: Option<Vec<IpAddr>>, done: oneshot::Sender<Option<String>> },
     Perform { request: Box<(Vec<Member>, Operation)>, done: oneshot::Sender<Option<String>> },
 }
 
@@ -151,9 +151,9 @@ impl Link {
     }
 
     /// Returns once a proxy holds requests back. One that is too old for that never answers.
-    pub async fn hold(&self) {
+    pub async fn hold(&self, only: Option<Vec<IpAddr>>) {
         let (done, outcome) = oneshot::channel();
-        let _ = self.commands.send(Command::Hold { done });
+        let _ = self.commands.send(Command::Hold { only, done });
         let _ = outcome.await;
     }
 

@@ -106,10 +106,10 @@ impl Task {
                         stream.send(&ToAgent::Desire { desired }).await?;
                     }
                     Command::Tell(message) => stream.send(&*message).await?,
-                    Command::Hold { done } => {
+                    Command::Hold { only, done } => {
                         last_id += 1;
                         waiting.insert(last_id, done);
-                        stream.send(&ToAgent::Hold { id: last_id }).await?;
+                        stream.send(&ToAgent::Hold { id: last_id, only }).await?;
                     }
                     Command::Perform { request, done } => {
                         let (members, operation) = *request;

@@ -13,7 +13,7 @@ use crate::{
 
 impl Planner<'_> {
     /// Whether a healthy voter is to leave: one too many, or one that must make room for its heir.
-    fn must_shrink(&self) -> bool {
+    pub(super) fn must_shrink(&self) -> bool {
         let (voters, replicas) = (self.count(Role::is_voter), self.intent.replicas);
         let doomed = self.each(Role::is_voter).any(|(name, record)| self.is_doomed(name, record));
         let can_replace = self.seen.cannot_provision.is_none() && !self.is_stopped();
@@ -52,8 +52,9 @@ impl Planner<'_> {
         for (name, _) in self.records(Role::is_voter) {
             self.update(&name, |record| {
                 record.reboot_due |= reboot;
-                record.restart_due |= restart;
-                record.defrag_due |= defrag;
+                // Removing the annotation takes the request back.
+                record.restart_due = (record.restart_due || restart) && !intent.restart.is_empty();
+                record.defrag_due = (record.defrag_due || defrag) && !intent.defragment.is_empty();
             });
         }
     }
@@ -64,8 +65,7 @@ impl Planner<'_> {
         }
         let Some(name) = self.leader_last(view, |record| record.restart_due) else { return Turn::Free };
         if !self.can_cycle(&name) {
-            let cause = "it is too old to restart its member on request; update it".into();
-            self.wait(Wait::AgentOutOfStep { machine: name, cause });
+            self.wait(Wait::AgentTooOld { machine: name });
             return Turn::Free;
         }
         self.begin(&name, Task::Cycle)

@@ -94,7 +94,14 @@ impl<'a> Planner<'a> {
     fn begin_defragmenting(&mut self, name: &str) -> Turn {
         let needed = self.status(name).map_or(0, |etcd| etcd.db_used_bytes);
         if self.report(name).is_none_or(|r| r.free_bytes < needed.saturating_add(SPARE_DISK_BYTES)) {
-            self.wait(Wait::NoRoomToDefragment { machine: name.into() });
+            let wait = Wait::NoRoomToDefragment { machine: name.into() };
+            // A request ends with that answer, so that the other members get their turn.
+            self.update(name, |record| {
+                if std::mem::take(&mut record.defrag_due) {
+                    record.defrag_failure = Some(wait.to_string());
+                }
+            });
+            self.wait(wait);
             return Turn::Free;
         }
         self.begin(name, Task::Defragment)

@@ -14,6 +14,12 @@ impl Intent {
         self.has_settings_of(process) && process.trust == self.process.trust
     }
 
+    /// `current`, with what waits for no window: a CA or a password may run out, and a shard is asked for in need.
+    fn pressing(&self, current: &Process) -> Process {
+        let Process { trust, database, gateway, .. } = self.process.clone();
+        Process { trust, database, gateway, ..current.clone() }
+    }
+
     pub(super) fn has_settings_of(&self, process: &Process) -> bool {
         same_settings(process, &self.process)
     }
@@ -30,6 +36,14 @@ impl Planner<'_> {
         voters.map(|record| record.order.process.release.version)
     }
 
+    fn is_asked_for(&self, process: &Process) -> bool {
+        let intent = self.intent;
+        let mut running = self.each(Role::is_voter).map(|(_, record)| &record.order.process);
+        let is_next = |now: &Process| !same_settings(now, process) && same_settings(&intent.pressing(now), process);
+        (process.release == intent.process.release && intent.has_settings_of(process))
+            || (intent.window.is_closed() && running.any(is_next))
+    }
+
     /// Why members must not move to the spec's settings.
     pub(super) fn refusal(&self) -> Option<Wait> {
         let intent = self.intent;
@@ -39,8 +53,7 @@ impl Planner<'_> {
         let wanted = intent.process.release.version;
         if let Some(rejected) = &self.plan.membership.rejected
             && rejected.retry == intent.retry
-            && rejected.process.release == intent.process.release
-            && same_settings(&rejected.process, &intent.process)
+            && self.is_asked_for(&rejected.process)
         {
             let (machine, cause) = (rejected.machine.clone(), rejected.cause.clone());
             return Some(Wait::RolledBack { machine, version: wanted, cause });
@@ -73,8 +86,10 @@ impl Planner<'_> {
     pub(super) fn wanted_process(&self, current: &Process) -> Process {
         if self.needs_room(current) {
             Process { quota_bytes: self.intent.process.quota_bytes, ..current.clone() }
-        } else if self.refusal().is_some() || self.defers_settings() || self.intent.has_settings_of(current) {
+        } else if self.refusal().is_some() || self.intent.has_settings_of(current) {
             Process { trust: self.intent.process.trust.clone(), ..current.clone() }
+        } else if self.defers_settings() {
+            self.intent.pressing(current)
         } else {
             self.intent.process.clone()
         }

@@ -35,6 +35,8 @@ pub enum Wait {
     MemberUnhealthy { machine: String, cause: String, deadline: Timestamp },
     #[error("member {machine} is healthy, but its agent is not in step: {cause}")]
     AgentOutOfStep { machine: String, cause: String },
+    #[error("the agent on machine {machine} is too old to restart its member on request; see AgentsUpToDate")]
+    AgentTooOld { machine: String },
     #[error("removing member {machine}: {cause}")]
     RemovingFailed { machine: String, cause: String },
     #[error(
@@ -114,7 +116,7 @@ impl Wait {
             Self::OutOfSight { .. } => Reason::AgentsUnreachable,
             Self::NoQuorum { .. } => Reason::NoQuorum,
             Self::MemberUnhealthy { .. } => Reason::MemberUnhealthy,
-            Self::AgentOutOfStep { .. } => Reason::WaitingForAgent,
+            Self::AgentOutOfStep { .. } | Self::AgentTooOld { .. } => Reason::WaitingForAgent,
             Self::RemovingFailed { .. } => Reason::RemovingFailedMember,
             Self::UnknownMember { .. } => Reason::UnknownMember,
             Self::Corrupt => Reason::Corrupt,

@@ -38,7 +38,8 @@ impl Planner<'_> {
 
     /// New settings may be the cure for a member that has failed.
     pub(super) fn defers_settings(&self) -> bool {
-        self.intent.window.is_closed() && self.count(Role::is_voter) == self.plan.healthy.len()
+        let is_well = |(name, _): (&String, _)| self.plan.healthy.contains(name) || self.is_worked_on(name);
+        self.intent.window.is_closed() && self.each(Role::is_voter).all(is_well)
     }
 
     /// Once the machine that takes its place has been made, a replacement goes on.

@@ -125,6 +125,7 @@ impl Planner<'_> {
     fn is_underway(&mut self, work: &Work) -> bool {
         work.started.is_some_and(|started| {
             work.task != Task::Remove
+                || !self.must_shrink()
                 || !(self.settled(&work.machine).is_some() || self.elapsed(started, LONGEST_FAREWELL))
         })
     }

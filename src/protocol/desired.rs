@@ -115,6 +115,10 @@ pub fn is_zero(count: &u64) -> bool {
 }
 
 impl Order {
+    pub fn stops_member_of(&self, last: &Self) -> bool {
+        self.process != last.process || self.restarts > last.restarts || self.reboots > last.reboots
+    }
+
     pub fn shuts_out(&self, database_id: Option<&String>) -> bool {
         self.closed || self.database_id.as_ref().zip(database_id).is_some_and(|(wanted, found)| wanted != found)
     }

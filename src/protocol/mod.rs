@@ -55,7 +55,7 @@ pub const COMPACTION_KEY: &str = "compact_rev_key";
 pub const HEARTBEAT: Duration = Duration::from_secs(2);
 /// A side that hears nothing for this long closes the stream.
 pub const SILENCE_TIMEOUT: Duration = Duration::from_secs(7);
-pub const LONGEST_HOLD: Duration = Duration::from_secs(1);
+pub const LONGEST_HOLD: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase", tag = "type")]
@@ -79,6 +79,8 @@ pub enum ToAgent {
     /// Has a proxy pass no request on until [`Self::Release`], or for [`LONGEST_HOLD`]. It answers with `Performed`.
     Hold {
         id: u64,
+        /// The addresses of one member, if requests to the others are to pass.
+        only: Option<Vec<IpAddr>>,
     },
     Release,
     /// For an agent or a proxy, which answers in its report.

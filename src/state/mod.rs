@@ -104,8 +104,9 @@ impl State {
 
     pub fn to_json(&self) -> String {
         let keeps_machines = self.membership.machines.values().any(|record| record.role == Role::Kept);
+        let is_cycling = self.membership.work.as_ref().is_some_and(|work| work.task == work::Task::Cycle);
         let format = match (&self.migration, keeps_machines) {
-            _ if self.shards.has_moved() => FORMAT,
+            _ if self.shards.has_moved() || is_cycling => FORMAT,
             (Some(_), _) => FORMAT_WITHOUT_MOVES,
             (None, true) => FORMAT_WITHOUT_MIGRATION,
             (None, false) => FORMAT_WITHOUT_KEPT_MACHINES,

@@ -163,6 +163,10 @@ impl Converger {
 
     async fn apply(&mut self, desired: &Desired) -> Result<(), Error> {
         let order = &desired.order;
+        // An older manager forgets the count, and the next request must still restart the member.
+        if order.restarts < self.progress.restarts {
+            self.remember(|progress| progress.restarts = order.restarts)?;
+        }
         if order.process.release.version.is_kine() {
             return self.apply_kine(desired).await;
         }
@@ -221,10 +225,8 @@ impl Converger {
             self.remember(|p| (p.reboots, p.rebooted_from) = (order.reboots, boot.clone()))?;
         }
         if order.reboots > 0 && self.progress.rebooted_from == boot {
-            // systemd would stop the gateway before etcd has told the clients behind it to go.
-            if order.process.gateway {
-                self.stop_gently().await?;
-            }
+            // Proxies hold this member's requests for less time than a shutdown takes to get to it.
+            self.stop_gently().await?;
             systemctl(&["reboot"]).await?;
             // Nothing may be started, or reported done, while the machine goes down.
             std::future::pending::<()>().await;

@@ -65,7 +65,7 @@ impl Converger {
         Ok(())
     }
 
-    /// Each of the two tells its own clients to go elsewhere, and answers what they have sent.
+    /// Each of the two tells its own clients to go elsewhere. The gateway needs etcd for what is still open.
     pub(super) async fn stop_gently(&mut self) -> Result<(), Error> {
         if self.gateway.begin_stopping().await? {
             sleep(GATEWAYS_HEAD_START).await;

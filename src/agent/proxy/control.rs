@@ -101,8 +101,8 @@ impl Party for Control {
                             self.pool.let_linger(lingering);
                             self.offer(roster).await;
                         }
-                        ToAgent::Hold { id } => {
-                            self.pool.hold().begin();
+                        ToAgent::Hold { id, only } => {
+                            self.pool.hold().begin(only);
                             stream.send(&ToManager::Performed { id, error: None }).await?;
                         }
                         ToAgent::Release => self.pool.hold().end(),

@@ -52,7 +52,7 @@ pub async fn keep_forwarding(listener: TcpListener, pool: Pool, port: u16) {
                 Ok((member, mut lease)) => {
                     failing.store(false, Relaxed);
                     if tune(&client).is_ok() {
-                        relay(client, member, &mut lease.fate, pool.hold()).await;
+                        relay(client, member, &mut lease, pool.hold()).await;
                     }
                 }
                 Err(_) if failing.swap(true, Relaxed) => {}

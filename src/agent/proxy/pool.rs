@@ -146,6 +146,7 @@ impl Pool {
             return;
         }
         tracing::info!(number = roster.number, members = ?roster.members, "following a roster");
+        roster.members.values().flatten().for_each(|member| self.1.welcome(member));
         let now = Instant::now();
         self.0.send_modify(|state| {
             let mut old = std::mem::take(&mut state.routes);

@@ -4,6 +4,7 @@ use std::{
     cell::RefCell,
     future::pending,
     io,
+    net::IpAddr,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     time::Duration,
 };
@@ -19,7 +20,10 @@ use tokio::{
     time::{sleep, sleep_until, timeout_at},
 };
 
-use super::{hold::Hold, pool::Fate};
+use super::{
+    hold::Hold,
+    pool::{Fate, Lease},
+};
 
 /// TLS hides whether a request is open, but few take this long to be answered.
 pub const QUIET: Duration = Duration::from_millis(250);
@@ -37,14 +41,14 @@ pub struct Flow {
     pub stalled: AtomicBool,
 }
 
-pub async fn relay(mut client: TcpStream, mut member: TcpStream, fate: &mut watch::Receiver<Fate>, hold: &Hold) {
+pub async fn relay(mut client: TcpStream, mut member: TcpStream, lease: &mut Lease, hold: &Hold) {
     let flows = [Flow::default(), Flow::default()];
     let ((from_client, to_client), (from_member, to_member)) = (client.split(), member.split());
-    let requests = pump(from_client, to_member, &flows[0], Some(hold));
+    let requests = pump(from_client, to_member, &flows[0], Some((hold, lease.address)));
     let both = async { tokio::try_join!(requests, pump(from_member, to_client, &flows[1], None)) };
     let finished = tokio::select! {
         biased;
-        () = end(fate, &flows) => false,
+        () = end(&mut lease.fate, &flows) => false,
         result = both => result.is_ok(),
     };
     if !finished {
@@ -83,12 +87,12 @@ async fn quiet(flows: &[Flow]) {
 }
 
 /// Passes the end of the stream on too, and leaves the other direction open.
-async fn pump(from: ReadHalf<'_>, mut to: WriteHalf<'_>, flow: &Flow, hold: Option<&Hold>) -> io::Result<()> {
+async fn pump(from: ReadHalf<'_>, mut to: WriteHalf<'_>, flow: &Flow, hold: Option<(&Hold, IpAddr)>) -> io::Result<()> {
     loop {
         from.readable().await?;
-        while let Some(hold) = hold.filter(|hold| hold.is_on()) {
+        if let Some((hold, member)) = hold.filter(|(hold, member)| hold.is_on(*member)) {
             flow.stalled.store(true, Relaxed);
-            hold.ended().await;
+            hold.ended(member).await;
             flow.stalled.store(false, Relaxed);
         }
         let rest = match pass_on(&from, &to) {

@@ -29,7 +29,7 @@ pub async fn apply(
     summary: &mut Summary,
     errors: &mut Errors,
 ) -> Option<String> {
-    let (Members { links, machines, enrolments, .. }, plan) = (&seen.members, &decision.members.plan);
+    let (Members { links, machines, enrolments, sessions, .. }, plan) = (&seen.members, &decision.members.plan);
     let others = decision.rotation.iter().flat_map(|rotation| &rotation.note).chain(&decision.update.note);
     enrolments
         .iter()
@@ -38,7 +38,13 @@ pub async fn apply(
         .chain(others)
         .for_each(|note| scope.tell(note.clone()));
     for (name, link) in links {
-        decision.documents.changed.get(name).into_iter().for_each(|document| link.desire(document.clone()));
+        let Some(document) = decision.documents.changed.get(name) else { continue };
+        let held = sessions.get(name).and_then(|session| session.as_ref().ok()?.desired.as_ref());
+        // A gateway answers what is open, and its GOAWAY takes in the requests that a proxy would hold.
+        if held.is_some_and(|held| !held.order.process.gateway && document.order.stops_member_of(&held.order)) {
+            seen.endpoint.spare_lingering(state).await;
+        }
+        link.desire(document.clone());
     }
     // Nothing is made that could not be removed again.
     if errors.ok(hold_secrets(secrets, state).await).is_some() && decision.may_drive_endpoint {

@@ -129,10 +129,13 @@ pub fn decide(
     let is_kept = |name: &str| state.membership.machines.get(name).is_some_and(|record| record.role == Role::Kept);
     let agents = links.iter().filter(|(name, _)| !is_kept(name)).map(|(name, link)| (name.as_str(), link, true));
     let runners: Vec<_> = agents.chain(seen.endpoint.proxies()).collect();
-    // A migration that has not begun may be waiting for this very update.
-    let unrest = wait.as_ref().filter(|_| state.migration.is_some() || wait != migration.wait);
-    let unrest = unrest.map(|wait| format!("the store has not converged ({})", wait.reason()));
-    let unrest = unrest.or(members.intent.window.is_closed().then(|| "the maintenance window is closed".into()));
+    let unrest = match &wait {
+        // These may be waiting for this very update.
+        Some(Wait::AgentTooOld { .. }) if state.membership.work.is_none() => None,
+        Some(_) if state.migration.is_none() && wait == migration.wait => None,
+        Some(wait) => Some(format!("the store has not converged ({})", wait.reason())),
+        None => members.intent.window.is_closed().then(|| "the maintenance window is closed".into()),
+    };
     let update = agent_update::plan(scope, &services.rollouts, state, runners.into_iter(), unrest);
     let may_drive_endpoint = may_publish_endpoint && may_steer;
     Ok(Decision {

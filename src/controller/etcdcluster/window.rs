@@ -52,6 +52,8 @@ mod tests {
         assert_eq!(window("0 2 * * *", " europe/berlin ", "2027-07-08T12:00:00Z"), closed("2027-07-09T00:00:00Z"));
         // That night has no 02:30.
         assert_eq!(window("30 2 * * sun", "Europe/Berlin", "2027-03-27T12:00:00Z"), closed("2027-03-28T01:00:00Z"));
+        // This one has two, and the window began with the first.
+        assert_eq!(window("30 2 * * sun", "Europe/Berlin", "2027-10-31T05:10:00Z"), closed("2027-11-07T01:30:00Z"));
     }
 
     #[test]

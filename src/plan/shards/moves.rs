@@ -126,7 +126,7 @@ impl Wish {
             let advice = match heard.report.gateway_protocol {
                 _ if heard.protocol < WITH_MOVES => "its agent is too old to move objects; update it",
                 Some(..WITH_MOVES) => {
-                    "its gateway is too old to move objects; run `systemctl restart capi-etcd-gateway` there"
+                    "its gateway is too old to move objects; run `clusterctl etcd restart` on its store"
                 }
                 _ => continue,
             };

@@ -158,18 +158,18 @@ async fn a_hold_keeps_requests_back_but_not_answers_and_ends_by_itself() {
     pool.passed(address(2), NEAR);
     let (mut client, mut served) = connect(proxy(&pool, port).await, &member).await;
     let began = Instant::now();
-    pool.hold().begin();
+    pool.hold().begin(None);
     client.write_u8(2).await.unwrap();
     assert_eq!(soon(served.read_u8()).await.unwrap(), 2);
     assert!(began.elapsed() >= crate::protocol::LONGEST_HOLD);
 
     // Renewed, so that only the release can end it.
-    pool.hold().begin();
+    pool.hold().begin(None);
     client.write_u8(3).await.unwrap();
     served.write_u8(4).await.unwrap();
     let renewing = async {
         loop {
-            pool.hold().begin();
+            pool.hold().begin(None);
             tokio::task::yield_now().await;
         }
     };
@@ -178,6 +178,16 @@ async fn a_hold_keeps_requests_back_but_not_answers_and_ends_by_itself() {
         answer = soon(client.read_u8()) => assert_eq!(answer.unwrap(), 4),
     }
     pool.hold().end();
-    assert!(!pool.hold().is_on());
+    assert!(!pool.hold().is_on(address(2)));
     assert_eq!(soon(served.read_u8()).await.unwrap(), 3);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hold_for_one_member_spares_the_others_and_ends_when_it_is_back() {
+    let pool = Pool::new(roster(1, &[3]));
+    pool.hold().begin(Some(vec![address(2)]));
+    pool.follow(roster(2, &[3, 4]));
+    assert_eq!([2, 3].map(|member| pool.hold().is_on(address(member))), [true, false]);
+    pool.follow(roster(3, &[2, 3]));
+    assert!(!pool.hold().is_on(address(2)));
 }

@@ -117,6 +117,14 @@ impl<'a> StoreEndpoint<'a> {
         }
     }
 
+    /// Keeps new requests from the member that is about to stop, where the endpoint can do that.
+    pub async fn spare_lingering(&self, state: &State) {
+        let addresses = state.membership.lingering();
+        if let (Self::Proxies(proxies), false) = (self, addresses.is_empty()) {
+            proxies.hold(Some(addresses)).await;
+        }
+    }
+
     /// Does `work` while requests are held back, where the endpoint can do that.
     pub async fn holding<T>(&self, work: impl Future<Output = T>) -> T {
         match self {

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
+    net::IpAddr,
     time::Duration,
 };
 
@@ -39,7 +40,7 @@ use crate::{
 const TOKEN_NAME: &str = "/proxy";
 /// For proxies that are slow to say that they hold requests, while the others already do.
 const HOLD_PATIENCE: Duration = Duration::from_millis(200);
-/// For the requests that passed before a hold to reach the leader's log.
+/// For the requests that passed before a hold to be answered.
 const SETTLE: Duration = Duration::from_millis(50);
 
 struct Proxy {
@@ -147,11 +148,15 @@ impl<'a> Proxies<'a> {
         self.links.values().for_each(|link| link.offer(&state.roster, &lingering));
     }
 
+    pub async fn hold(&self, only: Option<Vec<IpAddr>>) {
+        let connected = self.links.values().filter(|link| link.session().is_ok());
+        let _ = timeout(HOLD_PATIENCE, join_all(connected.map(|link| link.hold(only.clone())))).await;
+        sleep(SETTLE).await;
+    }
+
     /// Does `work` while no new request passes a proxy.
     pub async fn holding<T>(&self, work: impl Future<Output = T>) -> T {
-        let connected = self.links.values().filter(|link| link.session().is_ok());
-        let _ = timeout(HOLD_PATIENCE, join_all(connected.map(Link::hold))).await;
-        sleep(SETTLE).await;
+        self.hold(None).await;
         let outcome = work.await;
         self.links.values().for_each(Link::release);
         outcome

@@ -19,7 +19,7 @@ fn members(store: &Simulation) -> Vec<(u32, u64)> {
 
 #[test]
 fn planned_work_waits_for_the_window() {
-    for event in [Event::Version(7, 4), Event::Version(5, 33), Event::NewTemplate, Event::Gateway, Event::Bloat(50)] {
+    for event in [Event::Version(7, 4), Event::Version(5, 33), Event::NewTemplate, Event::Bloat(50)] {
         let mut store = closed();
         store.after(&[event]);
         assert_eq!((&store.wait, store.traced("> "), store.traced("restarting")), (&None, vec![], vec![]), "{event:?}");
@@ -31,7 +31,7 @@ fn planned_work_waits_for_the_window() {
 }
 
 #[test]
-fn repair_scaling_trust_and_room_do_not_wait_and_bring_no_other_change_along() {
+fn repair_scaling_trust_gateways_and_room_do_not_wait_and_bring_no_other_change_along() {
     let mut store = closed();
     store.after(&[Event::Version(7, 4), Event::NewTemplate, Event::One(0, Fault::Destroy)]);
     assert_eq!(store.turnover(), "-+");
@@ -39,8 +39,10 @@ fn repair_scaling_trust_and_room_do_not_wait_and_bring_no_other_change_along() {
     assert_eq!(store.turnover(), "++");
     store.after(&[Event::Replicas(3)]);
     assert_eq!(store.turnover(), "--");
-    store.after(&[Event::NewTrust]);
-    assert_eq!(store.traced("restarting member ").len(), 3);
+    for event in [Event::NewTrust, Event::Gateway] {
+        store.after(&[event]);
+        assert_eq!(store.traced("restarting member ").len(), 3, "{event:?}");
+    }
     store.after(&[Event::Bloat(100)]);
     assert_eq!(store.traced("defragmenting member ").len(), 3);
     assert_eq!((&store.wait, members(&store)), (&None, vec![(6, 0); 3]));
