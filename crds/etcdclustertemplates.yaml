@@ -869,7 +869,7 @@ spec:
                         - infrastructureRef
                         type: object
                       maintenanceWindow:
-                        description: "When planned work may start: new settings, machines, addresses, CAs and agents, and defragmentation. Repair, scaling, making room in a full store and what you ask for by annotation never wait for it. By default it is always open."
+                        description: "When planned work may start: new settings, machines, addresses and agents, a CA's rotation by age, and defragmentation. Repair, scaling, making room in a full store and what you ask for by annotation never wait for it. By default it is always open."
                         nullable: true
                         properties:
                           duration:

@@ -45,15 +45,14 @@ impl Job {
     }
 
     fn failures(self, before: &Membership, after: &Membership) -> Vec<String> {
-        let voters = before.machines.iter().filter(|(_, record)| record.role.is_voter());
-        let failure = |(machine, _): (&String, _)| {
-            let cause = match after.machines.get(machine).filter(|record| record.role.is_voter()) {
-                Some(record) => record.defrag_failure.as_deref().filter(|_| self == Self::Defrag)?,
-                None => "it has left the store meanwhile; the EtcdCluster's Events say why",
-            };
-            Some(format!("member {machine}: {cause}"))
+        let votes = |membership: &Membership, machine: &str| {
+            membership.machines.get(machine).is_some_and(|record| record.role.is_voter())
         };
-        voters.filter_map(failure).collect()
+        let left = before.machines.keys().filter(|machine| votes(before, machine) && !votes(after, machine));
+        let left = left.map(|machine| (machine, "it has left the store meanwhile; the EtcdCluster's Events say why"));
+        let tried = after.machines.iter().filter(|(_, record)| self == Self::Defrag && record.role.is_voter());
+        let failed = tried.filter_map(|(machine, record)| Some((machine, record.defrag_failure.as_deref()?)));
+        left.chain(failed).map(|(machine, cause)| format!("member {machine}: {cause}")).collect()
     }
 }
 
@@ -83,6 +82,9 @@ pub async fn run(session: &Session, job: Job, flags: Flags) -> Result<(), Error>
 
     let failures = follow(flags.timeout, "the work goes on", async || {
         let store = session.store(name).await?;
+        if !store.annotations.contains_key(key) {
+            return Err(Error::Failed(format!("the annotation {key} has been removed, which takes the request back")));
+        }
         let membership = store.state(session).await?.membership;
         let stage = store.waiting_for().unwrap_or("waiting for the manager".into());
         // Someone else's later request serves this one too.
@@ -106,4 +108,29 @@ pub async fn run(session: &Session, job: Job, flags: Flags) -> Result<(), Error>
         return Err(Error::Failed(failures.join("; ")));
     }
     screen::print(&format!("Every member is {done}, and serves."))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::state::State;
+
+    #[test]
+    fn a_member_that_has_left_or_failed_fails_the_command() {
+        let before = State::parse(include_str!("../stored_formats/state.json")).unwrap().membership;
+        let voters = before.machines.iter().filter(|(_, record)| record.role.is_voter());
+        let machine = voters.map(|(machine, _)| machine).next().unwrap();
+        let mut after = before.clone();
+        after.machines.values_mut().for_each(|record| record.defrag_failure = None);
+        assert_eq!(Job::Defrag.failures(&before, &after), [""; 0]);
+
+        after.machines.get_mut(machine).unwrap().defrag_failure = Some("no room".into());
+        assert_eq!(Job::Defrag.failures(&before, &after), [format!("member {machine}: no room")]);
+        assert_eq!(Job::Restart.failures(&before, &after), [""; 0]);
+        assert_eq!(Job::Defrag.failures(&Membership::default(), &after).len(), 1, "it has joined meanwhile");
+
+        after.machines.remove(machine);
+        let left = format!("member {machine}: it has left the store meanwhile; the EtcdCluster's Events say why");
+        assert_eq!(Job::Restart.failures(&before, &after), [left]);
+    }
 }

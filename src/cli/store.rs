@@ -1,6 +1,6 @@
 //! An EtcdCluster, as the commands read it.
 
-use std::net::IpAddr;
+use std::{collections::BTreeMap, net::IpAddr};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::ResourceExt;
@@ -19,6 +19,7 @@ use crate::{
 pub struct Store {
     pub name: String,
     pub namespace: String,
+    pub annotations: BTreeMap<String, String>,
     pub spec: EtcdClusterSpec,
     pub status: EtcdClusterStatus,
     /// Whether the status is about the current spec.
@@ -32,7 +33,8 @@ impl From<EtcdCluster> for Store {
         let status = etcd.status.unwrap_or_default();
         let is_observed = status.observed_generation == etcd.metadata.generation;
         let is_deleting = etcd.metadata.deletion_timestamp.is_some();
-        Self { name, namespace, spec: etcd.spec, status, is_observed, is_deleting }
+        let annotations = etcd.metadata.annotations.unwrap_or_default();
+        Self { name, namespace, annotations, spec: etcd.spec, status, is_observed, is_deleting }
     }
 }
 

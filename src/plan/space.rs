@@ -82,11 +82,12 @@ impl<'a> Planner<'a> {
             let is_wasteful = waste >= threshold.min_bytes
                 && waste.saturating_mul(100) > etcd.db_bytes.saturating_mul(threshold.percent)
                 && record.defragmented.is_none_or(|at| self.elapsed(at, DEFRAG_PAUSE));
-            if record.defrag_due || (is_wasteful && !self.defers("defragmentation")) {
+            if is_wasteful && !record.defrag_due && !self.defers("defragmentation") {
                 due.push(record.role);
             }
         }
-        let next = self.leader_last(view, |record| due.contains(&record.role));
+        let asked_for = self.leader_last(view, |record| record.defrag_due);
+        let next = asked_for.or_else(|| self.leader_last(view, |record| due.contains(&record.role)));
         next.map_or(Turn::Free, |name| self.begin_defragmenting(&name))
     }
 

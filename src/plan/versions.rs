@@ -56,7 +56,7 @@ impl Planner<'_> {
             && self.is_asked_for(&rejected.process)
         {
             let (machine, cause) = (rejected.machine.clone(), rejected.cause.clone());
-            return Some(Wait::RolledBack { machine, version: wanted, cause });
+            return Some(Wait::RolledBack { machine, version: rejected.process.release.version, cause });
         }
         self.running_versions().filter(|running| !running.is_kine()).find_map(|running| {
             let (from, to) = (running.minor.0, wanted.minor.0);

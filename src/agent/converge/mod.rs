@@ -226,7 +226,9 @@ impl Converger {
         }
         if order.reboots > 0 && self.progress.rebooted_from == boot {
             // Proxies hold this member's requests for less time than a shutdown takes to get to it.
-            self.stop_gently().await?;
+            if !order.process.release.version.is_kine() {
+                self.stop_gently().await?;
+            }
             systemctl(&["reboot"]).await?;
             // Nothing may be started, or reported done, while the machine goes down.
             std::future::pending::<()>().await;

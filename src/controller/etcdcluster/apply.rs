@@ -41,7 +41,8 @@ pub async fn apply(
         let Some(document) = decision.documents.changed.get(name) else { continue };
         let held = sessions.get(name).and_then(|session| session.as_ref().ok()?.desired.as_ref());
         // A gateway answers what is open, and its GOAWAY takes in the requests that a proxy would hold.
-        if held.is_some_and(|held| !held.order.process.gateway && document.order.stops_member_of(&held.order)) {
+        let stops = held.is_some_and(|held| !held.order.process.gateway && document.order.stops_member_of(&held.order));
+        if stops && state.membership.work.as_ref().is_some_and(|work| work.machine == *name) {
             seen.endpoint.spare_lingering(state).await;
         }
         link.desire(document.clone());

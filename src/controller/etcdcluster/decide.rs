@@ -119,22 +119,24 @@ pub fn decide(
     let unserved_tenant = unreadable_tenant(seen, state).filter(|_| gateway_config::lacks_a_tenant(state, sessions));
     let obstacle = seen.endangered_secret.clone().or(seen.downloads.clone().err()).or(unserved_tenant);
     let unplanned = rotation.is_none().then(|| (Reason::InternalError, String::new()));
-    let wait = refusal
-        .or(migration.wait_beside(&members.plan))
-        .or(publication.as_ref().and_then(|publication| publication.plan.wait.clone()))
+    let later = (publication.as_ref().and_then(|publication| publication.plan.wait.clone()))
         .or(rotation.as_ref().and_then(Rotation::wait))
-        .or(obstacle.or(unplanned).as_ref().map(Wait::blocked))
-        .or(members.intent.window.complaint());
+        .or(obstacle.or(unplanned).as_ref().map(Wait::blocked));
+    let wait = refusal.or(migration.wait_beside(&members.plan)).or(later.clone()).or(members.intent.window.complaint());
 
     let is_kept = |name: &str| state.membership.machines.get(name).is_some_and(|record| record.role == Role::Kept);
     let agents = links.iter().filter(|(name, _)| !is_kept(name)).map(|(name, link)| (name.as_str(), link, true));
     let runners: Vec<_> = agents.chain(seen.endpoint.proxies()).collect();
+    let unconverged = |wait: &Wait| format!("the store has not converged ({})", wait.reason());
+    let closed = members.intent.window.is_closed().then(|| "the maintenance window is closed".to_owned());
+    // A restart, and a migration that has not begun, may be waiting for this very update.
     let unrest = match &wait {
-        // These may be waiting for this very update.
-        Some(Wait::AgentTooOld { .. }) if state.membership.work.is_none() => None,
-        Some(_) if state.migration.is_none() && wait == migration.wait => None,
-        Some(wait) => Some(format!("the store has not converged ({})", wait.reason())),
-        None => members.intent.window.is_closed().then(|| "the maintenance window is closed".into()),
+        Some(Wait::AgentTooOld { .. }) if state.membership.work.is_none() => later.as_ref().map(unconverged),
+        Some(_) if state.migration.is_none() && wait == migration.wait && seen.downloads.is_ok() => {
+            closed.filter(|_| !migration.needs_newer_agents)
+        }
+        Some(wait) => Some(unconverged(wait)),
+        None => closed,
     };
     let update = agent_update::plan(scope, &services.rollouts, state, runners.into_iter(), unrest);
     let may_drive_endpoint = may_publish_endpoint && may_steer;

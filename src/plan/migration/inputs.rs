@@ -99,6 +99,8 @@ pub enum Step {
 pub struct Plan {
     pub step: Option<Step>,
     pub wait: Option<Wait>,
+    /// Nothing else keeps it from beginning.
+    pub needs_newer_agents: bool,
     pub backup: Option<BackupRequest>,
     pub notes: Vec<Note>,
 }

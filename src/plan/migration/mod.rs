@@ -75,7 +75,8 @@ fn begin(record: &mut Option<Migration>, seen: &Seen<'_>) -> Plan {
             Wait::Underway { reason: Reason::Copying, message: describe(Phase::Copying, "it begins") }
         }
     });
-    Plan { wait, ..Plan::default() }
+    let needs_newer_agents = wait.is_some() && seen.obstacle.is_none() && old.is_some();
+    Plan { wait, needs_newer_agents, ..Plan::default() }
 }
 
 fn describe(phase: Phase, stage: &str) -> String {

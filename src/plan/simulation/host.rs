@@ -32,6 +32,9 @@ pub struct Host {
     /// It has an address that its peers have not been told.
     pub moved: bool,
     pub destroyed: bool,
+    pub disk_is_crowded: bool,
+    /// Its agent speaks the first protocol.
+    pub agent_is_old: bool,
     pub terminates_at: Option<u32>,
     pub struck_at: Option<u32>,
     pub disk: Option<Disk>,

@@ -115,11 +115,11 @@ impl World {
             staged: staged.filter(|version| agent.releases.contains(version)),
             data: host.data(),
             exits: host.exits,
-            free_bytes: 1 << 40,
+            free_bytes: if host.disk_is_crowded { 1 << 20 } else { 1 << 40 },
             etcd: self.status(host),
             peers: peers.collect(),
             reach: reach.collect(),
-            protocol: PROTOCOL,
+            protocol: if host.agent_is_old { 1 } else { PROTOCOL },
             seed: agent.built.as_ref().map(|built| SeedReport { id: built.seed.id, outcome: built.outcome.clone() }),
             log_end: (host.disk.filter(|_| agent.done.as_ref().is_some_and(|order| order.stopped)))
                 .map(|disk| LogEnd { term: 0, index: disk.writes }),

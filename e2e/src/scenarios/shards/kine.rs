@@ -33,6 +33,7 @@ pub fn run() -> Result<()> {
     only_reports_need_the_database(&workload, &reports)?;
     rows_are_in_the_database_only()?;
     another_database_is_never_served(url.trim(), &reports)?;
+    reboots_on_request(&reports)?;
     MAIN.has_overrides(&[])?;
     MAIN.control_plane_stays(&control_plane)?;
 
@@ -41,6 +42,19 @@ pub fn run() -> Result<()> {
     REPORTS.delete()?;
     REPORTS.vanishes()?;
     until("a forced deletion gives the objects up", || refused(reports.get("report-1"), &["not found"]))
+}
+
+fn reboots_on_request(reports: &Collection) -> Result<()> {
+    let machine = only_machine(REPORTS.store)?;
+    let boot = || lab::on(&machine, "cat /proc/sys/kernel/random/boot_id");
+    let before = boot()?;
+    REPORTS.store.annotate(annotation::REBOOT, "kernel-patch")?;
+    until("kine's machine has rebooted", || {
+        ensure!(boot()? != before, "it has the same boot ID");
+        Ok(())
+    })?;
+    REPORTS.store.converges()?;
+    until("the reports are served", || reports.get("report-1")).map(drop)
 }
 
 fn moves_home_and_back(reports: &Collection) -> Result<()> {

@@ -1,8 +1,11 @@
 //! The maintenance window, and work on request.
 
-use crate::plan::simulation::{
-    events::{Event, Fault},
-    manager::Simulation,
+use crate::plan::{
+    Wait,
+    simulation::{
+        events::{Event, Fault},
+        manager::Simulation,
+    },
 };
 
 fn closed() -> Simulation {
@@ -68,4 +71,38 @@ fn a_request_does_not_wait_and_takes_each_member_once_on_its_old_settings() {
     store.after(&[Event::Defrag]);
     assert_eq!((store.traced("defragmenting member ").len(), members(&store)), (3, vec![(6, 2); 3]));
     assert_eq!(store.wait, None);
+}
+
+#[test]
+fn a_restart_waits_for_an_agent_that_can_do_it_and_can_be_taken_back() {
+    for is_taken_back in [false, true] {
+        let mut store = Simulation::running(3);
+        let machine = store.leader();
+        store.world.hosts.get_mut(&machine).unwrap().agent_is_old = true;
+        store.after(&[Event::Window(true)]);
+        store.after(&[Event::Restart]);
+        assert_eq!(store.traced("restarting member ").len(), 2);
+        assert_eq!(store.wait, Some(Wait::AgentTooOld { machine: machine.clone() }));
+
+        if is_taken_back {
+            store.intent.restart.clear();
+        }
+        store.world.hosts.get_mut(&machine).unwrap().agent_is_old = false;
+        store.after(&[Event::Window(true)]);
+        assert_eq!((&store.wait, store.traced("restarting member ").len()), (&None, usize::from(!is_taken_back)));
+    }
+}
+
+#[test]
+fn a_member_with_no_room_to_defragment_says_so_and_lets_the_others_go() {
+    let mut store = Simulation::running(3);
+    let crowded = store.machines().into_iter().find(|machine| *machine != store.leader()).unwrap();
+    store.world.hosts.get_mut(&crowded).unwrap().disk_is_crowded = true;
+    store.after(&[Event::Window(true)]);
+    store.after(&[Event::Bloat(50), Event::Defrag]);
+    let done = store.traced("defragmenting member ");
+    assert_eq!((done.len(), done.contains(&crowded.as_str())), (2, false));
+    let wait = Wait::NoRoomToDefragment { machine: crowded.clone() };
+    assert_eq!(store.membership.machines[&crowded].defrag_failure, Some(wait.to_string()));
+    assert_eq!(store.wait, Some(wait));
 }
