@@ -68,7 +68,8 @@ impl Workload {
         let definitions = Collection { api: Api::all_with(self.client.clone(), &resource), resource };
         let name = format!("{}.{group}", all.resource.plural);
         until(&format!("the CRD {name} is accepted"), || definitions.ensure(&name, json!({"spec": spec})))?;
-        until(&format!("{kind} is served"), || all.pages(1))?;
+        // The first request starts the API server's cache. Until that is filled, it answers pages but refuses watches.
+        until(&format!("{kind} is served"), || all.pages(1).and_then(|_| all.watch()))?;
         Ok(all)
     }
 }
