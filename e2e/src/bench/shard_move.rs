@@ -60,6 +60,8 @@ fn there_and_back(sheet: &mut Sheet, name: &'static str, count: usize, replicas:
         checker::is_linearizable(&clients.history(), 1)?;
         let mut etcd = Etcd::of(main)?;
         ["shared/", "once/"].iter().try_for_each(|keys| etcd.delete(&[Reports::PREFIX, keys].concat()))?;
+        // As an API server would. Until then, the old keys take the room that the way home needs.
+        etcd.compact()?;
     }
     crate::harness::namespace::delete_cluster(name)
 }
