@@ -21,6 +21,8 @@ fn there_and_back(sheet: &mut Sheet, name: &'static str, count: usize, replicas:
     let (shard, roomy) =
         (Shard::new(name, Reports::RESOURCE, format!("{name}-reports").leak()), json!({"etcd": {"quota": "8Gi"}}));
     let main = Manifest::control_plane(name)?.etcd(roomy.clone()).etcd(json!({"replicas": replicas}));
+    // A lone member pauses while it is defragmented, which is not the move's doing.
+    let main = main.etcd(json!({"defragmentation": {"wastePercent": 100}}));
     let main = main.without_booting_the_control_plane().apply()?;
     shard.store_manifest()?.etcd(roomy).create()?;
     main.converges()?;
