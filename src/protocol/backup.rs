@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, fmt};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use super::is_zero;
 use crate::domain::{ClusterId, EtcdVersion, Redacted};
 
 /// Every agent holds this. The one whose member leads acts on it, with or without the manager.
@@ -37,10 +38,6 @@ pub struct Backups {
     pub instance: String,
     /// Backups to take now, each once.
     pub requests: Vec<BackupRequest>,
-}
-
-fn is_zero(count: &u32) -> bool {
-    *count == 0
 }
 
 impl Backups {

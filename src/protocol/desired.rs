@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, net::IpAddr};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Backups, CallOut, Copying, Databases, Downloads, Seed, SeedAccess, Shards};
+use super::{Backups, CallOut, Copying, Databases, Downloads, Seed, SeedAccess, Shards, is_zero};
 use crate::domain::EtcdVersion;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -108,10 +108,6 @@ pub struct Order {
     /// The ID that kine's database must have. On finding another, the agent closes it unasked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub database_id: Option<String>,
-}
-
-pub fn is_zero(count: &u64) -> bool {
-    *count == 0
 }
 
 impl Order {

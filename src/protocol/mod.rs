@@ -28,7 +28,7 @@ pub use backup::{
 };
 pub use call::{Call, CallOut, Caller, MAX_CALL_BYTES};
 pub use database::{Database, Databases};
-pub use desired::{Credentials, Defrag, Desired, Leaf, Order, Permit, Process, Release, Setting, Source, is_zero};
+pub use desired::{Credentials, Defrag, Desired, Leaf, Order, Permit, Process, Release, Setting, Source};
 pub use downloads::Downloads;
 pub use enrolment::{AgentConfig, prove, verify_proof};
 pub use frame::{Channel, FrameError, MAX_MESSAGE_BYTES};
@@ -56,6 +56,10 @@ pub const HEARTBEAT: Duration = Duration::from_secs(2);
 /// A side that hears nothing for this long closes the stream.
 pub const SILENCE_TIMEOUT: Duration = Duration::from_secs(7);
 pub const LONGEST_HOLD: Duration = Duration::from_secs(2);
+
+pub fn is_zero(count: &(impl Copy + Into<u64>)) -> bool {
+    (*count).into() == 0
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase", tag = "type")]

@@ -18,7 +18,7 @@ pub fn run(sheet: &mut Sheet) -> Result<()> {
         for side in sides(run) {
             let crowd = Crowd::start(store)?;
             match side {
-                Side::Ours => (0..ROUNDS).try_for_each(|_| store.command("restart").map(drop))?,
+                Side::Ours => (0..ROUNDS).try_for_each(|_| lab::cli(&["restart", store.name]).map(drop))?,
                 Side::Baseline => by_hand(store)?,
             }
             let count = crowd.finish()?;

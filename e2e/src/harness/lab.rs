@@ -31,6 +31,11 @@ pub fn host(words: &[&str]) -> Result<String> {
     host_with_input(words, "")
 }
 
+/// Runs `clusterctl etcd` with these words.
+pub fn cli(words: &[&str]) -> Result<String> {
+    host(&[&["clusterctl", "etcd"], words].concat())
+}
+
 pub fn host_with_input(words: &[&str], input: &str) -> Result<String> {
     let mut stdin = tempfile::tempfile()?;
     stdin.write_all(input.as_bytes())?;
@@ -82,6 +87,10 @@ pub fn install(addon: &'static str) -> Result<()> {
 /// Runs a shell script as root on a machine.
 pub fn on(machine: &str, script: &str) -> Result<String> {
     command(&["exec", machine, "sh", "-ec", script])
+}
+
+pub fn boot_id(machine: &str) -> Result<String> {
+    on(machine, "cat /proc/sys/kernel/random/boot_id")
 }
 
 /// When a unit's process last started on a machine.

@@ -36,11 +36,6 @@ impl Store {
         Kind::ETCD_CLUSTER.annotate(self.name, key, Some(value))
     }
 
-    /// Runs `clusterctl etcd VERB` on this store.
-    pub fn command(self, verb: &str) -> Result<String> {
-        super::lab::host(&["clusterctl", "etcd", verb, self.name])
-    }
-
     pub fn history(self) -> Result<History> {
         let name = format!("metadata.name={}", self.name);
         History::record(Kind::ETCD_CLUSTER, Config::default().fields(&name))

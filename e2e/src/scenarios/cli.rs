@@ -49,7 +49,7 @@ fn does_not_stop_the_management_cluster(main: Store) -> Result<()> {
 }
 
 fn etcd(line: &str) -> Result<String> {
-    lab::host(&["clusterctl", "etcd"].into_iter().chain(line.split(' ')).collect::<Vec<_>>())
+    lab::cli(&line.split(' ').collect::<Vec<_>>())
 }
 
 fn has(text: &str, parts: &[&str]) -> Result<()> {

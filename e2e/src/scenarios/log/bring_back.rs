@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::{cli, logged};
+use super::logged;
 use crate::harness::{Restore, Workload, prelude::*, runbook};
 
 const KINDS: &str = "deployments,replicasets,pods,secrets,configmaps,services,widgets";
@@ -50,7 +50,7 @@ pub fn run() -> Result<()> {
 
     let history = runbook::run(store, "history", &[("NAMESPACE", "shop")])?;
     ensure!(["created", "changed", "deleted"].iter().all(|what| history.contains(what)), "{history}");
-    let listed = cli(&["restore", store.name, "--until", &open, "--only-namespace", "shop", "--dry-run"])?;
+    let listed = lab::cli(&["restore", store.name, "--until", &open, "--only-namespace", "shop", "--dry-run"])?;
     ensure!(
         listed.contains("/registry/example.com/widgets/shop/owner\n") && listed.contains("would come back"),
         "{listed}"
@@ -70,7 +70,7 @@ pub fn run() -> Result<()> {
     say("nothing is overwritten");
     kubectl(store, "label configmap held -n shop newer=yes")?;
     kubectl(store, "delete secret password -n shop")?;
-    let said = cli(&["restore", store.name, "--until", &open, "--only-namespace", "shop", "--yes"])?;
+    let said = lab::cli(&["restore", store.name, "--until", &open, "--only-namespace", "shop", "--yes"])?;
     ensure!(said.contains("keys brought back: 1;"), "{said}");
     ensure!(
         kubectl(store, "get configmap held -n shop -o jsonpath={.metadata.labels.newer}")? == "yes",
@@ -78,7 +78,7 @@ pub fn run() -> Result<()> {
     );
     kubectl(store, "delete deployment web -n shop --cascade=foreground")?;
     let prefixes = ["--only-prefix=/registry/replicasets/shop/", "--only-prefix=/registry/pods/shop/"];
-    let said = cli(&[&["restore", store.name, "--until", &open, "--yes"], &prefixes[..]].concat())?;
+    let said = lab::cli(&[&["restore", store.name, "--until", &open, "--yes"], &prefixes[..]].concat())?;
     ensure!(said.contains("back: 0; left out since their owners are gone") && said.ends_with(": 3."), "{said}");
     ensure!(store.status()?["lastRecovery"].is_null(), "the store counts as made anew");
     before.is_undisturbed()

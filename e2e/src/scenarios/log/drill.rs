@@ -4,7 +4,7 @@ use std::fs;
 
 use capi_etcd::protocol::Manifest as Backup;
 
-use super::{cli, logged, witness};
+use super::{logged, witness};
 use crate::harness::{Folder, prelude::*, runbook};
 
 pub fn run() -> Result<()> {
@@ -22,7 +22,7 @@ pub fn run() -> Result<()> {
     history.first(|version| message(version).contains("a drill runs on machine"))?;
     ensure!(history.first(|version| message(version).contains(&leader)).is_err(), "it ran on the leader");
 
-    let verify = || cli(&["snapshot", "verify", store.name]);
+    let verify = || lab::cli(&["snapshot", "verify", store.name]);
     let (segment, ..) = backups.folder.segments()?.pop().context("there is no segment")?;
     let whole = backups.folder.read(&segment)?;
     let finds_damage = || {
@@ -57,7 +57,7 @@ fn leaves_a_small_disk_to_the_member() -> Result<()> {
     let spec = json!({"replicas": 1, "machineTemplate": {"dataDisk": {"device": "/dev/labdata"}}});
     let store = Manifest::standalone("cramped")?.machines(json!({"dataDisk": {"sizeMiB": 640}})).etcd(spec).create()?;
     let (_backups, before) = (logged(store)?, store.baseline()?);
-    refused(cli(&["snapshot", "verify", store.name]), &["VerificationFailed", "is too full"])?;
+    refused(lab::cli(&["snapshot", "verify", store.name]), &["VerificationFailed", "is too full"])?;
     before.is_undisturbed()
 }
 

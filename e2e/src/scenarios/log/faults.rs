@@ -42,7 +42,7 @@ fn outlasts_an_outage(store: Store, backups: &Backups) -> Result<()> {
     store.comes_to_say(condition::BACKUP_CURRENT, &["=False Failing", "the log is not being written"])?;
     lab::fault("service start aws")?;
     ensure!(store.can_restore_now()?.0 == earliest, "the window has a new beginning");
-    let listed = super::cli(&["snapshot", "ls", store.name, "--until", &early.to_string(), "--show-values"])?;
+    let listed = lab::cli(&["snapshot", "ls", store.name, "--until", &early.to_string(), "--show-values"])?;
     ensure!(listed.ends_with("witness  early"), "{listed}");
 
     say("one that outlasts etcd's history leaves a gap");

@@ -37,7 +37,3 @@ fn witness(store: Store, value: &str) -> Result<Timestamp> {
     stays(1, "it stays so", || store.holds("witness", Some(value)))?;
     Ok(Timestamp::now())
 }
-
-fn cli(words: &[&str]) -> Result<String> {
-    lab::host(&[&["clusterctl", "etcd"], words].concat())
-}

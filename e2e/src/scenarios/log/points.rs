@@ -3,7 +3,7 @@
 use etcd_client::PutOptions;
 use jiff::{SignedDuration, Timestamp};
 
-use super::{cli, logged, witness};
+use super::{logged, witness};
 use crate::harness::{Backups, Restore, blocking::call, prelude::*, runbook};
 
 const TTL: i64 = 3000;
@@ -42,7 +42,7 @@ pub fn run() -> Result<()> {
 
     say("the epoch that was left can still be restored");
     let before = store.baseline()?;
-    let said = cli(&["restore", store.name, "--until", &revision.to_string(), "--yes"])?;
+    let said = lab::cli(&["restore", store.name, "--until", &revision.to_string(), "--yes"])?;
     ensure!(said.ends_with(&format!("up to revision {revision}.")), "{said}");
     before.gives_way()?;
     store.holds("witness", Some("first"))?;
@@ -54,13 +54,13 @@ pub fn run() -> Result<()> {
 }
 
 fn looks_inside(revision: i64) -> Result<()> {
-    let listed = cli(&["snapshot", "ls", "points", "--until", "end"])?;
+    let listed = lab::cli(&["snapshot", "ls", "points", "--until", "end"])?;
     ensure!(listed.contains("  leased") && listed.contains("  witness") && !listed.contains("hunter2"), "{listed}");
-    let listed = cli(&["snapshot", "ls", "points", "--until", &revision.to_string(), "--show-values"])?;
+    let listed = lab::cli(&["snapshot", "ls", "points", "--until", &revision.to_string(), "--show-values"])?;
     ensure!(listed.ends_with("witness  first") && !listed.contains("leased"), "{listed}");
-    let history = cli(&["history", "points", "witness"])?;
+    let history = lab::cli(&["history", "points", "witness"])?;
     ensure!(history.contains(&format!("{revision:<16}  created")) && !history.contains("first"), "{history}");
-    let history = cli(&["history", "points", "witness", "--show-values"])?;
+    let history = lab::cli(&["history", "points", "witness", "--show-values"])?;
     ensure!(history.contains("second") && history.ends_with("third"), "{history}");
     Ok(())
 }
@@ -70,7 +70,7 @@ fn refuses_what_it_cannot_give(store: Store) -> Result<()> {
     let future = (Timestamp::now() + SignedDuration::from_hours(1)).to_string();
     for (number, until) in ["2027-01-05 10:41", "2h ago", &future, "999999"].into_iter().enumerate() {
         Restore::until(store, &format!("bad-{number}"), until)?.fails(&["the recovery window is"])?;
-        refused(cli(&["restore", store.name, "--until", until, "--yes"]), &["the recovery window is"])?;
+        refused(lab::cli(&["restore", store.name, "--until", until, "--yes"]), &["the recovery window is"])?;
     }
     refused(Restore::with(store, "survivor", json!({"source": "survivor", "until": 5})), &["need a backup"])?;
     refused(Restore::with(store, "all", json!({"source": "latest", "only": {}})), &["must name a namespace"])?;

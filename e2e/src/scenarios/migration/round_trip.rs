@@ -108,7 +108,7 @@ fn is_ordinary() -> Result<()> {
     ensure!(runs()?, "it does not run {next}");
     settles(CLUSTER)?;
 
-    lab::host(&["clusterctl", "etcd", "snapshot", "save", CLUSTER.name])?;
+    lab::cli(&["snapshot", "save", CLUSTER.name])?;
     CLUSTER.workload_kubectl(&["create", "configmap", "too-late"])?;
     Restore::start(CLUSTER, "back", "latest")?.succeeds()?;
     until("the restore has undone the last write", || {

@@ -8,9 +8,7 @@ use crate::harness::prelude::*;
 pub fn reboot() -> Result<()> {
     let store = Manifest::standalone("reboot")?.create()?;
     let (load, ids, machines) = (Load::planned(store)?, store.member_ids()?, store.machines()?);
-    let boots = || -> Result<Vec<_>> {
-        machines.iter().map(|name| lab::on(name, "cat /proc/sys/kernel/random/boot_id")).collect()
-    };
+    let boots = || -> Result<Vec<_>> { machines.iter().map(|name| lab::boot_id(name)).collect() };
     let (before, leader) = (boots()?, store.leader()?);
     lab::fault("service stop mirror")?;
     store.annotate(annotation::REBOOT, "kernel-patch")?;

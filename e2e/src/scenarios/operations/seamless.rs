@@ -10,8 +10,8 @@ pub fn behind_the_proxy() -> Result<()> {
     let shard = Shard::new(store.name, Reports::RESOURCE, "seamless-reports");
     let old = store.machines()?;
     let work: [(&str, &dyn Fn() -> Result<()>); 6] = [
-        ("restart", &|| store.command("restart").map(drop)),
-        ("defrag", &|| store.command("defrag").map(drop)),
+        ("restart", &|| lab::cli(&["restart", store.name]).map(drop)),
+        ("defrag", &|| lab::cli(&["defrag", store.name]).map(drop)),
         ("upgrade", &|| change(json!({"version": "v3.7.4"}))),
         ("replacement", &|| {
             replace_all_now(store).and_then(|()| store.converges_with("all are new", || store.gives_up(&old)))
@@ -20,7 +20,7 @@ pub fn behind_the_proxy() -> Result<()> {
             shard.store_manifest()?.create()?;
             shard.apply().and_then(|()| shard.becomes_ready()).and_then(|_| store.converges())
         }),
-        ("restart behind gateways", &|| store.command("restart").map(drop)),
+        ("restart behind gateways", &|| lab::cli(&["restart", store.name]).map(drop)),
     ];
     let mut noticed = Vec::new();
     for (name, work) in work {

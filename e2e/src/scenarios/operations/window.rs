@@ -27,7 +27,7 @@ pub fn run() -> Result<()> {
     store.is_converged()?;
 
     let (leader, began) = (store.leader()?, Timestamp::now());
-    ensure!(store.command("restart")?.contains("Every member is restarted"));
+    ensure!(lab::cli(&["restart", store.name])?.contains("Every member is restarted"));
     restarted_last(store, &leader)?;
     for machine in &machines {
         ensure!(lab::started(machine, "etcd.service")? > began, "{machine} has not restarted");
@@ -36,7 +36,7 @@ pub fn run() -> Result<()> {
     etcd.fill("waste/", 24)?;
     etcd.delete("waste/")?;
     etcd.compact()?;
-    store.command("defrag")?;
+    lab::cli(&["defrag", store.name])?;
     for machine in &machines {
         let status = Store::etcd_status(machine)?;
         ensure!(status["dbSize"].as_u64().is_some_and(|bytes| bytes < 8 << 20), "{machine}: {status}");

@@ -46,7 +46,7 @@ pub fn run() -> Result<()> {
 
 fn reboots_on_request(reports: &Collection) -> Result<()> {
     let machine = only_machine(REPORTS.store)?;
-    let boot = || lab::on(&machine, "cat /proc/sys/kernel/random/boot_id");
+    let boot = || lab::boot_id(&machine);
     let before = boot()?;
     REPORTS.store.annotate(annotation::REBOOT, "kernel-patch")?;
     until("kine's machine has rebooted", || {

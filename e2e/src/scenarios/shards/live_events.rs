@@ -14,7 +14,7 @@ pub fn run() -> Result<()> {
     (0..FLOOD).try_for_each(|number| workload.record_event(&format!("old-{number}"), &"x".repeat(4000)))?;
     MAIN.converges()?;
 
-    let printed = lab::host(&["clusterctl", "etcd", "top", MAIN.name, "--for=3s"])?;
+    let printed = lab::cli(&["top", MAIN.name, "--for=3s"])?;
     say(&printed);
     let first: Vec<_> = printed.lines().nth(1).unwrap_or_default().split_whitespace().collect();
     let ["events", size, "MiB", keys, _] = first[..] else { anyhow::bail!("{first:?}") };

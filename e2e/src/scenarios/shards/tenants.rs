@@ -39,14 +39,14 @@ pub fn run() -> Result<()> {
     until("it has room again", || greedy.put("/small", "first"))?;
 
     quiet.put("/deleted", "first")?;
-    lab::host(&["clusterctl", "etcd", "snapshot", "save", STORE.name])?;
+    lab::cli(&["snapshot", "save", STORE.name])?;
     quiet.put("/kept", "second")?;
     quiet.put("/added", "second")?;
     quiet.delete("/deleted")?;
     greedy.put("/small", "second")?;
     Restore::with(STORE, "typo", json!({"source": "latest", "only": {"tenant": "default/quite"}}))?
         .fails(&["no key under"])?;
-    say(lab::host(&["clusterctl", "etcd", "restore", STORE.name, "--only-tenant=default/quiet", "--yes"])?);
+    say(lab::cli(&["restore", STORE.name, "--only-tenant=default/quiet", "--yes"])?);
     let found = [quiet.get("/kept")?, quiet.get("/deleted")?, quiet.get("/added")?, greedy.get("/small")?];
     ensure!(
         found.each_ref().map(Option::as_deref) == [Some("first"), Some("first"), None, Some("second")],
@@ -59,7 +59,7 @@ pub fn run() -> Result<()> {
     QUIET.delete()?;
     QUIET.vanishes()?;
     holds_none(STORE, &QUIET.tenant_prefix())?;
-    let listed = lab::host(&["clusterctl", "etcd", "snapshot", "ls", STORE.name, "--prefix", &QUIET.tenant_prefix()])?;
+    let listed = lab::cli(&["snapshot", "ls", STORE.name, "--prefix", &QUIET.tenant_prefix()])?;
     ensure!(listed.contains("/last"), "the last backup has only {listed}");
     Ok(())
 }
