@@ -21,7 +21,7 @@ use crate::{
         },
     },
     link::Sessions,
-    plan::{self, Intent, Observation, Plan, Wait},
+    plan::{self, Intent, Observation, Plan, Wait, agent_update::Unrest},
     protocol::{BackupReason, BackupRequest, Desired},
     state::{Role, State},
 };
@@ -127,18 +127,15 @@ pub fn decide(
     let is_kept = |name: &str| state.membership.machines.get(name).is_some_and(|record| record.role == Role::Kept);
     let agents = links.iter().filter(|(name, _)| !is_kept(name)).map(|(name, link)| (name.as_str(), link, true));
     let runners: Vec<_> = agents.chain(seen.endpoint.proxies()).collect();
-    let unconverged = |wait: &Wait| format!("the store has not converged ({})", wait.reason());
-    let closed = members.intent.window.is_closed().then(|| "the maintenance window is closed".to_owned());
-    // A restart, and a migration that has not begun, may be waiting for this very update.
-    let unrest = match &wait {
-        Some(Wait::AgentTooOld { .. }) if state.membership.work.is_none() => later.as_ref().map(unconverged),
-        Some(_) if state.migration.is_none() && wait == migration.wait && seen.downloads.is_ok() => {
-            closed.filter(|_| !migration.needs_newer_agents)
-        }
-        Some(wait) => Some(unconverged(wait)),
-        None => closed,
+    let unrest = Unrest {
+        wait: wait.as_ref(),
+        later: later.as_ref(),
+        is_working: state.membership.work.is_some(),
+        is_before_migration: state.migration.is_none() && wait == migration.wait && seen.downloads.is_ok(),
+        migration_needs_update: migration.needs_newer_agents,
+        window: &members.intent.window,
     };
-    let update = agent_update::plan(scope, &services.rollouts, state, runners.into_iter(), unrest);
+    let update = agent_update::plan(scope, &services.rollouts, state, runners.into_iter(), unrest.cause());
     let may_drive_endpoint = may_publish_endpoint && may_steer;
     Ok(Decision {
         members,

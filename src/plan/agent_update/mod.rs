@@ -2,6 +2,9 @@
 
 #[cfg(test)]
 mod tests;
+mod unrest;
+
+pub use unrest::Unrest;
 
 use std::collections::BTreeMap;
 
