@@ -56,7 +56,8 @@ impl Planner<'_> {
             && self.is_asked_for(&rejected.process)
         {
             let (machine, cause) = (rejected.machine.clone(), rejected.cause.clone());
-            return Some(Wait::RolledBack { machine, version: rejected.process.release.version, cause });
+            let (version, defers) = (rejected.process.release.version, self.defers_settings());
+            return Some(Wait::RolledBack { machine, version, cause, defers });
         }
         self.running_versions().filter(|running| !running.is_kine()).find_map(|running| {
             let (from, to) = (running.minor.0, wanted.minor.0);

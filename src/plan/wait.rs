@@ -82,9 +82,10 @@ pub enum Wait {
     VersionRefused { wanted: EtcdVersion, running: EtcdVersion, path: String },
     #[error(
         "member {machine} did not come back on {version} with the new settings and was rolled back: \
-         {cause}. Change the spec, or give the annotation etcd.cluster.x-k8s.io/retry a new value"
+         {cause}. Change the spec, or give the annotation etcd.cluster.x-k8s.io/retry a new value{}",
+        if *.defers { ". A new version or flag waits for the maintenance window" } else { "" }
     )]
-    RolledBack { machine: String, version: EtcdVersion, cause: String },
+    RolledBack { machine: String, version: EtcdVersion, cause: String, defers: bool },
     #[error("member {machine} has too little free disk to be defragmented; free some or grow the disk")]
     NoRoomToDefragment { machine: String },
     #[error("the store has reached its quota and refuses writes; space is being reclaimed")]

@@ -62,6 +62,17 @@ fn a_replacement_that_has_begun_ends_and_the_next_waits() {
 }
 
 #[test]
+fn a_rollback_says_when_the_cure_has_to_wait() {
+    let mut store = Simulation::running(3);
+    for (event, says_so) in [(Event::BrokenFlag, false), (Event::Window(false), true)] {
+        store.after(&[event]);
+        let message = store.wait.as_ref().unwrap().to_string();
+        assert!(message.contains("was rolled back"), "{message}");
+        assert_eq!(message.ends_with("waits for the maintenance window"), says_so, "{message}");
+    }
+}
+
+#[test]
 fn a_request_does_not_wait_and_takes_each_member_once_on_its_old_settings() {
     let mut store = closed();
     let leader = store.leader();
