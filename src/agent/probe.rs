@@ -58,7 +58,7 @@ pub async fn refresh(agent: &Agent) {
         report.disk_full = free_bytes.is_some_and(|free| free < data_dir::LOG_SEGMENT_BYTES);
         report.database = database.flatten();
         report.closed = desired.is_some_and(|desired| desired.order.shuts_out(report.database.as_ref()));
-        report.log_end = host.log_end;
+        (report.log_end, report.reboot_failure) = (host.log_end, host.reboot_failure);
         report.behind_at = applied_index.filter(|_| report.view().is_none());
     });
 }

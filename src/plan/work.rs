@@ -118,6 +118,10 @@ impl Planner<'_> {
             let failure = self.report(machine).and_then(|report| report.problem.clone());
             failure.iter().for_each(|cause| self.warn(Reason::Defragmenting, format!("member {machine}: {cause}")));
             self.update(machine, |record| record.defrag_failure = failure);
+        } else if *task == Task::Reboot
+            && let Some(cause) = self.report(machine).and_then(|report| report.reboot_failure.as_ref())
+        {
+            self.warn(Reason::RebootingMember, format!("member {machine}: its machine has not rebooted: {cause}"));
         }
     }
 

@@ -17,6 +17,8 @@ pub struct Report {
     pub problem: Option<String>,
     /// Why the staged release is not on the machine.
     pub staging_problem: Option<String>,
+    /// Why the last reboot that was ordered did not happen.
+    pub reboot_failure: Option<String>,
     /// The staged release, once it is on the machine.
     pub staged: Option<EtcdVersion>,
     pub data: Data,

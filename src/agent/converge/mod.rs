@@ -4,7 +4,7 @@ mod permit;
 mod service;
 mod stateless;
 
-use std::{sync::Arc, time::Duration};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
@@ -31,6 +31,7 @@ pub struct Host {
     pub problem: Option<String>,
     pub staged: Option<EtcdVersion>,
     pub staging_problem: Option<String>,
+    pub reboot_failure: Option<String>,
     pub data: Data,
     pub exits: u32,
     pub log_end: Option<LogEnd>,
@@ -48,6 +49,8 @@ pub struct Progress {
     reboots: u64,
     /// The boot that the last reboot was to end.
     rebooted_from: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reboot_failure: Option<String>,
     defrags: u64,
     #[serde(skip_serializing_if = "is_zero")]
     restarts: u64,
@@ -132,6 +135,7 @@ impl Converger {
             Ok(()) => (self.host.generation, self.host.revision) = (desired.generation, desired.order.revision),
             Err(error) => self.host.problem = Some(error.to_string()),
         }
+        self.host.reboot_failure.clone_from(&self.progress.reboot_failure);
         self.host.permit = desired.order.permit.as_ref().filter(|p| self.honours(p)).map(|p| p.id);
         if *self.agent.host.borrow() != self.host {
             let Host { generation, problem, data, .. } = &self.host;
@@ -219,21 +223,27 @@ impl Converger {
         self.defragment(desired).await
     }
 
+    /// One attempt for each order: a later one could come when the store cannot spare the member.
     async fn reboot(&mut self, order: &Order) -> Result<(), Error> {
         let boot = files::read("/proc/sys/kernel/random/boot_id")?.unwrap_or_default();
         if self.progress.reboots < order.reboots {
-            self.remember(|p| (p.reboots, p.rebooted_from) = (order.reboots, boot.clone()))?;
+            self.remember(|p| (p.reboots, p.rebooted_from, p.reboot_failure) = (order.reboots, boot.clone(), None))?;
         }
         if order.reboots > 0 && self.progress.rebooted_from == boot {
-            // Proxies hold this member's requests for less time than a shutdown takes to get to it.
-            if !order.process.release.version.is_kine() {
-                self.stop_gently().await?;
-            }
-            systemctl(&["reboot"]).await?;
-            // Nothing may be started, or reported done, while the machine goes down.
-            std::future::pending::<()>().await;
+            let Err(error) = self.go_down(order).await;
+            self.remember(|p| (p.rebooted_from, p.reboot_failure) = (String::new(), Some(error.to_string())))?;
         }
         Ok(())
+    }
+
+    async fn go_down(&mut self, order: &Order) -> Result<Infallible, Error> {
+        // Proxies hold this member's requests for less time than a shutdown takes to get to it.
+        if !order.process.release.version.is_kine() {
+            self.stop_gently().await?;
+        }
+        systemctl(&["reboot"]).await?;
+        // Nothing may be started, or reported done, while the machine goes down.
+        std::future::pending().await
     }
 
     /// One attempt for each order. A failure stays on show until the order changes.

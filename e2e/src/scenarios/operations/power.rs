@@ -23,6 +23,24 @@ pub fn reboot() -> Result<()> {
         ensure!(boots()? == after, "a machine has rebooted again");
         Ok(())
     })?;
+
+    let (refusing, began) = (&machines[0], jiff::Timestamp::now());
+    lab::on(refusing, "systemctl mask reboot.target")?;
+    store.annotate(annotation::REBOOT, "second-patch")?;
+    store.converges_with("the others reboot", || {
+        let kept: Vec<_> = boots()?.iter().map(|boot| after.contains(boot)).collect();
+        ensure!(kept == [true, false, false] && lab::started(refusing, "etcd.service")? > began, "{kept:?}");
+        let events = Kind::EVENT.having("involvedObject.uid", store.object()?["metadata"]["uid"].text())?;
+        let words = format!("member {refusing}: its machine has not rebooted");
+        ensure!(events.iter().any(|event| event["type"] == "Warning" && event["message"].text().contains(&words)));
+        Ok(())
+    })?;
+    let started = lab::started(refusing, "etcd.service")?;
+    lab::on(refusing, "systemctl unmask reboot.target")?;
+    stays(3, "a reboot that was refused is not tried again", || {
+        ensure!(lab::started(refusing, "etcd.service")? == started, "{refusing} was stopped again");
+        Ok(())
+    })?;
     store.keeps_members(&ids)?;
     load.finish()
 }
