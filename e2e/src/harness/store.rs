@@ -128,9 +128,12 @@ impl Store {
         })
     }
 
+    pub fn events(self) -> Result<Vec<Value>> {
+        Kind::EVENT.having("involvedObject.uid", self.object()?["metadata"]["uid"].text())
+    }
+
     pub fn event_reasons(self) -> Result<BTreeSet<String>> {
-        let events = Kind::EVENT.having("involvedObject.uid", self.object()?["metadata"]["uid"].text())?;
-        Ok(events.iter().map(|event| event["reason"].text().to_owned()).collect())
+        Ok(self.events()?.iter().map(|event| event["reason"].text().to_owned()).collect())
     }
 
     /// Waits until nothing that was made for the store is left.

@@ -30,7 +30,7 @@ pub fn reboot() -> Result<()> {
     store.converges_with("the others reboot", || {
         let kept: Vec<_> = boots()?.iter().map(|boot| after.contains(boot)).collect();
         ensure!(kept == [true, false, false] && lab::started(refusing, "etcd.service")? > began, "{kept:?}");
-        let events = Kind::EVENT.having("involvedObject.uid", store.object()?["metadata"]["uid"].text())?;
+        let events = store.events()?;
         let words = format!("member {refusing}: its machine has not rebooted");
         ensure!(events.iter().any(|event| event["type"] == "Warning" && event["message"].text().contains(&words)));
         Ok(())
