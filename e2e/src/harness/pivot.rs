@@ -41,8 +41,8 @@ impl Pivot {
     /// Runs `clusterctl etcd prepare-move` where the Clusters are.
     pub fn prepare(flags: &[&str]) -> Result<String> {
         let [here, _] = Self::sides()?;
-        let command = ["clusterctl", "etcd", "prepare-move", "--namespace", "default", "--kubeconfig", &here];
-        lab::host(&[command.as_slice(), flags].concat())
+        let command = ["prepare-move", "--namespace", "default", "--kubeconfig", &here];
+        lab::cli(&[command.as_slice(), flags].concat())
     }
 
     /// The names of objects of these kinds on the side where the Clusters are not.
