@@ -114,6 +114,7 @@ pub struct Local {
     pub credentials: Credentials,
     /// As of the last status. kine has none.
     pub applied_index: Option<u64>,
+    pub is_leaderless: bool,
     client: Client,
     peer: reqwest::Client,
     peer_url: String,
@@ -138,6 +139,7 @@ impl Local {
             client: connect_locally(credentials).await?,
             credentials: credentials.clone(),
             applied_index: None,
+            is_leaderless: false,
             peer_url: peer_url(machine),
         })
     }
@@ -166,7 +168,7 @@ impl Local {
         let quorum = read_compaction_key(&mut self.client).await;
         let status = within(READ_TIMEOUT, self.client.status()).await?;
         let header = status.header().ok_or_else(|| Error::Etcd("its status has no header".into()))?;
-        self.applied_index = Some(status.raft_applied_index());
+        (self.applied_index, self.is_leaderless) = (Some(status.raft_applied_index()), status.leader() == 0);
         let mut view = None;
         if let Ok((read, has_compaction_key)) = quorum {
             let (cluster_version, downgrading) = self.versions().await.unzip();

@@ -31,6 +31,10 @@ mod releases;
 mod seed;
 mod server;
 mod shards;
+mod shedding;
+mod sockets;
+mod stale_peers;
+mod start_order;
 mod systemd;
 mod tenants;
 mod unit;
@@ -104,6 +108,7 @@ struct Agent {
     report: watch::Sender<Report>,
     /// Held for a whole probe, so that reports are in the order of what they saw.
     local: Mutex<Option<etcd::Local>>,
+    pulse: watch::Sender<shedding::Pulse>,
     updates: update::Orders,
     supply: update::Supply,
 }
@@ -163,12 +168,14 @@ pub async fn run() -> Result<(), Error> {
             ..Report::default()
         }),
         local: Mutex::new(None),
+        pulse: watch::Sender::default(),
         updates: update::Orders::default(),
         supply: updater.supply.clone(),
     });
+    let mut tasks = tokio::task::JoinSet::new();
+    tasks.spawn(start_order::keep_order(agent.clone()));
     // A first report without etcd in it would make a healthy member look failed.
     probe::refresh(&agent).await;
-    let mut tasks = tokio::task::JoinSet::new();
     tasks.spawn(converge::keep_converging(converge::Converger::new(agent.clone())?));
     tasks.spawn(releases::keep_fetching(agent.clone()));
     tasks.spawn(backup::keep_backing_up(agent.clone()));
@@ -180,9 +187,11 @@ pub async fn run() -> Result<(), Error> {
     tasks.spawn(moves::keep_moving(agent.clone()));
     tasks.spawn(tenants::keep_metering(agent.clone()));
     tasks.spawn(probe::watch_member(agent.clone()));
+    tasks.spawn(shedding::keep_shedding(agent.clone()));
     tasks.spawn(fsync::keep_measuring(agent.clone()));
     tasks.spawn(probe::watch_peers(agent.clone()));
     tasks.spawn(addresses::keep_trying(agent.clone()));
+    tasks.spawn(stale_peers::keep_resetting(agent.clone()));
     tasks.spawn(probe::verify_endpoints(agent.clone()));
     tasks.spawn(port::serve(agent.clone()));
     let publish = |build| agent.report.send_modify(|report| report.build = Some(build));

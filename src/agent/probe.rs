@@ -3,9 +3,9 @@
 use std::{collections::BTreeMap, net::SocketAddr, sync::Arc, time::Duration};
 
 use futures::future::join_all;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
-use super::{Agent, Error, data_dir, etcd, hosts, kine};
+use super::{Agent, Error, data_dir, etcd, hosts, kine, shedding::Pulse};
 use crate::{
     domain::{ClusterId, ports},
     protocol::{Credentials, Desired, EtcdStatus},
@@ -42,6 +42,7 @@ pub async fn refresh(agent: &Agent) {
     let mut local = agent.local.lock().await;
     let host = agent.host.borrow().clone();
     let desired = agent.desired().filter(|desired| desired.order.permit.is_some());
+    let began = Instant::now();
     let (status, database) = match &desired {
         Some(desired) => status(agent, &mut local, desired).await.ok().unzip(),
         None => (None, None),
@@ -49,6 +50,8 @@ pub async fn refresh(agent: &Agent) {
     // Open connections outlive the certificates that they were made with.
     local.take_if(|_| status.is_none());
     let applied_index = local.as_ref().and_then(|local| local.applied_index);
+    let is_leaderless = local.as_ref().is_some_and(|local| local.is_leaderless);
+    agent.pulse.send_modify(|pulse| *pulse = next_pulse(*pulse, status.as_ref(), began, is_leaderless));
     let free_bytes = data_dir::free_bytes();
     agent.report.send_modify(|report| {
         (report.generation, report.revision) = (host.generation, host.revision);
@@ -61,6 +64,15 @@ pub async fn refresh(agent: &Agent) {
         (report.log_end, report.reboot_failure) = (host.log_end, host.reboot_failure);
         report.behind_at = applied_index.filter(|_| report.view().is_none());
     });
+}
+
+fn next_pulse(last: Pulse, status: Option<&EtcdStatus>, began: Instant, is_leaderless: bool) -> Pulse {
+    match (status.and_then(|status| status.view.as_ref()), last) {
+        (Some(view), _) => Pulse::Serves { is_only_voter: view.members.iter().filter(|m| !m.learner).count() < 2 },
+        (None, _) if began.elapsed() < etcd::READ_TIMEOUT && !is_leaderless => Pulse::Refuses,
+        (None, Pulse::Stalls { since, .. }) => Pulse::Stalls { since, is_leaderless },
+        (None, _) => Pulse::Stalls { since: began + etcd::READ_TIMEOUT, is_leaderless },
+    }
 }
 
 /// With the ID of kine's database.

@@ -46,7 +46,8 @@ pub fn all(sheet: &mut Sheet) -> Result<()> {
             }
             let leads = turn % 2 == 1;
             let case = format!("`{mode}`, frozen {}", if leads { "leader" } else { "follower" });
-            freeze_one(store, leads)?.record(sheet, &case, Side::Ours, None);
+            let target = Target::AtMost(if mode == "proxy" { 3.0 } else { 8.0 });
+            freeze_one(store, leads)?.record(sheet, &case, Side::Ours, Some(target));
         }
         namespace::delete_cluster(store.name)?;
         store.vanishes()?;

@@ -18,6 +18,7 @@ mod objects;
 mod proxy;
 mod report;
 mod restarts;
+mod returns;
 mod run;
 mod shard_move;
 mod table;
@@ -37,6 +38,8 @@ const ROWS: &[Row] = &[
     ("restarts", restarts::run),
     ("replace", losses::replace),
     ("recover", losses::recover),
+    ("power-cut", returns::power_cut),
+    ("readdress", returns::readdress),
     ("backup", big::backup),
     ("restore", big::restore),
     ("log", log::run),

@@ -65,6 +65,15 @@ pub fn fault(words: impl AsRef<str>) -> Result<()> {
     Ok(())
 }
 
+/// The same fault on all these machines at once.
+pub fn together(words: &str, machines: &[String]) -> Result<()> {
+    std::thread::scope(|scope| {
+        let faults: Vec<_> =
+            machines.iter().map(|name| scope.spawn(move || fault(format!("{words} {name}")))).collect();
+        faults.into_iter().try_for_each(|fault| fault.join().ok().context("a fault has panicked")?)
+    })
+}
+
 /// Ends the faults that would outlive a scenario's machines.
 pub(super) fn restore() -> Result<()> {
     if DISTURBED.swap(false, Ordering::Relaxed) {

@@ -8,10 +8,8 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use self::{
-    service::{check_ports, etcd_ports},
-    stateless::Unit,
-};
+pub use self::service::etcd_ports;
+use self::{service::check_ports, stateless::Unit};
 use super::{Agent, Error, data_dir, files, gateway, hosts, kine, operations, releases, systemd::systemctl, unit};
 use crate::{
     domain::{EtcdVersion, ports},

@@ -114,7 +114,8 @@ impl Converger {
     }
 }
 
-pub(super) fn etcd_ports(process: &Process) -> [u16; 3] {
+/// For clients, for peers and for health checks.
+pub fn etcd_ports(process: &Process) -> [u16; 3] {
     match process.gateway {
         true => [ports::INNER_CLIENT, ports::PEER, ports::INNER_HEALTH],
         false => [ports::CLIENT, ports::PEER, ports::HEALTH],

@@ -68,6 +68,40 @@ pub fn unreadable(store: Store) -> Result<()> {
     has_set_aside(&machine, "no database")
 }
 
+fn alter(machine: &str) -> Result<()> {
+    let path = lab::on_disk(machine, DATABASE)?;
+    let (bytes, file) = (fs::read(&path)?, fs::File::options().write(true).open(&path)?);
+    let places: Vec<_> = (0..).zip(bytes.windows(GENUINE.len())).filter(|(_, at)| *at == GENUINE.as_bytes()).collect();
+    ensure!(!places.is_empty(), "the value is not in the file");
+    places.into_iter().try_for_each(|(offset, _)| Ok(file.write_all_at(ALTERED.as_bytes(), offset)?))
+}
+
+/// Members that start together still compare their data. Whichever comes later refuses to run.
+pub fn altered_in_a_power_cut() -> Result<()> {
+    let store = Manifest::standalone("diverged")?.create()?;
+    let machines = store.machines()?;
+    Etcd::of(store)?.put("witness", GENUINE)?;
+    until("the value is in every file", || {
+        machines.iter().try_for_each(|name| lab::on(name, &format!("grep -qF '{GENUINE}' {DATABASE}; sync")).map(drop))
+    })?;
+    lab::together("power off", &machines)?;
+    alter(&machines[1])?;
+    lab::together("power on", &machines)?;
+    until("a member finds the difference", || {
+        let has_found = |name: &String| lab::on(name, "journalctl -u etcd | grep -q 'data inconsistency'").is_ok();
+        machines.iter().any(has_found).then_some(()).context("none has")
+    })?;
+    ensure!(store.every_member_serves().is_err(), "all three serve");
+
+    lab::fault(format!("power off {}", machines[1]))?;
+    for machine in [&machines[0], &machines[2]] {
+        let read = until("a good member serves", || lab::on(machine, "etcdctl get --print-value-only witness"))?;
+        ensure!(read == GENUINE, "{machine} reads {read:?}");
+    }
+    store.change(grace("10s"))?;
+    store.replaces(&machines[1..2])
+}
+
 /// The file is altered under the running member, so that the check at start-up cannot catch it.
 fn silently_altered(store: Store) -> Result<()> {
     let (history, mut etcd) = (store.history()?, Etcd::of(store)?);
@@ -81,13 +115,7 @@ fn silently_altered(store: Store) -> Result<()> {
         until("the value is in the member's file", || {
             lab::on(machine, &format!("grep -qF 'the padding is on disk' {DATABASE}"))
         })?;
-        let path = lab::on_disk(machine, DATABASE)?;
-        let (bytes, file) = (fs::read(&path)?, fs::File::options().write(true).open(&path)?);
-        for (offset, window) in (0..).zip(bytes.windows(GENUINE.len())) {
-            if window == GENUINE.as_bytes() {
-                file.write_all_at(ALTERED.as_bytes(), offset)?;
-            }
-        }
+        alter(machine)?;
         let read = lab::on(machine, "etcdctl get --print-value-only witness")?;
         ensure!(read == ALTERED, "the damage did not take: the member reads {read:?}");
         etcd.compact()

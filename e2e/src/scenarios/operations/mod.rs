@@ -10,6 +10,7 @@ mod rollout;
 mod rotate_ca;
 mod scale;
 mod seamless;
+mod shedding;
 mod space;
 mod versions;
 mod window;
@@ -42,9 +43,11 @@ pub const ALL: &[Scenario] = &[
     ("no-quorum", lost_members::no_quorum),
     ("bad-data-dir", bad_data_dir::run),
     ("power-cut", power::power_cut),
+    ("power-cut-diverged", bad_data_dir::altered_in_a_power_cut),
     ("readdress-one", network::readdress_one),
     ("readdress-all", network::readdress_all),
     ("partition", network::partition),
+    ("shedding", shedding::run),
     ("ipv6", network::ipv6),
 ];
 
