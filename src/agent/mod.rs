@@ -57,7 +57,11 @@ pub(crate) use {
     seed::{Fetch, Source, Work, unfit_source},
 };
 
-use std::{io, path::PathBuf, sync::Arc};
+use std::{
+    io,
+    path::PathBuf,
+    sync::{Arc, atomic::AtomicBool},
+};
 
 use tokio::sync::{Mutex, watch};
 
@@ -109,6 +113,7 @@ struct Agent {
     /// Held for a whole probe, so that reports are in the order of what they saw.
     local: Mutex<Option<etcd::Local>>,
     pulse: watch::Sender<shedding::Pulse>,
+    is_defragmenting: AtomicBool,
     updates: update::Orders,
     supply: update::Supply,
 }
@@ -169,6 +174,7 @@ pub async fn run() -> Result<(), Error> {
         }),
         local: Mutex::new(None),
         pulse: watch::Sender::default(),
+        is_defragmenting: AtomicBool::default(),
         updates: update::Orders::default(),
         supply: updater.supply.clone(),
     });

@@ -4,7 +4,11 @@ mod permit;
 mod service;
 mod stateless;
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    sync::{Arc, atomic::Ordering},
+    time::{Duration, Instant},
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -75,6 +79,8 @@ pub struct Converger {
     enabled: Option<bool>,
     /// systemd's count of restarts when etcd was first seen not to serve.
     restarts_before: Option<u32>,
+    /// When etcd was last stopped so that its peers could start.
+    gave_way: Option<Instant>,
     defrag_failure: Option<(u64, String)>,
     /// Read once for each time that etcd is stopped.
     log_end: Option<Result<LogEnd, String>>,
@@ -115,6 +121,7 @@ impl Converger {
             reloaded: false,
             enabled: None,
             restarts_before: None,
+            gave_way: None,
             defrag_failure: None,
             log_end: None,
             gateway: Unit::new(gateway::UNIT),
@@ -248,7 +255,9 @@ impl Converger {
     async fn defragment(&mut self, desired: &Desired) -> Result<(), Error> {
         let Order { defrag, revision, .. } = desired.order;
         if self.progress.defrags < defrag.count {
+            self.agent.is_defragmenting.store(true, Ordering::Relaxed);
             let result = operations::defragment(desired, defrag.compact_to).await;
+            self.agent.is_defragmenting.store(false, Ordering::Relaxed);
             self.defrag_failure = result.err().map(|error| (revision, format!("defragmenting failed: {error}")));
             self.remember(|progress| progress.defrags = defrag.count)?;
         }

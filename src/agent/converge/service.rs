@@ -2,7 +2,7 @@
 
 use std::{
     net::{Ipv4Addr, TcpListener},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use tokio::time::sleep;
@@ -10,7 +10,7 @@ use tokio::time::sleep;
 use super::Converger;
 use crate::{
     agent::{
-        Error, data_dir, halt,
+        Error, data_dir, halt, start_order,
         systemd::{self, UNIT, systemctl},
         unit,
     },
@@ -20,6 +20,10 @@ use crate::{
 
 /// For requests that were on their way to the gateway when it told their clients to go.
 const GATEWAYS_HEAD_START: Duration = Duration::from_millis(500);
+/// systemd starts their etcd again each second.
+const PEERS_HEAD_START: Duration = Duration::from_secs(3);
+/// Without a majority that agrees, members would take turns for ever.
+const GIVING_WAY_AGAIN: Duration = Duration::from_secs(120);
 
 impl Converger {
     pub(super) async fn write_unit(&mut self, process: &Process) -> Result<(), Error> {
@@ -98,10 +102,27 @@ impl Converger {
                 self.start(process).await?;
             } else if self.host.exits > 0 {
                 self.host.problem = Some(systemd::last_words(UNIT, "etcd").await);
+            } else {
+                self.give_way(process).await?;
             }
         }
         self.set_enabled(true).await?;
         if process.gateway { self.keep_gateway().await } else { Ok(()) }
+    }
+
+    /// Whichever member starts later exits if the data differs. So a bad copy that was first would keep the majority
+    /// down. Once they have started without it, it is the one that exits.
+    async fn give_way(&mut self, process: &Process) -> Result<(), Error> {
+        let peers = self.agent.desired().map_or(0, |desired| desired.peers.len());
+        let may = self.gave_way.is_none_or(|at| at.elapsed() > GIVING_WAY_AGAIN);
+        if may && start_order::keeps_peers_down(process, peers).await {
+            tracing::warn!("peers keep exiting once they have compared their data, so they get to start first");
+            self.gave_way = Some(Instant::now());
+            systemctl(&["stop", UNIT]).await?;
+            sleep(PEERS_HEAD_START).await;
+            self.start(process).await?;
+        }
+        Ok(())
     }
 
     pub(super) async fn start(&mut self, process: &Process) -> Result<(), Error> {

@@ -76,30 +76,36 @@ fn alter(machine: &str) -> Result<()> {
     places.into_iter().try_for_each(|(offset, _)| Ok(file.write_all_at(ALTERED.as_bytes(), offset)?))
 }
 
-/// Members that start together still compare their data. Whichever comes later refuses to run.
+/// The altered member is back first, so it is the good ones that find a difference and exit.
 pub fn altered_in_a_power_cut() -> Result<()> {
     let store = Manifest::standalone("diverged")?.create()?;
-    let machines = store.machines()?;
+    let (machines, old) = (store.machines()?, store.member_ids()?);
+    let (altered, good) = machines.split_first().context("there are no Machines")?;
+    let read = |machine| lab::on(machine, "etcdctl get --print-value-only witness");
     Etcd::of(store)?.put("witness", GENUINE)?;
     until("the value is in every file", || {
         machines.iter().try_for_each(|name| lab::on(name, &format!("grep -qF '{GENUINE}' {DATABASE}; sync")).map(drop))
     })?;
+    lab::fault("manager stop")?;
     lab::together("power off", &machines)?;
-    alter(&machines[1])?;
-    lab::together("power on", &machines)?;
-    until("a member finds the difference", || {
-        let has_found = |name: &String| lab::on(name, "journalctl -u etcd | grep -q 'data inconsistency'").is_ok();
-        machines.iter().any(has_found).then_some(()).context("none has")
-    })?;
-    ensure!(store.every_member_serves().is_err(), "all three serve");
-
-    lab::fault(format!("power off {}", machines[1]))?;
-    for machine in [&machines[0], &machines[2]] {
-        let read = until("a good member serves", || lab::on(machine, "etcdctl get --print-value-only witness"))?;
-        ensure!(read == GENUINE, "{machine} reads {read:?}");
+    alter(altered)?;
+    lab::fault(format!("power on {altered}"))?;
+    until("the altered member runs", || lab::on(altered, "curl -fs localhost:2381/metrics >/dev/null"))?;
+    lab::together("power on", good)?;
+    for machine in good {
+        ensure!(until("a good member serves, with no manager", || read(machine))? == GENUINE, "{machine} is altered");
     }
+    lab::fault("manager start")?;
+    store.comes_to_say(condition::PROGRESSING, &["MemberUnhealthy", altered, "data inconsistency"])?;
+    refused(read(altered), &["deadline exceeded"])?;
+
     store.change(grace("10s"))?;
-    store.replaces(&machines[1..2])
+    store.converges_with("it has rejoined", || {
+        ensure!(store.member_ids()?.get(altered).is_some_and(|id| Some(id) != old.get(altered)), "it has its old ID");
+        Ok(())
+    })?;
+    ensure!(read(altered)? == GENUINE, "the repaired member is still altered");
+    has_set_aside(altered, ALTERED)
 }
 
 /// The file is altered under the running member, so that the check at start-up cannot catch it.

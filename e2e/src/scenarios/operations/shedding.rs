@@ -41,7 +41,8 @@ pub fn run() -> Result<()> {
 
     let mut watch = call(connect()?.client.watch("any", None))?;
     ensure!(call(watch.message())?.is_some_and(|answer| answer.created()), "the watch has not begun");
-    let drop_peers = format!("tcp dport {0} iif != lo drop; tcp sport {0} iif != lo drop", ports::PEER);
+    let drop_peers =
+        format!("tcp dport {0} iif != lo drop; tcp sport {{ {0}, {1} }} iif != lo drop", ports::PEER, ports::CLIENT);
     lab::on(
         &machine,
         &format!("nft 'table inet cut {{ chain input {{ type filter hook input priority 0; {drop_peers}; }}; }}'"),
