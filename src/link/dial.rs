@@ -8,27 +8,23 @@ use std::{
 };
 
 use futures::{StreamExt, stream::FuturesUnordered};
-use jiff::{SignedDuration, Timestamp};
 use tokio::{net::TcpStream, sync::OnceCell, time::timeout};
 use tokio_rustls::{TlsConnector, client::TlsStream};
 
 use super::{Expect, Session, Target};
 use crate::{
     domain::{ports, with_causes},
-    pki::Profile,
     protocol::{Channel, MAX_MESSAGE_BYTES, ToManager, tls, verify_proof},
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
-/// A certificate is made for each connection. It lasts this long for the sake of wrong clocks.
-const CERTIFICATE_VALIDITY: SignedDuration = SignedDuration::from_hours(24);
 /// Room for the greeting of an agent that has no document yet, or of a proxy.
 const MAX_UNPROVED_BYTES: usize = 32 * 1024;
 
 pub type Stream = Channel<TlsStream<TcpStream>>;
-/// Boxed, since every link has a channel for it, which takes room for 32.
-pub type Greeted = Box<(Stream, Session)>;
+/// Boxed, since a link's task keeps room for each copy that it passes on.
+pub type Greeted = (Box<Stream>, Box<Session>);
 
 enum Failure {
     /// What answers does not speak TLS, like a machine that has no agent yet.
@@ -98,10 +94,7 @@ async fn greet_in_time(target: &Target, address: IpAddr, stream: TcpStream) -> R
 async fn handshake(target: &Target, address: IpAddr, stream: TcpStream) -> Result<Greeted, Failure> {
     let text = |error: &dyn std::error::Error| with_causes(error);
     stream.set_nodelay(true).map_err(|e| text(&e))?;
-    let profile = Profile::client("capi-etcd-manager", CERTIFICATE_VALIDITY);
-    let pair = target.control_ca.issue(&profile, Timestamp::now()).map_err(|e| text(&e))?;
-    let config = tls::manager_config(&pair.certificate, pair.key.expose()).map_err(|e| text(&e))?;
-    let connector = TlsConnector::from(Arc::new(config));
+    let connector = TlsConnector::from(target.pass.tls()?);
     let stream = connector.connect(address.into(), stream).await.map_err(|error| {
         match error.get_ref().and_then(|inner| inner.downcast_ref()) {
             Some(rustls::Error::InvalidMessage(rustls::InvalidMessage::InvalidContentType)) => Failure::NotTls,
@@ -130,8 +123,7 @@ async fn handshake(target: &Target, address: IpAddr, stream: TcpStream) -> Resul
     tracing::debug!(%address, version = ?hello.agent_version, protocol = hello.report.protocol, "greeted");
     let (requests, desired) = (Arc::new(hello.requests), hello.desired.map(Arc::new));
     let address = address.to_canonical();
-    Ok(Box::new((
-        channel,
-        Session { key, address, requests, desired, report: hello.report, boot_id: hello.boot_id, refusal: None },
-    )))
+    let session =
+        Session { key, address, requests, desired, report: hello.report, boot_id: hello.boot_id, refusal: None };
+    Ok((Box::new(channel), Box::new(session)))
 }

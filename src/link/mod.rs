@@ -3,16 +3,19 @@
 
 mod builds;
 mod dial;
+mod pass;
 mod stream;
 mod switchboard;
 
 pub use builds::Builds;
+pub use pass::Pass;
 pub use switchboard::{Calls, Switchboard};
 
 use std::{collections::BTreeMap, net::IpAddr, sync::Arc, time::Duration};
 
+use futures::channel::mpsc;
 use tokio::{
-    sync::{mpsc, oneshot, watch},
+    sync::{oneshot, watch},
     time::timeout,
 };
 use tokio_util::task::AbortOnDropHandle;
@@ -20,7 +23,6 @@ use tokio_util::task::AbortOnDropHandle;
 use self::switchboard::Line;
 use crate::{
     domain::Redacted,
-    pki::Authority,
     protocol::{Desired, Leaf, Member, Operation, Report, Roster, ToAgent, Update},
 };
 
@@ -35,7 +37,7 @@ pub struct Target {
     pub addresses: Vec<IpAddr>,
     pub calls: Option<Calls>,
     pub expect: Expect,
-    pub control_ca: Arc<Authority>,
+    pub pass: Arc<Pass>,
     pub builds: Arc<Builds>,
 }
 
@@ -65,7 +67,6 @@ pub struct Session {
 /// `None` until the first attempt to connect has ended.
 type Status = Option<Result<Session, String>>;
 
-/// Kept small, since every link's channel takes room for 32.
 enum Command {
     Desire(Arc<Desired>),
     Tell(Box<ToAgent>),
@@ -87,9 +88,10 @@ impl Link {
     /// `notify` is called whenever there is something new to plan on.
     pub fn open(target: Target, notify: impl Fn() + Send + Sync + 'static) -> Self {
         let (target, targets) = watch::channel(target);
-        let (commands, inbox) = mpsc::unbounded_channel();
+        // Tokio's channels keep room for 32 messages, on each of thousands of links.
+        let (commands, inbox) = mpsc::unbounded();
         let status = watch::Sender::new(None);
-        let (greeted, calls) = mpsc::channel(1);
+        let (greeted, calls) = mpsc::unbounded();
         let line = Line { target: targets.clone(), greeted };
         line.plug_in();
         let task = stream::Task { targets, status: status.clone(), inbox, calls, notify: Box::new(notify) };
@@ -98,8 +100,8 @@ impl Link {
 
     pub fn retarget(&self, new: Target) {
         self.target.send_if_modified(|old| {
-            let changed = (&old.addresses, &old.expect, &old.control_ca.fingerprint)
-                != (&new.addresses, &new.expect, &new.control_ca.fingerprint);
+            let changed = (&old.addresses, &old.expect, &old.pass.control_ca.fingerprint)
+                != (&new.addresses, &new.expect, &new.pass.control_ca.fingerprint);
             // More names that it may call by are no reason to dial again.
             *old = new;
             changed
@@ -110,6 +112,10 @@ impl Link {
 
     pub async fn first_attempt(&self) {
         let _ = self.status.subscribe().wait_for(Option::is_some).await;
+    }
+
+    pub fn has_tried(&self) -> bool {
+        self.status.borrow().is_some()
     }
 
     pub fn session(&self) -> Result<Session, String> {
@@ -128,7 +134,7 @@ impl Link {
         self.status.send_modify(|status| {
             if let Some(Ok(session)) = status {
                 session.desired = Some(desired.clone());
-                let _ = self.commands.send(Command::Desire(desired));
+                let _ = self.commands.unbounded_send(Command::Desire(desired));
             }
         });
     }
@@ -143,7 +149,7 @@ impl Link {
 
     /// Dropped if the stream is down.
     fn tell(&self, message: ToAgent) {
-        let _ = self.commands.send(Command::Tell(Box::new(message)));
+        let _ = self.commands.unbounded_send(Command::Tell(Box::new(message)));
     }
 
     pub fn update(&self, update: Update) {
@@ -153,7 +159,7 @@ impl Link {
     /// Returns once a proxy holds requests back. One that is too old for that never answers.
     pub async fn hold(&self, only: Option<Vec<IpAddr>>) {
         let (done, outcome) = oneshot::channel();
-        let _ = self.commands.send(Command::Hold { only, done });
+        let _ = self.commands.unbounded_send(Command::Hold { only, done });
         let _ = outcome.await;
     }
 
@@ -163,7 +169,7 @@ impl Link {
 
     pub async fn perform(&self, members: Vec<Member>, operation: Operation) -> Result<(), String> {
         let (done, outcome) = oneshot::channel();
-        let _ = self.commands.send(Command::Perform { request: Box::new((members, operation)), done });
+        let _ = self.commands.unbounded_send(Command::Perform { request: Box::new((members, operation)), done });
         match timeout(OPERATION_TIMEOUT, outcome).await {
             Ok(Ok(error)) => error.map_or(Ok(()), Err),
             _ => Err("the agent did not answer".into()),

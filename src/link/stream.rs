@@ -2,8 +2,9 @@
 
 use std::{collections::HashMap, convert::Infallible, pin::pin, sync::Arc, time::Duration};
 
+use futures::{StreamExt, channel::mpsc};
 use tokio::{
-    sync::{mpsc, watch},
+    sync::watch,
     time::{Instant, sleep, timeout},
 };
 
@@ -26,18 +27,18 @@ pub struct Task {
     pub targets: watch::Receiver<Target>,
     pub status: watch::Sender<Status>,
     pub inbox: mpsc::UnboundedReceiver<Command>,
-    pub calls: mpsc::Receiver<Greeted>,
+    pub calls: mpsc::UnboundedReceiver<Greeted>,
     pub notify: Box<dyn Fn() + Send + Sync>,
 }
 
 /// A machine that should call and does not is dialled after all: it may not know the address yet.
-async fn reach(target: &Target) -> Result<Greeted, String> {
-    let Some(calls) = &target.calls else { return dial::dial(target).await };
+async fn reach(target: Target) -> Result<Greeted, String> {
+    let Some(calls) = &target.calls else { return dial::dial(&target).await };
     sleep(CALL_PATIENCE).await;
     let (program, address) = (target.program, &calls.switchboard.address);
     let silent =
         format!("its {program} has not called {address}; see `journalctl -u capi-etcd-{program}` on the machine");
-    dial::dial(target).await.map_err(|cause| format!("{silent}. When dialled, {cause}"))
+    dial::dial(&target).await.map_err(|cause| format!("{silent}. When dialled, {cause}"))
 }
 
 impl Task {
@@ -45,16 +46,17 @@ impl Task {
         let mut down_since = Instant::now();
         loop {
             let target = self.targets.borrow_and_update().clone();
+            let (program, is_dialled) = (target.program, target.calls.is_none());
             let attempt = tokio::select! {
-                Some(greeted) = self.calls.recv() => Ok(greeted),
-                attempt = Box::pin(reach(&target)) => attempt,
+                Some(greeted) = self.calls.next() => Ok(greeted),
+                attempt = Box::pin(reach(target)) => attempt,
                 Ok(()) = self.targets.changed() => continue,
             };
             let cause = match attempt {
                 Ok(greeted) => {
                     let Err(error) = self.follow(greeted).await;
                     down_since = Instant::now();
-                    format!("the stream to its {} broke: {error}", target.program)
+                    format!("the stream to its {program} broke: {error}")
                 }
                 Err(cause) => cause,
             };
@@ -62,7 +64,7 @@ impl Task {
             if !matches!(previous, Some(Err(same)) if same == cause) {
                 (self.notify)();
             }
-            if target.calls.is_none() {
+            if is_dialled {
                 let pause = (down_since.elapsed() / 50).clamp(FASTEST_REDIAL, SLOWEST_REDIAL);
                 let _ = timeout(pause, self.targets.changed()).await;
             }
@@ -71,11 +73,11 @@ impl Task {
 
     async fn follow(&mut self, mut greeted: Greeted) -> Result<Infallible, FrameError> {
         loop {
-            let (stream, session) = *greeted;
+            let (stream, session) = greeted;
             // What was meant for an earlier stream was planned on an earlier state.
             self.status.send_modify(|status| {
                 while self.inbox.try_recv().is_ok() {}
-                *status = Some(Ok(session));
+                *status = Some(Ok(*session));
             });
             (self.notify)();
             greeted = self.converse(stream).await?;
@@ -83,7 +85,7 @@ impl Task {
     }
 
     /// Returns a call that takes this stream's place.
-    async fn converse(&mut self, mut stream: dial::Stream) -> Result<Greeted, FrameError> {
+    async fn converse(&mut self, mut stream: Box<dial::Stream>) -> Result<Greeted, FrameError> {
         let mut overdue = pin!(sleep(Duration::ZERO));
         let mut pinged = Instant::now();
         let mut waiting = HashMap::new();
@@ -91,7 +93,7 @@ impl Task {
         loop {
             let mut is_due = false;
             tokio::select! {
-                Some(greeted) = self.calls.recv() => {
+                Some(greeted) = self.calls.next() => {
                     if self.status.borrow().iter().flatten().all(|session| session.boot_id == greeted.1.boot_id) {
                         return Ok(greeted);
                     }
@@ -100,7 +102,7 @@ impl Task {
                     tracing::warn!(%from, "refused a call with the key of a machine that is connected; it may be a clone");
                 }
                 () = &mut overdue => is_due = true,
-                Some(command) = self.inbox.recv() => match command {
+                Some(command) = self.inbox.next() => match command {
                     Command::Desire(desired) => {
                         let desired = Box::new(Arc::unwrap_or_clone(desired));
                         stream.send(&ToAgent::Desire { desired }).await?;

@@ -9,9 +9,10 @@ use std::{
     time::Duration,
 };
 
+use futures::channel::mpsc;
 use tokio::{
     net::{TcpListener, TcpStream},
-    sync::{mpsc, watch},
+    sync::watch,
     time::{interval, timeout},
 };
 
@@ -33,7 +34,7 @@ const TIDY_INTERVAL: Duration = Duration::from_secs(10);
 #[derive(Clone)]
 pub(super) struct Line {
     pub target: watch::Receiver<Target>,
-    pub greeted: mpsc::Sender<Greeted>,
+    pub greeted: mpsc::UnboundedSender<Greeted>,
 }
 
 pub struct Switchboard {
@@ -107,6 +108,9 @@ impl Switchboard {
         let line = self.lines().get(&call).filter(|line| line.expects(&call)).cloned().ok_or("it is not expected")?;
         let target = line.target.borrow().clone();
         let greeted = greet(&target, from, stream).await?;
-        line.greeted.try_send(greeted).or(Err("its link is busy".into()))
+        if !line.greeted.is_empty() {
+            return Err("its link is busy".into());
+        }
+        line.greeted.unbounded_send(greeted).or(Err("its link has closed".into()))
     }
 }

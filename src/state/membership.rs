@@ -141,6 +141,10 @@ pub struct MachineState {
 }
 
 impl MachineState {
+    pub fn is_healthy_voter(&self) -> bool {
+        self.role.is_voter() && self.failing_since.is_none()
+    }
+
     pub fn new(template: Template, order: Order, now: Timestamp) -> Self {
         Self {
             role: Role::Spare,

@@ -10,6 +10,7 @@ mod observe;
 mod persist;
 mod prepare;
 mod report;
+mod roll_call;
 mod spec;
 mod window;
 
@@ -30,6 +31,7 @@ use super::{
     runtime::{
         Key, Watched, bounded,
         error::{Error, halted},
+        limiter::News,
         watches,
     },
     scope::{self, Scope, status::Summary},
@@ -60,8 +62,12 @@ pub async fn run(services: Arc<Services>, selection: watcher::Config, triggers: 
 }
 
 async fn in_turn(object: Arc<Watched>, services: Arc<Services>) -> Result<Action, Error> {
-    let limiter = &services.context.limiter;
-    limiter.take(limiter.news(&Key::from_obj(&object)), || reconcile(&object, &services)).await
+    let (limiter, key) = (&services.context.limiter, Key::from_obj(&object));
+    // Turns are given in order, so this puts every roll call ahead of the reconciles.
+    if limiter.is_busy() && !services.context.watches.has_reconciled(&key) {
+        let _ = limiter.take(News::default(), || roll_call::take(&services, &key)).await;
+    }
+    limiter.take(limiter.news(&key), || reconcile(&object, &services)).await
 }
 
 async fn reconcile(object: &Watched, services: &Services) -> Result<Action, Error> {

@@ -18,7 +18,7 @@ use crate::{
         services::{
             Services, agent_config,
             certificates::authorities::Authorities,
-            links::{self, Links},
+            links::{self, Links, Targets},
             machines::{self, Machines},
             requests::Requests,
         },
@@ -65,7 +65,8 @@ pub async fn prepare(
     }
 
     let mut facts = machines::observe(scope, &machines, &next.membership).await?;
-    let links = services.agents.connect(scope, &stored, &facts, authorities.signer(&next.trust, Ca::Control)?).await;
+    let targets = Targets::of_agents(scope.context, &stored, &facts, authorities.signer(&next.trust, Ca::Control)?);
+    let links = services.agents.keep(scope.context, &scope.key, targets).await;
     let mut sessions = links::sessions(&links);
     let enrolments = agent_config::enrol(&mut next, &mut sessions);
     for (name, machine) in &mut facts {

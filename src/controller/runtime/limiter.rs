@@ -62,6 +62,10 @@ impl Limiter {
         lock(&self.news).entry(key.clone()).or_default().clone()
     }
 
+    pub fn is_busy(&self) -> bool {
+        self.ordinary.available_permits() == 0
+    }
+
     pub fn forget(&self, key: &Key) {
         lock(&self.news).remove(key);
     }

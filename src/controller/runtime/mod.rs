@@ -21,8 +21,10 @@ use self::error::Error;
 use crate::{
     api::EtcdCluster,
     bootstrap::AgentSource,
-    link::{Builds, Switchboard},
+    link::{Builds, Calls, Switchboard},
     metrics::Metrics,
+    protocol::{Call, Caller},
+    state::State,
 };
 
 pub const MANAGER: &str = "capi-etcd-manager";
@@ -65,6 +67,12 @@ impl Context {
             Some(namespace) => Api::namespaced(self.client.clone(), namespace),
             None => Api::all(self.client.clone()),
         }
+    }
+
+    pub fn calls(&self, state: &State, callers: impl IntoIterator<Item = Caller>) -> Option<Calls> {
+        let switchboard = self.settings.switchboard.clone()?;
+        let call = |caller| Call { store: state.membership.instance.clone(), caller };
+        Some(Calls { switchboard, expected: callers.into_iter().map(call).collect() })
     }
 
     pub fn pace(&self) -> requeue::Pace {

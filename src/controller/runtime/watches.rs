@@ -89,6 +89,10 @@ impl Watches {
         lock(&self.clusters).insert(key.clone(), cluster.to_owned());
     }
 
+    pub fn has_reconciled(&self, key: &Key) -> bool {
+        lock(&self.clusters).contains_key(key)
+    }
+
     /// How many EtcdClusters have been reconciled.
     pub fn stores(&self) -> usize {
         lock(&self.clusters).len()

@@ -25,9 +25,8 @@ use super::runtime::{
 use crate::{
     api::{EtcdCluster, Reason, names},
     capi::{self, CLUSTER_LABEL, Cluster, Machine, WATCH_LABEL},
-    link::Calls,
     plan::Note,
-    protocol::{Call, CallOut, Caller},
+    protocol::CallOut,
     state::State,
 };
 
@@ -83,12 +82,6 @@ impl Scope<'_> {
     pub fn call_out(&self, state: &State) -> Option<CallOut> {
         let switchboard = self.context.settings.switchboard.as_ref()?;
         Some(CallOut { manager: switchboard.address.clone(), store: state.membership.instance.clone() })
-    }
-
-    pub fn calls(&self, state: &State, callers: impl IntoIterator<Item = Caller>) -> Option<Calls> {
-        let switchboard = self.context.settings.switchboard.clone()?;
-        let call = |caller| Call { store: state.membership.instance.clone(), caller };
-        Some(Calls { switchboard, expected: callers.into_iter().map(call).collect() })
     }
 
     /// By name, since a move or a restore changes UIDs.

@@ -36,7 +36,8 @@ pub async fn take(
     };
     let mut links = links::Links::new();
     if let Ok(control_ca) = Authorities::control(scope, secrets).await?.signer(&state.trust, Ca::Control) {
-        links = services.agents.connect(scope, state, &Default::default(), control_ca).await;
+        let targets = links::Targets::of_agents(scope.context, state, &Default::default(), control_ca);
+        links = services.agents.keep(scope.context, &scope.key, targets).await;
     }
     let sessions = links::sessions(&links);
     let agents = links::reports(&sessions);

@@ -81,14 +81,12 @@ impl Authorities {
 
     /// Only the CA that agents obey, which needs nothing of the Cluster.
     pub async fn control(scope: &Scope<'_>, secrets: &mut Secrets<'_>) -> Result<Self, Error> {
-        let secret = secrets.get(&secret::authority(&scope.name, Ca::Control.name())).await?;
-        Ok(Self(
-            secret
-                .into_iter()
-                .flat_map(authorities)
-                .map(|found| (found.fingerprint.clone(), Arc::new(found)))
-                .collect(),
-        ))
+        Ok(Self::in_secret(secrets.get(&secret::authority(&scope.name, Ca::Control.name())).await?))
+    }
+
+    pub fn in_secret(secret: Option<&Secret>) -> Self {
+        let found = secret.into_iter().flat_map(authorities);
+        Self(found.map(|found| (found.fingerprint.clone(), Arc::new(found))).collect())
     }
 
     pub fn add(&mut self, authority: impl Into<Arc<Authority>>) -> String {

@@ -26,11 +26,11 @@ use crate::{
         },
         services::{
             certificates::authorities::Authorities,
-            links::{Agents, Links},
+            links::{Agents, Links, Targets},
             machines::on_host,
         },
     },
-    link::{Expect, Link, Session, Target},
+    link::{Expect, Link, Pass, Session, Target},
     plan,
     protocol::{BridgeConfig, BridgeReport, Caller, Downloads, ProxyConfig, ProxyReport, Roster},
     state::{State, trust::Ca},
@@ -75,7 +75,7 @@ impl<'a> Proxies<'a> {
             scope.context.watches.watch_cluster_machines(label);
             machines.extend(scope.cluster_machines(label).await?.into_iter().map(|found| (found.0.name_any(), found)));
         }
-        let control_ca = authorities.signer(&state.trust, Ca::Control)?;
+        let pass = Pass::new(authorities.signer(&state.trust, Ca::Control)?);
         let names_of =
             |machine: &Machine| machine.host_names().iter().map(|host| Caller::proxy_on(host)).collect::<HashSet<_>>();
         let mut bearers = HashMap::<_, usize>::new();
@@ -84,12 +84,13 @@ impl<'a> Proxies<'a> {
         for (name, machine) in &machines {
             let (addresses, _) = on_host(scope, machine).await?;
             let by_name = names_of(machine).into_iter().filter(|name| bearers.get(name) == Some(&1));
-            let calls = scope.calls(state, addresses.iter().copied().map(Caller::Proxy).chain(by_name));
-            let (expect, control_ca) = (Expect::Token(state.token(TOKEN_NAME)), control_ca.clone());
+            let calls = scope.context.calls(state, addresses.iter().copied().map(Caller::Proxy).chain(by_name));
+            let (expect, pass) = (Expect::Token(state.token(TOKEN_NAME)), pass.clone());
             let builds = scope.context.settings.builds.clone();
-            targets.insert(name.clone(), Target { program: "proxy", addresses, calls, expect, control_ca, builds });
+            targets.insert(name.clone(), Target { program: "proxy", addresses, calls, expect, pass, builds });
         }
-        let links = links.keep(scope, targets).await;
+        let links =
+            links.keep(scope.context, &scope.key, Targets { by_machine: targets, healthy: Default::default() }).await;
 
         // A machine that is being deleted still gets rosters, but is not waited for.
         let staying = machines.iter().filter(|(_, machine)| !machine.is_deleting());
