@@ -17,6 +17,10 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use libtest_mimic::{Arguments, Trial};
 
+// musl's own is slow enough for simulated machines to take the cores from what is measured.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> Result<ExitCode> {
     let mut arguments = Arguments { test_threads: Some(1), ..Arguments::default() };
     let mut wanted = Vec::new();

@@ -65,6 +65,7 @@ fn stacked_image(version: &str) -> Value {
 pub fn upgrade(sheet: &mut Sheet) -> Result<()> {
     sheet.note("The runs alternate between 3.5 to 3.6 and 3.6 to 3.7. Each cluster idles while the other is measured.");
     sheet.figure("Upgrade of three members", "s").aim(Target::RatioAtMost(0.1));
+    sheet.figure("Upgrade: longest stall", "s").aim(Target::AtMost(0.3));
     let ours = manifest(Side::Ours, "up", 0)?.etcd(json!({"version": VERSIONS[0]})).apply()?;
     let mut run = 0;
     while run < sheet.runs {

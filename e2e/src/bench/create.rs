@@ -12,7 +12,7 @@ const IDLE: Duration = Duration::from_secs(3);
 pub fn run(sheet: &mut Sheet) -> Result<()> {
     sheet.note(
         "The static etcd has mutual TLS, downloads no program and has no endpoint. \
-         Ours downloads the agent and etcd from the lab's mirror, and is written to through its balancer and DNS name.",
+         Ours gets the agent from the manager and etcd from the lab's mirror, and is written to through its DNS names.",
     );
     for run in 0..sheet.runs {
         for count in [3, 5] {
@@ -33,7 +33,9 @@ pub fn run(sheet: &mut Sheet) -> Result<()> {
 }
 
 fn ours(sheet: &mut Sheet, name: &'static str, count: usize) -> Result<f64> {
-    let (store, manifest) = (Store { name }, Manifest::standalone(name)?.etcd(json!({"replicas": count})));
+    // A balancer would add its own wait for new targets, which is minutes on AWS.
+    let spec = json!({"replicas": count, "endpoint": {"loadBalancer": null}});
+    let (store, manifest) = (Store { name }, Manifest::standalone(name)?.etcd(spec));
     let (history, machines) = (store.history()?, store.machine_history()?);
     let began = Timestamp::now();
     manifest.apply()?;
@@ -51,6 +53,7 @@ fn ours(sheet: &mut Sheet, name: &'static str, count: usize) -> Result<f64> {
     if count == 3 {
         let figure = sheet.figure("Last agent started, to endpoints published", "s");
         figure.aim(Target::AtMost(3.0)).sample(seconds(*last, published));
+        phases(sheet, store, began, *last)?;
         idle_memory(sheet, &names)?;
     } else {
         let made = names.iter().map(|name| machines.first(|machine| machine.name() == name));
@@ -60,6 +63,27 @@ fn ours(sheet: &mut Sheet, name: &'static str, count: usize) -> Result<f64> {
     }
     namespace::delete_cluster(name)?;
     Ok(took)
+}
+
+/// Where the time goes.
+fn phases(sheet: &mut Sheet, store: Store, began: Timestamp, last_agent: Timestamp) -> Result<()> {
+    let events = store.events()?;
+    let at = |reason: &str| -> Result<Timestamp> {
+        let times = events.iter().filter(|event| event["reason"] == reason).map(|event| event["eventTime"].text());
+        Ok(times.min().with_context(|| format!("there is no Event {reason}"))?.parse()?)
+    };
+    let mut from = began;
+    for (phase, to) in [
+        ("Cluster API provisions the Cluster", at("CreatingMachine")?),
+        ("the Machines boot and get the agent", last_agent),
+        ("they enrol and fetch etcd", at("Founding")?),
+        ("etcd starts and elects", at("Founded")?),
+        ("the endpoint comes up", at("Published")?),
+    ] {
+        sheet.figure(&format!("Of that, {phase}"), "s").sample(seconds(from, to));
+        from = to;
+    }
+    Ok(())
 }
 
 fn idle_memory(sheet: &mut Sheet, machines: &[String]) -> Result<()> {

@@ -86,8 +86,7 @@ impl Schedule {
         let victims = self.one_of([1, 1, 2, 2, 2, 3]);
         let mut members: Vec<Vec<_>> = (0..victims).map(|_| self.short_strikes()).collect();
 
-        // Each of these keeps the provider busy long after the burst, so a burst has at most one. A
-        // member that is readdressed while it runs is out for 80 s, unless a quorum removes it first.
+        // Each of these keeps the provider busy long after the burst, so a burst has at most one.
         match self.random.u8(..8) {
             0 | 1 => {
                 let fault = self.one_of([Fault::PowerCut, Fault::Freeze, Fault::Partition, Fault::FullDisk]);

@@ -17,15 +17,23 @@ use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
 use super::etcd::{Etcd, Fault};
 
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
+pub const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 
-type Stream = Channel<TlsStream<TcpStream>>;
+pub type Stream = Channel<TlsStream<TcpStream>>;
 
-/// The streams of all agents, from the greeting on.
+/// The streams of all agents and proxies, from the greeting on.
 #[derive(Clone, Copy, Default)]
 pub struct Streams {
     pub open: usize,
     pub ended: usize,
+}
+
+impl Streams {
+    pub async fn count(streams: &watch::Sender<Self>, conversation: impl Future) {
+        streams.send_modify(|streams| streams.open += 1);
+        conversation.await;
+        streams.send_modify(|streams| *streams = Self { open: streams.open - 1, ended: streams.ended + 1 });
+    }
 }
 
 pub struct Agent {
@@ -53,10 +61,11 @@ impl Agent {
             return self.thawed().await;
         }
         let Ok((mut stream, sent)) = self.greet(socket).await else { return };
-        streams.send_modify(|streams| streams.open += 1);
-        let _ = self.converse(&mut stream, sent).await;
-        self.thawed().await;
-        streams.send_modify(|streams| *streams = Streams { open: streams.open - 1, ended: streams.ended + 1 });
+        let conversation = async {
+            let _ = self.converse(&mut stream, sent).await;
+            self.thawed().await;
+        };
+        Streams::count(&streams, conversation).await;
     }
 
     fn fault(&self) -> Option<Fault> {

@@ -17,7 +17,8 @@ use crate::{
     harness::{account::Calls, say},
 };
 
-const MEMORY: Option<Target> = Some(AtMost(200.0));
+/// Beyond this size, the targets are more memory, and none for CPU or for a whole restart.
+const LARGE: usize = 1000;
 const NOTICED: Option<Target> = Some(AtMost(10.0));
 /// Beyond what one run differs from the next.
 const NO_LARGER: Target = RatioAtMost(1.05);
@@ -42,6 +43,10 @@ fn mean(samples: &[f64]) -> f64 {
 }
 
 impl Figures<'_> {
+    fn memory(&self) -> Option<Target> {
+        Some(AtMost(if self.size > LARGE { 256.0 } else { 200.0 }))
+    }
+
     fn add(&mut self, name: &str, unit: &'static str, samples: &[f64], target: Option<Target>) {
         let name = format!("{} clusters: {name}", self.size);
         say(format!("{name}: {samples:.2?} {unit}"));
@@ -68,14 +73,19 @@ impl Figures<'_> {
     pub async fn idle(&mut self, rig: &Rig, span: Duration) -> Result<Cost> {
         let idle = rig.idle(span).await?;
         let (cpu, seconds) = (mean(&idle.cpu_percent), span.as_secs());
-        self.add("memory", "MiB", &idle.resident_mib, MEMORY);
+        self.add("memory", "MiB", &idle.resident_mib, self.memory());
         // A median of the parts would leave out work that comes in bursts.
-        self.add(&format!("idle CPU over {seconds} s"), "% of a core", &[cpu], Some(AtMost(25.0)));
+        self.add(
+            &format!("idle CPU over {seconds} s"),
+            "% of a core",
+            &[cpu],
+            (self.size <= LARGE).then_some(AtMost(25.0)),
+        );
         self.add("idle CPU in each part of that", "% of a core", &idle.cpu_percent, None);
         self.add("idle writes to the API server, the Lease aside", "writes", &[idle.writes as f64], Some(AtMost(0.0)));
         self.add("idle reads from the API server", "a second", &[idle.reads_a_second], None);
         self.add("streams that broke while idle", "streams", &[idle.broken_streams as f64], Some(AtMost(0.0)));
-        self.add("peak memory, with founding and scrapes of the metrics", "MiB", &[meters::peak_mib()?], MEMORY);
+        self.add("peak memory, with founding and scrapes of the metrics", "MiB", &[meters::peak_mib()?], self.memory());
         let clusters = self.size as f64;
         Ok(Cost { memory_kib: mean(&idle.resident_mib) * 1024.0 / clusters, cpu_ms_a_minute: cpu * 600.0 / clusters })
     }
@@ -98,11 +108,13 @@ impl Figures<'_> {
 
     pub async fn restart(&mut self, rig: &Rig) -> Result<Restarts> {
         let restarts = rig.restart().await?;
-        // A member that fails meanwhile can go unseen for this long.
-        self.add("restart, until every agent is followed", "s", &restarts.seconds, NOTICED);
+        self.add("restart, until earlier failures are noticed", "s", &restarts.missed_noticed, Some(AtMost(5.0)));
+        self.add("the manager's own processor time until then", "s", &restarts.cpu_seconds, None);
+        let target = NOTICED.filter(|_| self.size <= LARGE);
+        self.add("restart, until every agent and proxy is followed", "s", &restarts.seconds, target);
         self.add(NOTICED_AFTER_RESTART, "s", &restarts.noticed, NOTICED);
-        self.add("memory after a restart", "MiB", &restarts.resident_mib, MEMORY);
-        self.add("peak memory of a restart", "MiB", &restarts.peak_mib, MEMORY);
+        self.add("memory after a restart", "MiB", &restarts.resident_mib, self.memory());
+        self.add("peak memory of a restart", "MiB", &restarts.peak_mib, self.memory());
         Ok(restarts)
     }
 

@@ -5,7 +5,10 @@ use std::{
     collections::{HashMap, HashSet},
     fs,
     net::{IpAddr, Ipv4Addr},
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicU16, Ordering},
+    },
 };
 
 use anyhow::{Context, Result};
@@ -22,13 +25,14 @@ use kube::{
     core::PartialObjectMeta,
     runtime::{WatchStreamExt, watcher},
 };
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::{net::TcpSocket, sync::watch, task::JoinSet};
 
 use super::{
     agent::{Agent, Streams},
     etcd::{Etcd, Fault},
     objects::{self, SILENT},
+    proxy::Proxy,
 };
 use crate::harness::{Json, lab, locked, objects::from_base64, say};
 
@@ -44,6 +48,8 @@ pub struct Machines {
     pub streams: watch::Sender<Streams>,
     build: BuildReport,
     agents: Mutex<HashMap<IpAddr, Arc<Agent>>>,
+    proxies: Mutex<HashMap<IpAddr, Arc<Proxy>>>,
+    addresses_given: AtomicU16,
     stores: Mutex<HashMap<String, watch::Sender<Etcd>>>,
 }
 
@@ -54,11 +60,31 @@ impl Machines {
         let (sha256, arch) = (listed.trim().split_once("  capi-etcd-agent-linux-"))
             .with_context(|| format!("the lab lists no agent's checksum in {listed:?}"))?;
         let build = BuildReport { sha256: sha256.into(), arch: arch.into(), ..BuildReport::default() };
-        Ok(Self { streams: watch::Sender::default(), build, agents: Mutex::default(), stores: Mutex::default() })
+        Ok(Self {
+            streams: watch::Sender::default(),
+            build,
+            agents: Mutex::default(),
+            proxies: Mutex::default(),
+            addresses_given: AtomicU16::new(0),
+            stores: Mutex::default(),
+        })
     }
 
-    pub fn agents(&self) -> usize {
-        locked(&self.agents).len()
+    /// With an agent or a proxy that answers.
+    pub fn count(&self) -> usize {
+        locked(&self.agents).len() + locked(&self.proxies).len()
+    }
+
+    fn new_address(&self, network: Ipv4Addr) -> IpAddr {
+        let number = self.addresses_given.fetch_add(1, Ordering::Relaxed) + 1;
+        Ipv4Addr::from_bits(network.to_bits() + u32::from(number)).into()
+    }
+
+    /// Starts a control-plane machine with a proxy, and returns its address.
+    pub fn install_proxy(&self, installer: &str) -> Result<IpAddr> {
+        let (address, proxy) = (self.new_address(ANSWERING), Proxy::install(installer, self.build.clone())?);
+        locked(&self.proxies).insert(address, Arc::new(proxy));
+        Ok(address)
     }
 
     /// Fails a follower, and returns the name of its machine.
@@ -92,7 +118,7 @@ impl Machines {
             tokio::select! {
                 Some(machine) = machines.next() => match machine {
                     Ok(machine) if known.insert(machine.uid()) => {
-                        boots.spawn(self.clone().boot(client.clone(), machine, u16::try_from(known.len())?));
+                        boots.spawn(self.clone().boot(client.clone(), machine));
                     }
                     Ok(_) => {}
                     Err(error) => say(format!("the watch of Machines starts again: {error}")),
@@ -100,27 +126,29 @@ impl Machines {
                 Some(booted) = boots.join_next() => booted??,
                 accepted = listener.accept() => {
                     let (socket, _) = accepted?;
-                    if let Some(agent) = locked(&self.agents).get(&socket.local_addr()?.ip()) {
+                    let address = socket.local_addr()?.ip();
+                    if let Some(agent) = locked(&self.agents).get(&address) {
                         tokio::spawn(agent.clone().serve(socket, self.streams.clone()));
+                    } else if let Some(proxy) = locked(&self.proxies).get(&address) {
+                        tokio::spawn(proxy.clone().serve(socket, self.streams.clone()));
                     }
                 }
             }
         }
     }
 
-    async fn boot(self: Arc<Self>, client: Client, machine: Machine, number: u16) -> Result<()> {
+    async fn boot(self: Arc<Self>, client: Client, machine: Machine) -> Result<()> {
         let (name, namespace) = (machine.name_any(), machine.namespace().unwrap_or_default());
         let store = machine.labels().get(NAME_LABEL).context("a Machine has lost its label")?;
         let network = if store.starts_with(SILENT) { DROPPED } else { ANSWERING };
-        let address = IpAddr::V4(Ipv4Addr::from_bits(network.to_bits() + u32::from(number)));
+        let address = self.new_address(network);
         if network == ANSWERING {
             let secret = objects::call(Api::<Secret>::namespaced(client.clone(), &namespace).get(&name)).await?;
             let config = agent_config(&secret).with_context(|| format!("reading the bootstrap data of {name}"))?;
             let agent = Agent::new(config, self.etcd(store))?;
             locked(&self.agents).insert(address, Arc::new(agent));
         }
-        let status = json!({"addresses": [{"type": "InternalIP", "address": address}]});
-        objects::set_status(&client, &objects::machine(), &namespace, &name, status).await
+        objects::set_address(&client, &namespace, &name, address).await
     }
 }
 

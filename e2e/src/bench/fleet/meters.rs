@@ -43,7 +43,7 @@ pub fn reconciles_waiting() -> Result<f64> {
     number_after(&page, "\ncapi_etcd_manager_reconciles_waiting", 0)
 }
 
-/// This process and a manager that it starts each need a descriptor for every member.
+/// This process and a manager that it starts each need a descriptor for every member and proxy.
 pub fn allow_open_files(needed: usize) -> Result<()> {
     let hard = number_after(&fs::read_to_string("/proc/self/limits")?, "Max open files", 1)?;
     ensure!(hard >= needed as f64, "the fleet needs {needed} open files, and `ulimit -Hn` allows {hard}");

@@ -1,4 +1,4 @@
-//! `fleet`: up to 1,000 EtcdClusters on the real manager and a real API server, with simulated members.
+//! `fleet`: up to 2,500 EtcdClusters on the real manager and a real API server, with simulated members.
 //!
 //! It takes Cluster API out of the lab and leaves its objects behind, so it is the last row.
 
@@ -8,6 +8,7 @@ mod figures;
 mod machines;
 mod meters;
 mod objects;
+mod proxy;
 mod rig;
 mod statuses;
 
@@ -21,7 +22,7 @@ use self::{
     figures::Figures,
     machines::Machines,
     objects::Objects,
-    rig::{FOUNDED_AT_ONCE, ONE_ON_ROUTE53_IN, Restarts, Rig},
+    rig::{FOUNDED_AT_ONCE, ONE_ON_ROUTE53_IN, PROXIES, Restarts, Rig},
     statuses::Statuses,
 };
 use super::Sheet;
@@ -42,7 +43,7 @@ fn numbers(name: &str) -> Result<Option<Vec<usize>>> {
 
 impl Settings {
     fn read() -> Result<Self> {
-        let sizes = numbers("FLEET")?.unwrap_or(vec![10, 100, 1000]);
+        let sizes = numbers("FLEET")?.unwrap_or(vec![10, 100, 1000, 2500]);
         ensure!(sizes.is_sorted_by(|a, b| a < b), "the sizes in FLEET must rise, as in 10,100");
         let one = |name| anyhow::Ok(numbers(name)?.and_then(|numbers| numbers.first().copied()));
         Ok(Self { sizes, idle_seconds: one("FLEET_IDLE")?, per_namespace: one("FLEET_PER_NAMESPACE")?.unwrap_or(10) })
@@ -67,10 +68,10 @@ pub fn run(sheet: &mut Sheet) -> Result<()> {
     sheet.note(format!(
         "Stores have three members, share namespaces {} to one, and are founded {FOUNDED_AT_ONCE} at a time. One in \
          {ONE_ON_ROUTE53_IN} is standalone with names in Route 53. The others are in proxy mode, each wired to a \
-         KubeadmControlPlane without machines, so no proxy is followed.",
+         KubeadmControlPlane whose {PROXIES} machines have simulated proxies.",
         settings.per_namespace
     ));
-    meters::allow_open_files(4 * settings.sizes.iter().max().unwrap_or(&0) + 1024)?;
+    meters::allow_open_files(7 * settings.sizes.iter().max().unwrap_or(&0) + 1024)?;
     lab::command(&["fleet", "prepare"])?;
 
     let runtime = Runtime::new()?;

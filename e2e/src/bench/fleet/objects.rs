@@ -1,10 +1,11 @@
 //! What the fleet's owner applies, with the status that Cluster API would give it.
 
-use std::time::Duration;
+use std::{net::IpAddr, time::Duration};
 
 use anyhow::{Context, Result};
 use capi_etcd::api::names::secret;
 use futures::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::api::core::v1::Secret;
 use kube::{
     Api, Client,
     api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams, PostParams},
@@ -39,10 +40,15 @@ pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T
     Ok(tokio::time::timeout(CALL_TIMEOUT, request).await.context("the API server does not answer")??)
 }
 
-pub async fn set_status(client: &Client, kind: &ApiResource, namespace: &str, name: &str, status: Value) -> Result<()> {
+async fn set_status(client: &Client, kind: &ApiResource, namespace: &str, name: &str, status: Value) -> Result<()> {
     let api = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, kind);
     let set = call(api.patch_status(name, &PatchParams::default(), &Patch::Merge(json!({"status": status})))).await;
     set.map(drop).with_context(|| format!("writing the status of {} {name}", kind.kind))
+}
+
+pub async fn set_address(client: &Client, namespace: &str, name: &str, address: IpAddr) -> Result<()> {
+    let status = json!({"addresses": [{"type": "InternalIP", "address": address}]});
+    set_status(client, &machine(), namespace, name, status).await
 }
 
 /// An EtcdCluster, and the Cluster of the same name. No two have the same name.
@@ -54,7 +60,7 @@ pub struct Store {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Endpoint {
-    /// The main store of a KubeadmControlPlane that has no machines.
+    /// The main store of a KubeadmControlPlane.
     Proxy,
     /// A standalone store with three names.
     Route53,
@@ -126,6 +132,28 @@ impl Objects {
         self.create(&etcd_cluster(), object(store)).await
     }
 
+    pub async fn proxy_installer(&self, Store { name, namespace }: &Store) -> Result<String> {
+        let found = call(Api::<Secret>::namespaced(self.client.clone(), namespace).get(&secret::proxy(name))).await?;
+        let script = found.data.and_then(|mut data| data.remove(secret::PROXY_KEY)).context("it has no installer")?;
+        Ok(String::from_utf8(script.0)?)
+    }
+
+    pub async fn add_control_plane_machine(&self, store: &Store, number: usize, address: IpAddr) -> Result<()> {
+        let name = format!("{}-control-plane-{number}", store.name);
+        let labels = json!({"cluster.x-k8s.io/cluster-name": store.name, "cluster.x-k8s.io/control-plane": ""});
+        self.create_machine(&store.name, json!({"name": name, "namespace": store.namespace, "labels": labels})).await?;
+        set_address(&self.client, &store.namespace, &name, address).await
+    }
+
+    async fn create_machine(&self, cluster: &str, metadata: Value) -> Result<()> {
+        let spec = json!({
+            "clusterName": cluster,
+            "bootstrap": {"dataSecretName": metadata["name"]},
+            "infrastructureRef": {"apiGroup": INFRASTRUCTURE, "kind": "LabMachine", "name": metadata["name"]},
+        });
+        self.create(&machine(), json!({"metadata": metadata, "spec": spec})).await
+    }
+
     /// That many Machines of other Clusters, each with its bootstrap Secret, spread over the fleet's
     /// namespaces. Half are of control planes and half are workers.
     pub async fn add_unrelated(&self, count: usize) -> Result<()> {
@@ -138,12 +166,7 @@ impl Objects {
             let data = json!({"value": "#".repeat(2048), "format": "cloud-config"});
             let secret = json!({"metadata": metadata, "type": "cluster.x-k8s.io/secret", "stringData": data});
             self.create(&resource("", "v1", "Secret"), secret).await?;
-            let spec = json!({
-                "clusterName": cluster,
-                "bootstrap": {"dataSecretName": name},
-                "infrastructureRef": {"apiGroup": INFRASTRUCTURE, "kind": "LabMachine", "name": name},
-            });
-            self.create(&machine(), json!({"metadata": metadata, "spec": spec})).await
+            self.create_machine(&cluster, metadata).await
         });
         writes.buffer_unordered(WRITERS).try_collect().await
     }

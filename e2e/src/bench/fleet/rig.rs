@@ -19,11 +19,14 @@ use super::{
 use crate::harness::{lab, say};
 
 pub const FOUNDED_AT_ONCE: usize = 25;
+pub const PROXIES: usize = 3;
 pub const ONE_ON_ROUTE53_IN: usize = 50;
 /// Spreads failures over the phases of the heartbeat.
 const BETWEEN_FAILURES: Duration = Duration::from_millis(430);
 /// No further restart begins after this.
 const RESTARTING: Duration = Duration::from_secs(20);
+/// How many stores lose a member while no manager runs.
+const FAILING_UNSEEN: usize = 10;
 const QUIET: Duration = Duration::from_secs(2);
 const QUIET_TRIES: usize = 10;
 
@@ -48,6 +51,10 @@ pub struct Idle {
 #[derive(Default)]
 pub struct Restarts {
     pub seconds: Vec<f64>,
+    /// From the start, until the last of the members that failed before it shows.
+    pub missed_noticed: Vec<f64>,
+    /// What the manager has used by then. The API server and the simulated machines use the same cores.
+    pub cpu_seconds: Vec<f64>,
     /// Of a closed stream, while reconciles are still queued.
     pub noticed: Vec<f64>,
     pub resident_mib: Vec<f64>,
@@ -68,10 +75,17 @@ impl Rig {
     /// Returns the seconds until all have converged.
     async fn found(&mut self, count: usize, endpoint: Endpoint) -> Result<f64> {
         let stores = self.objects.reserve(ANSWERING, count).await?;
-        let (began, objects, statuses) = (Instant::now(), &self.objects, &self.statuses);
+        let (began, objects, statuses, machines) = (Instant::now(), &self.objects, &self.statuses, &self.machines);
         let foundings = stream::iter(stores).map(async |store| {
             objects.apply(&store, endpoint).await?;
-            statuses.converged(&store).await.map(|()| store)
+            statuses.converged(&store).await?;
+            if endpoint == Endpoint::Proxy {
+                let installer = objects.proxy_installer(&store).await?;
+                for number in 0..PROXIES {
+                    objects.add_control_plane_machine(&store, number, machines.install_proxy(&installer)?).await?;
+                }
+            }
+            anyhow::Ok(store)
         });
         let mut foundings = foundings.buffer_unordered(FOUNDED_AT_ONCE);
         while let Some(store) = foundings.try_next().await? {
@@ -84,6 +98,7 @@ impl Rig {
                 ));
             }
         }
+        self.streams_reach(self.machines.count()).await?;
         Ok(began.elapsed().as_secs_f64())
     }
 
@@ -152,11 +167,14 @@ impl Rig {
         Ok(idle)
     }
 
+    fn some_stores(&self, count: usize) -> Vec<&Store> {
+        let proxied = self.stores.iter().filter(|(_, endpoint)| *endpoint == Endpoint::Proxy);
+        fastrand::choose_multiple(proxied.map(|(store, _)| store), count)
+    }
+
     /// The seconds until status shows a failed member, for each of a few stores.
     pub async fn notice(&self, fault: Fault) -> Result<Vec<f64>> {
-        let mut stores: Vec<_> = self.stores.iter().filter(|(_, endpoint)| *endpoint == Endpoint::Proxy).collect();
-        fastrand::shuffle(&mut stores);
-        let failures = stores.into_iter().take(self.runs).zip(0..).map(async |((store, _), turn)| {
+        let failures = self.some_stores(self.runs).into_iter().zip(0..).map(async |(store, turn)| {
             sleep(BETWEEN_FAILURES * turn).await;
             self.statuses.converged(store).await?;
             let (began, machine) = (Instant::now(), self.machines.fail(&store.name, fault)?);
@@ -168,15 +186,16 @@ impl Rig {
         try_join_all(failures).await
     }
 
-    /// Each lasts until every agent has a stream again.
+    /// Each lasts until every agent and proxy has a stream again.
     pub async fn restart(&self) -> Result<Restarts> {
         let (mut restarts, first) = (Restarts::default(), Instant::now());
         while restarts.seconds.len() < self.runs && first.elapsed() < RESTARTING {
             lab::command(&["manager", "stop"])?;
             self.streams_reach(0).await?;
-            let began = Instant::now();
-            lab::command(&["manager", "start"])?;
-            self.streams_reach(self.machines.agents()).await.context("after a restart")?;
+            let (began, noticed) = self.start_after_failures().await?;
+            restarts.missed_noticed.push(noticed);
+            restarts.cpu_seconds.push(meters::cpu_seconds()?);
+            self.streams_reach(self.machines.count()).await.context("after a restart")?;
             restarts.seconds.push(began.elapsed().as_secs_f64());
             restarts.noticed.extend(self.notice(Fault::Closed).await?);
             self.settle().await?;
@@ -186,10 +205,23 @@ impl Rig {
         Ok(restarts)
     }
 
+    /// Returns when the manager was started, and the seconds until it showed them all.
+    async fn start_after_failures(&self) -> Result<(Instant, f64)> {
+        let stores =
+            self.some_stores(FAILING_UNSEEN).into_iter().zip([Fault::Closed, Fault::Frozen].into_iter().cycle());
+        let failed = stores.map(|(store, fault)| Ok((store, self.machines.fail(&store.name, fault)?)));
+        let (failed, began) = (failed.collect::<Result<Vec<_>>>()?, Instant::now());
+        lab::command(&["manager", "start"])?;
+        try_join_all(failed.iter().map(|(store, machine)| self.statuses.unhealthy(store, machine))).await?;
+        let seconds = began.elapsed().as_secs_f64();
+        failed.iter().for_each(|(store, _)| self.machines.mend(&store.name));
+        Ok((began, seconds))
+    }
+
     async fn streams_reach(&self, wanted: usize) -> Result<()> {
         let mut streams = self.machines.streams.subscribe();
         let reached = timeout(PATIENCE, streams.wait_for(|streams| streams.open == wanted)).await.map(drop);
         let open = streams.borrow().open;
-        reached.map_err(|_| anyhow!("waited {PATIENCE:?} for {wanted} agents to have a stream; {open} have"))
+        reached.map_err(|_| anyhow!("waited {PATIENCE:?} for {wanted} machines to have a stream; {open} have"))
     }
 }
