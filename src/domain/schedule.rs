@@ -18,12 +18,19 @@ impl FromStr for Schedule {
         // As in a CronJob, `0/15` is a step from 0.
         let parser = CronParser::builder().sloppy_ranges(true).build();
         let schedule = parser.parse(if text.trim() == "@midnight" { "@daily" } else { text }).ok().map(Self);
-        let comes_round = |schedule: &Self| schedule.next_after(Timestamp::UNIX_EPOCH).is_some();
+        let comes_round =
+            |schedule: &Self| schedule.has_times_of_day() && schedule.next_after(Timestamp::UNIX_EPOCH).is_some();
         schedule.filter(comes_round).ok_or_else(|| InvalidSchedule(text.to_owned()))
     }
 }
 
 impl Schedule {
+    /// A field such as `,` is read as no value at all, and the search for one takes minutes.
+    fn has_times_of_day(&self) -> bool {
+        let pattern = &self.0.pattern;
+        [&pattern.seconds, &pattern.minutes, &pattern.hours].iter().all(|field| !field.values().is_empty())
+    }
+
     pub fn next_after(&self, time: Timestamp) -> Option<Timestamp> {
         self.next_in(TimeZone::UTC, time)
     }
@@ -62,8 +69,16 @@ mod tests {
     }
 
     #[test]
+    fn a_field_without_a_value_is_refused_without_a_search() {
+        for text in [", 1 * 1 * 2", ", * * * *", "0 ,, * * *"] {
+            assert!(!Schedule(text.parse().unwrap()).has_times_of_day(), "{text:?}");
+            assert_eq!(next(text), None, "{text:?}");
+        }
+    }
+
+    #[test]
     fn nonsense_and_days_that_never_come_are_refused() {
-        for text in ["", "hourly", "61 * * * *", "0 0 30 2 *"] {
+        for text in ["", "hourly", "61 * * * *", "0 0 30 2 *", "0 0 , * *", "0 0 * , *", "0 0 * * ,"] {
             assert_eq!(next(text), None, "{text:?}");
         }
     }
