@@ -131,6 +131,14 @@ impl Operator {
                 Kind::MACHINE.delete(kept.text())?;
             }
         }
+        let is_answered = object["status"]["lastVerification"]["request"] == object["metadata"]["annotations"][VERIFY];
+        let failure = object.condition(condition::BACKUP_VERIFIED)["message"].text();
+        // A drill rightly fails on a disk that a fault has filled, and the next is an hour away.
+        if self.may_retry && is_answered && failure.contains("the disk of") {
+            say(format!("the drill is asked for again: {failure}"));
+            (self.may_retry, self.asked) = (false, self.asked + 1);
+            self.ask(Operation::Drill)?;
+        }
         let progress = object.condition(condition::PROGRESSING);
         if self.may_retry && progress["reason"] == "RolledBack" {
             say(format!("rolled back: {}", progress["message"].text()));

@@ -2,11 +2,12 @@
 
 mod sealed;
 
-use std::{fs, future::pending, sync::Arc};
+use std::{error::Error as _, fs, future::pending, sync::Arc, time::Duration};
 
 use etcd_client::Client;
 use jiff::Timestamp;
-use tokio::task::block_in_place;
+use tokio::{task::block_in_place, time::sleep};
+use tonic::Code;
 
 use super::{
     Agent, Failure, etcd, files,
@@ -21,6 +22,7 @@ use crate::{
 const MEMBERS_ROOM: u64 = 512 << 20;
 /// For a scratch etcd, beyond its index, which takes up to a quarter of the database's size.
 const LEAST_MEMORY: u64 = 256 << 20;
+const MEMBER_POLL: Duration = Duration::from_secs(1);
 
 pub async fn keep_drilling(agent: Arc<Agent>) {
     let mut documents = agent.desired.subscribe();
@@ -114,11 +116,20 @@ async fn run(agent: &Agent, desired: &Desired, id: u64) -> Result<Proof, Failure
     })
 }
 
+/// A member that is down says nothing about the backups. The manager calls the drill off if it stays so.
 async fn digest_unless_compacted(member: &Client, revision: i64) -> Result<Option<Digest>, Failure> {
-    match Digest::of(member, revision).await.map_err(etcd::error) {
-        Err(error) if error.to_string().contains("has been compacted") => Ok(None),
-        digest => Ok(Some(digest?)),
+    loop {
+        match Digest::of(member, revision).await {
+            Err(error) if is_interruption(&error) => sleep(MEMBER_POLL).await,
+            Err(error) if error.to_string().contains("has been compacted") => return Ok(None),
+            digest => return Ok(Some(digest.map_err(etcd::error)?)),
+        }
     }
+}
+
+/// A status with a source comes from the connection, and not from etcd.
+fn is_interruption(error: &etcd_client::Error) -> bool {
+    matches!(error, etcd_client::Error::GRpcStatus(status) if status.code() == Code::Unavailable || status.source().is_some())
 }
 
 fn require_memory(bytes: u64) -> Result<(), Failure> {
@@ -132,4 +143,18 @@ fn require_memory(bytes: u64) -> Result<(), Failure> {
         return Err(Failure::permanent(cause));
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_member_that_is_down_interrupts_a_drill_and_one_that_refuses_fails_it() {
+        let closed = tokio::net::TcpSocket::new_v4().unwrap();
+        closed.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+        let member = Client::connect([closed.local_addr().unwrap().to_string()], None).await.unwrap();
+        assert!(is_interruption(&Digest::of(&member, 1).await.err().unwrap()));
+        assert!(!is_interruption(&tonic::Status::permission_denied("etcdserver: permission denied").into()));
+    }
 }
