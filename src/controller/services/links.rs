@@ -9,7 +9,10 @@ use std::{
 use futures::{StreamExt, stream::FuturesUnordered};
 
 use crate::{
-    controller::runtime::{Context, Key, limiter},
+    controller::runtime::{
+        Context, Key,
+        limiter::{self, News},
+    },
     link::{Expect, Link, Pass, Sessions, Target},
     pki::Authority,
     plan,
@@ -29,8 +32,8 @@ pub fn sessions(links: &Links) -> Sessions {
 
 pub struct Targets {
     pub by_machine: BTreeMap<String, Target>,
-    /// The voters that served when the state was stored.
-    pub healthy: BTreeSet<String>,
+    /// The voters that served when the state was stored. `None` for proxies, whose news is never urgent.
+    pub healthy: Option<BTreeSet<String>>,
 }
 
 impl Targets {
@@ -61,7 +64,7 @@ impl Targets {
                 (name.clone(), target)
             });
         let healthy = state.membership.machines.iter().filter(|(_, record)| record.is_healthy_voter());
-        Self { by_machine: targets.collect(), healthy: healthy.map(|(name, _)| name.clone()).collect() }
+        Self { by_machine: targets.collect(), healthy: Some(healthy.map(|(name, _)| name.clone()).collect()) }
     }
 }
 
@@ -89,12 +92,13 @@ impl Agents {
 
     /// Makes the store's first reconcile urgent if a member has failed, or as soon as one does.
     pub async fn open_early(&self, context: &Context, key: &Key, Targets { by_machine, healthy }: Targets) {
-        let links = connect(context, key, by_machine, Links::new());
+        let (news, healthy) = (context.limiter.news(key), healthy.unwrap_or_default());
+        let links = connect(context, key, by_machine, &news, Links::new());
         lock(&self.early).insert(key.clone(), links.clone());
-        first_contact(context, key, &links, &healthy).await;
+        first_contact(&links, &healthy, &news).await;
         let serves = |link: &Link| link.session().is_ok_and(|session| session.report.view().is_some());
         if !healthy.iter().all(|name| links.get(name).is_some_and(serves)) {
-            context.limiter.news(key).announce();
+            news.announce();
         }
     }
 
@@ -108,16 +112,17 @@ impl Agents {
             early.retain(|_, link| link.session().is_ok());
             early
         });
-        let links = connect(context, key, by_machine, before);
+        let news = if healthy.is_some() { context.limiter.news(key) } else { News::default() };
+        let links = connect(context, key, by_machine, &news, before);
         lock(&self.kept).insert(key.clone(), links.clone());
         if is_first {
-            first_contact(context, key, &links, &healthy).await;
+            first_contact(&links, &healthy.unwrap_or_default(), &news).await;
         }
         links
     }
 }
 
-fn connect(context: &Context, key: &Key, targets: BTreeMap<String, Target>, mut before: Links) -> Links {
+fn connect(context: &Context, key: &Key, targets: BTreeMap<String, Target>, news: &News, mut before: Links) -> Links {
     let reachable = targets.into_iter().filter(|(_, target)| !target.addresses.is_empty() || target.calls.is_some());
     let link = |(name, target)| match before.remove(&name) {
         Some(link) => {
@@ -125,7 +130,7 @@ fn connect(context: &Context, key: &Key, targets: BTreeMap<String, Target>, mut 
             (name, link)
         }
         None => {
-            let (news, trigger) = (context.limiter.news(key), context.watches.trigger(key));
+            let (news, trigger) = (news.clone(), context.watches.trigger(key));
             let notify = move || {
                 news.announce();
                 trigger();
@@ -136,7 +141,7 @@ fn connect(context: &Context, key: &Key, targets: BTreeMap<String, Target>, mut 
     reachable.map(link).collect()
 }
 
-async fn first_contact(context: &Context, key: &Key, links: &Links, healthy: &BTreeSet<String>) {
+async fn first_contact(links: &Links, healthy: &BTreeSet<String>, news: &News) {
     let heard = async {
         let mut attempts: FuturesUnordered<_> = links.values().map(Link::first_attempt).collect();
         while attempts.next().await.is_some() {
@@ -148,7 +153,7 @@ async fn first_contact(context: &Context, key: &Key, links: &Links, healthy: &BT
     };
     let _ = limiter::aside(tokio::time::timeout(FIRST_CONTACT_TIMEOUT, heard)).await;
     // After a restart every store would be urgent, and so none.
-    context.limiter.news(key).clear();
+    news.clear();
 }
 
 /// A frozen machine takes seconds to fail an attempt, so it is not waited for once a peer has found it silent. That

@@ -89,8 +89,7 @@ impl<'a> Proxies<'a> {
             let builds = scope.context.settings.builds.clone();
             targets.insert(name.clone(), Target { program: "proxy", addresses, calls, expect, pass, builds });
         }
-        let links =
-            links.keep(scope.context, &scope.key, Targets { by_machine: targets, healthy: Default::default() }).await;
+        let links = links.keep(scope.context, &scope.key, Targets { by_machine: targets, healthy: None }).await;
 
         // A machine that is being deleted still gets rosters, but is not waited for.
         let staying = machines.iter().filter(|(_, machine)| !machine.is_deleting());
