@@ -4,8 +4,14 @@
 //! says nothing, which costs 7 s and compares nothing. So a starting member hangs up on those whose names come before its
 //! own. They go ahead, and it compares its data with theirs.
 
-use std::{net::Ipv4Addr, sync::Arc, time::Duration};
+use std::{
+    io::ErrorKind,
+    net::{IpAddr, Ipv4Addr},
+    sync::Arc,
+    time::Duration,
+};
 
+use futures::future::join_all;
 use tokio::{
     io::AsyncReadExt,
     net::TcpStream,
@@ -14,12 +20,13 @@ use tokio::{
 
 use super::{Agent, converge::etcd_ports, sockets};
 use crate::{
+    domain::ports,
     net::http,
     protocol::{Desired, Process, Report},
 };
 
 const INTERVAL: Duration = Duration::from_millis(100);
-const SCRAPE_TIMEOUT: Duration = Duration::from_millis(500);
+const ANSWER_TIMEOUT: Duration = Duration::from_millis(500);
 const MAX_METRICS_BYTES: u64 = 1 << 20;
 
 pub async fn keep_order(agent: Arc<Agent>) {
@@ -48,16 +55,29 @@ async fn is_open(port: u16) -> bool {
     TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await.is_ok()
 }
 
+/// Without a majority of other machines, a bad copy that started in this one's place might not be compared again.
+pub async fn keeps_majority_down(machine: &str, desired: &Desired) -> bool {
+    let others = desired.peers.iter().filter(|(name, _)| *name != machine).map(|(_, address)| *address);
+    let (others, members) = (others.collect::<Vec<_>>(), desired.peers.len());
+    keeps_peers_down(&desired.order.process, members).await
+        && join_all(others.into_iter().map(is_up)).await.into_iter().filter(|is_up| *is_up).count() > members / 2
+}
+
+async fn is_up(machine: IpAddr) -> bool {
+    let attempt = timeout(ANSWER_TIMEOUT, TcpStream::connect((machine, ports::PEER))).await;
+    attempt.is_ok_and(|made| made.err().is_none_or(|error| error.kind() == ErrorKind::ConnectionRefused))
+}
+
 /// Whether the member has never had a leader, and was asked for its hash more than twice for each of `members`.
 /// Only a peer that is starting asks then.
-pub async fn keeps_peers_down(process: &Process, members: usize) -> bool {
+async fn keeps_peers_down(process: &Process, members: usize) -> bool {
     let [.., health] = etcd_ports(process);
     let scrape = async {
         let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, health)).await?;
         let mut page = String::new();
         http::get(stream, "/metrics", MAX_METRICS_BYTES).await?.read_to_string(&mut page).await.map(|_| page)
     };
-    matches!(timeout(SCRAPE_TIMEOUT, scrape).await, Ok(Ok(page)) if is_asked_in_vain(&page, members))
+    matches!(timeout(ANSWER_TIMEOUT, scrape).await, Ok(Ok(page)) if is_asked_in_vain(&page, members))
 }
 
 fn is_asked_in_vain(metrics: &str, members: usize) -> bool {

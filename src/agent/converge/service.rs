@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::Converger;
 use crate::{
@@ -20,10 +20,9 @@ use crate::{
 
 /// For requests that were on their way to the gateway when it told their clients to go.
 const GATEWAYS_HEAD_START: Duration = Duration::from_millis(500);
-/// systemd starts their etcd again each second.
-const PEERS_HEAD_START: Duration = Duration::from_secs(3);
+const PEERS_HEAD_START: Duration = Duration::from_secs(60);
 /// Without a majority that agrees, members would take turns for ever.
-const GIVING_WAY_AGAIN: Duration = Duration::from_secs(120);
+const GIVING_WAY_AGAIN: Duration = Duration::from_secs(300);
 
 impl Converger {
     pub(super) async fn write_unit(&mut self, process: &Process) -> Result<(), Error> {
@@ -113,13 +112,15 @@ impl Converger {
     /// Whichever member starts later exits if the data differs. So a bad copy that was first would keep the majority
     /// down. Once they have started without it, it is the one that exits.
     async fn give_way(&mut self, process: &Process) -> Result<(), Error> {
-        let peers = self.agent.desired().map_or(0, |desired| desired.peers.len());
+        let Some(desired) = self.agent.desired() else { return Ok(()) };
         let may = self.gave_way.is_none_or(|at| at.elapsed() > GIVING_WAY_AGAIN);
-        if may && start_order::keeps_peers_down(process, peers).await {
+        if may && start_order::keeps_majority_down(&self.agent.identity.config.machine, &desired).await {
             tracing::warn!("peers keep exiting once they have compared their data, so they get to start first");
             self.gave_way = Some(Instant::now());
             systemctl(&["stop", UNIT]).await?;
-            sleep(PEERS_HEAD_START).await;
+            // A peer that is behind this member's revision has no hash to compare. One that serves has caught up.
+            let mut reports = self.agent.report.subscribe();
+            let _ = timeout(PEERS_HEAD_START, reports.wait_for(|report| report.peers.values().any(|it| *it))).await;
             self.start(process).await?;
         }
         Ok(())

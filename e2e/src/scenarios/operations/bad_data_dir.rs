@@ -87,7 +87,11 @@ pub fn altered_in_a_power_cut() -> Result<()> {
         machines.iter().try_for_each(|name| lab::on(name, &format!("grep -qF '{GENUINE}' {DATABASE}; sync")).map(drop))
     })?;
     lab::fault("manager stop")?;
-    lab::together("power off", &machines)?;
+    // One good member is behind, and so cannot tell the altered one that it differs.
+    lab::fault(format!("power off {}", good[1]))?;
+    until("the others go on", || lab::on(altered, "etcdctl put later 'a later value'"))?;
+    until("that is in its file", || lab::on(altered, &format!("grep -qF 'a later value' {DATABASE}; sync")))?;
+    lab::together("power off", &machines[..2])?;
     alter(altered)?;
     lab::fault(format!("power on {altered}"))?;
     until("the altered member runs", || lab::on(altered, "curl -fs localhost:2381/metrics >/dev/null"))?;
