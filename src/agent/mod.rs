@@ -60,6 +60,7 @@ pub(crate) use {
 use std::{
     io,
     path::PathBuf,
+    process::Stdio,
     sync::{Arc, atomic::AtomicBool},
 };
 
@@ -205,5 +206,5 @@ pub async fn run() -> Result<(), Error> {
         ended = tasks.join_next() => return Ok(ended.transpose().map(drop)?),
         () = updater.follow(&agent.updates, publish, || agent.report.borrow().backups.running) => {}
     }
-    Err(updater.make_way(std::process::Stdio::null()))
+    Err(updater.make_way(Stdio::null(), Stdio::inherit()))
 }

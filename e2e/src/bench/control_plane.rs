@@ -16,7 +16,11 @@ fn manifest(side: Side, row: &str, run: usize) -> Result<Manifest> {
         Side::Ours => Manifest::control_plane(format!("{row}-ours-{run}").leak())?,
         Side::Baseline => Manifest::flavor(format!("{row}-stacked-{run}").leak(), "stacked")?,
     };
-    Ok(manifest.merge("KubeadmControlPlane", "-control-plane", json!({"replicas": NODES})))
+    Ok(with_nodes(manifest))
+}
+
+fn with_nodes(manifest: Manifest) -> Manifest {
+    manifest.merge("KubeadmControlPlane", "-control-plane", json!({"replicas": NODES}))
 }
 
 /// Waits until the control plane is whole without any of the `old` Machines, and each API server takes a write.
@@ -66,7 +70,7 @@ pub fn upgrade(sheet: &mut Sheet) -> Result<()> {
     sheet.note("The runs alternate between 3.5 to 3.6 and 3.6 to 3.7. Each cluster idles while the other is measured.");
     sheet.figure("Upgrade of three members", "s").aim(Target::RatioAtMost(0.1));
     sheet.figure("Upgrade: longest stall", "s").aim(Target::AtMost(0.3));
-    let ours = manifest(Side::Ours, "up", 0)?.etcd(json!({"version": VERSIONS[0]})).apply()?;
+    let ours = with_nodes(Manifest::flavor("up-ours", "proxy")?).etcd(json!({"version": VERSIONS[0]})).apply()?;
     let mut run = 0;
     while run < sheet.runs {
         let stacked = manifest(Side::Baseline, "up", run)?;

@@ -20,6 +20,7 @@ use tokio::{
 use super::{
     pool::{Fate, Lease, Pool},
     relay::relay,
+    succession::Connection,
 };
 
 /// Each takes two of the descriptors that the unit allows. An API server opens about 100.
@@ -49,10 +50,10 @@ pub async fn keep_forwarding(listener: TcpListener, pool: Pool, port: u16) {
         tokio::spawn(async move {
             let mut cause = "no member is ready".to_owned();
             match timeout(HOLD_TIMEOUT, find_member(&pool, port, &mut cause)).await {
-                Ok((member, mut lease)) => {
+                Ok((member, lease)) => {
                     failing.store(false, Relaxed);
                     if tune(&client).is_ok() {
-                        relay(client, member, &mut lease, pool.hold()).await;
+                        relay(client, member, lease, &pool).await;
                     }
                 }
                 Err(_) if failing.swap(true, Relaxed) => {}
@@ -61,6 +62,15 @@ pub async fn keep_forwarding(listener: TcpListener, pool: Pool, port: u16) {
             drop(place);
         });
     }
+}
+
+/// Carries on with a connection of the last build, unless its member has left the roster.
+pub fn resume([client, member]: Connection, pool: Pool) -> io::Result<()> {
+    if let Some(lease) = pool.inherit(member.peer_addr()?.ip()) {
+        let (client, member) = (TcpStream::from_std(client)?, TcpStream::from_std(member)?);
+        tokio::spawn(async move { relay(client, member, lease, &pool).await });
+    }
+    Ok(())
 }
 
 /// Waits for as long as it takes, and leaves its last failure in `cause`.

@@ -12,6 +12,7 @@ mod pool;
 mod probe;
 mod relay;
 mod store;
+mod succession;
 
 use std::{
     io,
@@ -22,6 +23,7 @@ use std::{
         unix::net::{SocketAddr, UnixDatagram},
     },
     path::Path,
+    process::Stdio,
     sync::Arc,
     time::Duration,
 };
@@ -40,8 +42,8 @@ use super::{
 };
 use crate::{domain::ports, gateway::bridge::Bridge, protocol::ProxyConfig};
 
-/// Before an update. New connections wait meanwhile, so it is shorter than for a change of roster.
-const LAST_DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
+/// For a connection whose receiver is behind, before an update. All others wait meanwhile.
+const HAND_ON_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -85,8 +87,12 @@ async fn serve(config: ProxyConfig, store: Store) -> Result<(), Failure> {
 
     let heirloom = listener.as_fd().try_clone_to_owned();
     let heirloom = heirloom.map_err(|error| Failure::passing(format!("cannot hold on to {address}: {error}")))?;
-    let (mut updater, updates) = (Updater::open(), Orders::default());
     let pool = Pool::new(store.in_force());
+    for connection in succession::unpack(io::stdout().as_fd()) {
+        // This fails for one that was reset meanwhile.
+        let _ = forward::resume(connection, pool.clone());
+    }
+    let (mut updater, updates) = (Updater::open(), Orders::default());
     pool.set_build(updater.report.clone());
     let (offers, keeping) = store.keep(pool.clone());
     let mut tasks = JoinSet::new();
@@ -113,8 +119,10 @@ async fn serve(config: ProxyConfig, store: Store) -> Result<(), Failure> {
     }
     // The socket stays open, so a client that dials now waits for the next build and is not refused.
     accepting.abort();
-    pool.drain_all(LAST_DRAIN_TIMEOUT).await;
-    Err(updater.make_way(heirloom.into()).into())
+    let parcel = succession::pack(&pool.hand_on(HAND_ON_TIMEOUT).await);
+    let parcel = parcel.and_then(|parcel| succession::discard_later(&parcel).map(|()| parcel));
+    let parcel = parcel.inspect_err(|error| tracing::warn!(%error, "cannot hand connections on, so they are closed"));
+    Err(updater.make_way(heirloom.into(), parcel.map_or(Stdio::null(), Stdio::from)).into())
 }
 
 async fn keep_informed(bridge: Arc<Bridge>, pool: Pool) {

@@ -1,11 +1,14 @@
 //! Which member gets a new connection, and what becomes of the open ones. It does no I/O.
 
-use std::{collections::BTreeMap, net::IpAddr, time::Duration};
+use std::{collections::BTreeMap, net::IpAddr, sync::Mutex, time::Duration};
 
 use tokio::{sync::watch, time::Instant};
 
-use super::hold::Hold;
-use crate::protocol::{BridgeReport, BuildReport, ProxyReport, Roster};
+use super::{hold::Hold, succession::Connection};
+use crate::{
+    protocol::{BridgeReport, BuildReport, ProxyReport, Roster},
+    sync::lock,
+};
 
 /// After an election, members pass their probes again within this time of each other.
 pub const CUT_GRACE: Duration = Duration::from_millis(300);
@@ -20,6 +23,8 @@ pub enum Fate {
     CutAt(Instant),
     /// Each at a quiet moment.
     DrainBy(Instant),
+    /// To the next build, as soon as the proxy holds none of its bytes.
+    HandOn,
 }
 
 /// One address of a member.
@@ -43,6 +48,7 @@ pub struct State {
     lingering: Vec<IpAddr>,
     /// Of addresses that have left the roster, while they have connections.
     leaving: Vec<watch::Sender<Fate>>,
+    given_up: Mutex<Vec<Connection>>,
 }
 
 impl State {
@@ -131,14 +137,30 @@ impl Pool {
         self.0.send_modify(|state| state.build = Some(build));
     }
 
-    /// Ends every connection, each at a quiet moment, and returns when they are gone or time is up.
-    pub async fn drain_all(&self, limit: Duration) {
+    /// Returns the connections that were given up in time.
+    pub async fn hand_on(&self, limit: Duration) -> Vec<Connection> {
         let deadline = Instant::now() + limit;
         let fates: Vec<_> = self.0.borrow().routes.values().map(|route| route.fate.clone()).collect();
-        fates.iter().for_each(|fate| replace_serve(fate, Fate::DrainBy(deadline)));
+        fates.iter().for_each(|fate| replace_serve(fate, Fate::HandOn));
         for fate in &fates {
             let _ = tokio::time::timeout_at(deadline, fate.closed()).await;
         }
+        std::mem::take(&mut lock(&self.0.borrow().given_up))
+    }
+
+    pub fn give_up(&self, connection: Connection) {
+        lock(&self.0.borrow().given_up).push(connection);
+    }
+
+    /// For a connection from the last build, whose member counts as ready until a probe fails.
+    pub fn inherit(&self, address: IpAddr) -> Option<Lease> {
+        let mut fate = None;
+        self.0.send_if_modified(|state| {
+            let Some(route) = state.routes.get_mut(&address) else { return false };
+            fate = Some(route.fate.subscribe());
+            !std::mem::replace(&mut route.ready, true)
+        });
+        Some(Lease { address, fate: fate?, _release: Release(self.clone()) })
     }
 
     pub fn follow(&self, roster: Roster) {
@@ -177,9 +199,10 @@ impl Pool {
     pub fn passed(&self, address: IpAddr, connect_time: Duration) {
         self.0.send_if_modified(|state| {
             let Some(route) = state.routes.get_mut(&address) else { return false };
+            let is_first = route.connect_time.is_none();
             route.connect_time = Some(route.connect_time.map_or(connect_time, |old| smoothed(old, connect_time)));
-            let news = !std::mem::replace(&mut route.ready, true);
-            if news {
+            let news = !std::mem::replace(&mut route.ready, true) || is_first;
+            if news && *route.fate.borrow() != Fate::HandOn {
                 route.fate.send_replace(Fate::Serve);
             }
             let takes_clients = state.roster.members.values().flatten().any(|listed| *listed == address);

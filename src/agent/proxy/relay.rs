@@ -22,11 +22,12 @@ use tokio::{
 
 use super::{
     hold::Hold,
-    pool::{Fate, Lease},
+    pool::{Fate, Lease, Pool},
 };
 
 /// TLS hides whether a request is open, but few take this long to be answered.
 pub const QUIET: Duration = Duration::from_millis(250);
+const STALL_POLL: Duration = Duration::from_millis(1);
 const BUFFER_BYTES: usize = 64 * 1024;
 
 thread_local! {
@@ -39,26 +40,32 @@ thread_local! {
 pub struct Flow {
     pub moved: AtomicBool,
     pub stalled: AtomicBool,
+    /// Nothing more is to be read.
+    pub stopped: AtomicBool,
 }
 
-pub async fn relay(mut client: TcpStream, mut member: TcpStream, lease: &mut Lease, hold: &Hold) {
+pub async fn relay(mut client: TcpStream, mut member: TcpStream, mut lease: Lease, pool: &Pool) {
     let flows = [Flow::default(), Flow::default()];
     let ((from_client, to_client), (from_member, to_member)) = (client.split(), member.split());
-    let requests = pump(from_client, to_member, &flows[0], Some((hold, lease.address)));
+    let requests = pump(from_client, to_member, &flows[0], Some((pool.hold(), lease.address)));
     let both = async { tokio::try_join!(requests, pump(from_member, to_client, &flows[1], None)) };
-    let finished = tokio::select! {
+    let (finished, fate) = tokio::select! {
         biased;
-        () = end(&mut lease.fate, &flows) => false,
-        result = both => result.is_ok(),
+        fate = end(&mut lease.fate, &flows) => (false, Some(fate)),
+        result = both => (result.is_ok(), None),
     };
-    if !finished {
+    if fate == Some(Fate::HandOn) {
+        if let (Ok(client), Ok(member)) = (client.into_std(), member.into_std()) {
+            pool.give_up([client, member]);
+        }
+    } else if !finished {
         // The kernel must not deliver a request long after its client was told that it failed.
         let _ = member.set_zero_linger();
     }
 }
 
-/// Returns when the connection has to be closed.
-pub async fn end(fate: &mut watch::Receiver<Fate>, flows: &[Flow]) {
+/// Returns when the connection has to be closed or handed on.
+pub async fn end(fate: &mut watch::Receiver<Fate>, flows: &[Flow]) -> Fate {
     loop {
         let current = *fate.borrow_and_update();
         let due = async {
@@ -66,12 +73,18 @@ pub async fn end(fate: &mut watch::Receiver<Fate>, flows: &[Flow]) {
                 Fate::Serve => pending().await,
                 Fate::CutAt(time) => sleep_until(time).await,
                 Fate::DrainBy(time) => timeout_at(time, quiet(flows)).await.unwrap_or(()),
+                Fate::HandOn => {
+                    flows.iter().for_each(|flow| flow.stopped.store(true, Relaxed));
+                    while flows.iter().any(|flow| flow.stalled.load(Relaxed)) {
+                        sleep(STALL_POLL).await;
+                    }
+                }
             }
         };
         tokio::select! {
             biased;
             Ok(()) = fate.changed() => {}
-            () = due => return,
+            () = due => return current,
         }
     }
 }
@@ -94,6 +107,9 @@ async fn pump(from: ReadHalf<'_>, mut to: WriteHalf<'_>, flow: &Flow, hold: Opti
             flow.stalled.store(true, Relaxed);
             hold.ended(member).await;
             flow.stalled.store(false, Relaxed);
+        }
+        if flow.stopped.load(Relaxed) {
+            return pending().await;
         }
         let rest = match pass_on(&from, &to) {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => continue,

@@ -201,13 +201,13 @@ impl Updater {
         Ok(())
     }
 
-    /// Becomes the fetched build, with the same arguments. `stdin` is the one descriptor that safe
+    /// Becomes the fetched build, with the same arguments. The standard streams are the only descriptors that safe
     /// code can hand on and take up again.
-    pub fn make_way(&self, stdin: Stdio) -> Error {
+    pub fn make_way(&self, stdin: Stdio, stdout: Stdio) -> Error {
         tracing::info!(build = self.report.fetched, "making way for a build on trial");
         let mut launch = Command::new("/bin/sh");
         launch.arg(self.launcher()).args(["try", INSTALLED]).args(std::env::args_os().skip(1));
-        files::at("/bin/sh")(launch.stdin(stdin).exec())
+        files::at("/bin/sh")(launch.stdin(stdin).stdout(stdout).exec())
     }
 }
 

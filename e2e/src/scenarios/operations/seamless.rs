@@ -1,7 +1,10 @@
 //! Planned work under writers that count every error.
 
 use super::replace_all_now;
-use crate::harness::{Reports, Shard, crowd::Crowd, prelude::*};
+use crate::{
+    harness::{Reports, Shard, crowd::Crowd, prelude::*},
+    scenarios::provider_upgrade,
+};
 
 pub fn behind_the_proxy() -> Result<()> {
     let store = Manifest::flavor("seamless", "proxy")?.etcd(json!({"version": "v3.6.17"})).create()?;
@@ -9,13 +12,15 @@ pub fn behind_the_proxy() -> Result<()> {
     let change = |spec| store.change(spec).and_then(|()| store.converges());
     let shard = Shard::new(store.name, Reports::RESOURCE, "seamless-reports");
     let old = store.machines()?;
-    let work: [(&str, &dyn Fn() -> Result<()>); 6] = [
+    let work: [(&str, &dyn Fn() -> Result<()>); 8] = [
         ("restart", &|| lab::cli(&["restart", store.name]).map(drop)),
         ("defrag", &|| lab::cli(&["defrag", store.name]).map(drop)),
         ("upgrade", &|| change(json!({"version": "v3.7.4"}))),
         ("replacement", &|| {
             replace_all_now(store).and_then(|()| store.converges_with("all are new", || store.gives_up(&old)))
         }),
+        ("new certificates", &|| change(json!({"certificates": {"extraSANs": ["etcd.example.test"]}}))),
+        ("update of agents and the proxy", &|| provider_upgrade::update(store)),
         ("gateways", &|| {
             shard.store_manifest()?.create()?;
             shard.apply().and_then(|()| shard.becomes_ready()).and_then(|_| store.converges())

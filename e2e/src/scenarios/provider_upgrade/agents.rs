@@ -6,7 +6,7 @@
 use capi_etcd::domain::sha256_hex;
 use jiff::Timestamp;
 
-use super::{ARCH, Release, Runner, UP_TO_DATE, all_run, etcd_processes, process};
+use super::{ARCH, Release, Runner, UP_TO_DATE, all_run, etcd_processes, process, start_manager_with};
 use crate::harness::{Proxy, prelude::*};
 
 const NEXT_VERSION: &str = "v0.1.999";
@@ -37,10 +37,10 @@ pub fn run() -> Result<()> {
     let (history, loads) = (store.history()?, [Load::planned(store)?, Load::tolerant(pinned)?]);
 
     release.switch_to(NEXT_VERSION, &release.repository(&release.version))?;
-    release.start_manager_with(&second)?;
+    start_manager_with(&second)?;
     store.comes_to_say(UP_TO_DATE, &["=False Updating", "is trying"])?;
     say("the manager dies in the middle of a trial");
-    release.start_manager_with(&second)?;
+    start_manager_with(&second)?;
     within(240, "every agent and the proxy keep the second build", || store.says(UP_TO_DATE, &["=True UpToDate"]))?;
     all_run(&runners, &second)?;
     all_run(&pinned_runners, &first)?;
@@ -50,12 +50,12 @@ pub fn run() -> Result<()> {
     ensure!(for_root.starts_with(&sha256_hex(&first)), "the proxy has changed the program that root runs");
     Proxy { machine: &proxy.0 }.leads_to(&machines)?;
 
-    release.start_manager_with(CRASHES)?;
+    start_manager_with(CRASHES)?;
     store.comes_to_say(UP_TO_DATE, &["=False UpdateFailed", &machines[0], "ended on trial (exited, 3)"])?;
     pinned.change(json!({"agent": null}))?;
     pinned.comes_to_say(UP_TO_DATE, &["=False RolloutHalted", "default/upgraded"])?;
     let fallen = process(&machines[0], lab::AGENT_UNIT)?;
-    release.start_manager_with(CRASHES)?;
+    start_manager_with(CRASHES)?;
     stays(8, "a new manager tries that build nowhere", || {
         store.says(UP_TO_DATE, &["=False UpdateFailed"])?;
         pinned.says(UP_TO_DATE, &["=False RolloutHalted"]).map(drop)
@@ -69,7 +69,7 @@ pub fn run() -> Result<()> {
     pinned.comes_to_say(UP_TO_DATE, &["=True Pinned"])?;
     all_run(&pinned_runners, &second)?;
 
-    release.start_manager_with(HANGS)?;
+    start_manager_with(HANGS)?;
     store.comes_to_say(UP_TO_DATE, &["=False UpdateFailed", &machines[0], "it hung"])?;
     all_run(&runners, &second)?;
 

@@ -84,7 +84,7 @@ fn install_the_release(current: &Release, manager: &Path) -> Result<Vec<u8>> {
     at_exit(move || Ok(fs::rename(original, installed)?));
     current.switch_to(RELEASED_VERSION, &released.join("repository"))?;
     fs::copy(released.join("capi-etcd-manager"), manager)?;
-    current.start_manager_with(&agent)?;
+    super::start_manager_with(&agent)?;
     Ok(agent)
 }
 

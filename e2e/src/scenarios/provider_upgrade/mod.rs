@@ -11,7 +11,7 @@ use std::{
 
 use capi_etcd::domain::sha256_hex;
 
-use crate::harness::prelude::*;
+use crate::harness::{Proxy, prelude::*};
 
 const UP_TO_DATE: &str = condition::AGENTS_UP_TO_DATE;
 const ARCH: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
@@ -53,12 +53,22 @@ impl Release {
         });
         clusterctl_upgrade(version)
     }
+}
 
-    /// As a Pod of an image with this agent would start.
-    fn start_manager_with(&self, agent: &[u8]) -> Result<()> {
-        let checksums = write_agent(&self.lab.join("run/next-image"), agent)?;
-        lab::fault(format!("manager start --agent-checksums={}", checksums.display()))
-    }
+/// As a Pod of an image with this agent would start.
+fn start_manager_with(agent: &[u8]) -> Result<()> {
+    let checksums = write_agent(&lab::folder()?.join("run/next-image"), agent)?;
+    lab::fault(format!("manager start --agent-checksums={}", checksums.display()))
+}
+
+/// Takes the store's agents and its proxy to another build.
+pub fn update(store: Store) -> Result<()> {
+    let build = [&fs::read(lab::folder()?.join("bin/capi-etcd-agent"))?[..], b"another build"].concat();
+    start_manager_with(&build)?;
+    store.comes_to_say(UP_TO_DATE, &["=False Updating"])?;
+    within(240, "every agent and the proxy keep it", || store.says(UP_TO_DATE, &["=True UpToDate"]))?;
+    let proxies = store.control_plane_machines()?.into_iter().map(|machine| (machine, Proxy::UNIT));
+    all_run(&proxies.collect::<Vec<_>>(), &build)
 }
 
 /// Returns the path of its checksum.

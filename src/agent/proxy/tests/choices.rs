@@ -29,7 +29,7 @@ fn connected() -> (Pool, Lease) {
 
 async fn lifetime(lease: &mut Lease, flow: &Flow) -> Option<Duration> {
     let began = Instant::now();
-    timeout(PATIENCE, end(&mut lease.fate, std::slice::from_ref(flow))).await.ok().map(|()| began.elapsed())
+    timeout(PATIENCE, end(&mut lease.fate, std::slice::from_ref(flow))).await.ok().map(|_| began.elapsed())
 }
 
 #[test]

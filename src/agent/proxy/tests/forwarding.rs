@@ -1,6 +1,6 @@
 //! Real connections, to members that are listeners on loopback.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{net::SocketAddr, os::fd::AsFd, time::Duration};
 
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
@@ -8,13 +8,14 @@ use tokio::{
     time::Instant,
 };
 
-use super::{address, paths, roster, soon, until};
+use super::{PATIENCE, address, paths, roster, soon, until};
 use crate::agent::proxy::{
     commands::describe,
-    forward::{HOLD_TIMEOUT, keep_forwarding},
+    forward::{HOLD_TIMEOUT, keep_forwarding, resume},
     pool::Pool,
     probe::{keep_probing, probe},
     store::Store,
+    succession::{discard_later, pack, unpack},
 };
 
 const NEAR: Duration = Duration::from_micros(100);
@@ -190,4 +191,53 @@ async fn a_hold_for_one_member_spares_the_others_and_ends_when_it_is_back() {
     assert_eq!([2, 3].map(|member| pool.hold().is_on(address(member))), [true, false]);
     pool.follow(roster(3, &[2, 3]));
     assert!(!pool.hold().is_on(address(2)));
+}
+
+async fn serving() -> (TcpListener, Pool, SocketAddr) {
+    let ((member, _, port), pool) = (listeners().await, Pool::new(roster(1, &[2])));
+    pool.passed(address(2), NEAR);
+    let proxy = proxy(&pool, port).await;
+    (member, pool, proxy)
+}
+
+#[tokio::test]
+async fn the_next_build_takes_over_every_connection_and_loses_no_byte_of_one_that_is_behind() {
+    let (member, old, proxy) = serving().await;
+    let mut idle = Vec::new();
+    // More than one message holds.
+    for _ in 0..130 {
+        idle.push(connect(proxy, &member).await);
+    }
+    let (mut client, mut served) = connect(proxy, &member).await;
+    let request: Vec<u8> = (0..16_000_000u32).map(|index| (index % 251) as u8).collect();
+    let mut received = vec![0; request.len()];
+    let (begun, has_begun) = tokio::sync::oneshot::channel();
+    let read = async {
+        let (first, rest) = received.split_at_mut(1_000_000);
+        served.read_exact(first).await.unwrap();
+        tokio::time::sleep(Duration::from_millis(50)).await;
+        begun.send(()).unwrap();
+        tokio::time::sleep(Duration::from_millis(50)).await;
+        served.read_exact(rest).await.unwrap();
+    };
+    let update = async {
+        has_begun.await.unwrap();
+        let (parcel, new) = (pack(&old.hand_on(PATIENCE).await).unwrap(), Pool::new(roster(1, &[2])));
+        unpack(parcel.as_fd()).into_iter().for_each(|connection| resume(connection, new.clone()).unwrap());
+    };
+    soon(async { tokio::join!(client.write_all(&request), read, update) }).await.0.unwrap();
+    assert!(received == request);
+    for (number, (client, served)) in (0..).zip(&mut idle) {
+        served.write_u8(number).await.unwrap();
+        assert_eq!(soon(client.read_u8()).await.unwrap(), number);
+    }
+}
+
+#[tokio::test]
+async fn a_connection_that_the_next_build_does_not_take_is_closed() {
+    let (member, old, proxy) = serving().await;
+    let (mut client, _served) = connect(proxy, &member).await;
+    let parcel = pack(&old.hand_on(PATIENCE).await).unwrap();
+    discard_later(&parcel).unwrap();
+    assert!(soon(client.read_u8()).await.is_err());
 }
