@@ -1,10 +1,14 @@
 //! What must come true once the faults stop.
 
 use super::operations::Operator;
-use crate::harness::prelude::*;
+use crate::harness::{blocking::call, prelude::*};
 
+/// Asks etcd, since a restore reports its success before the store's status is written.
 pub fn cluster_id(store: Store) -> Result<u64> {
-    u64::from_str_radix(store.status()?["clusterID"].text(), 16).context("the status has no cluster ID")
+    until("the store tells its ID", || {
+        let answer = call(Etcd::of(store)?.client.get("any", None))?;
+        Ok(answer.header().context("the answer has no header")?.cluster_id())
+    })
 }
 
 pub fn converges(store: Store, operator: &mut Operator) -> Result<()> {
@@ -28,7 +32,8 @@ pub fn converges(store: Store, operator: &mut Operator) -> Result<()> {
 
 /// Asks each member itself. The clients must have stopped.
 pub fn members_agree(store: Store, founded_as: u64) -> Result<()> {
-    let reported = cluster_id(store)?;
+    let reported =
+        u64::from_str_radix(store.status()?["clusterID"].text(), 16).context("the status has no cluster ID")?;
     ensure!(reported == founded_as, "the cluster ID is {reported:x}, and was {founded_as:x}");
     within(30, "the members have the cluster ID of the last restore, and equal hashes", || {
         let mut hashes = Vec::new();
