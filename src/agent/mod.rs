@@ -19,6 +19,7 @@ mod hosts;
 mod identity;
 mod kine;
 mod log;
+mod metrics;
 mod migration;
 mod moves;
 mod operations;

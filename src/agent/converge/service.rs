@@ -10,7 +10,7 @@ use tokio::time::{sleep, timeout};
 use super::Converger;
 use crate::{
     agent::{
-        Error, data_dir, halt, start_order,
+        Error, data_dir, halt, metrics, start_order,
         systemd::{self, UNIT, systemctl},
         unit,
     },
@@ -20,6 +20,9 @@ use crate::{
 
 /// For requests that were on their way to the gateway when it told their clients to go.
 const GATEWAYS_HEAD_START: Duration = Duration::from_millis(500);
+/// Proxies hold new requests for 2 s. With other endpoints they keep coming.
+const OPEN_REQUESTS_TIMEOUT: Duration = Duration::from_secs(1);
+const OPEN_REQUESTS_POLL: Duration = Duration::from_millis(10);
 const PEERS_HEAD_START: Duration = Duration::from_secs(60);
 /// Without a majority that agrees, members would take turns for ever.
 const GIVING_WAY_AGAIN: Duration = Duration::from_secs(300);
@@ -72,6 +75,14 @@ impl Converger {
     pub(super) async fn stop_gently(&mut self) -> Result<(), Error> {
         if self.gateway.begin_stopping().await? {
             sleep(GATEWAYS_HEAD_START).await;
+        } else if let Some(process) = &self.progress.process {
+            // etcd aborts what is open, and on a busy machine an answer can take long.
+            let answered = async {
+                while metrics::scrape(process).await.is_some_and(|page| page.has_open_requests()) {
+                    sleep(OPEN_REQUESTS_POLL).await;
+                }
+            };
+            let _ = timeout(OPEN_REQUESTS_TIMEOUT, answered).await;
         }
         systemctl(&["stop", UNIT]).await?;
         // No connection may outlive the CA that it was made under.
