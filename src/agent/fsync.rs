@@ -13,8 +13,8 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::Agent;
-use crate::{domain::ports, net::http, protocol::Fsyncs};
+use super::{Agent, converge::etcd_ports};
+use crate::{net::http, protocol::Fsyncs};
 
 const INTERVAL: Duration = Duration::from_secs(30);
 const SCRAPE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -29,7 +29,7 @@ pub async fn keep_measuring(agent: Arc<Agent>) {
         let _ = reports.wait_for(|report| report.etcd.is_some()).await;
         let mut fsyncs = None;
         if let Some(desired) = agent.desired().filter(|desired| !desired.order.process.release.version.is_kine()) {
-            let port = if desired.order.process.gateway { ports::INNER_HEALTH } else { ports::HEALTH };
+            let [.., port] = etcd_ports(&desired.order.process);
             fsyncs =
                 timeout(SCRAPE_TIMEOUT, scrape((Ipv4Addr::LOCALHOST, port).into())).await.ok().and_then(Result::ok);
         }

@@ -63,7 +63,7 @@ pub async fn keep_shedding(agent: Arc<Agent>) {
     // An earlier agent may have left rules, so the first choice is written whatever it is.
     let (mut written, mut has_failed) = (None::<Instant>, false);
     loop {
-        let (pulse, peer_serves) = (*pulses.borrow_and_update(), agent.report.borrow().peers.values().any(|it| *it));
+        let (pulse, peer_serves) = (*pulses.borrow_and_update(), agent.report.borrow().finds_a_peer_serving());
         // Requests that wait for a planned defragmentation are answered after it.
         let is_spared = agent.is_defragmenting.load(Ordering::Relaxed);
         let wanted = if is_spared { Some(Rules::None) } else { choose(held, pulse, peer_serves) };

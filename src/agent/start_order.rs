@@ -18,10 +18,7 @@ use tokio::{
 };
 
 use super::{Agent, converge::etcd_ports, metrics, sockets};
-use crate::{
-    domain::ports,
-    protocol::{Desired, Report},
-};
+use crate::{domain::ports, protocol::Desired};
 
 const INTERVAL: Duration = Duration::from_millis(100);
 const ANSWER_TIMEOUT: Duration = Duration::from_millis(500);
@@ -29,8 +26,7 @@ const ANSWER_TIMEOUT: Duration = Duration::from_millis(500);
 pub async fn keep_order(agent: Arc<Agent>) {
     let mut reports = agent.report.subscribe();
     // A member that stops looks the same from outside, and needs its peers to hand on the lead.
-    let none_serves = |report: &Report| report.view().is_none() && !report.peers.values().any(|serves| *serves);
-    while reports.wait_for(none_serves).await.is_ok() {
+    while reports.wait_for(|report| !report.shows_life()).await.is_ok() {
         if let Some(desired) = agent.desired() {
             let_earlier_go(&agent.identity.config.machine, &desired).await;
         }

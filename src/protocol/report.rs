@@ -203,6 +203,15 @@ impl Report {
         self.etcd.as_ref()?.view.as_ref()
     }
 
+    pub fn finds_a_peer_serving(&self) -> bool {
+        self.peers.values().any(|serves| *serves)
+    }
+
+    /// Whether it has seen any member serve, its own included.
+    pub fn shows_life(&self) -> bool {
+        self.view().is_some() || self.finds_a_peer_serving()
+    }
+
     pub fn leads(&self) -> bool {
         self.etcd.as_ref().zip(self.view()).is_some_and(|(etcd, view)| etcd.member == view.leader)
     }

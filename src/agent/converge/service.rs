@@ -15,7 +15,7 @@ use crate::{
         unit,
     },
     domain::ports,
-    protocol::{Data, Order, Process},
+    protocol::{Data, Order, Process, Report},
 };
 
 /// For requests that were on their way to the gateway when it told their clients to go.
@@ -131,7 +131,7 @@ impl Converger {
             systemctl(&["stop", UNIT]).await?;
             // A peer that is behind this member's revision has no hash to compare. One that serves has caught up.
             let mut reports = self.agent.report.subscribe();
-            let _ = timeout(PEERS_HEAD_START, reports.wait_for(|report| report.peers.values().any(|it| *it))).await;
+            let _ = timeout(PEERS_HEAD_START, reports.wait_for(Report::finds_a_peer_serving)).await;
             self.start(process).await?;
         }
         Ok(())

@@ -4,7 +4,7 @@ use super::{Policy, Restore};
 use crate::{
     api::Reason,
     plan::{Planner, Wait, majority},
-    protocol::{Data, Origin, SILENCE_TIMEOUT, View},
+    protocol::{Data, Origin, Report, SILENCE_TIMEOUT, View},
     state::{
         Role,
         recovery::{Cause, Phase, Recovery},
@@ -131,8 +131,7 @@ impl<'a> Planner<'a> {
     /// Whether anyone at all has seen the store serve.
     fn shows_life(&self) -> bool {
         let mut reports = self.seen.agents.values().flatten();
-        self.seen.witness.found_healthy
-            || reports.any(|report| report.view().is_some() || report.peers.values().any(|serves| *serves))
+        self.seen.witness.found_healthy || reports.any(Report::shows_life)
     }
 
     /// Silence is no evidence: someone must have seen that the store does not serve.
