@@ -30,6 +30,7 @@ use serde_json::Value;
 pub const CLUSTER_LABEL: &str = "cluster.x-k8s.io/cluster-name";
 pub const CONTROL_PLANE_LABEL: &str = "cluster.x-k8s.io/control-plane";
 pub const WATCH_LABEL: &str = "cluster.x-k8s.io/watch-filter";
+pub const MACHINE_FINALIZER: &str = "machine.cluster.x-k8s.io";
 pub const PAUSED: &str = "cluster.x-k8s.io/paused";
 pub const SKIP_REMEDIATION: &str = "cluster.x-k8s.io/skip-remediation";
 pub const MOVE_LABEL: &str = "clusterctl.cluster.x-k8s.io/move";

@@ -24,6 +24,13 @@ pub fn run(sheet: &mut Sheet) -> Result<()> {
                 let figure = sheet.figure(&format!("Apply to a writable store of {count}"), "s");
                 figure.target = (count == 3).then_some(Target::RatioAtMost(1.25));
                 side.record(figure, "static etcd", took);
+                if (count, side) == (3, Side::Baseline) {
+                    let preinstalled = with_etcd_in_the_image(format!("image-{run}").leak())?;
+                    sheet
+                        .figure("The same, with etcd in the image", "s")
+                        .sample(preinstalled)
+                        .against("static etcd", took);
+                }
             }
         }
     }
@@ -32,19 +39,30 @@ pub fn run(sheet: &mut Sheet) -> Result<()> {
     Ok(())
 }
 
-fn ours(sheet: &mut Sheet, name: &'static str, count: usize) -> Result<f64> {
+/// When a store was applied, when its endpoints were published, and the seconds until it was whole.
+fn create(name: &'static str, count: usize, binaries: &Value) -> Result<(Timestamp, Timestamp, f64)> {
     // A balancer would add its own wait for new targets, which is minutes on AWS.
-    let spec = json!({"replicas": count, "endpoint": {"loadBalancer": null}});
+    let spec = json!({"replicas": count, "binaries": binaries, "endpoint": {"loadBalancer": null}});
     let (store, manifest) = (Store { name }, Manifest::standalone(name)?.etcd(spec));
-    let (history, machines) = (store.history()?, store.machine_history()?);
-    let began = Timestamp::now();
+    let (history, began) = (store.history()?, Timestamp::now());
     manifest.apply()?;
     // Asks only the watch, so that waiting costs the API server nothing.
     let is_published = || history.first(|version| version["status"]["endpoints"].is_array());
     let published = closely(floor::LIMIT_SECONDS, "the endpoints are published", is_published)?;
     closely(floor::LIMIT_SECONDS, "the store is whole", || floor::is_whole(Etcd::of(store)?.client, count))?;
-    let took = seconds(began, Timestamp::now());
+    Ok((began, published, seconds(began, Timestamp::now())))
+}
 
+/// As the baseline has it, which shows what the download costs.
+fn with_etcd_in_the_image(name: &'static str) -> Result<f64> {
+    let (.., took) = create(name, 3, &json!({"directory": "/opt/lab/etcd"}))?;
+    namespace::delete_cluster(name).map(|()| took)
+}
+
+fn ours(sheet: &mut Sheet, name: &'static str, count: usize) -> Result<f64> {
+    let store = Store { name };
+    let machines = store.machine_history()?;
+    let (began, published, took) = create(name, count, &Value::Null)?;
     store.converges()?;
     let names = store.machines()?;
     let mut starts = names.iter().map(|machine| lab::started(machine, lab::AGENT_UNIT)).collect::<Result<Vec<_>>>()?;

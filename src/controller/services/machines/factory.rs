@@ -2,16 +2,17 @@
 
 use kube::{
     ResourceExt,
-    api::{ApiResource, DynamicObject, PostParams},
+    api::{ApiResource, DynamicObject, ObjectMeta, Patch, PatchParams, PostParams},
 };
 use serde_json::json;
 
 use crate::{
     api::Reason,
     bootstrap,
-    capi::{Cluster, clone_template, contract_resource},
+    capi::{Cluster, MACHINE_FINALIZER, clone_template, contract_resource, core_resource},
     controller::{
         runtime::{
+            MANAGER,
             error::{Error, halted},
             patch::{merge, with_cluster_owner},
         },
@@ -117,7 +118,8 @@ impl<'a> Factory<'a> {
         secrets.put(name, &[("value", &data), ("format", format)], Kind::Bootstrap).await?;
 
         let infra_machines = scope.api(&self.infra);
-        if infra_machines.get_metadata_opt(name).await?.is_none() {
+        let mut infra_uid = infra_machines.get_metadata_opt(name).await?.and_then(|found| found.uid());
+        if infra_uid.is_none() {
             let ours = machines::metadata(scope, name);
             let mut infra = clone_template(&self.template, &self.infra, name);
             infra.labels_mut().extend(ours.labels.unwrap_or_default());
@@ -125,7 +127,7 @@ impl<'a> Factory<'a> {
             infra.annotations_mut().extend(wanted.flat_map(|metadata| metadata.annotations.clone()));
             // The Machine must be able to become the controller.
             infra.metadata.owner_references = kube::Resource::owner_ref(&scope.etcd, &()).map(|owner| vec![owner]);
-            infra_machines.create(&PostParams::default(), &infra).await?;
+            infra_uid = infra_machines.create(&PostParams::default(), &infra).await?.uid();
         }
 
         let mut spec = json!({
@@ -139,7 +141,15 @@ impl<'a> Factory<'a> {
         if let Some(domain) = state.membership.machines.get(name).and_then(|record| record.failure_domain.clone()) {
             spec["failureDomain"] = domain.into();
         }
-        machines::apply(scope, machines::metadata(scope, name), spec).await
+        // Cluster API would set the finalizer and then the owner, with seconds between. Providers wait for the owner.
+        let metadata =
+            ObjectMeta { finalizers: Some(vec![MACHINE_FINALIZER.into()]), ..machines::metadata(scope, name) };
+        let machine = machines::apply(scope, metadata, spec).await?;
+        let owner = kube::Resource::controller_owner_ref(&machine, &core_resource("Machine"));
+        let metadata = json!({"uid": infra_uid, "ownerReferences": [owner]});
+        let owned = json!({"apiVersion": self.infra.api_version, "kind": self.infra.kind, "metadata": metadata});
+        infra_machines.patch(name, &PatchParams::apply(MANAGER), &Patch::Apply(owned)).await?;
+        Ok(())
     }
 }
 

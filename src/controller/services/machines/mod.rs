@@ -16,7 +16,8 @@ use serde_json::{Value, json};
 use crate::{
     api::{Reason, names::PRE_TERMINATE_HOOK},
     capi::{
-        self, CONTROL_PLANE_LABEL, Cluster, Machine, Reference, SKIP_REMEDIATION, contract_resource, core_resource,
+        self, CONTROL_PLANE_LABEL, Cluster, MACHINE_FINALIZER, Machine, Reference, SKIP_REMEDIATION, contract_resource,
+        core_resource,
     },
     controller::{
         runtime::{
@@ -170,13 +171,12 @@ pub fn metadata(scope: &Scope<'_>, name: &str) -> ObjectMeta {
     ObjectMeta { labels: Some(labels), annotations: Some(annotations), ..ours }
 }
 
-pub async fn apply(scope: &Scope<'_>, metadata: ObjectMeta, spec: Value) -> Result<(), Error> {
+pub async fn apply(scope: &Scope<'_>, metadata: ObjectMeta, spec: Value) -> Result<DynamicObject, Error> {
     let resource = core_resource("Machine");
     let name = metadata.name.clone().unwrap_or_default();
     let machine =
         json!({"apiVersion": resource.api_version, "kind": resource.kind, "metadata": metadata, "spec": spec});
-    api(scope).patch(&name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(machine)).await?;
-    Ok(())
+    Ok(api(scope).patch(&name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(machine)).await?)
 }
 
 /// With its Machine as its only owner, deleting that in the foreground would take it past every hook.
@@ -213,8 +213,11 @@ pub async fn update(
             spec.retain(|field, _| {
                 ["clusterName", "bootstrap", "infrastructureRef", "version", "failureDomain"].contains(&field.as_str())
             });
+            // It came with our first apply, so leaving it out would remove it.
+            let finalizers =
+                machine.finalizers().iter().find(|name| *name == MACHINE_FINALIZER).map(|f| vec![f.clone()]);
             // With the UID, this cannot make the Machine again if it has just gone.
-            apply(scope, ObjectMeta { uid: machine.uid(), ..wanted }, spec.into()).await?;
+            apply(scope, ObjectMeta { uid: machine.uid(), finalizers, ..wanted }, spec.into()).await?;
         } else if machine.owner_references().iter().any(|owner| owner.kind == "Cluster") {
             // Cluster API gave it to the Cluster while it had no owner, and would delete it with the workers.
             let owners: Vec<_> = machine.owner_references().iter().filter(|owner| owner.kind != "Cluster").collect();
