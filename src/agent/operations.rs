@@ -6,6 +6,7 @@ use etcd_client::{
     AlarmAction, AlarmOptions, AlarmType, Client, CompactionOptions, Compare, CompareOp, DowngradeOptions,
     MemberAddOptions, Txn, TxnOp,
 };
+use tokio::time::sleep;
 
 use super::{
     Error,
@@ -14,6 +15,7 @@ use super::{
 use crate::protocol::{AlarmKind, COMPACTION_KEY, Desired, Member, Operation};
 
 const OPERATION_TIMEOUT: Duration = Duration::from_secs(10);
+const LEADER_POLL: Duration = Duration::from_millis(5);
 const DEFRAG_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
 /// `expected` is the member list that the manager decided on. It may have been out of date.
@@ -33,7 +35,7 @@ pub async fn call(client: &mut Client, operation: Operation) -> Result<(), etcd_
         }
         Operation::Promote { member } => client.member_promote(member.0).await.map(drop),
         Operation::Remove { member } => client.member_remove(member.0).await.map(drop),
-        Operation::MoveLeader { to } => client.move_leader(to.0).await.map(drop),
+        Operation::MoveLeader { to } => move_leader(client, to.0).await,
         Operation::Disarm { alarms } => {
             for alarm in alarms {
                 let mut options = AlarmOptions::new();
@@ -58,6 +60,20 @@ pub async fn call(client: &mut Client, operation: Operation) -> Result<(), etcd_
             client.txn(Txn::new().when([absent]).and_then([create])).await.map(drop)
         }
         Operation::Unknown => Err(etcd_client::Error::InvalidArgs("this agent is too old for that".into())),
+    }
+}
+
+/// Proxies hold every request meanwhile. It takes a round trip, but etcd looks for the outcome only at its next heartbeat.
+async fn move_leader(client: &mut Client, to: u64) -> Result<(), etcd_client::Error> {
+    let mut watcher = client.maintenance_client();
+    let has_moved = async {
+        while !watcher.status().await.is_ok_and(|status| status.leader() == to) {
+            sleep(LEADER_POLL).await;
+        }
+    };
+    tokio::select! {
+        answer = client.move_leader(to) => answer.map(drop),
+        () = has_moved => Ok(()),
     }
 }
 

@@ -1,5 +1,7 @@
 //! A control plane of three machines, on our store and on stacked etcd.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 
 use super::{Sheet, Side, Target, seconds, sides};
@@ -8,6 +10,8 @@ use crate::harness::{Writer, closely, namespace, prelude::*};
 const STACKED: &str = "stacked etcd";
 const NODES: usize = 3;
 const LIMIT_SECONDS: u64 = 1200;
+/// It is part of every stall, and hides any that is shorter.
+const WRITERS_PAUSE: Duration = Duration::from_millis(10);
 /// The lab's releases, oldest first.
 const VERSIONS: [&str; 3] = ["v3.5.36", "v3.6.17", "v3.7.4"];
 
@@ -145,7 +149,7 @@ fn under_a_writer(
     cluster: Store,
     change: impl FnOnce() -> Result<f64>,
 ) -> Result<()> {
-    let writer = Writer::start(cluster)?;
+    let writer = Writer::pausing(cluster, WRITERS_PAUSE)?;
     // A stall counts only once it has ended.
     let gets_through = || {
         let before = writer.tally().acknowledged.len();

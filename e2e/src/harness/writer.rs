@@ -48,6 +48,10 @@ pub struct Writer {
 
 impl Writer {
     pub fn start(store: Store) -> Result<Self> {
+        Self::pausing(store, PAUSE)
+    }
+
+    pub fn pausing(store: Store, pause: Duration) -> Result<Self> {
         let prefix = format!("load-{:08x}-", fastrand::u32(..));
         let tally = Arc::new(Mutex::new(Tally::default()));
         let (shared, keys) = (Arc::downgrade(&tally), prefix.clone());
@@ -64,7 +68,7 @@ impl Writer {
                     answered = Instant::now();
                 }
                 drop(tally);
-                sleep(PAUSE);
+                sleep(pause);
                 if succeeded || late {
                     (number, asked) = (number + 1, Instant::now());
                 }
