@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, io, net::SocketAddr, path::PathBuf, sync::Arc, 
 
 use axum::{
     Router,
-    http::{StatusCode, header::CONTENT_TYPE, uri::Authority},
+    http::{HeaderMap, StatusCode, uri::Authority},
     routing::get,
 };
 use clap::Args;
@@ -224,8 +224,8 @@ async fn work(client: Client, settings: Settings, members: Scrapes, address: Soc
 }
 
 fn scrapes(metrics: Arc<Metrics>) -> Router {
-    let scrape = move || {
-        let page = metrics.render().map(|page| ([(CONTENT_TYPE, metrics::CONTENT_TYPE)], page));
+    let scrape = move |request: HeaderMap| {
+        let page = metrics.render().map(|page| metrics::page::respond(&request, metrics::CONTENT_TYPE, page, u64::MAX));
         std::future::ready(page.or(Err(StatusCode::INTERNAL_SERVER_ERROR)))
     };
     Router::new().route("/metrics", get(scrape))

@@ -1,7 +1,6 @@
 //! etcd's own metrics, for a Prometheus that need reach only the manager. They travel on the agents' streams.
 
 use std::{
-    io::Read,
     net::SocketAddr,
     sync::{Arc, Mutex, OnceLock},
     time::Duration,
@@ -12,20 +11,20 @@ use axum::{
     extract::{ConnectInfo, Path, State, connect_info::Connected},
     http::{
         HeaderMap, StatusCode,
-        header::{ACCEPT_ENCODING, CONNECTION, CONTENT_ENCODING, CONTENT_TYPE},
+        header::{CONNECTION, CONTENT_TYPE},
     },
     response::{IntoResponse, Response},
     routing::get,
     serve::IncomingStream,
 };
 use base64::{Engine, engine::general_purpose::STANDARD};
-use flate2::read::GzDecoder;
 use serde_json::json;
 use tokio::{net::TcpListener, sync::Semaphore, time::timeout};
 
 use super::{runtime::Key, services::Services};
 use crate::{
     link::Link,
+    metrics::page,
     protocol::{Answer, Question},
     sync::lock,
 };
@@ -95,12 +94,10 @@ async fn scrape(
     };
     // A caller that hangs up must not get its turn back while the machine still works on it.
     let asking = tokio::spawn(ask_in_turn(link, format!("{namespace}/{machine}")));
-    let takes_gzip =
-        headers.get(ACCEPT_ENCODING).and_then(|list| list.to_str().ok()).is_some_and(|l| l.contains("gzip"));
     let Ok(Some(answer)) = asking.await else {
         return (StatusCode::TOO_MANY_REQUESTS, "too many scrapes are under way").into_response();
     };
-    let page = answer.and_then(|answer| page(answer, takes_gzip));
+    let page = answer.and_then(packed).map(|packed| page::respond(&headers, TEXT_FORMAT, packed, MAX_PAGE_BYTES));
     page.unwrap_or_else(|cause| (StatusCode::BAD_GATEWAY, cause).into_response())
 }
 
@@ -117,12 +114,7 @@ async fn ask_in_turn(link: Link, machine: String) -> Option<Result<Answer, Strin
     Some(answer)
 }
 
-fn page(answer: Answer, takes_gzip: bool) -> Result<Response, String> {
+fn packed(answer: Answer) -> Result<Vec<u8>, String> {
     let Answer::Metrics(encoded) = answer else { return Err("it has answered another question".into()) };
-    let (packed, mut text) = (STANDARD.decode(encoded).map_err(|error| error.to_string())?, Vec::new());
-    if takes_gzip {
-        return Ok(([(CONTENT_TYPE, TEXT_FORMAT), (CONTENT_ENCODING, "gzip")], packed).into_response());
-    }
-    GzDecoder::new(&packed[..]).take(MAX_PAGE_BYTES).read_to_end(&mut text).map_err(|error| error.to_string())?;
-    Ok(([(CONTENT_TYPE, TEXT_FORMAT)], text).into_response())
+    STANDARD.decode(encoded).map_err(|error| error.to_string())
 }

@@ -1,5 +1,6 @@
 //! Prometheus metrics. A scrape reads what the controller last left here, and calls nobody.
 
+pub mod page;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -9,10 +10,12 @@ pub use store::{Member, Progress, Sight, Store};
 use std::{
     collections::BTreeMap,
     fmt,
+    io::{BufWriter, Write},
     sync::{Arc, Mutex},
     time::Duration,
 };
 
+use flate2::{Compression, write::GzEncoder};
 use jiff::Timestamp;
 use prometheus_client::{
     collector::Collector,
@@ -54,6 +57,14 @@ struct Objects {
     shards: Mutex<BTreeMap<Id, bool>>,
 }
 
+struct Packing(BufWriter<GzEncoder<Vec<u8>>>);
+
+impl fmt::Write for Packing {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.0.write_all(text.as_bytes()).or(Err(fmt::Error))
+    }
+}
+
 impl Metrics {
     pub fn new(version: &'static str) -> Self {
         let (leader, waiting, objects) = (Gauge::default(), Gauge::default(), Arc::<Objects>::default());
@@ -69,9 +80,11 @@ impl Metrics {
         Self { registry, leader, reconciles, durations, waiting, objects }
     }
 
-    pub fn render(&self) -> Result<String, fmt::Error> {
-        let mut page = String::new();
-        text::encode(&mut page, &self.registry).map(|()| page)
+    /// In gzip.
+    pub fn render(&self) -> Result<Vec<u8>, fmt::Error> {
+        let mut page = Packing(BufWriter::new(GzEncoder::new(Vec::new(), Compression::fast())));
+        text::encode(&mut page, &self.registry)?;
+        page.0.into_inner().or(Err(fmt::Error))?.finish().or(Err(fmt::Error))
     }
 
     pub fn lead(&self) {

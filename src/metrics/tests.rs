@@ -14,9 +14,13 @@ fn seen(ago: SignedDuration, member: Member) -> Metrics {
     metrics
 }
 
+fn text(metrics: &Metrics) -> String {
+    std::io::read_to_string(flate2::read::GzDecoder::new(&metrics.render().unwrap()[..])).unwrap()
+}
+
 fn value(metrics: &Metrics, name: &str, more_labels: &str) -> Option<String> {
     let series = format!("capi_etcd_{name}{{{PROD}{more_labels}}} ");
-    metrics.render().unwrap().lines().find_map(|line| Some(line.strip_prefix(&series)?.to_owned()))
+    text(metrics).lines().find_map(|line| Some(line.strip_prefix(&series)?.to_owned()))
 }
 
 #[test]
@@ -42,17 +46,17 @@ fn a_store_that_no_reconcile_has_seen_of_late_is_unseen_and_not_without_quorum()
 #[test]
 fn the_reconcile_that_lets_a_store_go_does_not_bring_it_back() {
     let metrics = seen(SignedDuration::ZERO, Member::default());
-    assert!(metrics.render().unwrap().contains(PROD));
+    assert!(text(&metrics).contains(PROD));
     metrics.forget_store("team", "prod");
     metrics.update_store("team", "prod", |store| store.is_deleting = true);
-    assert!(!metrics.render().unwrap().contains(PROD));
+    assert!(!text(&metrics).contains(PROD));
 }
 
 #[test]
 fn fsyncs_keep_the_buckets_that_etcd_gave() {
     let fsyncs = Fsyncs { buckets: vec![(1000, 5), (2000, 8)], count: 9, total_micros: 500_000 };
     let metrics = seen(SignedDuration::ZERO, Member { fsyncs: Some(fsyncs), ..Member::default() });
-    let page = metrics.render().unwrap();
+    let page = text(&metrics);
     let buckets = page.lines().filter(|line| line.starts_with("capi_etcd_member_wal_fsync_duration_seconds_bucket"));
     let buckets: Vec<_> = buckets.collect();
     assert_eq!(buckets.len(), 3);
