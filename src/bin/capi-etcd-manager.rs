@@ -17,7 +17,8 @@ struct Cli {
     log_level: Level,
 }
 
-#[tokio::main(worker_threads = 2)]
+// A second worker would wake for most of a fleet's reports, and fight the first for the allocator.
+#[tokio::main(worker_threads = 1)]
 async fn main() -> ExitCode {
     let cli = Cli::parse();
     let targets = Targets::new().with_default(Level::WARN).with_target("capi_etcd", cli.log_level);

@@ -1,6 +1,12 @@
 //! What is known of a machine between reconciles. It is packed, since a manager keeps it for thousands.
 
-use std::{collections::BTreeMap, io, net::IpAddr, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    hash::{DefaultHasher, Hasher},
+    io,
+    net::IpAddr,
+    sync::Arc,
+};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Serialize, de::DeserializeOwned};
@@ -22,6 +28,8 @@ pub struct Kept {
     papers: Box<[u8]>,
     /// As JSON, and as it came, so that a repeat need not be read.
     report: Box<[u8]>,
+    /// A hash of what in it is worth a reconcile.
+    gist: u64,
 }
 
 type Papers = (BTreeMap<Leaf, String>, Option<Desired>);
@@ -34,6 +42,18 @@ fn unpack<T: DeserializeOwned>(packed: &[u8]) -> io::Result<T> {
     Ok(serde_json::from_slice(&zstd::decode_all(packed)?)?)
 }
 
+fn gist(report: Report) -> io::Result<u64> {
+    let (mut text, mut hasher) = (Vec::with_capacity(1024), DefaultHasher::new());
+    serde_json::to_writer(&mut text, &report.without_counters())?;
+    hasher.write(&text);
+    Ok(hasher.finish())
+}
+
+/// Reading it as a message would first copy every field, which for a fleet's reports is much of the manager's work.
+pub fn report_in(frame: &[u8]) -> Option<serde_json::Result<Report>> {
+    frame.starts_with(br#"{"type":"report","#).then(|| serde_json::from_slice(frame))
+}
+
 fn clock_error(report: &Report) -> Option<SignedDuration> {
     Some(report.clock?.duration_since(Timestamp::now())).filter(|error| error.abs() > CLOCK_TOLERANCE)
 }
@@ -42,7 +62,8 @@ impl Kept {
     pub fn new(key: String, address: IpAddr, hello: Hello) -> io::Result<Self> {
         let (papers, report) = (pack(&(hello.requests, hello.desired))?, serde_json::to_vec(&hello.report)?);
         let (clock_error, report) = (clock_error(&hello.report), report.as_slice().into());
-        Ok(Self { key, address, boot_id: hello.boot_id, refusal: None, clock_error, papers, report })
+        let gist = gist(hello.report)?;
+        Ok(Self { key, address, boot_id: hello.boot_id, refusal: None, clock_error, papers, report, gist })
     }
 
     pub fn session(&self) -> io::Result<Session> {
@@ -65,9 +86,9 @@ impl Kept {
     /// `frame` holds `report`. Returns whether that is news.
     pub fn take_report(&mut self, report: Report, frame: &[u8]) -> io::Result<bool> {
         let was_wrong = std::mem::replace(&mut self.clock_error, clock_error(&report)).is_some();
-        let is_news = self.report()?.replace(report) || was_wrong != self.clock_error.is_some();
+        let before = std::mem::replace(&mut self.gist, gist(report)?);
         self.report = frame.into();
-        Ok(is_news)
+        Ok(self.gist != before || was_wrong != self.clock_error.is_some())
     }
 
     pub fn desired(&self) -> io::Result<Option<Desired>> {
@@ -98,7 +119,7 @@ mod tests {
         {
             let frame = serde_json::to_vec(&ToManager::Report(report.clone().into())).unwrap();
             assert!(!kept.is_last_report(&frame));
-            assert_eq!(kept.take_report(report.clone(), &frame).unwrap(), is_news);
+            assert_eq!(kept.take_report(report_in(&frame).unwrap().unwrap(), &frame).unwrap(), is_news);
             let session = kept.session().unwrap();
             assert!(kept.is_last_report(&frame) && session.report == report);
             assert_eq!((&*session.requests, session.desired.as_deref()), (&requests, Some(&desired)));

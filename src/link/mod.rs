@@ -14,20 +14,26 @@ pub use dial::WRONG_CLOCK;
 pub use pass::Pass;
 pub use switchboard::{Calls, Switchboard};
 
-use std::{collections::BTreeMap, net::IpAddr, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    net::IpAddr,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use futures::channel::mpsc;
 use jiff::SignedDuration;
 use tokio::{
-    sync::{oneshot, watch},
+    sync::{Notify, SetOnce, oneshot},
     time::timeout,
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use self::{kept::Kept, switchboard::Line};
+use self::{dial::Greeted, kept::Kept};
 use crate::{
     domain::Redacted,
     protocol::{Answer, Desired, Leaf, Member, Operation, Question, Report, Roster, ToAgent, Update, WITH_QUESTIONS},
+    sync::lock,
 };
 
 /// Above the agent's own limits for the read, the operation and the report that follows.
@@ -82,48 +88,53 @@ enum Command {
     Perform { request: Box<(Vec<Member>, Operation)>, done: Reply },
 }
 
+/// What a link shares with its task and with the switchboard. Tokio's channels would take a kilobyte more, on each of
+/// thousands.
+struct Line {
+    target: Mutex<Target>,
+    retargeted: Notify,
+    status: Mutex<Status>,
+    tried: SetOnce<()>,
+    commands: mpsc::UnboundedSender<Command>,
+    calls: mpsc::UnboundedSender<Greeted>,
+}
+
 /// The stream closes when the last clone is dropped.
 #[derive(Clone)]
 pub struct Link {
-    target: watch::Sender<Target>,
-    line: Line,
-    status: watch::Sender<Status>,
-    commands: mpsc::UnboundedSender<Command>,
+    line: Arc<Line>,
     _task: Arc<AbortOnDropHandle<()>>,
 }
 
 impl Link {
     /// `notify` is called whenever there is something new to plan on.
-    pub fn open(target: Target, notify: impl Fn() + Send + Sync + 'static) -> Self {
-        let (target, targets) = watch::channel(target);
-        // Tokio's channels keep room for 32 messages, on each of thousands of links.
-        let (commands, inbox) = mpsc::unbounded();
-        let status = watch::Sender::new(None);
-        let (greeted, calls) = mpsc::unbounded();
-        let line = Line { target: targets.clone(), greeted };
+    pub fn open(target: Target, notify: Arc<dyn Fn() + Send + Sync>) -> Self {
+        let ((commands, inbox), (calls, callers)) = (mpsc::unbounded(), mpsc::unbounded());
+        let (retargeted, status, tried) = Default::default();
+        let line = Arc::new(Line { target: target.into(), retargeted, status, tried, commands, calls });
         line.plug_in();
-        let task = stream::Task { targets, status: status.clone(), inbox, calls, notify: Box::new(notify) };
-        Self { target, line, status, commands, _task: Arc::new(AbortOnDropHandle::new(tokio::spawn(task.run()))) }
+        let task = stream::Task { line: line.clone(), inbox, calls: callers, notify };
+        Self { line, _task: Arc::new(AbortOnDropHandle::new(tokio::spawn(task.run()))) }
     }
 
     pub fn retarget(&self, new: Target) {
-        self.target.send_if_modified(|old| {
-            let changed = (&old.addresses, &old.expect, &old.pass.control_ca.fingerprint)
-                != (&new.addresses, &new.expect, &new.pass.control_ca.fingerprint);
-            // More names that it may call by are no reason to dial again.
-            *old = new;
-            changed
-        });
+        let old = std::mem::replace(&mut *lock(&self.line.target), new.clone());
+        // More names that it may call by are no reason to dial again.
+        if (&old.addresses, &old.expect, &old.pass.control_ca.fingerprint)
+            != (&new.addresses, &new.expect, &new.pass.control_ca.fingerprint)
+        {
+            self.line.retargeted.notify_one();
+        }
         // Every time, since a machine that has gone may have had the same address and taken the line.
         self.line.plug_in();
     }
 
     pub async fn first_attempt(&self) {
-        let _ = self.status.subscribe().wait_for(Option::is_some).await;
+        self.line.tried.wait().await;
     }
 
     pub fn has_tried(&self) -> bool {
-        self.status.borrow().is_some()
+        self.line.tried.initialized()
     }
 
     pub fn session(&self) -> Result<Session, String> {
@@ -136,23 +147,21 @@ impl Link {
     }
 
     pub fn is_up(&self) -> bool {
-        matches!(*self.status.borrow(), Some(Ok(_)))
+        matches!(*lock(&self.line.status), Some(Ok(_)))
     }
 
     fn read<T>(&self, part: fn(&Kept) -> std::io::Result<T>) -> Result<T, String> {
-        let known = self.status.borrow().as_ref().map(|status| part(status.as_ref()?).map_err(|e| e.to_string()));
-        known.unwrap_or_else(|| Err(format!("its {} is being dialled", self.target.borrow().program)))
+        let known = lock(&self.line.status).as_ref().map(|status| part(status.as_ref()?).map_err(|e| e.to_string()));
+        known.unwrap_or_else(|| Err(format!("its {} is being dialled", lock(&self.line.target).program)))
     }
 
     /// Dropped if the stream is down: the agent says what it holds when it is back.
     pub fn desire(&self, desired: Desired) {
-        self.status.send_modify(|status| {
-            if let Some(Ok(kept)) = status
-                && kept.set_desired(Some(&desired)).is_ok()
-            {
-                self.tell(ToAgent::Desire { desired: Box::new(desired) });
-            }
-        });
+        if let Some(Ok(kept)) = &mut *lock(&self.line.status)
+            && kept.set_desired(Some(&desired)).is_ok()
+        {
+            self.tell(ToAgent::Desire { desired: Box::new(desired) });
+        }
     }
 
     /// Sends a proxy a roster, unless it has that one or a later.
@@ -165,7 +174,7 @@ impl Link {
 
     /// Dropped if the stream is down.
     fn tell(&self, message: ToAgent) {
-        let _ = self.commands.unbounded_send(Command::Tell(Box::new(message)));
+        let _ = self.line.commands.unbounded_send(Command::Tell(Box::new(message)));
     }
 
     pub fn update(&self, update: Update) {
@@ -175,7 +184,7 @@ impl Link {
     /// Returns once a proxy holds requests back. One that is too old for that never answers.
     pub async fn hold(&self, only: Option<Vec<IpAddr>>) {
         let (done, outcome) = oneshot::channel();
-        let _ = self.commands.unbounded_send(Command::Hold { only, done });
+        let _ = self.line.commands.unbounded_send(Command::Hold { only, done });
         let _ = outcome.await;
     }
 
@@ -184,19 +193,19 @@ impl Link {
     }
 
     pub async fn ask(&self, question: Question) -> Result<Answer, String> {
-        let (program, limit) = (self.target.borrow().program, question.time_limit() + ANSWER_DELAY);
+        let (program, limit) = (lock(&self.line.target).program, question.time_limit() + ANSWER_DELAY);
         if self.report()?.protocol < WITH_QUESTIONS {
             return Err(format!("its {program} is too old for that; see AgentsUpToDate"));
         }
         let (done, outcome) = oneshot::channel();
-        let _ = self.commands.unbounded_send(Command::Ask { question: Box::new(question), done });
+        let _ = self.line.commands.unbounded_send(Command::Ask { question: Box::new(question), done });
         let answer = timeout(limit, outcome).await.ok().and_then(Result::ok).transpose()?;
         answer.flatten().ok_or_else(|| format!("its {program} did not answer"))
     }
 
     pub async fn perform(&self, members: Vec<Member>, operation: Operation) -> Result<(), String> {
         let (done, outcome) = oneshot::channel();
-        let _ = self.commands.unbounded_send(Command::Perform { request: Box::new((members, operation)), done });
+        let _ = self.line.commands.unbounded_send(Command::Perform { request: Box::new((members, operation)), done });
         match timeout(OPERATION_TIMEOUT, outcome).await {
             Ok(Ok(outcome)) => outcome.map(drop),
             _ => Err("the agent did not answer".into()),

@@ -1,18 +1,19 @@
 //! The task behind a link.
 
-use std::{collections::BTreeMap, convert::Infallible, io, pin::pin, time::Duration};
+use std::{collections::BTreeMap, convert::Infallible, io, pin::pin, sync::Arc, time::Duration};
 
-use futures::{StreamExt, channel::mpsc};
-use tokio::{
-    sync::watch,
-    time::{Instant, sleep, timeout},
-};
+use futures::{FutureExt, StreamExt, channel::mpsc};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::{
-    Command, Kept, Reply, Status, Target,
+    Command, Kept, Line, Reply, Target,
     dial::{self, Greeted},
+    kept,
 };
-use crate::protocol::{Answer, FrameError, HEARTBEAT, PlaceInBuild, ToAgent, ToManager};
+use crate::{
+    protocol::{Answer, FrameError, HEARTBEAT, PlaceInBuild, ToAgent, ToManager},
+    sync::lock,
+};
 
 /// Redials start this fast, so that a booting machine is found at once, and slow down with time.
 const FASTEST_REDIAL: Duration = Duration::from_millis(50);
@@ -24,11 +25,10 @@ const CALL_PATIENCE: Duration = Duration::from_secs(3);
 const REPORT_PATIENCE: Duration = Duration::from_millis(250);
 
 pub struct Task {
-    pub targets: watch::Receiver<Target>,
-    pub status: watch::Sender<Status>,
+    pub line: Arc<Line>,
     pub inbox: mpsc::UnboundedReceiver<Command>,
     pub calls: mpsc::UnboundedReceiver<Greeted>,
-    pub notify: Box<dyn Fn() + Send + Sync>,
+    pub notify: Arc<dyn Fn() + Send + Sync>,
 }
 
 /// The requests on one stream that await their answers.
@@ -89,12 +89,13 @@ impl Task {
     pub async fn run(mut self) {
         let mut down_since = Instant::now();
         loop {
-            let target = Box::new(self.targets.borrow_and_update().clone());
+            self.line.retargeted.notified().now_or_never();
+            let target = Box::new(lock(&self.line.target).clone());
             let (program, is_dialled) = (target.program, target.calls.is_none());
             let attempt = tokio::select! {
                 Some(greeted) = self.calls.next() => Ok(greeted),
                 attempt = Box::pin(reach(target)) => attempt,
-                Ok(()) = Box::pin(self.targets.changed()) => continue,
+                () = self.line.retargeted.notified() => continue,
             };
             let cause = match attempt {
                 Ok(greeted) => {
@@ -104,13 +105,14 @@ impl Task {
                 }
                 Err(cause) => cause,
             };
-            let previous = self.status.send_replace(Some(Err(cause.clone())));
+            let previous = lock(&self.line.status).replace(Err(cause.clone()));
+            let _ = self.line.tried.set(());
             if !matches!(previous, Some(Err(same)) if same == cause) {
                 (self.notify)();
             }
             if is_dialled {
                 let pause = (down_since.elapsed() / 50).clamp(FASTEST_REDIAL, SLOWEST_REDIAL);
-                let _ = Box::pin(timeout(pause, self.targets.changed())).await;
+                let _ = Box::pin(timeout(pause, self.line.retargeted.notified())).await;
             }
         }
     }
@@ -118,11 +120,13 @@ impl Task {
     async fn follow(&mut self, mut greeted: Greeted) -> Result<Infallible, FrameError> {
         loop {
             let (stream, kept) = greeted;
-            // What was meant for an earlier stream was planned on an earlier state.
-            self.status.send_modify(|status| {
+            {
+                // What was meant for an earlier stream was planned on an earlier state.
+                let mut status = lock(&self.line.status);
                 while self.inbox.try_recv().is_ok() {}
                 *status = Some(Ok(*kept));
-            });
+            }
+            let _ = self.line.tried.set(());
             (self.notify)();
             greeted = self.converse(stream).await?;
         }
@@ -137,7 +141,7 @@ impl Task {
             let (mut is_due, mut message, mut wanted) = (false, None, None);
             tokio::select! {
                 Some(greeted) = self.calls.next() => {
-                    if self.status.borrow().iter().flatten().all(|kept| kept.boot_id == greeted.1.boot_id) {
+                    if lock(&self.line.status).iter().flatten().all(|kept| kept.boot_id == greeted.1.boot_id) {
                         return Ok(greeted);
                     }
                     // If the machine has only rebooted, this stream soon falls silent and it calls again.
@@ -153,7 +157,7 @@ impl Task {
                 },
             }
             if let Some(place) = wanted {
-                let builds = self.targets.borrow().builds.clone();
+                let builds = lock(&self.line.target).builds.clone();
                 message =
                     Some(Box::pin(async move { ToAgent::Piece { piece: builds.piece(*place).await }.into() }).await);
             } else if is_due {
@@ -168,10 +172,14 @@ impl Task {
     }
 
     fn hear(&self, frame: &[u8], waiting: &mut Waiting) -> Result<Heard, FrameError> {
-        if self.status.borrow().iter().flatten().any(|kept| kept.is_last_report(frame)) {
+        if lock(&self.line.status).iter().flatten().any(|kept| kept.is_last_report(frame)) {
             return Ok(Heard::Report);
         }
-        match serde_json::from_slice(frame)? {
+        let message = match kept::report_in(frame) {
+            Some(report) => ToManager::Report(Box::new(report?)),
+            None => serde_json::from_slice(frame)?,
+        };
+        match message {
             ToManager::Report(report) => {
                 self.update(|kept| kept.take_report(*report, frame))?;
                 return Ok(Heard::Report);
@@ -193,21 +201,15 @@ impl Task {
 
     /// A document that the agent could not store, such as on a full disk, is offered again.
     fn refused(&self) -> Option<ToAgent> {
-        let status = self.status.borrow();
+        let status = lock(&self.line.status);
         let kept = status.as_ref()?.as_ref().ok().filter(|kept| kept.refusal.is_some())?;
         Some(ToAgent::Desire { desired: Box::new(kept.desired().ok()??) })
     }
 
     /// `change` returns whether it is worth a reconcile.
     fn update(&self, change: impl FnOnce(&mut Kept) -> io::Result<bool>) -> io::Result<()> {
-        let mut outcome = Ok(false);
-        self.status.send_if_modified(|status| {
-            if let Some(Ok(kept)) = status {
-                outcome = change(kept);
-            }
-            false
-        });
-        if outcome? {
+        let is_news = lock(&self.line.status).iter_mut().flatten().next().map(change).transpose()?;
+        if is_news == Some(true) {
             (self.notify)();
         }
         Ok(())

@@ -9,17 +9,12 @@ use std::{
     time::Duration,
 };
 
-use futures::channel::mpsc;
 use tokio::{
     net::{TcpListener, TcpStream},
-    sync::watch,
     time::{interval, timeout},
 };
 
-use super::{
-    Builds, Target,
-    dial::{Greeted, greet},
-};
+use super::{Builds, Line, dial::greet};
 use crate::{
     protocol::{Admission, Call, plain},
     sync::lock,
@@ -30,18 +25,11 @@ const MAX_STRANGERS: usize = 512;
 const MAX_STRANGERS_PER_ADDRESS: usize = 256;
 const TIDY_INTERVAL: Duration = Duration::from_secs(10);
 
-/// The way into one link.
-#[derive(Clone)]
-pub(super) struct Line {
-    pub target: watch::Receiver<Target>,
-    pub greeted: mpsc::UnboundedSender<Greeted>,
-}
-
 pub struct Switchboard {
     /// Where machines reach it, as host:port.
     pub address: String,
     builds: Arc<Builds>,
-    lines: Mutex<HashMap<Call, Line>>,
+    lines: Mutex<HashMap<Call, Arc<Line>>>,
 }
 
 /// How one machine may call.
@@ -53,11 +41,11 @@ pub struct Calls {
 
 impl Line {
     fn expects(&self, call: &Call) -> bool {
-        !self.greeted.is_closed() && self.target.borrow().calls.iter().any(|calls| calls.expected.contains(call))
+        !self.calls.is_closed() && lock(&self.target).calls.iter().any(|calls| calls.expected.contains(call))
     }
 
-    pub fn plug_in(&self) {
-        let Some(Calls { switchboard, expected }) = self.target.borrow().calls.clone() else { return };
+    pub(super) fn plug_in(self: &Arc<Self>) {
+        let Some(Calls { switchboard, expected }) = lock(&self.target).calls.clone() else { return };
         switchboard.lines().extend(expected.into_iter().map(|call| (call, self.clone())));
     }
 }
@@ -67,7 +55,7 @@ impl Switchboard {
         Self { address, builds, lines: Mutex::default() }
     }
 
-    fn lines(&self) -> std::sync::MutexGuard<'_, HashMap<Call, Line>> {
+    fn lines(&self) -> std::sync::MutexGuard<'_, HashMap<Call, Arc<Line>>> {
         lock(&self.lines)
     }
 
@@ -106,11 +94,11 @@ impl Switchboard {
         let call = timeout(CALL_TIMEOUT, Call::receive(&mut stream)).await.or(Err("it says nothing"))?;
         let call = call.map_err(|error| error.to_string())?;
         let line = self.lines().get(&call).filter(|line| line.expects(&call)).cloned().ok_or("it is not expected")?;
-        let target = line.target.borrow().clone();
+        let target = lock(&line.target).clone();
         let greeted = greet(&target, from, stream).await?;
-        if !line.greeted.is_empty() {
+        if !line.calls.is_empty() {
             return Err("its link is busy".into());
         }
-        line.greeted.unbounded_send(greeted).or(Err("its link has closed".into()))
+        line.calls.unbounded_send(greeted).or(Err("its link has closed".into()))
     }
 }

@@ -243,31 +243,22 @@ impl Report {
 
     /// Whether more has changed than the counters that move with every write.
     pub fn is_news_after(&self, earlier: &Self) -> bool {
-        !earlier.clone().differs_only_in_counters(self)
+        self.clone().without_counters() != earlier.clone().without_counters()
     }
 
-    /// Returns whether `next` is news. It spares a manager the copy of each of thousands of reports.
-    pub fn replace(&mut self, next: Self) -> bool {
-        let mut earlier = std::mem::replace(self, next);
-        !earlier.differs_only_in_counters(self)
-    }
-
-    /// Overwrites the counters of `self`.
-    fn differs_only_in_counters(&mut self, other: &Self) -> bool {
-        (self.free_bytes, self.behind_at) = (other.free_bytes, other.behind_at);
-        (self.room, self.clock) = (other.room, other.clock);
-        self.fsyncs.clone_from(&other.fsyncs);
-        self.backups.running = other.backups.running;
-        if let (Some(window), Some(other)) = (&mut self.backups.log.window, other.backups.log.window) {
-            window.to = other.to;
+    pub fn without_counters(mut self) -> Self {
+        (self.free_bytes, self.behind_at, self.room, self.clock, self.fsyncs) = Default::default();
+        self.backups.running = false;
+        if let Some(window) = &mut self.backups.log.window {
+            window.to = window.from;
         }
-        if let (Some(etcd), Some(other)) = (&mut self.etcd, &other.etcd) {
-            (etcd.db_bytes, etcd.db_used_bytes) = (other.db_bytes, other.db_used_bytes);
-            if let (Some(view), Some(other)) = (&mut etcd.view, &other.view) {
-                (view.index, view.revision) = (other.index, other.revision);
+        if let Some(etcd) = &mut self.etcd {
+            (etcd.db_bytes, etcd.db_used_bytes) = (0, 0);
+            if let Some(view) = &mut etcd.view {
+                (view.index, view.revision) = (0, 0);
             }
         }
-        self == other
+        self
     }
 }
 
@@ -285,7 +276,7 @@ mod tests {
     }
 
     #[test]
-    fn a_report_is_replaced_whole_whether_or_not_it_is_news() {
+    fn a_new_leader_or_a_lost_view_is_news_and_writes_are_not() {
         let at = |index, leader: Option<u64>| {
             let view = leader.map(|id| View { index, leader: MemberId(id), ..View::of_kine(index as i64) });
             let etcd = EtcdStatus {
@@ -309,8 +300,8 @@ mod tests {
             (at(6, Some(2)), true),
             (Report::default(), true),
         ] {
-            assert_eq!((next.is_news_after(&held), held.replace(next.clone())), (is_news, is_news), "{next:?}");
-            assert_eq!(held, next);
+            assert_eq!(next.is_news_after(&held), is_news, "{next:?}");
+            held = next;
         }
     }
 

@@ -128,19 +128,17 @@ impl Agents {
 
 fn connect(context: &Context, key: &Key, targets: BTreeMap<String, Target>, news: &News, mut before: Links) -> Links {
     let reachable = targets.into_iter().filter(|(_, target)| !target.addresses.is_empty() || target.calls.is_some());
+    let (news, trigger) = (news.clone(), context.watches.trigger(key));
+    let notify = Arc::new(move || {
+        news.announce();
+        trigger();
+    });
     let link = |(name, target)| match before.remove(&name) {
         Some(link) => {
             link.retarget(target);
             (name, link)
         }
-        None => {
-            let (news, trigger) = (news.clone(), context.watches.trigger(key));
-            let notify = move || {
-                news.announce();
-                trigger();
-            };
-            (name, Link::open(target, notify))
-        }
+        None => (name, Link::open(target, notify.clone())),
     };
     reachable.map(link).collect()
 }

@@ -1,5 +1,7 @@
 //! What is wrong with the machines themselves, whether or not their members still serve.
 
+use std::collections::BTreeMap;
+
 use crate::{
     api::{Reason, names::condition::MACHINES_HEALTHY},
     controller::{runtime::conditions::Verdict, scope::status::Summary},
@@ -9,14 +11,14 @@ use crate::{
 };
 
 pub fn describe(membership: &Membership, sessions: &Sessions, summary: &mut Summary) {
-    let mut sessions = sessions.clone();
     // A new machine is expected to be silent for a while, and Progressing tells of it.
     let counts = |role: Role, is_heard| role.is_live() && (is_heard || role.member().is_some());
-    sessions.retain(|name, session| membership.machines.get(name).is_some_and(|r| counts(r.role, session.is_ok())));
-    summary.put(judge(&sessions));
+    let counted =
+        sessions.iter().filter(|(name, s)| membership.machines.get(*name).is_some_and(|r| counts(r.role, s.is_ok())));
+    summary.put(judge(&counted.collect()));
 }
 
-fn judge(sessions: &Sessions) -> Verdict {
+fn judge(sessions: &BTreeMap<&String, &Result<Session, String>>) -> Verdict {
     let heard = || sessions.iter().filter_map(|(name, session)| Some((name, session.as_ref().ok()?)));
     let unheard = || sessions.iter().filter_map(|(name, session)| Some((name, session.as_ref().err()?)));
     let bad = |reason, message| Verdict::new(MACHINES_HEALTHY, false, reason, message);
@@ -25,7 +27,8 @@ fn judge(sessions: &Sessions) -> Verdict {
     }
     // A machine that is off is silent too, so only those count whose agents are heard.
     let silent = |session: &Session| {
-        let peers = session.report.silent_peers.iter().filter(|peer| sessions.get(*peer).is_some_and(Result::is_ok));
+        let peers =
+            session.report.silent_peers.iter().filter(|peer| sessions.get(peer).is_some_and(|session| session.is_ok()));
         peers.cloned().collect::<Vec<_>>()
     };
     let cut_off = heard().map(|(name, session)| (name, silent(session))).max_by_key(|(_, peers)| peers.len());
@@ -69,7 +72,7 @@ mod tests {
     }
 
     fn said(sessions: [Result<Session, String>; 3]) -> String {
-        let verdict = judge(&["a", "b", "c"].map(String::from).into_iter().zip(sessions).collect());
+        let verdict = judge(&["a", "b", "c"].map(String::from).iter().zip(&sessions).collect());
         format!("{:?} {}: {}", verdict.status, verdict.reason, verdict.message)
     }
 
