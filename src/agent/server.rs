@@ -28,7 +28,7 @@ impl Party for Agent {
         match path.strip_prefix(plain::BUILDS).and_then(|sha256| self.supply.held(sha256)) {
             Some(build) => plain::Answer::File(build),
             None if path.strip_prefix(plain::MACHINES) == Some(&self.identity.config.machine) => plain::Answer::Empty,
-            None => plain::Answer::NotFound,
+            None => plain::Answer::on_serving(path, &self.report.borrow()).unwrap_or(plain::Answer::NotFound),
         }
     }
 

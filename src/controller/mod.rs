@@ -35,20 +35,19 @@ use std::sync::Arc;
 
 use kube::{
     Client,
-    api::ListParams,
     runtime::{events::Reporter, watcher},
 };
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use self::{
-    runtime::{Context, MANAGER, events::Events, limiter::Limiter, triage::Triage, watches::Watches},
+    runtime::{Context, MANAGER, events::Events, limiter::Limiter, watches::Watches},
     services::Services,
 };
 use crate::capi::WATCH_LABEL;
 
 pub async fn run(client: Client, settings: Settings, scrapes: Scrapes) {
-    let triage = Triage::new();
-    let (watches, triggers) = Watches::start(client.clone(), settings.namespace.clone(), triage.over.clone());
+    let triaged = CancellationToken::new();
+    let (watches, triggers) = Watches::start(client.clone(), settings.namespace.clone(), triaged.clone());
     let mut selection = watcher::Config::default();
     if let Some(value) = &settings.watch_filter {
         selection = selection.labels(&format!("{WATCH_LABEL}={value}"));
@@ -56,23 +55,13 @@ pub async fn run(client: Client, settings: Settings, scrapes: Scrapes) {
     let events =
         Events::new(client.clone(), Reporter { controller: MANAGER.into(), instance: settings.instance.clone() });
     let limiter = Limiter::new(settings.metrics.waiting.clone());
-    let context = Arc::new(Context { client, settings, events, watches, limiter, triage });
+    let context = Arc::new(Context { client, settings, events, watches, limiter });
     let services = Arc::new(Services::start(context.clone()).await);
     let _ = scrapes.0.set(services.clone());
     let _logs = AbortOnDropHandle::new(tokio::spawn(etcdlog::run(services.clone())));
-    let others = async {
-        // Machines that call cannot be knocked at.
-        if context.settings.switchboard.is_none() {
-            let stores = ListParams { label_selector: selection.label_selector.clone(), ..ListParams::default() };
-            context.triage.run(&context.client, context.settings.namespace.as_deref(), stores).await;
-        }
-        context.triage.over.cancel();
-        let _clusters = AbortOnDropHandle::new(tokio::spawn(cluster::run(context.clone(), selection.clone())));
-        let _shards = AbortOnDropHandle::new(tokio::spawn(etcdshard::run(services.clone(), selection.clone())));
-        std::future::pending().await
-    };
-    tokio::select! {
-        () = etcdcluster::run(services.clone(), selection.clone(), triggers) => {}
-        () = others => {}
-    }
+    etcdcluster::treat_losses(&services, &selection).await;
+    triaged.cancel();
+    let _clusters = AbortOnDropHandle::new(tokio::spawn(cluster::run(context, selection.clone())));
+    let _shards = AbortOnDropHandle::new(tokio::spawn(etcdshard::run(services.clone(), selection.clone())));
+    etcdcluster::run(services, selection, triggers).await;
 }

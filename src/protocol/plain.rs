@@ -1,5 +1,5 @@
 //! Plain HTTP on a control port, for what holds no secret and needs no trust: a build of the agent,
-//! which its receiver checks against a hash, and which machine has an address.
+//! which its receiver checks against a hash, which machine has an address, and how many members serve.
 
 use std::{io, net::IpAddr, path::PathBuf, sync::Mutex, time::Duration};
 
@@ -12,12 +12,15 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::{fs::File, net::TcpStream, time::timeout};
 use tokio_util::io::ReaderStream;
 
+use super::Report;
 use crate::sync::lock;
 
 /// Followed by a SHA-256.
 pub const BUILDS: &str = "/builds/";
 /// Followed by a machine's name. Only that machine answers 200.
 pub const MACHINES: &str = "/machines/";
+/// Followed by a number. An agent answers 503 if it sees fewer members serve, its own included.
+pub const SERVING: &str = "/serving/";
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
 const TRANSFER_TIMEOUT: Duration = Duration::from_secs(300);
@@ -55,6 +58,16 @@ pub enum Answer {
     File(PathBuf),
     Empty,
     NotFound,
+    Unavailable,
+}
+
+impl Answer {
+    /// `None` for a path that is not [`SERVING`].
+    pub fn on_serving(path: &str, report: &Report) -> Option<Self> {
+        let wanted = path.strip_prefix(SERVING)?.parse().ok()?;
+        let serving = usize::from(report.view().is_some()) + report.peers.values().filter(|serves| **serves).count();
+        Some(if serving < wanted { Self::Unavailable } else { Self::Empty })
+    }
 }
 
 /// Waits for the first byte. Neither a TLS record nor a call starts with the `G` of `GET`.
@@ -85,6 +98,7 @@ async fn respond(answer: Answer) -> io::Result<Response<Body>> {
         }
         Answer::Empty => {}
         Answer::NotFound => *response.status_mut() = StatusCode::NOT_FOUND,
+        Answer::Unavailable => *response.status_mut() = StatusCode::SERVICE_UNAVAILABLE,
     }
     Ok(response)
 }
@@ -92,6 +106,14 @@ async fn respond(answer: Answer) -> io::Result<Response<Body>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_members_that_serve_are_counted() {
+        let report = Report { peers: [("b".into(), true), ("c".into(), false)].into(), ..Report::default() };
+        assert!(matches!(Answer::on_serving("/serving/1", &report), Some(Answer::Empty)));
+        assert!(matches!(Answer::on_serving("/serving/2", &report), Some(Answer::Unavailable)));
+        assert!(Answer::on_serving("/serving/all", &report).is_none());
+    }
 
     #[test]
     fn one_address_cannot_take_every_turn() {

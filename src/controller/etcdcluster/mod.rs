@@ -12,6 +12,7 @@ mod prepare;
 mod report;
 mod roll_call;
 mod spec;
+mod triage;
 mod window;
 
 use std::{sync::Arc, time::Instant};
@@ -19,7 +20,7 @@ use std::{sync::Arc, time::Instant};
 use futures::{StreamExt, channel::mpsc::UnboundedReceiver};
 use jiff::Timestamp;
 use kube::{
-    Api, ResourceExt,
+    Api,
     runtime::{
         controller::{self, Action},
         watcher,
@@ -42,6 +43,19 @@ use crate::{
     capi::Cluster,
 };
 
+/// Comes before every controller and watch, since their lists keep the API server busy for seconds.
+pub async fn treat_losses(services: &Arc<Services>, selection: &watcher::Config) {
+    let treat = |key| {
+        let services = services.clone();
+        // The controller reconciles it again, and then retries after an error.
+        async move { drop(reconcile(&key, &services).await) }
+    };
+    // Machines that call cannot be asked.
+    if services.context.settings.switchboard.is_none() {
+        triage::run(&services.context, selection.label_selector.clone(), treat).await;
+    }
+}
+
 pub async fn run(services: Arc<Services>, selection: watcher::Config, triggers: UnboundedReceiver<Key>) {
     let context = &services.context;
     let _metrics = AbortOnDropHandle::new(tokio::spawn(report::refresh_metrics(services.clone())));
@@ -63,29 +77,21 @@ pub async fn run(services: Arc<Services>, selection: watcher::Config, triggers: 
 
 async fn in_turn(object: Arc<Watched>, services: Arc<Services>) -> Result<Action, Error> {
     let (limiter, key) = (&services.context.limiter, Key::from_obj(&object));
-    if services.context.triage.is_urgent(&key).await {
-        let is_first = !services.context.watches.has_reconciled(&key);
-        let outcome = limiter.take(limiter.news(&key), || reconcile(&object, &services)).await;
-        if is_first {
-            services.context.triage.note_treated();
-        }
-        return outcome;
-    }
     // Turns are given in order, so this puts every roll call ahead of the reconciles.
     if limiter.is_busy() && !services.context.watches.has_reconciled(&key) {
         let _ = limiter.take(News::default(), || roll_call::take(&services, &key)).await;
     }
-    limiter.take(limiter.news(&key), || reconcile(&object, &services)).await
+    limiter.take(limiter.news(&key), || reconcile(&key, &services)).await
 }
 
-async fn reconcile(object: &Watched, services: &Services) -> Result<Action, Error> {
-    let (context, name, namespace) = (&*services.context, object.name_any(), object.namespace().unwrap_or_default());
+async fn reconcile(key: &Key, services: &Services) -> Result<Action, Error> {
+    let (context, name, namespace) = (&*services.context, key.name.clone(), key.namespace.clone().unwrap_or_default());
     let span = tracing::info_span!("reconcile", namespace, cluster = name);
     let (metrics, began) = (&context.settings.metrics, Instant::now());
     metrics.expect_store(&namespace, &name);
     let mut is_halted = false;
     let work = async {
-        let key = Key::from_obj(object);
+        let key = key.clone();
         let api = Api::<EtcdCluster>::namespaced(context.client.clone(), &namespace);
         let Some(mut etcd) = api.get_opt(&name).await? else {
             services.forget(&key);

@@ -6,7 +6,6 @@ pub mod events;
 pub mod limiter;
 pub mod patch;
 pub mod requeue;
-pub mod triage;
 pub mod watches;
 
 use std::{pin::Pin, sync::Arc, time::Duration};
@@ -60,7 +59,6 @@ pub struct Context {
     pub events: events::Events,
     pub watches: watches::Watches,
     pub limiter: limiter::Limiter,
-    pub triage: triage::Triage,
 }
 
 impl Context {

@@ -5,10 +5,13 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use anyhow::Result;
 use capi_etcd::{
     domain::sha256_hex,
-    protocol::{AgentConfig, Answer, Channel, Desired, HEARTBEAT, Hello, Leaf, Report, ToAgent, ToManager, prove, tls},
+    protocol::{
+        AgentConfig, Answer, Channel, Desired, HEARTBEAT, Hello, Leaf, Report, ToAgent, ToManager, plain, prove, tls,
+    },
 };
 use rcgen::{CertificateParams, KeyPair, PublicKeyData};
 use tokio::{
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
     net::TcpStream,
     sync::watch,
     time::{Instant, sleep_until, timeout},
@@ -60,12 +63,27 @@ impl Agent {
         if self.fault().is_some() {
             return self.thawed().await;
         }
+        if plain::is_request(&socket).await {
+            return drop(self.answer(socket).await);
+        }
         let Ok((mut stream, sent)) = self.greet(socket).await else { return };
         let conversation = async {
             let _ = self.converse(&mut stream, sent).await;
             self.thawed().await;
         };
         Streams::count(&streams, conversation).await;
+    }
+
+    /// [`plain::serve`] would share its limit of requests among all machines.
+    async fn answer(&self, socket: TcpStream) -> Result<()> {
+        let (mut socket, mut request) = (BufReader::new(socket), String::new());
+        socket.read_line(&mut request).await?;
+        let status = match plain::Answer::on_serving(request.split(' ').nth(1).unwrap_or_default(), &self.report()) {
+            Some(plain::Answer::Empty) => "200 OK",
+            Some(_) => "503 Service Unavailable",
+            None => "404 Not Found",
+        };
+        Ok(socket.write_all(format!("HTTP/1.0 {status}\r\n\r\n").as_bytes()).await?)
     }
 
     fn fault(&self) -> Option<Fault> {
