@@ -11,7 +11,11 @@ use clap::Args;
 use kube::Client;
 use kube_lease_manager::LeaseManagerBuilder;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::Semaphore,
+    task::spawn_blocking,
+};
 
 use crate::{
     api::Span,
@@ -224,9 +228,14 @@ async fn work(client: Client, settings: Settings, members: Scrapes, address: Soc
 }
 
 fn scrapes(metrics: Arc<Metrics>) -> Router {
-    let scrape = move |request: HeaderMap| {
-        let page = metrics.render().map(|page| metrics::page::respond(&request, metrics::CONTENT_TYPE, page, u64::MAX));
-        std::future::ready(page.or(Err(StatusCode::INTERNAL_SERVER_ERROR)))
+    // A fleet's page would keep the worker from probes and streams.
+    let turns = Arc::new(Semaphore::new(1));
+    let scrape = async move |request: HeaderMap| {
+        let turn = turns.acquire_owned().await;
+        match spawn_blocking(move || (metrics.render(), drop(turn))).await {
+            Ok((Ok(page), ())) => Ok(metrics::page::respond(&request, metrics::CONTENT_TYPE, page, u64::MAX)),
+            _ => Err(StatusCode::INTERNAL_SERVER_ERROR),
+        }
     };
     Router::new().route("/metrics", get(scrape))
 }

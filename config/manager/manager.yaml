@@ -66,10 +66,12 @@ spec:
             httpGet:
               path: /healthz
               port: health
+            timeoutSeconds: 5
           readinessProbe:
             httpGet:
               path: /readyz
               port: health
+            timeoutSeconds: 5
           resources:
             requests:
               cpu: 10m

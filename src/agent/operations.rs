@@ -6,13 +6,17 @@ use etcd_client::{
     AlarmAction, AlarmOptions, AlarmType, Client, CompactionOptions, Compare, CompareOp, DowngradeOptions,
     MemberAddOptions, Txn, TxnOp,
 };
+use futures::future::try_join_all;
 use tokio::time::sleep;
 
 use super::{
     Error,
     etcd::{self, within},
 };
-use crate::protocol::{AlarmKind, COMPACTION_KEY, Desired, Member, Operation};
+use crate::{
+    domain::{MemberId, ports},
+    protocol::{AlarmKind, COMPACTION_KEY, Credentials, Desired, Member, Operation},
+};
 
 const OPERATION_TIMEOUT: Duration = Duration::from_secs(10);
 const LEADER_POLL: Duration = Duration::from_millis(5);
@@ -25,7 +29,14 @@ pub async fn perform(desired: &Desired, expected: &[Member], operation: Operatio
     if etcd::members(&mut client).await? != expected {
         return Err(Error::Etcd("the members have changed since this was planned".into()));
     }
-    within(OPERATION_TIMEOUT, call(&mut client, operation)).await
+    match operation {
+        // Proxies hold every request meanwhile. It takes a round trip, but etcd answers only at its next heartbeat.
+        Operation::MoveLeader { to } => tokio::select! {
+            answer = within(OPERATION_TIMEOUT, call(&mut client, operation)) => answer,
+            Ok(_) = try_join_all(expected.iter().map(|member| follows(member, to, &desired.credentials))) => Ok(()),
+        },
+        _ => within(OPERATION_TIMEOUT, call(&mut client, operation)).await,
+    }
 }
 
 pub async fn call(client: &mut Client, operation: Operation) -> Result<(), etcd_client::Error> {
@@ -35,7 +46,7 @@ pub async fn call(client: &mut Client, operation: Operation) -> Result<(), etcd_
         }
         Operation::Promote { member } => client.member_promote(member.0).await.map(drop),
         Operation::Remove { member } => client.member_remove(member.0).await.map(drop),
-        Operation::MoveLeader { to } => move_leader(client, to.0).await,
+        Operation::MoveLeader { to } => client.move_leader(to.0).await.map(drop),
         Operation::Disarm { alarms } => {
             for alarm in alarms {
                 let mut options = AlarmOptions::new();
@@ -63,18 +74,14 @@ pub async fn call(client: &mut Client, operation: Operation) -> Result<(), etcd_
     }
 }
 
-/// Proxies hold every request meanwhile. It takes a round trip, but etcd looks for the outcome only at its next heartbeat.
-async fn move_leader(client: &mut Client, to: u64) -> Result<(), etcd_client::Error> {
-    let mut watcher = client.maintenance_client();
-    let has_moved = async {
-        while !watcher.status().await.is_ok_and(|status| status.leader() == to) {
-            sleep(LEADER_POLL).await;
-        }
-    };
-    tokio::select! {
-        answer = client.move_leader(to) => answer.map(drop),
-        () = has_moved => Ok(()),
+/// Until a member does, it would fail a read with "leader changed".
+async fn follows(member: &Member, leader: MemberId, credentials: &Credentials) -> Result<(), Error> {
+    let host = member.peer_url.rsplit_once(':').map_or("", |(host, _port)| host);
+    let mut client = etcd::connect(&format!("{host}:{}", ports::CLIENT), credentials).await?;
+    while client.status().await.map_err(etcd::error)?.leader() != leader.0 {
+        sleep(LEADER_POLL).await;
     }
+    Ok(())
 }
 
 pub async fn defragment(desired: &Desired, compact_to: Option<i64>) -> Result<(), Error> {

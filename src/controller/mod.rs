@@ -59,9 +59,9 @@ pub async fn run(client: Client, settings: Settings, scrapes: Scrapes) {
     let services = Arc::new(Services::start(context.clone()).await);
     let _ = scrapes.0.set(services.clone());
     let _logs = AbortOnDropHandle::new(tokio::spawn(etcdlog::run(services.clone())));
-    etcdcluster::treat_losses(&services, &selection).await;
+    let treatments = etcdcluster::treat_losses(&services, &selection).await;
     triaged.cancel();
     let _clusters = AbortOnDropHandle::new(tokio::spawn(cluster::run(context, selection.clone())));
     let _shards = AbortOnDropHandle::new(tokio::spawn(etcdshard::run(services.clone(), selection.clone())));
-    etcdcluster::run(services, selection, triggers).await;
+    etcdcluster::run(services, selection, triggers, treatments).await;
 }

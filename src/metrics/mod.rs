@@ -52,7 +52,8 @@ pub struct Metrics {
 /// Empty on a replica that does not lead, since it reconciles nothing.
 #[derive(Debug, Default)]
 struct Objects {
-    stores: Mutex<BTreeMap<Id, Store>>,
+    /// Shared with a page that is being written, which takes too long to hold the lock.
+    stores: Mutex<BTreeMap<Id, Arc<Store>>>,
     /// Whether each is ready.
     shards: Mutex<BTreeMap<Id, bool>>,
 }
@@ -98,13 +99,13 @@ impl Metrics {
 
     /// Comes before anything is read, so that a store whose reconciles all fail shows as unseen.
     pub fn expect_store(&self, namespace: &str, name: &str) {
-        lock(&self.objects.stores).entry(id(namespace, name)).or_default().is_current = false;
+        Arc::make_mut(lock(&self.objects.stores).entry(id(namespace, name)).or_default()).is_current = false;
     }
 
     /// Does nothing if the reconcile has meanwhile let the store go.
     pub fn update_store(&self, namespace: &str, name: &str, change: impl FnOnce(&mut Store)) {
         if let Some(store) = lock(&self.objects.stores).get_mut(&id(namespace, name)) {
-            change(store);
+            change(Arc::make_mut(store));
         }
     }
 
@@ -130,7 +131,8 @@ impl Metrics {
 
 impl Collector for Objects {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        store::encode(&mut encoder, &lock(&self.stores), Timestamp::now())?;
+        let stores = lock(&self.stores).clone();
+        store::encode(&mut encoder, &stores, Timestamp::now())?;
         let shards = lock(&self.shards);
         let ready = shards.iter().map(|(id, is_ready)| (labels(id, None), i64::from(*is_ready)));
         gauge(&mut encoder, "shard_ready", "Whether the EtcdShard is in place.", ready)

@@ -1,6 +1,6 @@
 //! The metrics of stores and their members. What is not known has no sample.
 
-use std::{collections::BTreeMap, fmt};
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use jiff::{SignedDuration, Timestamp};
 use prometheus_client::{
@@ -14,7 +14,7 @@ use crate::protocol::{Fsyncs, Room};
 /// Long enough that a reconcile that fails once leaves no gap to restart an alert's clock.
 const LONGEST_MEMORY: SignedDuration = SignedDuration::from_mins(2);
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Store {
     pub cluster: String,
     /// The machines whose etcd Prometheus is to ask. Those out of reach stay, and so show as down.
@@ -35,7 +35,7 @@ pub struct Store {
     pub last_verified: Option<Timestamp>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Progress {
     pub reason: &'static str,
     pub working_since: Option<Timestamp>,
@@ -43,14 +43,14 @@ pub struct Progress {
 }
 
 /// What agents told one reconcile.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Sight {
     pub time: Timestamp,
     pub has_quorum: bool,
     pub members: Vec<Member>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Member {
     pub machine: String,
     pub is_healthy: bool,
@@ -123,7 +123,7 @@ const MEMBER_GAUGES: [(&str, &str, OfMember); 12] = [
     }),
 ];
 
-pub fn encode(encoder: &mut DescriptorEncoder, stores: &BTreeMap<Id, Store>, now: Timestamp) -> fmt::Result {
+pub fn encode(encoder: &mut DescriptorEncoder, stores: &BTreeMap<Id, Arc<Store>>, now: Timestamp) -> fmt::Result {
     for (name, help, value) in STORE_GAUGES {
         let samples = stores.iter().filter_map(|(id, store)| Some((labels(id, None), value(store, now)?)));
         gauge(encoder, name, help, samples)?;

@@ -87,7 +87,7 @@ fn in_turn<T, const N: usize>(run: usize, mut ways: [T; N]) -> [T; N] {
     ways
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Side {
     Ours,
     Baseline,

@@ -28,6 +28,7 @@ use kube::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
+use self::triage::Treatments;
 use super::{
     runtime::{
         Key, Watched, bounded,
@@ -44,24 +45,32 @@ use crate::{
 };
 
 /// Comes before every controller and watch, since their lists keep the API server busy for seconds.
-pub async fn treat_losses(services: &Arc<Services>, selection: &watcher::Config) {
+pub async fn treat_losses(services: &Arc<Services>, selection: &watcher::Config) -> Treatments {
     let treat = |key| {
         let services = services.clone();
         // The controller reconciles it again, and then retries after an error.
-        async move { drop(reconcile(&key, &services).await) }
+        async move { drop(services.context.limiter.take(News::default(), || reconcile(&key, &services)).await) }
     };
-    // Machines that call cannot be asked.
-    if services.context.settings.switchboard.is_none() {
-        triage::run(&services.context, selection.label_selector.clone(), treat).await;
+    match services.context.settings.switchboard {
+        // Machines that call cannot be asked.
+        Some(_) => Treatments::default(),
+        None => triage::run(&services.context, selection.label_selector.clone(), treat).await,
     }
 }
 
-pub async fn run(services: Arc<Services>, selection: watcher::Config, triggers: UnboundedReceiver<Key>) {
+pub async fn run(
+    services: Arc<Services>,
+    selection: watcher::Config,
+    triggers: UnboundedReceiver<Key>,
+    treatments: Treatments,
+) {
     let context = &services.context;
     let _metrics = AbortOnDropHandle::new(tokio::spawn(report::refresh_metrics(services.clone())));
     let controller = watches::controller(context.watched::<Watched>(), selection, ()).reconcile_on(triggers);
     let retry = |_, error: &Error, services: Arc<Services>| Action::requeue(error.retry_in(services.context.pace()));
-    let results = controller.run(in_turn, retry, services.clone());
+    let treatments = Arc::new(treatments);
+    let results =
+        controller.run(|object, services| in_turn(object, services, treatments.clone()), retry, services.clone());
     results
         .for_each(async |result| match result {
             Err(controller::Error::ObjectNotFound(gone)) => {
@@ -75,8 +84,9 @@ pub async fn run(services: Arc<Services>, selection: watcher::Config, triggers: 
         .await;
 }
 
-async fn in_turn(object: Arc<Watched>, services: Arc<Services>) -> Result<Action, Error> {
+async fn in_turn(object: Arc<Watched>, services: Arc<Services>, treatments: Arc<Treatments>) -> Result<Action, Error> {
     let (limiter, key) = (&services.context.limiter, Key::from_obj(&object));
+    treatments.wait_for(&key).await;
     // Turns are given in order, so this puts every roll call ahead of the reconciles.
     if limiter.is_busy() && !services.context.watches.has_reconciled(&key) {
         let _ = limiter.take(News::default(), || roll_call::take(&services, &key)).await;

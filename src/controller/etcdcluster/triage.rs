@@ -4,17 +4,22 @@
 //! That takes one list and no handshake, where following every store takes a minute. It only sets the order, so it
 //! may go by the status, and by an answer that proves nothing.
 
-use std::{net::IpAddr, pin::pin, time::Duration};
+use std::{
+    collections::HashMap,
+    net::{IpAddr, SocketAddr},
+    pin::pin,
+    time::Duration,
+};
 
-use futures::{Stream, StreamExt, stream};
+use futures::{FutureExt, Stream, StreamExt, future::join_all, stream};
 use kube::{Resource, api::ListParams, core::Request};
 use serde::Deserialize;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
-    task::JoinSet,
     time::timeout,
 };
+use tokio_util::sync::CancellationToken;
 
 use crate::{
     api::EtcdCluster,
@@ -25,7 +30,7 @@ use crate::{
 
 /// Fewer are all reconciled within a second.
 const LEAST_STORES: usize = 50;
-/// With more, it is the manager's own network that has failed.
+/// The asking ends here, since it is then probably the manager's own network that has failed.
 const MOST_SUSPECTS: usize = 64;
 const KNOCKS_AT_ONCE: usize = 256;
 const KNOCK_TIMEOUT: Duration = Duration::from_millis(700);
@@ -61,54 +66,71 @@ struct Member {
     healthy: Option<bool>,
 }
 
-/// No `treat` outlasts it, so none runs beside the controller's reconcile of the same store.
-pub async fn run<F>(context: &Context, selector: Option<String>, treat: impl Fn(Key) -> F)
+/// Each suspect, and whether its reconcile has ended.
+#[derive(Default)]
+pub struct Treatments(HashMap<Key, CancellationToken>);
+
+impl Treatments {
+    /// One store is never reconciled twice at once.
+    pub async fn wait_for(&self, key: &Key) {
+        if let Some(ended) = self.0.get(key) {
+            ended.cancelled().await;
+        }
+    }
+}
+
+/// A slow `treat` goes on after this has returned.
+pub async fn run<F>(context: &Context, selector: Option<String>, treat: impl Fn(Key) -> F) -> Treatments
 where
     F: Future<Output = ()> + Send + 'static,
 {
-    let mut treatments = JoinSet::new();
+    let mut treatments = Treatments::default();
     let treating = async {
         let path = EtcdCluster::url_path(&(), context.settings.namespace.as_deref());
         let selection = ListParams { label_selector: selector, ..ListParams::default() }.match_any();
         let stores = context.client.request::<List>(Request::new(path).list(&selection).ok()?).await.ok()?.items;
-        tracing::debug!(stores = stores.len(), "listed the fleet");
         let mut suspects = pin!(suspects(Some(stores).filter(|stores| stores.len() >= LEAST_STORES)?, is_well));
         while let Some(key) = suspects.next().await {
-            treatments.spawn(treat(key));
+            let ending = treatments.0.entry(key.clone()).or_default().clone().drop_guard();
+            tokio::spawn(treat(key).map(|()| drop(ending)));
         }
-        tracing::debug!(suspects = treatments.len(), "asked the fleet");
-        while treatments.join_next().await.is_some() {}
+        join_all(treatments.0.values().map(CancellationToken::cancelled)).await;
         Some(())
     };
     let _ = timeout(LONGEST, treating).await;
-    treatments.shutdown().await;
+    treatments
 }
 
-fn suspects<F>(stores: Vec<Store>, is_well: fn(IpAddr, usize) -> F) -> impl Stream<Item = Key>
+fn suspects<F>(stores: Vec<Store>, is_well: fn(SocketAddr, usize) -> F) -> impl Stream<Item = Key>
 where
     F: Future<Output = bool>,
 {
     let knock = move |Store { metadata, status }| async move {
         let healthy: Vec<_> = status.members.iter().filter(|member| member.healthy == Some(true)).collect();
         let machine = healthy.iter().find_map(|member| member.address)?;
-        (!is_well(machine, healthy.len()).await).then(|| Key::new(&metadata.name).within(&metadata.namespace))
+        (!is_well((machine, ports::AGENT).into(), healthy.len()).await)
+            .then(|| Key::new(&metadata.name).within(&metadata.namespace))
     };
     stream::iter(stores).map(knock).buffer_unordered(KNOCKS_AT_ONCE).filter_map(std::future::ready).take(MOST_SUSPECTS)
 }
 
-async fn is_well(machine: IpAddr, members: usize) -> bool {
+/// An agent that does not know the question is at least alive. One that knows no HTTP answers with a TLS alert.
+async fn is_well(agent: SocketAddr, members: usize) -> bool {
     let knock = async {
-        let (mut stream, mut start) = (TcpStream::connect((machine, ports::AGENT)).await?, *b"HTTP/1.0 200");
+        let (mut stream, mut rest) = (TcpStream::connect(agent).await?, *b"TTP/1.0 200");
         stream.write_all(format!("GET {}{members} HTTP/1.0\r\n\r\n", plain::SERVING).as_bytes()).await?;
-        stream.read_exact(&mut start).await.map(|_| start)
+        if stream.read_u8().await? == b'H' {
+            stream.read_exact(&mut rest).await?;
+        }
+        std::io::Result::Ok(!rest.ends_with(b"503"))
     };
-    // An agent that does not know the question is at least alive.
-    matches!(timeout(KNOCK_TIMEOUT, knock).await, Ok(Ok(start)) if !start.ends_with(b"503"))
+    matches!(timeout(KNOCK_TIMEOUT, knock).await, Ok(Ok(true)))
 }
 
 #[cfg(test)]
 mod tests {
     use serde_json::json;
+    use tokio::net::TcpListener;
 
     use super::*;
 
@@ -119,12 +141,32 @@ mod tests {
     }
 
     /// The last byte of an address is how many members that machine sees serve.
-    async fn is_well(address: IpAddr, members: usize) -> bool {
-        matches!(address, IpAddr::V4(address) if usize::from(address.octets()[3]) >= members)
+    async fn sees(agent: SocketAddr, members: usize) -> bool {
+        matches!(agent.ip(), IpAddr::V4(address) if usize::from(address.octets()[3]) >= members)
     }
 
     async fn names(stores: Vec<Store>) -> Vec<String> {
-        suspects(stores, is_well).map(|key| key.name).collect().await
+        suspects(stores, sees).map(|key| key.name).collect().await
+    }
+
+    async fn is_well_with<F: Future>(serve: impl FnOnce(TcpStream) -> F) -> bool {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let serving = async { serve(listener.accept().await.unwrap().0).await };
+        tokio::join!(is_well(listener.local_addr().unwrap(), 1), serving).0
+    }
+
+    #[tokio::test]
+    async fn an_agent_is_well_unless_it_says_no_or_nothing() {
+        let seeing = |serves| crate::protocol::Report { peers: [("b".into(), serves)].into(), ..Default::default() };
+        for serves in [true, false] {
+            let answer = |path: &str| plain::Answer::on_serving(path, &seeing(serves)).unwrap();
+            assert_eq!(is_well_with(|stream| plain::serve(stream, answer)).await, serves);
+        }
+        assert!(is_well_with(|stream| plain::serve(stream, |_| plain::Answer::NotFound)).await);
+        let alert = async |mut stream: TcpStream| stream.write_all(&[21, 3, 3, 0, 2, 2, 50]).await.map(|()| stream);
+        assert!(is_well_with(alert).await);
+        assert!(!is_well_with(async |stream| drop(stream)).await);
+        assert!(!is_well_with(async |frozen| frozen).await);
     }
 
     #[tokio::test]

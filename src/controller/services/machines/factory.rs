@@ -148,8 +148,11 @@ impl<'a> Factory<'a> {
         let owner = kube::Resource::controller_owner_ref(&machine, &core_resource("Machine"));
         let metadata = json!({"uid": infra_uid, "ownerReferences": [owner]});
         let owned = json!({"apiVersion": self.infra.api_version, "kind": self.infra.kind, "metadata": metadata});
-        infra_machines.patch(name, &PatchParams::apply(MANAGER), &Patch::Apply(owned)).await?;
-        Ok(())
+        match infra_machines.patch(name, &PatchParams::apply(MANAGER), &Patch::Apply(owned)).await {
+            // Cluster API was first.
+            Err(kube::Error::Api(status)) if status.is_conflict() => Ok(()),
+            other => Ok(other.map(drop)?),
+        }
     }
 }
 
