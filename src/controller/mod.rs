@@ -33,10 +33,7 @@ pub use self::{
 
 use std::sync::Arc;
 
-use kube::{
-    Client,
-    runtime::{events::Reporter, watcher},
-};
+use kube::{Client, runtime::events::Reporter};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use self::{
@@ -48,7 +45,7 @@ use crate::capi::WATCH_LABEL;
 pub async fn run(client: Client, settings: Settings, scrapes: Scrapes) {
     let triaged = CancellationToken::new();
     let (watches, triggers) = Watches::start(client.clone(), settings.namespace.clone(), triaged.clone());
-    let mut selection = watcher::Config::default();
+    let mut selection = runtime::watches::config();
     if let Some(value) = &settings.watch_filter {
         selection = selection.labels(&format!("{WATCH_LABEL}={value}"));
     }

@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    hash::{DefaultHasher, Hasher},
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     io,
     net::IpAddr,
     sync::Arc,
@@ -26,10 +26,22 @@ pub struct Kept {
     clock_error: Option<SignedDuration>,
     /// The requests and the document, as compressed JSON.
     papers: Box<[u8]>,
-    /// As JSON, and as it came, so that a repeat need not be read.
-    report: Box<[u8]>,
-    /// A hash of what in it is worth a reconcile.
+    report: Stored,
+    /// Hashes of the report as it came, so that a repeat need not be read, and of what in it is worth a reconcile.
+    frame: u64,
     gist: u64,
+}
+
+enum Stored {
+    /// A member's, which changes every time.
+    Json(Box<[u8]>),
+    Packed(Box<[u8]>),
+}
+
+impl Stored {
+    fn new(report: &Report, json: &[u8]) -> io::Result<Self> {
+        Ok(if report.proxy.is_some() { Self::Packed(pack(report)?) } else { Self::Json(json.into()) })
+    }
 }
 
 type Papers = (BTreeMap<Leaf, String>, Option<Desired>);
@@ -42,11 +54,14 @@ fn unpack<T: DeserializeOwned>(packed: &[u8]) -> io::Result<T> {
     Ok(serde_json::from_slice(&zstd::decode_all(packed)?)?)
 }
 
+fn hash(bytes: &[u8]) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(bytes)
+}
+
 fn gist(report: Report) -> io::Result<u64> {
-    let (mut text, mut hasher) = (Vec::with_capacity(1024), DefaultHasher::new());
+    let mut text = Vec::with_capacity(2048);
     serde_json::to_writer(&mut text, &report.without_counters())?;
-    hasher.write(&text);
-    Ok(hasher.finish())
+    Ok(hash(&text))
 }
 
 /// Reading it as a message would first copy every field, which for a fleet's reports is much of the manager's work.
@@ -61,9 +76,9 @@ fn clock_error(report: &Report) -> Option<SignedDuration> {
 impl Kept {
     pub fn new(key: String, address: IpAddr, hello: Hello) -> io::Result<Self> {
         let (papers, report) = (pack(&(hello.requests, hello.desired))?, serde_json::to_vec(&hello.report)?);
-        let (clock_error, report) = (clock_error(&hello.report), report.as_slice().into());
+        let (clock_error, report) = (clock_error(&hello.report), Stored::new(&hello.report, &report)?);
         let gist = gist(hello.report)?;
-        Ok(Self { key, address, boot_id: hello.boot_id, refusal: None, clock_error, papers, report, gist })
+        Ok(Self { key, address, boot_id: hello.boot_id, refusal: None, clock_error, papers, report, frame: 0, gist })
     }
 
     pub fn session(&self) -> io::Result<Session> {
@@ -76,18 +91,21 @@ impl Kept {
     }
 
     pub fn report(&self) -> io::Result<Report> {
-        Ok(serde_json::from_slice(&self.report)?)
+        match &self.report {
+            Stored::Json(json) => Ok(serde_json::from_slice(json)?),
+            Stored::Packed(packed) => unpack(packed),
+        }
     }
 
     pub fn is_last_report(&self, frame: &[u8]) -> bool {
-        *self.report == *frame
+        self.frame == hash(frame)
     }
 
     /// `frame` holds `report`. Returns whether that is news.
     pub fn take_report(&mut self, report: Report, frame: &[u8]) -> io::Result<bool> {
         let was_wrong = std::mem::replace(&mut self.clock_error, clock_error(&report)).is_some();
+        (self.report, self.frame) = (Stored::new(&report, frame)?, hash(frame));
         let before = std::mem::replace(&mut self.gist, gist(report)?);
-        self.report = frame.into();
         Ok(self.gist != before || was_wrong != self.clock_error.is_some())
     }
 
@@ -114,9 +132,11 @@ mod tests {
         let hello = Hello { agent_version, boot_id, proof: None, requests: requests.clone(), desired: None, report };
         let mut kept = Kept::new("key".into(), [192, 0, 2, 1].into(), hello).unwrap();
         kept.set_desired(Some(&desired)).unwrap();
-        for (report, is_news) in
-            [(Report { free_bytes: 7, ..Report::default() }, false), (Report { exits: 1, ..Report::default() }, true)]
-        {
+        for (report, is_news) in [
+            (Report { free_bytes: 7, ..Report::default() }, false),
+            (Report { exits: 1, ..Report::default() }, true),
+            (Report { proxy: Some(Default::default()), ..Report::default() }, true),
+        ] {
             let frame = serde_json::to_vec(&ToManager::Report(report.clone().into())).unwrap();
             assert!(!kept.is_last_report(&frame));
             assert_eq!(kept.take_report(report_in(&frame).unwrap().unwrap(), &frame).unwrap(), is_news);

@@ -50,7 +50,7 @@ pub async fn run(context: Arc<Context>, selection: watcher::Config) {
     let mut clusters = watches::controller(watched(&core_resource("Cluster")), selection, core_resource("Cluster"));
     for resource in [ApiResource::erase::<EtcdCluster>(&()), ApiResource::erase::<EtcdShard>(&())] {
         let its_cluster = move |object: Metadata| object.labels().get(CLUSTER_LABEL).map(|name| key(name, &object));
-        clusters = clusters.watches_with(watched(&resource), resource, watcher::Config::default(), its_cluster);
+        clusters = clusters.watches_with(watched(&resource), resource, watches::config(), its_cluster);
     }
     for resource in [ApiResource::erase::<EtcdClusterTemplate>(&()), core_resource("ClusterClass")] {
         let known = clusters.store();
@@ -58,7 +58,7 @@ pub async fn run(context: Arc<Context>, selection: watcher::Config) {
             let found = known.state().into_iter().filter(|cluster| cluster.labels().contains_key(TOPOLOGY_LABEL));
             found.map(|cluster| key(&cluster.name_any(), &cluster)).collect::<Vec<_>>()
         };
-        clusters = clusters.watches_with(watched(&resource), resource, watcher::Config::default(), all_with_a_class);
+        clusters = clusters.watches_with(watched(&resource), resource, watches::config(), all_with_a_class);
     }
     let retry = |_, error: &Error, context: Arc<Context>| Action::requeue(error.retry_in(context.pace()));
     let mut results = clusters.run(in_turn, retry, context).boxed();

@@ -24,13 +24,18 @@ use tokio_util::sync::CancellationToken;
 use super::Key;
 use crate::{
     api::{EtcdRestore, EtcdSnapshot, names::NAME_LABEL},
-    capi::{CLUSTER_LABEL, core_resource},
+    capi::{CLUSTER_LABEL, TOPOLOGY_LABEL, core_resource},
     sync::lock,
 };
 
 type Metadata = PartialObjectMeta<DynamicObject>;
 
-/// A controller whose cache leaves out the bulk of each object's metadata, which no reconcile reads from it.
+/// With small pages, since an object's managed fields take tens of kilobytes while they are parsed.
+pub fn config() -> watcher::Config {
+    watcher::Config::default().page_size(100)
+}
+
+/// A controller whose cache keeps of each object's metadata only what is read from it.
 pub fn controller<K>(api: Api<K>, selection: watcher::Config, kind: K::DynamicType) -> Controller<K>
 where
     K: Resource<DynamicType: Eq + Hash + Clone + Send + Sync>
@@ -45,7 +50,9 @@ where
     let reader = cache.as_reader();
     let objects = watcher(api, selection).modify(|object| {
         let metadata = object.meta_mut();
-        (metadata.managed_fields, metadata.annotations) = (None, None);
+        (metadata.managed_fields, metadata.annotations, metadata.owner_references, metadata.finalizers) =
+            Default::default();
+        metadata.labels.take_if(|labels| !labels.contains_key(TOPOLOGY_LABEL));
     });
     Controller::for_stream_with(objects.reflect(cache).applied_objects(), reader, kind)
 }
@@ -128,14 +135,14 @@ impl Watches {
         if !lock(&self.started).insert((format!("{}/{}", resource.api_version, resource.kind), selector)) {
             return;
         }
-        let config = watcher::Config::default().labels(selector);
+        let config = self::config().labels(selector);
         let (watches, kind) = (self.clone(), resource.kind.clone());
         self.spawn(resource, config, move |object: Metadata| watches.notify(&object, &kind, link));
     }
 
     fn watch_requests(&self, resource: &ApiResource) {
         let triggers = self.triggers.clone();
-        self.spawn(resource, watcher::Config::default(), move |request: DynamicObject| {
+        self.spawn(resource, config(), move |request: DynamicObject| {
             let name = request.data["spec"]["etcdClusterName"].as_str().unwrap_or_default();
             let _ = triggers.unbounded_send(Key::new(name).within(&request.namespace().unwrap_or_default()));
         });
