@@ -4,7 +4,11 @@ use std::{fs, thread::sleep, time::Duration};
 
 use jiff::Timestamp;
 
-use super::{Sheet, Side, Target, floor, seconds, sides};
+use super::{
+    Sheet, Side, Target,
+    floor::{self, Start},
+    seconds, sides,
+};
 use crate::harness::{closely, namespace, prelude::*};
 
 const IDLE: Duration = Duration::from_secs(3);
@@ -19,17 +23,19 @@ pub fn run(sheet: &mut Sheet) -> Result<()> {
             for side in sides(run) {
                 let took = match side {
                     Side::Ours => ours(sheet, format!("create-{count}-{run}").leak(), count)?,
-                    Side::Baseline => floor::static_etcd(format!("floor-{count}-{run}").leak(), count)?,
+                    Side::Baseline => {
+                        floor::static_etcd(format!("floor-{count}-{run}").leak(), count, Start::ReadyMade)?
+                    }
                 };
                 let figure = sheet.figure(&format!("Apply to a writable store of {count}"), "s");
                 figure.target = (count == 3).then_some(Target::RatioAtMost(1.25));
                 side.record(figure, "static etcd", took);
                 if (count, side) == (3, Side::Baseline) {
+                    let least = floor::static_etcd(format!("least-{run}").leak(), count, Start::AsAProvider)?;
+                    let figure = sheet.figure("Static etcd that waits for the failure domains and is downloaded", "s");
+                    figure.sample(least).against("static etcd", took);
                     let preinstalled = with_etcd_in_the_image(format!("image-{run}").leak())?;
-                    sheet
-                        .figure("The same, with etcd in the image", "s")
-                        .sample(preinstalled)
-                        .against("static etcd", took);
+                    sheet.figure("Ours, with etcd in the image", "s").sample(preinstalled).against("static etcd", took);
                 }
             }
         }
@@ -42,7 +48,7 @@ pub fn run(sheet: &mut Sheet) -> Result<()> {
 /// When a store was applied, when its endpoints were published, and the seconds until it was whole.
 fn create(name: &'static str, count: usize, binaries: &Value) -> Result<(Timestamp, Timestamp, f64)> {
     // A balancer would add its own wait for new targets, which is minutes on AWS.
-    let spec = json!({"replicas": count, "binaries": binaries, "endpoint": {"loadBalancer": null}});
+    let spec = json!({"replicas": count, "etcd": {"binaries": binaries}, "endpoint": {"loadBalancer": null}});
     let (store, manifest) = (Store { name }, Manifest::standalone(name)?.etcd(spec));
     let (history, began) = (store.history()?, Timestamp::now());
     manifest.apply()?;

@@ -18,6 +18,7 @@ use crate::{
 };
 
 pub const LIMIT_SECONDS: u64 = 120;
+const VERSION: &str = "v3.6.17";
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Checks that it takes a write, and that all its members have started.
@@ -61,8 +62,16 @@ pub fn boot(cluster: Store, name: &str) -> Result<f64> {
     Ok(seconds(history.first(|_| true)?, booted))
 }
 
-/// Seconds from applying Machines whose image holds etcd, and whose bootstrap data holds its keys, to a whole store.
-pub fn static_etcd(name: &'static str, count: usize) -> Result<f64> {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Start {
+    /// The Machines come with the Cluster, and have etcd in their image.
+    ReadyMade,
+    /// The least that a provider must add: its Machines wait for the failure domains, and download etcd.
+    AsAProvider,
+}
+
+/// Seconds from applying a Cluster to a whole store, on Machines whose bootstrap data holds its keys.
+pub fn static_etcd(name: &'static str, count: usize, start: Start) -> Result<f64> {
     let machines: Vec<_> = (0..count).map(|number| format!("{name}-{number}")).collect();
     let hosts: Vec<_> = machines.iter().map(|machine| format!("{machine}.test")).collect();
     let (ca, key) = (Authority::new(name)?, capi_etcd::protocol::tls::new_key()?);
@@ -70,6 +79,12 @@ pub fn static_etcd(name: &'static str, count: usize) -> Result<f64> {
     let (folder, url) = lab::mirror_folder()?;
     let (url, _) = url.split_once("{version}").context("the mirror's URL has no version")?;
 
+    let archive = format!("{url}../etcd/{VERSION}/etcd-{VERSION}-linux-$(dpkg --print-architecture).tar.gz");
+    let unpack = "tar -xzC /opt --strip-components=1 --wildcards --occurrence '*/etcd'";
+    let (program, fetch) = match start {
+        Start::ReadyMade => ("/opt/lab/etcd/etcd", "true".into()),
+        Start::AsAProvider => ("/opt/etcd", format!("curl -fs {archive} | {unpack}")),
+    };
     let mut manifest = Manifest::standalone(name)?.only(&["Cluster", "LabCluster"]);
     for (name_of_machine, host) in machines.iter().zip(&hosts) {
         let config = json!({
@@ -77,16 +92,19 @@ pub fn static_etcd(name: &'static str, count: usize) -> Result<f64> {
                 {"path": "/etc/floor/ca.crt", "content": ca.certificate},
                 {"path": "/etc/floor/tls.crt", "content": certificate},
                 {"path": "/etc/floor/tls.key", "content": key.serialize_pem()},
-                {"path": "/etc/systemd/system/etcd.service", "content": unit(host, &hosts)},
+                {"path": "/etc/systemd/system/etcd.service", "content": unit(program, host, &hosts)},
             ],
             // The lab chooses the addresses. They are known well before a machine gets here.
-            "runcmd": [format!("until curl -fs {url}hosts >>/etc/hosts; do sleep 0.05; done"), "systemctl start etcd"],
+            "runcmd": [fetch, format!("until curl -fs {url}hosts >>/etc/hosts; do sleep 0.05; done"), "systemctl start etcd"],
         });
         manifest = manifest.and(machine(name, name_of_machine, &config));
     }
 
     let began = Timestamp::now();
-    manifest.apply()?;
+    match start {
+        Start::ReadyMade => drop(manifest.apply()?),
+        Start::AsAProvider => apply_in_turn(name, &manifest)?,
+    }
     let mut addresses = Vec::new();
     for machine in &machines {
         addresses.push(closely(LIMIT_SECONDS, &format!("{machine} has an address"), || Store::address(machine))?);
@@ -101,13 +119,29 @@ pub fn static_etcd(name: &'static str, count: usize) -> Result<f64> {
     Ok(took)
 }
 
-fn unit(host: &str, hosts: &[String]) -> String {
+/// It sets the owners itself, which spares the wait for Cluster API.
+fn apply_in_turn(cluster: &str, manifest: &Manifest) -> Result<()> {
+    let history = History::record(Kind::CLUSTER, Config::default().fields(&format!("metadata.name={cluster}")))?;
+    manifest.only(&["Cluster", "LabCluster", "Secret", "LabMachine"]).apply()?;
+    let is_provisioned = |version: &Value| version["status"]["initialization"]["infrastructureProvisioned"] == true;
+    closely(LIMIT_SECONDS, "the Cluster is provisioned", || history.first(is_provisioned))?;
+    manifest.only(&["Machine"]).apply()?;
+    for machine in Kind::MACHINE.list(&format!("cluster.x-k8s.io/cluster-name={cluster}"))? {
+        let (version, uid) = (&machine["apiVersion"], &machine["metadata"]["uid"]);
+        let owner =
+            json!({"apiVersion": version, "kind": "Machine", "name": machine.name(), "uid": uid, "controller": true});
+        Kind::LAB_MACHINE.patch(machine.name(), json!({"metadata": {"ownerReferences": [owner]}}))?;
+    }
+    Ok(())
+}
+
+fn unit(program: &str, host: &str, hosts: &[String]) -> String {
     let (client, peer) = (ports::CLIENT, ports::PEER);
     let members: Vec<_> = hosts.iter().map(|host| format!("{host}=https://{host}:{peer}")).collect();
     format!(
         "[Service]
 WorkingDirectory=/etc/floor
-ExecStart=/opt/lab/etcd/etcd --name={host} --data-dir=/var/lib/etcd --initial-cluster={} \
+ExecStart={program} --name={host} --data-dir=/var/lib/etcd --initial-cluster={} \
   --listen-client-urls=https://0.0.0.0:{client} --advertise-client-urls=https://{host}:{client} \
   --listen-peer-urls=https://0.0.0.0:{peer} --initial-advertise-peer-urls=https://{host}:{peer} \
   --cert-file=tls.crt --key-file=tls.key --trusted-ca-file=ca.crt --client-cert-auth \

@@ -46,8 +46,14 @@ impl Crowd {
     pub fn start(store: Store) -> Result<Self> {
         let (client, stop) = (store.workload_client()?, Arc::new(AtomicBool::new(false)));
         let lists = lists(&client)?;
-        let start = |_| RUNTIME.spawn(keep_writing(Api::namespaced(client.clone(), "default"), stop.clone()));
-        Ok(Self { writers: (0..WRITERS).map(start).collect(), client, stop, lists })
+        let api = Api::<ConfigMap>::namespaced(client.clone(), "default");
+        let metadata = ObjectMeta { generate_name: Some("crowd-".into()), ..ObjectMeta::default() };
+        let object = ConfigMap { metadata, ..ConfigMap::default() };
+        let start = |_| {
+            let name = call(api.create(&PostParams::default(), &object))?.metadata.name.unwrap_or_default();
+            Ok(RUNTIME.spawn(keep_writing(api.clone(), name, stop.clone())))
+        };
+        Ok(Self { writers: (0..WRITERS).map(start).collect::<Result<_>>()?, client, stop, lists })
     }
 
     pub fn finish(mut self) -> Result<Count> {
@@ -79,11 +85,8 @@ fn lists(client: &Client) -> Result<u64> {
 }
 
 /// Each write adds one key to an object of its own, and takes the last away, so that a lost write shows in the next.
-async fn keep_writing(api: Api<ConfigMap>, stop: Arc<AtomicBool>) -> Result<Count> {
-    let metadata = ObjectMeta { generate_name: Some("crowd-".into()), ..ObjectMeta::default() };
-    let made = api.create(&PostParams::default(), &ConfigMap { metadata, ..ConfigMap::default() }).await?;
-    let (name, mut count) = (made.metadata.name.unwrap_or_default(), Count::default());
-    let mut acknowledged = None;
+async fn keep_writing(api: Api<ConfigMap>, name: String, stop: Arc<AtomicBool>) -> Result<Count> {
+    let (mut count, mut acknowledged) = (Count::default(), None);
     for number in (2u64..).take_while(|_| !stop.load(Relaxed)) {
         let (key, began) = (number.to_string(), Instant::now());
         let patch = Patch::Merge(json!({"data": {&key: "", (number - 2).to_string(): null}}));
