@@ -55,10 +55,15 @@ impl Page {
         lines.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum()
     }
 
-    /// Watches and other streams do not count.
+    /// Watches and other streams do not count. etcd reads its counters one after the other, so a probe that passes
+    /// meanwhile would hide an open write in their sums.
     pub fn has_open_requests(&self) -> bool {
-        let count = |name| self.sum(name, r#"grpc_type="unary""#);
-        count("grpc_server_started_total{") > count("grpc_server_handled_total{")
+        let [started, handled] = ["grpc_server_started_total{", "grpc_server_handled_total{"];
+        let is_used = |line: &&str| line.starts_with(started) && line.contains(r#""unary""#) && !line.ends_with(" 0");
+        let lines = self.0.lines().filter(is_used);
+        let mut methods =
+            lines.filter_map(|line| line.split(['{', ',']).find(|label| label.starts_with("grpc_method=")));
+        methods.any(|method| self.sum(started, method) > self.sum(handled, method))
     }
 
     /// Whether the member has never had a leader, and was asked for its hash more than twice for each of `members`.
@@ -87,13 +92,16 @@ mod tests {
     }
 
     #[test]
-    fn a_request_is_open_until_it_is_handled_with_any_code_and_a_watch_is_none() {
+    fn a_request_is_open_until_it_is_handled_with_any_code_and_a_watch_is_none_and_a_read_hides_none() {
+        let (txn, range) = (r#"grpc_method="Txn",grpc_type="unary""#, r#"grpc_method="Range",grpc_type="unary""#);
         let page = |failed| {
             Page(format!(
-                "grpc_server_handled_total{{grpc_code=\"OK\",grpc_type=\"unary\"}} 1.000001e+06\n\
-                grpc_server_handled_total{{grpc_code=\"Canceled\",grpc_type=\"unary\"}} {failed}\n\
-                grpc_server_started_total{{grpc_type=\"unary\"}} 1.000003e+06\n\
-                grpc_server_started_total{{grpc_type=\"bidi_stream\"}} 60\n"
+                "grpc_server_handled_total{{grpc_code=\"OK\",{range}}} 8\n\
+                grpc_server_handled_total{{grpc_code=\"OK\",{txn}}} 1.000001e+06\n\
+                grpc_server_handled_total{{grpc_code=\"Canceled\",{txn}}} {failed}\n\
+                grpc_server_started_total{{{range}}} 7\n\
+                grpc_server_started_total{{{txn}}} 1.000003e+06\n\
+                grpc_server_started_total{{grpc_method=\"Watch\",grpc_type=\"bidi_stream\"}} 60\n"
             ))
         };
         assert!(page(1).has_open_requests() && !page(2).has_open_requests());
