@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-/// Judged on medians, in the figure's unit.
+/// Judged on medians, in the figure's unit. What must never happen is judged on the worst run.
 #[derive(Clone, Copy, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Target {
@@ -79,6 +79,7 @@ impl Figure {
     /// Nothing without a target, or without the samples to judge it by.
     pub fn met(&self) -> Option<bool> {
         match self.target? {
+            Target::AtMost(0.0) => Summary::of(&self.ours).map(|ours| ours.max <= 0.0),
             Target::AtMost(limit) => Summary::of(&self.ours).map(|ours| ours.median <= limit),
             Target::AtLeast(limit) => Summary::of(&self.ours).map(|ours| ours.median >= limit),
             Target::RatioAtMost(limit) => self.medians().map(|(ours, baseline)| ours <= limit * baseline),

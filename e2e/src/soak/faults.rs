@@ -81,7 +81,9 @@ fn end_after(hold: Duration, fault: Fault, victim: &str) -> Result<()> {
         Fault::PowerCut | Fault::NewAddressAtBoot => command("power on"),
         Fault::Freeze => command("thaw"),
         Fault::Partition => command("rejoin"),
-        Fault::FullDisk => lab::on(victim, &format!("rm {FILLER}")).map(|_| say(format!("{victim} has room again"))),
+        // Or a power cut would bring the file back for good.
+        Fault::FullDisk => lab::on(victim, &format!("rm {FILLER} && sync $(dirname {FILLER})"))
+            .map(|_| say(format!("{victim} has room again"))),
         Fault::ManagerKill => lab::fault("manager start"),
         Fault::NewAddressWhileRunning | Fault::DeletedMachine => Ok(()),
     }
