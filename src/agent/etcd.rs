@@ -144,6 +144,10 @@ impl Local {
         })
     }
 
+    pub fn client(&self) -> Client {
+        self.client.clone()
+    }
+
     pub async fn read(&mut self) -> Result<ResponseHeader, Error> {
         read(&mut self.client).await
     }

@@ -114,9 +114,10 @@ pub fn mounted_folder() -> Result<()> {
     ensure!(lab::on(&machine, &format!("stat -c %a {folder}"))? == "700", "others can read the backups");
     lab::on(&machine, "mkdir /mnt/aside; mount --bind /mnt/shared /mnt/aside; umount /mnt/shared")?;
     store.comes_to_say(condition::BACKUP_CURRENT, &["=False Failing", "own disk"])?;
-    lab::on(&machine, "rmdir /mnt/shared; mkdir /mnt/shared; mount --bind /mnt/aside /mnt/shared")?;
+    // These are shipped late, and must keep their times.
     let first = witness(store, "first")?;
     witness(store, "second")?;
+    lab::on(&machine, "rmdir /mnt/shared; mkdir /mnt/shared; mount --bind /mnt/aside /mnt/shared")?;
     store.can_restore_now()?;
     fills_no_quota(store)?;
 

@@ -44,10 +44,16 @@ pub(in crate::agent) async fn keep_shipping(agent: Arc<Agent>) {
     tokio::join!(keep_sighting(&agent, &sightings), ship_while_leading(&agent, &sightings));
 }
 
+/// On every member, since any may lead next. The report's revision is up to a second old.
 async fn keep_sighting(agent: &Agent, sightings: &Mutex<Sightings>) {
     loop {
-        if let Some(revision) = agent.report.borrow().view().map(|view| view.revision) {
-            lock(sightings).note(Mark { revision, time: Timestamp::now() });
+        if agent.desired().is_some_and(|desired| desired.backups.is_some()) {
+            let client = agent.local.lock().await.as_ref().map(etcd::Local::client);
+            if let Some(mut client) = client
+                && let Ok(header) = etcd::read(&mut client).await
+            {
+                lock(sightings).note(Mark { revision: header.revision(), time: Timestamp::now() });
+            }
         }
         sleep(LOOK_INTERVAL).await;
     }
@@ -152,7 +158,7 @@ impl Shipper<'_> {
         let mut starts = self.archive.starts().await?;
         loop {
             let present = self.present().await?;
-            lock(self.sightings).note(present);
+            lock(self.sightings).note(Mark { time: Timestamp::now(), ..present });
             let can_date = |start: &Mark| lock(self.sightings).can_date_after(*start, self.interval + LONGEST_BLINK);
             starts.retain(|start| start.revision <= present.revision && can_date(start));
             let start = starts.first().copied().unwrap_or(present);

@@ -7,8 +7,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::protocol::Mark;
 
-/// With one a second, longer than an API server lets etcd keep its history.
-const MOST: usize = 3600;
+/// An hour's worth, which is longer than an API server lets etcd keep its history.
+const MOST: usize = 4 * 3600;
 /// For a restart of the agent, beyond the time between two segments.
 pub const LONGEST_BLINK: SignedDuration = SignedDuration::from_secs(15);
 
