@@ -82,7 +82,8 @@ pub enum ToAgent {
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         lingering: Vec<IpAddr>,
     },
-    /// Has a proxy pass no request on until [`Self::Release`], or for [`LONGEST_HOLD`]. It answers with `Performed`.
+    /// Has a proxy pass no request on until [`Self::Release`], or for [`LONGEST_HOLD`]. It answers with `Performed`
+    /// once those that have passed have had time to be answered.
     Hold {
         id: u64,
         /// The addresses of one member, if requests to the others are to pass.

@@ -109,7 +109,7 @@ impl Party for Control {
                             self.offer(roster).await;
                         }
                         ToAgent::Hold { id, only } => {
-                            self.pool.hold().begin(only);
+                            self.pool.hold().begin(only).await;
                             stream.send(&ToManager::Performed { id, error: None }).await?;
                         }
                         ToAgent::Ask { id, question } => {

@@ -6,6 +6,7 @@
 
 mod commands;
 mod control;
+mod flow;
 mod forward;
 mod hold;
 mod pool;

@@ -6,8 +6,9 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::{PATIENCE, address, roster};
 use crate::agent::proxy::{
+    flow::Flow,
     pool::{CUT_GRACE, DRAIN_TIMEOUT, Fate, Lease, Pool},
-    relay::{Flow, QUIET, end},
+    relay::{QUIET, end},
 };
 
 const NEAR: Duration = Duration::from_micros(200);
@@ -110,7 +111,8 @@ async fn a_connection_that_is_never_quiet_is_drained_at_the_deadline() {
     for stalled in [false, true] {
         let (pool, mut lease) = connected();
         pool.follow(roster(2, &[3]));
-        let flow = Flow { stalled: stalled.into(), ..Flow::default() };
+        let flow = Flow::default();
+        flow.stalled.store(stalled, Relaxed);
         let traffic = async {
             for _ in 0..100 {
                 flow.moved.store(!stalled, Relaxed);

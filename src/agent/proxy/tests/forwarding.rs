@@ -36,7 +36,7 @@ async fn proxy(pool: &Pool, port: u16) -> SocketAddr {
 }
 
 /// Both ends of a connection that is known to carry bytes.
-async fn connect(proxy: SocketAddr, member: &TcpListener) -> (TcpStream, TcpStream) {
+pub async fn connect(proxy: SocketAddr, member: &TcpListener) -> (TcpStream, TcpStream) {
     let mut client = TcpStream::connect(proxy).await.unwrap();
     client.write_u8(1).await.unwrap();
     let (mut served, _) = soon(member.accept()).await.unwrap();
@@ -152,48 +152,7 @@ async fn the_list_of_members_says_which_is_not_ready() {
     assert!(text.starts_with("Roster 7\nm4  127.0.0.4        not ready: "), "{text}");
 }
 
-#[tokio::test]
-async fn a_hold_keeps_requests_back_but_not_answers_and_ends_by_itself() {
-    let (member, _other, port) = listeners().await;
-    let pool = Pool::new(roster(1, &[2]));
-    pool.passed(address(2), NEAR);
-    let (mut client, mut served) = connect(proxy(&pool, port).await, &member).await;
-    let began = Instant::now();
-    pool.hold().begin(None);
-    client.write_u8(2).await.unwrap();
-    assert_eq!(soon(served.read_u8()).await.unwrap(), 2);
-    assert!(began.elapsed() >= crate::protocol::LONGEST_HOLD);
-
-    // Renewed, so that only the release can end it.
-    pool.hold().begin(None);
-    client.write_u8(3).await.unwrap();
-    served.write_u8(4).await.unwrap();
-    let renewing = async {
-        loop {
-            pool.hold().begin(None);
-            tokio::task::yield_now().await;
-        }
-    };
-    tokio::select! {
-        () = renewing => {}
-        answer = soon(client.read_u8()) => assert_eq!(answer.unwrap(), 4),
-    }
-    pool.hold().end();
-    assert!(!pool.hold().is_on(address(2)));
-    assert_eq!(soon(served.read_u8()).await.unwrap(), 3);
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_hold_for_one_member_spares_the_others_and_ends_when_it_is_back() {
-    let pool = Pool::new(roster(1, &[3]));
-    pool.hold().begin(Some(vec![address(2)]));
-    pool.follow(roster(2, &[3, 4]));
-    assert_eq!([2, 3].map(|member| pool.hold().is_on(address(member))), [true, false]);
-    pool.follow(roster(3, &[2, 3]));
-    assert!(!pool.hold().is_on(address(2)));
-}
-
-async fn serving() -> (TcpListener, Pool, SocketAddr) {
+pub async fn serving() -> (TcpListener, Pool, SocketAddr) {
     let ((member, _, port), pool) = (listeners().await, Pool::new(roster(1, &[2])));
     pool.passed(address(2), NEAR);
     let proxy = proxy(&pool, port).await;

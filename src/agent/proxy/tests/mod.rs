@@ -1,6 +1,7 @@
 mod calls;
 mod choices;
 mod forwarding;
+mod holds;
 mod rosters;
 
 use std::{net::IpAddr, time::Duration};

@@ -8,7 +8,7 @@ use std::{
 
 use futures::future::join_all;
 use kube::ResourceExt;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use crate::{
     api::{
@@ -37,11 +37,9 @@ use crate::{
 };
 
 /// No machine can have this name, so the token enrols no agent.
-const TOKEN_NAME: &str = "/proxy";
+pub(super) const TOKEN_NAME: &str = "/proxy";
 /// For proxies that are slow to say that they hold requests, while the others already do.
-const HOLD_PATIENCE: Duration = Duration::from_millis(200);
-/// For the requests that passed before a hold to be answered. Before a stop, the agent itself waits for those.
-const SETTLE: Duration = Duration::from_millis(50);
+const HOLD_PATIENCE: Duration = Duration::from_millis(300);
 
 struct Proxy {
     machine: String,
@@ -156,7 +154,6 @@ impl<'a> Proxies<'a> {
     /// Does `work` while no new request passes a proxy.
     pub async fn holding<T>(&self, work: impl Future<Output = T>) -> T {
         self.hold(None).await;
-        sleep(SETTLE).await;
         let outcome = work.await;
         self.links.values().for_each(Link::release);
         outcome
