@@ -1,4 +1,4 @@
-use std::{path::PathBuf, process::ExitCode};
+use std::{path::PathBuf, process::ExitCode, time::Duration};
 
 use clap::{Parser, Subcommand};
 use tokio::runtime::Builder;
@@ -49,7 +49,16 @@ fn main() -> ExitCode {
     }
 }
 
+/// The allocator returns freed pages only when it is next busy, so an idle program would keep its peak.
+async fn keep_returning_memory() {
+    loop {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        mimalloc::collect(true);
+    }
+}
+
 async fn run(command: Command) -> ExitCode {
+    tokio::spawn(keep_returning_memory());
     match command {
         Command::Run => {
             if let Err(error) = capi_etcd::agent::run().await {
