@@ -22,15 +22,15 @@ const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_FILE_BYTES: usize = 512 << 20;
 const MAX_SUMS_BYTES: usize = 1 << 20;
 
-/// On failure, `path` may hold a part of the file, or the wrong one.
-pub async fn to_file(url: &str, sha256: &str, settings: &Downloads, path: &Path) -> Result<(), Error> {
+/// The file is not synced. On failure, `path` may hold a part of the file, or the wrong one.
+pub async fn to_file(url: &str, sha256: &str, settings: &Downloads, path: &Path) -> Result<File, Error> {
     let url = parse(url)?;
     let mut file = File::create(path).map_err(files::at(path))?;
     let (actual, expected) = (fetch(&url, settings, MAX_FILE_BYTES, &mut file).await?, sha256.to_ascii_lowercase());
     if actual != expected {
         return Err(Error::Release(format!("the checksum of {} is {actual}, not {expected}", shown(&url))));
     }
-    tokio::task::spawn_blocking(move || file.sync_all()).await?.map_err(files::at(path))
+    Ok(file)
 }
 
 /// The file beside a release's downloads that has their checksums.

@@ -1,6 +1,6 @@
 //! The host's commands that the agent runs. None goes through a shell.
 
-use std::{ffi::OsStr, process::Stdio, time::Duration};
+use std::{ffi::OsStr, path::Path, process::Stdio, time::Duration};
 
 use tokio::{process::Command, time::timeout};
 
@@ -63,6 +63,13 @@ pub async fn state(unit: &str) -> Result<UnitState, Error> {
         stopped: matches!(property("ActiveState="), Some("inactive" | "failed")),
         restarts: property("NRestarts=").and_then(|count| count.parse().ok()).unwrap_or(0),
     })
+}
+
+/// Whether the unit that systemd has loaded is what that file says now.
+pub async fn has_read(unit: &str, file: &Path) -> Result<bool, Error> {
+    let output = run("systemctl", &["show", "--property=FragmentPath,NeedDaemonReload", unit]).await?;
+    let says = |wanted: &str| output.lines().any(|line| line == wanted);
+    Ok(says(&format!("FragmentPath={}", file.display())) && says("NeedDaemonReload=no"))
 }
 
 /// Why a unit's program keeps exiting, as far as its log says.

@@ -1,6 +1,6 @@
 //! etcd's systemd unit, its flags, and the commands for root.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::{
     Error,
@@ -40,10 +40,14 @@ const GRADUATED: [&str; 14] = [
 /// falls behind compaction, and lists again when its member restarts. The second is the default from 3.6.
 const DEFAULTS: [(&str, &str); 2] = [("watch-progress-notify-interval", "5s"), ("snapshot-count", "10000")];
 
+pub fn path() -> PathBuf {
+    Path::new("/etc/systemd/system").join(UNIT)
+}
+
 /// Returns whether systemd has to reload.
 pub fn write(config: &AgentConfig, process: &Process) -> Result<bool, Error> {
     files::write(GUARD, include_str!("guard.sh"), Access::Executable)?;
-    files::write(format!("/etc/systemd/system/{UNIT}"), &unit(config, process), Access::Public)
+    files::write(path(), &unit(config, process), Access::Public)
 }
 
 fn unit(config: &AgentConfig, process: &Process) -> String {

@@ -61,7 +61,7 @@ if [ ! -x "$agent" ]; then
   printf '%s\n' '[Service]' "ExecStart=-/bin/sh $0 receive" StandardInput=socket StandardError=journal >$port@.service
   systemctl start ${port##*/}.socket
   download &
-  until [ -x "$agent" ]; do sleep 0.1; done
+  until [ -x "$agent" ]; do sleep 0.05; done
   kill $! 2>/dev/null
 fi
 [ ! -e $port.socket ] || { systemctl stop ${port##*/}.socket && rm -f $port.socket "$agent.draft"; }

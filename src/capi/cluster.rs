@@ -1,4 +1,5 @@
 use kube::{ResourceExt, api::DynamicObject};
+use serde_json::{Value, json};
 
 use super::{PAUSED, Reference, items, text};
 
@@ -37,6 +38,20 @@ impl Cluster {
         self.0.data["status"]["initialization"]["infrastructureProvisioned"] == true
     }
 
+    /// Takes over from an InfraCluster that is ready what Cluster API is about to copy, on either contract.
+    pub fn anticipate(&mut self, infra: &Value) {
+        let status = &infra["status"];
+        if status["initialization"]["provisioned"] != true && status["ready"] != true {
+            return;
+        }
+        let named = |(name, domain): (&String, &Value)| json!({"name": name, "controlPlane": domain["controlPlane"]});
+        self.0.data["status"]["failureDomains"] = match &status["failureDomains"] {
+            Value::Object(by_name) => by_name.iter().map(named).collect(),
+            list => list.clone(),
+        };
+        self.0.data["status"]["initialization"]["infrastructureProvisioned"] = true.into();
+    }
+
     pub fn is_initialized(&self) -> bool {
         self.0.data["status"]["initialization"]["controlPlaneInitialized"] == true
     }
@@ -57,5 +72,26 @@ impl Cluster {
     pub fn failure_domains(&self) -> Vec<String> {
         let marked = items(&self.0.data["status"]["failureDomains"]).filter(|domain| domain["controlPlane"] == true);
         marked.filter_map(|domain| text(&domain["name"])).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn failure_domains_are_taken_from_an_infra_cluster_on_either_contract_once_it_is_ready() {
+        let anticipated = |status| {
+            let mut cluster = Cluster(DynamicObject::new("one", &crate::capi::core_resource("Cluster")));
+            cluster.anticipate(&json!({"status": status}));
+            cluster.is_provisioned().then(|| cluster.failure_domains())
+        };
+        let list = json!([{"name": "a", "controlPlane": true}, {"name": "b"}]);
+        let map = json!({"a": {"controlPlane": true}, "b": {}});
+        let provisioned = json!({"initialization": {"provisioned": true}, "failureDomains": list});
+        assert_eq!(anticipated(provisioned).unwrap(), ["a"]);
+        assert_eq!(anticipated(json!({"ready": true, "failureDomains": map})).unwrap(), ["a"]);
+        assert_eq!(anticipated(json!({"ready": true})).unwrap(), [""; 0]);
+        assert_eq!(anticipated(json!({"ready": false, "failureDomains": map})), None);
     }
 }

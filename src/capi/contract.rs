@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{
     Api, Client, ResourceExt,
-    api::{ApiResource, DynamicObject, GroupVersionKind},
+    api::{ApiResource, DynamicObject, GetParams, GroupVersionKind},
     core::Version,
 };
 
@@ -13,7 +13,9 @@ use kube::{
 pub async fn contract_resource(client: &Client, group: &str, kind: &str) -> kube::Result<Option<ApiResource>> {
     let resource = |version| ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
     let name = format!("{}.{group}", resource("").plural);
-    let crd = Api::<CustomResourceDefinition>::all(client.clone()).get_metadata_opt(&name).await?;
+    // From the API server's cache, which spares it decoding a large object several times in each reconcile.
+    let crds = Api::<CustomResourceDefinition>::all(client.clone());
+    let crd = crds.get_metadata_opt_with(&name, &GetParams::any()).await?;
     Ok(crd.as_ref().and_then(|crd| contract_version(crd.labels())).map(resource))
 }
 

@@ -137,10 +137,9 @@ pub async fn run(flags: Flags) -> Result<(), Error> {
         let unwritable = |error: io::Error| Error::Failed(format!("cannot write {}: {error}", path.display()));
         fs::create_dir_all(path.with_file_name("")).map_err(unwritable)?;
         let draft = path.with_added_extension("draft");
-        if let Err(error) = download::to_file(&url, &sum, &settings, &draft).await {
-            let _ = fs::remove_file(&draft);
-            return Err(failed(error));
-        }
+        let file =
+            download::to_file(&url, &sum, &settings, &draft).await.inspect_err(|_| drop(fs::remove_file(&draft)));
+        file.map_err(failed)?.sync_all().map_err(unwritable)?;
         fs::rename(&draft, &path).map_err(unwritable)?;
         record(&path.with_file_name(&item.list), &item.file, &sum).map_err(unwritable)?;
         screen::print(&format!("{sum}  {}", item.path()))?;

@@ -29,7 +29,10 @@ const GIVING_WAY_AGAIN: Duration = Duration::from_secs(300);
 
 impl Converger {
     pub(super) async fn write_unit(&mut self, process: &Process) -> Result<(), Error> {
+        let is_new = !unit::path().exists();
         self.reloaded &= !unit::write(&self.agent.identity.config, process)?;
+        // systemd reads a new unit by itself, unless it has one of that name. A reload takes tenths of a second.
+        self.reloaded |= is_new && systemd::has_read(UNIT, &unit::path()).await?;
         if !self.reloaded {
             systemctl(&["daemon-reload"]).await?;
             self.reloaded = true;

@@ -82,7 +82,7 @@ impl Supply {
                 let cause = "the manager does not carry that build, and knows of no release; give it --mirror";
                 return Err(Error::Release(cause.into()));
             }
-            None => return download::to_file(&update.url, &update.sha256, &update.downloads, path).await,
+            None => drop(download::to_file(&update.url, &update.sha256, &update.downloads, path).await?),
         }
         let file = path.to_owned();
         let check = tokio::task::spawn_blocking(move || File::open(&file)?.sync_all().and(file_checksum(&file)));

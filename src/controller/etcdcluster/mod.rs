@@ -161,11 +161,12 @@ async fn dispatch(scope: &Scope<'_>, services: &Services, summary: &mut Summary)
         return delete::reconcile_delete(scope, services, cluster.as_ref(), summary).await;
     }
     summary.set(condition::DELETING, false, Reason::NotDeleting, "");
-    let cluster = cluster.ok_or_else(|| {
+    let mut cluster = cluster.ok_or_else(|| {
         let message =
             format!("Cluster {name}, named in spec.clusterName, does not exist in namespace {}", scope.namespace);
         halted(Reason::ClusterNotFound, message)
     })?;
     scope.adopt(&cluster).await?;
+    scope.look_ahead(&mut cluster).await?;
     normal::reconcile_normal(scope, services, &cluster, None, summary).await.map(drop)
 }

@@ -22,10 +22,11 @@ use super::runtime::{
     error::Error,
     patch::{merge, with_cluster_owner},
     requeue::Pace,
+    watches::Link,
 };
 use crate::{
     api::{EtcdCluster, Reason, names},
-    capi::{self, CLUSTER_LABEL, Cluster, Machine, WATCH_LABEL},
+    capi::{self, CLUSTER_LABEL, Cluster, Machine, Reference, WATCH_LABEL},
     plan::Note,
     protocol::CallOut,
     state::State,
@@ -112,6 +113,22 @@ impl Scope<'_> {
                 "ownerReferences": owners, "labels": {CLUSTER_LABEL: label},
             });
             merge(&self.etcd_api(), &self.name, json!({"metadata": metadata})).await?;
+        }
+        Ok(())
+    }
+
+    /// Cluster API takes a second or more to say that the infrastructure is ready. Machines that are there by then
+    /// begin to boot at once.
+    pub async fn look_ahead(&self, cluster: &mut Cluster) -> Result<(), Error> {
+        if let Some(Reference { group, kind, name }) = cluster.infrastructure().filter(|_| !cluster.is_provisioned())
+            && let Some(resource) = capi::contract_resource(&self.context.client, &group, &kind).await?
+        {
+            let infra = match self.api(&resource).get_opt(&name).await {
+                Err(kube::Error::Api(status)) if status.is_forbidden() => return Ok(()),
+                found => found?,
+            };
+            self.context.watches.watch(&resource, Link::OfCluster);
+            infra.inspect(|infra| cluster.anticipate(&infra.data));
         }
         Ok(())
     }
