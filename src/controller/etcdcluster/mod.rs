@@ -88,8 +88,17 @@ async fn in_turn(object: Arc<Watched>, services: Arc<Services>, treatments: Arc<
     let (limiter, key) = (&services.context.limiter, Key::from_obj(&object));
     treatments.wait_for(&key).await;
     // Turns are given in order, so this puts every roll call ahead of the reconciles.
-    if limiter.is_busy() && !services.context.watches.has_reconciled(&key) {
-        let _ = limiter.take(News::default(), || roll_call::take(&services, &key)).await;
+    if limiter.is_busy()
+        && !services.context.watches.has_reconciled(&key)
+        && let Ok(Some(proxies)) = limiter.take(News::default(), || roll_call::take(&services, &key)).await
+    {
+        // News goes straight to the reconcile.
+        let news = limiter.news(&key);
+        tokio::select! {
+            biased;
+            () = news.comes() => {}
+            _ = limiter.take(News::default(), || roll_call::take_proxies(&services, &key, &proxies)) => {}
+        }
     }
     limiter.take(limiter.news(&key), || reconcile(&key, &services)).await
 }

@@ -45,6 +45,12 @@ impl News {
         self.0.notify_one();
     }
 
+    /// Waits for it, and leaves it there.
+    pub async fn comes(&self) {
+        self.0.notified().await;
+        self.announce();
+    }
+
     /// For a reconcile that is about to read all of it.
     pub fn clear(&self) {
         self.0.notified().now_or_never();

@@ -96,7 +96,8 @@ impl Agents {
 
     /// Makes the store's first reconcile urgent if a member has failed, or as soon as one does.
     pub async fn open_early(&self, context: &Context, key: &Key, Targets { by_machine, healthy }: Targets) {
-        let (news, healthy) = (context.limiter.news(key), healthy.unwrap_or_default());
+        let news = if healthy.is_some() { context.limiter.news(key) } else { News::default() };
+        let healthy = healthy.unwrap_or_default();
         let links = connect(context, key, by_machine, &news, Links::new());
         lock(&self.early).insert(key.clone(), links.clone());
         first_contact(&links, &healthy, &news).await;

@@ -4,11 +4,13 @@
 mod aws;
 mod departures;
 mod dns;
+mod known_proxies;
 mod proxies;
 mod site;
 mod worker;
 
 pub use dns::remove;
+pub use known_proxies::KnownProxies;
 pub use proxies::installer as proxy_installer;
 pub use site::needed_secrets;
 
