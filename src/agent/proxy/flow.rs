@@ -4,7 +4,7 @@ use std::{
     cell::RefCell,
     future::pending,
     io,
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
     time::Duration,
 };
 
@@ -25,7 +25,8 @@ thread_local! {
 
 #[derive(Default)]
 pub struct Flow {
-    pub moved: AtomicBool,
+    /// How often bytes have passed.
+    pub moves: AtomicUsize,
     pub stalled: AtomicBool,
     /// Nothing more is to be read.
     pub stopped: AtomicBool,
@@ -70,7 +71,7 @@ impl Flow {
                 to.write_all(&rest).await?;
                 self.stalled.store(false, Relaxed);
             }
-            self.moved.store(true, Relaxed);
+            self.moves.fetch_add(1, Relaxed);
             // Neither call above ever yields while there are bytes.
             consume_budget().await;
         }
@@ -80,12 +81,13 @@ impl Flow {
 
 /// Returns once nothing has come or waited for that long.
 pub async fn quiet(flows: &[Flow], length: Duration) {
+    let moves = || flows.iter().map(|flow| flow.moves.load(Relaxed)).sum::<usize>();
     loop {
-        flows.iter().for_each(|flow| flow.moved.store(false, Relaxed));
+        let before = moves();
         sleep(length).await;
         // It may be the proxy that has stood still.
         yield_now().await;
-        if !flows.iter().any(|flow| flow.moved.load(Relaxed) || flow.stalled.load(Relaxed)) {
+        if moves() == before && !flows.iter().any(|flow| flow.stalled.load(Relaxed)) {
             return;
         }
     }

@@ -115,7 +115,7 @@ async fn a_connection_that_is_never_quiet_is_drained_at_the_deadline() {
         flow.stalled.store(stalled, Relaxed);
         let traffic = async {
             for _ in 0..100 {
-                flow.moved.store(!stalled, Relaxed);
+                flow.moves.fetch_add(usize::from(!stalled), Relaxed);
                 sleep(QUIET / 2).await;
             }
         };

@@ -30,7 +30,7 @@ async fn lead_in(parts: usize) -> (usize, Duration) {
             sleep(Duration::from_millis(19)).await;
             assert_ne!(requests.is_shut(), answers.is_shut());
             if !requests.is_shut() {
-                requests.moved.store(true, Relaxed);
+                requests.moves.fetch_add(1, Relaxed);
                 passed += 1;
             }
         }
