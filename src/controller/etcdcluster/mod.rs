@@ -176,6 +176,8 @@ async fn dispatch(scope: &Scope<'_>, services: &Services, summary: &mut Summary)
         halted(Reason::ClusterNotFound, message)
     })?;
     scope.adopt(&cluster).await?;
-    scope.look_ahead(&mut cluster).await?;
+    if let Err(error) = scope.look_ahead(&mut cluster).await {
+        tracing::debug!(%error, "cannot read the InfraCluster, so the Cluster's word is awaited");
+    }
     normal::reconcile_normal(scope, services, &cluster, None, summary).await.map(drop)
 }

@@ -64,6 +64,8 @@ pub enum Link {
     Ours,
     /// It is a Cluster, or carries the label of one.
     OfCluster,
+    /// Likewise, but only to those that await their Cluster's infrastructure.
+    Awaited,
 }
 
 #[derive(Clone)]
@@ -73,8 +75,8 @@ pub struct Watches {
     triggers: UnboundedSender<Key>,
     /// A watch begins with a list, which in a large fleet keeps the API server busy for seconds.
     may_begin: CancellationToken,
-    /// The Cluster of each EtcdCluster that has been reconciled.
-    clusters: Arc<Mutex<HashMap<Key, String>>>,
+    /// The Cluster of each EtcdCluster that has been reconciled, and whether its infrastructure is awaited.
+    clusters: Arc<Mutex<HashMap<Key, (String, bool)>>>,
     started: Arc<Mutex<HashSet<(String, &'static str)>>>,
 }
 
@@ -101,7 +103,12 @@ impl Watches {
     }
 
     pub fn follow_cluster(&self, key: &Key, cluster: &str) {
-        lock(&self.clusters).insert(key.clone(), cluster.to_owned());
+        lock(&self.clusters).insert(key.clone(), (cluster.to_owned(), false));
+    }
+
+    /// Until the store's next reconcile.
+    pub fn await_infrastructure(&self, key: &Key) {
+        lock(&self.clusters).entry(key.clone()).and_modify(|(_, awaits)| *awaits = true);
     }
 
     pub fn has_reconciled(&self, key: &Key) -> bool {
@@ -121,7 +128,7 @@ impl Watches {
     pub fn watch(&self, resource: &ApiResource, link: Link) {
         let selector = match link {
             Link::Ours => NAME_LABEL,
-            Link::OfCluster => "",
+            Link::OfCluster | Link::Awaited => "",
         };
         self.watch_selected(resource, selector, link);
     }
@@ -180,13 +187,14 @@ impl Watches {
             Link::Ours => {
                 object.labels().get(NAME_LABEL).map(|name| Key::new(name).within(&namespace)).into_iter().collect()
             }
-            Link::OfCluster => {
+            Link::OfCluster | Link::Awaited => {
                 let cluster =
                     if kind == "Cluster" { object.metadata.name.as_ref() } else { object.labels().get(CLUSTER_LABEL) };
                 let clusters = lock(&self.clusters);
                 let hosted = clusters
                     .iter()
-                    .filter(|(key, name)| Some(*name) == cluster && key.namespace.as_ref() == Some(&namespace));
+                    .filter(|(_, (_, awaits))| *awaits || !matches!(link, Link::Awaited))
+                    .filter(|(key, (name, _))| Some(name) == cluster && key.namespace.as_ref() == Some(&namespace));
                 hosted.map(|(key, _)| key.clone()).collect()
             }
         };

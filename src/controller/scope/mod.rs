@@ -123,12 +123,12 @@ impl Scope<'_> {
         if let Some(Reference { group, kind, name }) = cluster.infrastructure().filter(|_| !cluster.is_provisioned())
             && let Some(resource) = capi::contract_resource(&self.context.client, &group, &kind).await?
         {
-            let infra = match self.api(&resource).get_opt(&name).await {
-                Err(kube::Error::Api(status)) if status.is_forbidden() => return Ok(()),
-                found => found?,
-            };
-            self.context.watches.watch(&resource, Link::OfCluster);
-            infra.inspect(|infra| cluster.anticipate(&infra.data));
+            self.context.watches.await_infrastructure(&self.key);
+            let infra = self.api(&resource).get_opt(&name).await?;
+            self.context.watches.watch(&resource, Link::Awaited);
+            infra
+                .filter(|infra| infra.metadata.deletion_timestamp.is_none())
+                .inspect(|infra| cluster.anticipate(&infra.data));
         }
         Ok(())
     }
