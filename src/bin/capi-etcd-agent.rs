@@ -1,4 +1,4 @@
-use std::{path::PathBuf, process::ExitCode, time::Duration};
+use std::{path::PathBuf, process::ExitCode};
 
 use clap::{Parser, Subcommand};
 use tokio::runtime::Builder;
@@ -33,6 +33,10 @@ enum Command {
 
 fn main() -> ExitCode {
     let command = Cli::parse().command;
+    if !matches!(command, Command::Gateway { .. }) {
+        // Otherwise freed pages are kept until it is next busy, and an idle agent stays at its peak.
+        mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
+    }
     capi_etcd::agent::start_logging();
     let runtime = match command {
         // One thread keeps these small. It hands no request from core to core, and the requests of
@@ -49,16 +53,7 @@ fn main() -> ExitCode {
     }
 }
 
-/// The allocator returns freed pages only when it is next busy, so an idle program would keep its peak.
-async fn keep_returning_memory() {
-    loop {
-        tokio::time::sleep(Duration::from_secs(1)).await;
-        mimalloc::collect(true);
-    }
-}
-
 async fn run(command: Command) -> ExitCode {
-    tokio::spawn(keep_returning_memory());
     match command {
         Command::Run => {
             if let Err(error) = capi_etcd::agent::run().await {
