@@ -87,6 +87,7 @@ pub async fn run(
 async fn in_turn(object: Arc<Watched>, services: Arc<Services>, treatments: Arc<Treatments>) -> Result<Action, Error> {
     let (limiter, key) = (&services.context.limiter, Key::from_obj(&object));
     treatments.wait_for(&key).await;
+    limiter.rested(&key).await;
     // Turns are given in order, so this puts every roll call ahead of the reconciles.
     if limiter.is_busy()
         && !services.context.watches.has_reconciled(&key)

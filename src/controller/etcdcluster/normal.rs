@@ -43,5 +43,9 @@ async fn run(
     let state = persist(scope, secrets, &stored, next, &decision).await?;
     let failure = apply(scope, secrets, &state, &seen, &decision, summary, &mut errors).await;
     report(scope, services, secrets, &state, (&seen, &decision, failure), summary, &mut errors).await;
+    let awaits_machines = matches!(decision.wait, Some(Wait::MachineNotReady { .. } | Wait::Bootstrapping { .. }));
+    if awaits_machines && state.membership.cluster.is_none() {
+        scope.context.limiter.rest(&scope.key);
+    }
     errors.into_result().map(|()| decision.is_at_rest())
 }

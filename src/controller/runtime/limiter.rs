@@ -14,7 +14,7 @@ use futures::FutureExt;
 use prometheus_client::metrics::gauge::Gauge;
 use tokio::{
     sync::{Notify, OwnedSemaphorePermit, Semaphore},
-    time::timeout,
+    time::{Instant, timeout, timeout_at},
 };
 
 use super::Key;
@@ -26,6 +26,7 @@ const URGENT_TURNS: usize = 4;
 const TURN_LENGTH: Duration = Duration::from_secs(1);
 /// How long a turn is kept while there is only waiting to do.
 const IDLE_TURN_LENGTH: Duration = Duration::from_millis(100);
+const REST: Duration = Duration::from_millis(600);
 
 tokio::task_local!(static TURN: Cell<Option<OwnedSemaphorePermit>>);
 
@@ -33,6 +34,7 @@ pub struct Limiter {
     ordinary: Arc<Semaphore>,
     urgent: Arc<Semaphore>,
     news: Mutex<HashMap<Key, News>>,
+    rests: Mutex<HashMap<Key, Instant>>,
     waiting: Gauge,
 }
 
@@ -61,7 +63,7 @@ impl Limiter {
     /// `waiting` follows the length of the queue.
     pub fn new(waiting: Gauge) -> Self {
         let [ordinary, urgent] = [TURNS, URGENT_TURNS].map(|limiter| Arc::new(Semaphore::new(limiter)));
-        Self { ordinary, urgent, news: Mutex::default(), waiting }
+        Self { ordinary, urgent, news: Mutex::default(), rests: Mutex::default(), waiting }
     }
 
     pub fn news(&self, key: &Key) -> News {
@@ -74,6 +76,18 @@ impl Limiter {
 
     pub fn forget(&self, key: &Key) {
         lock(&self.news).remove(key);
+        lock(&self.rests).remove(key);
+    }
+
+    /// For a store that only waits for its machines. Its objects change dozens of times while they boot.
+    pub fn rest(&self, key: &Key) {
+        lock(&self.rests).insert(key.clone(), Instant::now() + REST);
+    }
+
+    /// News ends a rest at once.
+    pub async fn rested(&self, key: &Key) {
+        let Some(end) = lock(&self.rests).remove(key) else { return };
+        let _ = Box::pin(timeout_at(end, self.news(key).comes())).await;
     }
 
     /// Work that outlasts its turn goes on without one, so stores that wait hold up no others.
@@ -127,7 +141,7 @@ async fn keeping_turn_for<F: Future>(length: Duration, work: F) -> F::Output {
 #[cfg(test)]
 mod tests {
     use futures::future::join_all;
-    use tokio::time::{Instant, sleep};
+    use tokio::time::sleep;
 
     use super::*;
 
@@ -181,6 +195,22 @@ mod tests {
             limiter.news(&Key::new(&late.to_string())).announce();
         });
         assert_eq!([began[early], began[late], began[seen]], [Duration::ZERO, MOMENT, 2 * TURN_LENGTH]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_rest_holds_up_one_reconcile_unless_there_is_news_which_stays_urgent() {
+        let (limiter, key, start) = (Limiter::new(Gauge::default()), Key::new("one"), Instant::now());
+        limiter.rest(&key);
+        limiter.rested(&key).await;
+        limiter.rested(&key).await;
+        assert_eq!(start.elapsed(), REST);
+        limiter.rest(&key);
+        tokio::join!(limiter.rested(&key), async {
+            sleep(MOMENT).await;
+            limiter.news(&key).announce();
+        });
+        assert_eq!(start.elapsed(), REST + MOMENT);
+        assert!(limiter.news(&key).comes().now_or_never().is_some());
     }
 
     #[tokio::test(start_paused = true)]
