@@ -2,9 +2,7 @@
 
 use std::net::IpAddr;
 
-use capi_etcd::domain::ports;
-
-use crate::harness::prelude::*;
+use crate::harness::{prelude::*, x509};
 
 const MANAGER: &str = "10.77.0.2:2382";
 const CAUSE: &str = "the image is still being imported";
@@ -46,11 +44,7 @@ pub fn addresses() -> Result<()> {
     // The decoy is the only other IPv4 address that the provider reports.
     store.members_match_machines()?;
     let address = all_go_by(store, |address| !address.to_string().starts_with("10.99."))?;
-    let show = format!(
-        "openssl s_client -connect {} </dev/null 2>/dev/null | openssl x509 -noout -ext subjectAltName",
-        std::net::SocketAddr::new(address, ports::CLIENT)
-    );
-    let names = lab::host(&["sh", "-c", &show])?;
+    let names = x509::names_served_at(address)?;
     ensure!(names.contains("DNS:extra.example.com") && names.contains("IP Address:192.0.2.7"), "{names}");
 
     let load = Load::planned(store)?;

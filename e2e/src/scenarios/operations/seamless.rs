@@ -2,9 +2,11 @@
 
 use super::replace_all_now;
 use crate::{
-    harness::{Reports, Shard, crowd::Crowd, prelude::*},
+    harness::{Reports, Shard, crowd::Crowd, prelude::*, x509},
     scenarios::provider_upgrade,
 };
+
+const EXTRA_NAME: &str = "etcd.example.test";
 
 pub fn behind_the_proxy() -> Result<()> {
     let store = Manifest::flavor("seamless", "proxy")?.etcd(json!({"version": "v3.6.17"})).create()?;
@@ -19,7 +21,9 @@ pub fn behind_the_proxy() -> Result<()> {
         ("replacement", &|| {
             replace_all_now(store).and_then(|()| store.converges_with("all are new", || store.gives_up(&old)))
         }),
-        ("new certificates", &|| change(json!({"certificates": {"extraSANs": ["etcd.example.test"]}}))),
+        ("new certificates", &|| {
+            change(json!({"certificates": {"extraSANs": [EXTRA_NAME]}})).and_then(|()| all_serve_extra_name(store))
+        }),
         ("update of agents and the proxy", &|| provider_upgrade::update(store)),
         ("gateways", &|| {
             shard.store_manifest()?.create()?;
@@ -38,5 +42,13 @@ pub fn behind_the_proxy() -> Result<()> {
         }
     }
     ensure!(noticed.is_empty(), "clients have noticed: {noticed:?}");
+    Ok(())
+}
+
+fn all_serve_extra_name(store: Store) -> Result<()> {
+    for machine in store.machines()? {
+        let names = x509::names_served_at(Store::address(&machine)?)?;
+        ensure!(names.contains(EXTRA_NAME), "{machine} serves {names}");
+    }
     Ok(())
 }
