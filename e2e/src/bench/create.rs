@@ -34,8 +34,9 @@ pub fn run(sheet: &mut Sheet) -> Result<()> {
                     let least = floor::static_etcd(format!("least-{run}").leak(), count, Start::AsAProvider)?;
                     let figure = sheet.figure("Static etcd that waits for the failure domains and is downloaded", "s");
                     figure.sample(least).against("static etcd", took);
-                    let preinstalled = with_etcd_in_the_image(format!("image-{run}").leak())?;
-                    sheet.figure("Ours, with etcd in the image", "s").sample(preinstalled).against("static etcd", took);
+                    let preinstalled = from_the_image(format!("image-{run}").leak())?;
+                    let figure = sheet.figure("Ours, with etcd and the agent in the image", "s");
+                    figure.sample(preinstalled).against("static etcd", took);
                 }
             }
         }
@@ -46,10 +47,10 @@ pub fn run(sheet: &mut Sheet) -> Result<()> {
 }
 
 /// When a store was applied, when its endpoints were published, and the seconds until it was whole.
-fn create(name: &'static str, count: usize, binaries: &Value) -> Result<(Timestamp, Timestamp, f64)> {
+fn create(name: &'static str, count: usize, sources: Value) -> Result<(Timestamp, Timestamp, f64)> {
     // A balancer would add its own wait for new targets, which is minutes on AWS.
-    let spec = json!({"replicas": count, "etcd": {"binaries": binaries}, "endpoint": {"loadBalancer": null}});
-    let (store, manifest) = (Store { name }, Manifest::standalone(name)?.etcd(spec));
+    let spec = json!({"replicas": count, "endpoint": {"loadBalancer": null}});
+    let (store, manifest) = (Store { name }, Manifest::standalone(name)?.etcd(spec).etcd(sources));
     let (history, began) = (store.history()?, Timestamp::now());
     manifest.apply()?;
     // Asks only the watch, so that waiting costs the API server nothing.
@@ -59,16 +60,18 @@ fn create(name: &'static str, count: usize, binaries: &Value) -> Result<(Timesta
     Ok((began, published, seconds(began, Timestamp::now())))
 }
 
-/// As the baseline has it, which shows what the download costs.
-fn with_etcd_in_the_image(name: &'static str) -> Result<f64> {
-    let (.., took) = create(name, 3, &json!({"directory": "/opt/lab/etcd"}))?;
+/// As the baseline has its program, which shows what the delivery and the download cost.
+fn from_the_image(name: &'static str) -> Result<f64> {
+    fs::copy(lab::folder()?.join("bin/capi-etcd-agent"), lab::folder()?.join("shared").join(name))?;
+    let (binaries, agent) = (json!({"directory": "/opt/lab/etcd"}), format!("/mnt/shared/{name}"));
+    let (.., took) = create(name, 3, json!({"etcd": {"binaries": binaries}, "machineTemplate": {"agentPath": agent}}))?;
     namespace::delete_cluster(name).map(|()| took)
 }
 
 fn ours(sheet: &mut Sheet, name: &'static str, count: usize) -> Result<f64> {
     let store = Store { name };
     let machines = store.machine_history()?;
-    let (began, published, took) = create(name, count, &Value::Null)?;
+    let (began, published, took) = create(name, count, json!({}))?;
     store.converges()?;
     let names = store.machines()?;
     let mut starts = names.iter().map(|machine| lab::started(machine, lab::AGENT_UNIT)).collect::<Result<Vec<_>>>()?;

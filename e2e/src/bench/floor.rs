@@ -18,7 +18,6 @@ use crate::{
 };
 
 pub const LIMIT_SECONDS: u64 = 120;
-const VERSION: &str = "v3.6.17";
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Checks that it takes a write, and that all its members have started.
@@ -79,13 +78,15 @@ pub fn static_etcd(name: &'static str, count: usize, start: Start) -> Result<f64
     let (folder, url) = lab::mirror_folder()?;
     let (url, _) = url.split_once("{version}").context("the mirror's URL has no version")?;
 
-    let archive = format!("{url}../etcd/{VERSION}/etcd-{VERSION}-linux-$(dpkg --print-architecture).tar.gz");
+    let ours = Manifest::standalone(name)?;
+    let version = ours.spec("EtcdCluster")["version"].text().to_owned();
+    let archive = format!("{url}../etcd/{version}/etcd-{version}-linux-$(dpkg --print-architecture).tar.gz");
     let unpack = "tar -xzC /opt --strip-components=1 --wildcards --occurrence '*/etcd'";
     let (program, fetch) = match start {
         Start::ReadyMade => ("/opt/lab/etcd/etcd", "true".into()),
         Start::AsAProvider => ("/opt/etcd", format!("curl -fs {archive} | {unpack}")),
     };
-    let mut manifest = Manifest::standalone(name)?.only(&["Cluster", "LabCluster"]);
+    let mut manifest = ours.only(&["Cluster", "LabCluster"]);
     for (name_of_machine, host) in machines.iter().zip(&hosts) {
         let config = json!({
             "write_files": [
