@@ -118,13 +118,15 @@ impl Link {
     }
 
     pub fn retarget(&self, new: Target) {
-        let old = std::mem::replace(&mut *lock(&self.line.target), new.clone());
+        let mut target = lock(&self.line.target);
         // More names that it may call by are no reason to dial again.
-        if (&old.addresses, &old.expect, &old.pass.control_ca.fingerprint)
+        if (&target.addresses, &target.expect, &target.pass.control_ca.fingerprint)
             != (&new.addresses, &new.expect, &new.pass.control_ca.fingerprint)
         {
             self.line.retargeted.notify_one();
         }
+        *target = new;
+        drop(target);
         // Every time, since a machine that has gone may have had the same address and taken the line.
         self.line.plug_in();
     }

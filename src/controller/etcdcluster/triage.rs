@@ -71,6 +71,11 @@ struct Member {
 pub struct Treatments(HashMap<Key, CancellationToken>);
 
 impl Treatments {
+    fn begin(&mut self, key: Key, treatment: impl Future<Output = ()> + Send + 'static) {
+        let ending = self.0.entry(key).or_default().clone().drop_guard();
+        tokio::spawn(treatment.map(|()| drop(ending)));
+    }
+
     /// One store is never reconciled twice at once.
     pub async fn wait_for(&self, key: &Key) {
         if let Some(ended) = self.0.get(key) {
@@ -91,8 +96,7 @@ where
         let stores = context.client.request::<List>(Request::new(path).list(&selection).ok()?).await.ok()?.items;
         let mut suspects = pin!(suspects(Some(stores).filter(|stores| stores.len() >= LEAST_STORES)?, is_well));
         while let Some(key) = suspects.next().await {
-            let ending = treatments.0.entry(key.clone()).or_default().clone().drop_guard();
-            tokio::spawn(treat(key).map(|()| drop(ending)));
+            treatments.begin(key.clone(), treat(key));
         }
         join_all(treatments.0.values().map(CancellationToken::cancelled)).await;
         Some(())
@@ -178,6 +182,18 @@ mod tests {
             store("down", [("192.0.2.0", false); 3]),
         ];
         assert_eq!(names(stores).await, ["new"]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_store_waits_for_its_own_treatment_even_if_that_panics() {
+        let (mut treatments, began) = (Treatments::default(), tokio::time::Instant::now());
+        let lasting = |seconds| tokio::time::sleep(Duration::from_secs(seconds));
+        treatments.begin(Key::new("slow"), lasting(60));
+        treatments.begin(Key::new("broken"), lasting(1).map(|()| panic!("on purpose")));
+        for (name, seconds) in [("other", 0), ("broken", 1), ("slow", 60), ("slow", 60)] {
+            treatments.wait_for(&Key::new(name)).await;
+            assert_eq!(began.elapsed().as_secs(), seconds, "{name}");
+        }
     }
 
     #[tokio::test]
