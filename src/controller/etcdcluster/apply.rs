@@ -45,6 +45,7 @@ pub async fn apply(
         let stops = held.is_some_and(|held| !held.order.process.gateway && document.order.stops_member_of(&held.order));
         if stops && state.membership.work.as_ref().is_some_and(|work| work.machine == *name) {
             seen.endpoint.spare_lingering(state).await;
+            scope.context.limiter.rest(&scope.key);
         }
         link.desire(document.clone());
     }

@@ -79,7 +79,7 @@ impl Limiter {
         lock(&self.rests).remove(key);
     }
 
-    /// For a store that only waits for its machines. Its objects change dozens of times while they boot.
+    /// For a store that only waits for its machines. Its objects change dozens of times while they boot or restart.
     pub fn rest(&self, key: &Key) {
         lock(&self.rests).insert(key.clone(), Instant::now() + REST);
     }
