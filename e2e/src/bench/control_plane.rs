@@ -113,9 +113,13 @@ fn settles(cluster: Store) -> Result<()> {
 
 fn in_place(store: Store, version: &str) -> Result<f64> {
     store.converges()?;
-    let began = Timestamp::now();
+    let (history, began) = (store.history()?, Timestamp::now());
     store.change(json!({"version": version}))?;
-    closely(LIMIT_SECONDS, "the store has converged", || store.is_converged())?;
+    // The host is to be idle, so the API server is asked only once the watch shows the version on every member.
+    let has_changed = |object: &Value| object["status"]["members"].items().iter().all(|m| m["version"] == version);
+    closely(LIMIT_SECONDS, "the store has converged", || {
+        history.first(has_changed).and_then(|_| store.is_converged())
+    })?;
     let took = seconds(began, Timestamp::now());
     for machine in store.machines()? {
         runs(&machine, &Store::etcd_status(&machine)?, version)?;

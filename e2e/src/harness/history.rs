@@ -21,15 +21,17 @@ use super::{
     runner::locked,
 };
 
-#[derive(Clone)]
 struct Change {
     at: Timestamp,
     object: Value,
     is_gone: bool,
 }
 
+/// Shared, so that a timed wait copies no object.
+type Heard = Result<Arc<Change>, String>;
+
 pub struct History {
-    changes: Arc<Mutex<Vec<Result<Change, String>>>>,
+    changes: Arc<Mutex<Vec<Heard>>>,
     /// How many of the changes are only the objects that were there at the start.
     listed: usize,
     task: JoinHandle<()>,
@@ -56,7 +58,7 @@ impl History {
                 let mut sink = locked(&sink);
                 match event {
                     Ok(Event::InitApply(object) | Event::Apply(object) | Event::Delete(object)) => {
-                        sink.push(Ok(Change { at: Timestamp::now(), object: json!(object), is_gone }));
+                        sink.push(Ok(Arc::new(Change { at: Timestamp::now(), object: json!(object), is_gone })));
                     }
                     Ok(Event::Init) => {}
                     Ok(Event::InitDone) => {
@@ -71,13 +73,13 @@ impl History {
         Ok(Self { changes, listed: call(listed)?, task })
     }
 
-    fn changes(&self) -> Result<Vec<Change>> {
+    fn changes(&self) -> Result<Vec<Arc<Change>>> {
         let changes: Result<_, _> = locked(&self.changes).iter().cloned().collect();
         changes.map_err(|error| anyhow!("the watch may have missed a change: {error}"))
     }
 
     pub fn versions(&self) -> Result<Vec<Value>> {
-        Ok(self.changes()?.into_iter().map(|change| change.object).collect())
+        Ok(self.changes()?.into_iter().map(|change| change.object.clone()).collect())
     }
 
     /// When the first version that is `wanted` arrived.
@@ -89,8 +91,9 @@ impl History {
     /// The count after each change.
     pub fn counts(&self) -> Result<Vec<Count>> {
         let (mut deleting, mut counts) = (BTreeMap::new(), Vec::new());
-        for Change { object, is_gone, .. } in self.changes()? {
-            if is_gone {
+        for change in self.changes()? {
+            let object = &change.object;
+            if change.is_gone {
                 deleting.remove(object.name());
             } else {
                 deleting.insert(object.name().to_owned(), object.is_deleting());
